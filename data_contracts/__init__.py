@@ -1,0 +1,1 @@
+"""Data contracts and scoring keys. Only this package imports Great Expectations."""

@@ -1,0 +1,1 @@
+"""The audit file: its keys, and how it is loaded."""

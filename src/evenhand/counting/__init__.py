@@ -1,0 +1,1 @@
+"""From rows to the count table that every test reads."""

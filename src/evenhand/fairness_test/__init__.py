@@ -1,0 +1,1 @@
+"""One parity test, as R's model_fairness gives it."""

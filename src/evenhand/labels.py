@@ -1,0 +1,47 @@
+"""When two spellings are one label, for groups and outcomes alike."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+INTERSECTION_JOINER = " & "
+
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
+_TRUTH_KEYS = {"true": "1", "false": "0"}
+_OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
+
+
+def label_text(value: object) -> str | None:
+    """A value as a label: trimmed text, with 1.0 as ``1`` and 007 intact. None if it is empty."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text or None
+
+
+def label_key(value: object) -> str:
+    """What all spellings of a label share: letter case is ignored, and true is 1."""
+    folded = (label_text(value) or "").casefold()
+    return _TRUTH_KEYS.get(folded, folded)
+
+
+def opposite_key(value: object) -> str | None:
+    """The key of the other half of 0/1, true/false or yes/no; None for any other label."""
+    return _OPPOSITE_KEYS.get(label_key(value))
+
+
+def find_label(wanted: object, labels: Iterable[str]) -> str | None:
+    """The one of `labels` that `wanted` spells, if any."""
+    key = label_key(wanted)
+    return next((label for label in labels if label_key(label) == key), None)
+
+
+def usual_spellings(people: Mapping[str, int]) -> dict[str, str]:
+    """Map each spelling to its label's most common one, whatever the order of the rows."""
+    usual: dict[str, str] = {}
+    for spelling, _ in Counter(dict(sorted(people.items()))).most_common():
+        usual.setdefault(label_key(spelling), spelling)
+    return {spelling: usual[label_key(spelling)] for spelling in people}

@@ -1,0 +1,1 @@
+"""The mitigation study: every method, before and after, over repeated splits."""

@@ -1,0 +1,1 @@
+"""What changes between runs: history, drift, alerts and status."""

@@ -1,0 +1,1 @@
+"""Files, URLs, queries and frames, read as batches of Arrow columns."""

@@ -1,0 +1,1 @@
+"""What people read: the reports, the terminal summary and the status page."""

@@ -1,0 +1,1 @@
+"""Questionnaire answers to scale scores."""

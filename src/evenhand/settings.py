@@ -1,0 +1,81 @@
+"""The base of every block of settings, and the one place that words their mistakes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from evenhand.errors import RefusedError, suggestion
+from evenhand.labels import label_text
+
+T = TypeVar("T")
+
+
+def _as_label(value: object) -> str:
+    text = None if isinstance(value, list | dict) else label_text(value)
+    if text is None:
+        raise ValueError("give one value, as it is written in the data")
+    return text
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Label = Annotated[str, BeforeValidator(_as_label, json_schema_input_type=str | float | bool)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+"""A list, or a single value that stands for a list of one."""
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse a key they do not know, and offer the nearest one."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and (unknown := given.keys() - cls.model_fields.keys()):
+            raise ValueError(
+                " ".join(
+                    f"unknown key {key!r}. {suggestion(key, cls.model_fields)}"
+                    for key in sorted(map(str, unknown))
+                )
+            )
+        return given
+
+
+def parse_settings(kind: type[T], given: object, where: str) -> T:
+    """Check `given` against `kind`, and refuse it with every mistake listed under `where`."""
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        mistakes = dict.fromkeys(_describe(detail) for detail in error.errors())
+        raise RefusedError("\n  ".join([f"{where} cannot be used:", *mistakes])) from None
+
+
+def _describe(detail: ErrorDetails) -> str:
+    # The offending value is left out: it may be a secret.
+    message = {
+        "missing": "this key is required",
+        "model_type": "give a block of keys and values",
+    }.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    place = ".".join(str(step) for step in detail["loc"] if isinstance(step, str))
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,1 @@
+"""Estimates, intervals and tests, as functions of counts and plain numbers."""

@@ -1,0 +1,1 @@
+"""Run folders: their format, and the only code that writes them."""

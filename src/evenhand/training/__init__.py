@@ -1,0 +1,1 @@
+"""Splitting rows, searching the grid and fitting the model."""

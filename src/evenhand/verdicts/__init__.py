@@ -1,0 +1,1 @@
+"""From a count table and a policy to parity tables and verdicts."""
