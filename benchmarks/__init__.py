@@ -1,0 +1,1 @@
+"""Benchmarks and simulations. `make bench` runs them all."""
