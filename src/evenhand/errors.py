@@ -4,8 +4,11 @@ A message names the cause and the remedy. It may name columns, groups, labels an
 never a cell that could identify a person: messages reach logs, alerts and Prefect's database.
 """
 
+import os
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import PurePath
 
 
 class EvenhandError(Exception):
@@ -18,6 +21,22 @@ class RefusedError(EvenhandError, ValueError):
 
 class DataNotReadyError(RefusedError):
     """The data is absent, out of reach or still being written, so a later try may work."""
+
+
+def describe(error: BaseException) -> str:
+    """Any error in words that are safe to record. A library's own message may quote rows."""
+    if isinstance(error, EvenhandError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno:
+        path = f": {error.filename}" if error.filename else ""
+        return f"{os.strerror(error.errno)}{path}. Put that right and try again."
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames[:-1] if "evenhand" in PurePath(frame.filename).parts]
+    places = [f"{PurePath(f.filename).name}:{f.lineno}" for f in [*ours[-3:], *frames[-1:]]]
+    return (
+        f"Unexpected {type(error).__name__} at {' > '.join(places)}. "
+        "Its message is withheld, as it could quote the data. Please report this."
+    )
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -1,0 +1,19 @@
+# The defendants were collected by ProPublica for "Machine Bias" (2016). The predictions are those
+# published with Koen Derks's R package jfa (0.7.3). predictions.csv holds their counts.
+name: compas
+description: >-
+  6,172 Broward County defendants collected by ProPublica, with the predictions of reoffending
+  published in the R package jfa.
+data: predictions.csv
+columns:
+  target: TwoYrRecidivism
+  prediction: Predicted
+  count: n
+positive: yes
+protected:
+  Gender: {privileged: Male}
+  Ethnicity: {privileged: Caucasian}
+intersections: [[Ethnicity, Gender]]
+contract: contract.yaml
+policy:
+  metrics: [pp, fprp]

@@ -1,0 +1,66 @@
+"""Loading an audit file together with its contracts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evenhand.audit_file.contract import Contract
+from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
+from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.errors import RefusedError
+from evenhand.settings import parse_settings
+
+
+@dataclass(frozen=True)
+class AuditFile:
+    """An audit as loaded. Only `stored`, and text passed through `conceal`, may be recorded."""
+
+    path: Path
+    audit: Audit = field(repr=False)
+    contracts: tuple[Contract, ...]
+    stored: dict[str, Any]
+    variables: dict[str, str] = field(repr=False)
+
+    def conceal(self, text: str) -> str:
+        return conceal(text, self.variables)
+
+
+def load_audit(path: str | Path) -> AuditFile:
+    """Read and check an audit file, or refuse it with every mistake listed."""
+    written = read_yaml(Path(path))
+    expanded, variables = expand_variables(written)
+    try:
+        audit = parse_settings(Audit, expanded, str(path))
+    except RefusedError as error:
+        raise RefusedError(conceal(str(error), variables)) from None
+    location = Path(path).absolute()
+    contracts = tuple(_load_contract(location.parent / name, audit) for name in audit.contract)
+    return AuditFile(location, audit, contracts, _storable(audit, written), variables)
+
+
+def locate(location: str, folder: Path) -> str:
+    """A path made absolute against `folder`; a URL as it is."""
+    return location if "://" in location else str(folder / Path(location).expanduser())
+
+
+def _load_contract(path: Path, audit: Audit) -> Contract:
+    contract = parse_settings(Contract, read_yaml(path), str(path))
+    if contract.freshness and not (contract.freshness.column or audit.columns.time):
+        raise RefusedError(f"{path}: `freshness` needs a `column`, or the audit's `columns.time`.")
+    return contract
+
+
+def _storable(audit: Audit, written: dict[str, Any]) -> dict[str, Any]:
+    """What the user wrote, over the defaults of what they left out."""
+    stored = _overlay(audit.model_dump(mode="json"), map_text(written, lambda t: conceal(t, {})))
+    notify = written.get("notify", [])
+    urls = notify if isinstance(notify, list) else [notify]
+    return {**stored, "notify": [conceal_destination(str(url)) for url in urls]}
+
+
+def _overlay(resolved: Any, written: Any) -> Any:
+    if isinstance(resolved, dict) and isinstance(written, dict):
+        given = {str(key): value for key, value in written.items()}
+        return resolved | {key: _overlay(resolved.get(key), value) for key, value in given.items()}
+    return written

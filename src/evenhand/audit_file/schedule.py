@@ -1,0 +1,91 @@
+"""When an audit runs, and which day each run is about."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
+
+from evenhand.limits import MAX_DAYS
+from evenhand.settings import Settings
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _duration_type(units: str, example: str) -> tuple[BeforeValidator, WithJsonSchema]:
+    pattern = rf"^(\d{{1,6}}) ?([{units}])$"
+
+    def parse(given: object) -> timedelta:
+        written = re.match(pattern, str(given).strip().lower())
+        if not written:
+            raise ValueError(f"write a number and a unit ({', '.join(units)}), as in {example}")
+        length = timedelta(**{_UNITS[written[2]]: int(written[1])})
+        if not timedelta(0) < length <= timedelta(days=MAX_DAYS):
+            raise ValueError(f"it must be longer than zero and at most {MAX_DAYS} days")
+        return length
+
+    return BeforeValidator(parse), WithJsonSchema({"type": "string", "pattern": pattern})
+
+
+_AS_DURATION, _DURATION_SCHEMA = _duration_type("smhd", "20m")
+_AS_DAYS, _DAYS_SCHEMA = _duration_type("dw", "30d")
+Duration = Annotated[timedelta, _AS_DURATION, _DURATION_SCHEMA]
+Days = Annotated[timedelta, _AS_DAYS, _DAYS_SCHEMA]
+
+
+def last_complete_day(moment: datetime, timezone: str) -> date:
+    """The day that ended most recently before `moment`, in the time zone."""
+    return moment.astimezone(ZoneInfo(timezone)).date() - timedelta(days=1)
+
+
+class Schedule(Settings):
+    """When `evenhand serve` runs the audit."""
+
+    cron: str
+    """A cron line, such as "0 2 * * *"."""
+    timezone: str = "UTC"
+    """The IANA time zone of the cron line, and of where one day ends."""
+    retries: int = Field(6, ge=0, le=100)
+    """How often a scheduled run tries again when its data is late."""
+    retry_delay: Duration = Field("20m", validate_default=True)  # type: ignore[assignment]
+    """The wait between tries."""
+    grace: Duration = Field("3h", validate_default=True)  # type: ignore[assignment]
+    """How long after its time a run counts as missed."""
+
+    @field_validator("cron")
+    @classmethod
+    def _check_cron(cls, cron: str) -> str:
+        try:
+            CronSim(cron, datetime.now(UTC))
+        except CronSimError as error:
+            raise ValueError(f'{error}. Write five fields, as in "0 2 * * *"') from None
+        if len(cron.split()) != 5:
+            raise ValueError('write five fields, as in "0 2 * * *"')
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, timezone: str) -> str:
+        try:
+            ZoneInfo(timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("name an IANA time zone, such as UTC or America/New_York") from None
+        return timezone
+
+    def times_after(self, moment: datetime) -> Iterator[datetime]:
+        """The scheduled times after `moment`, earliest first."""
+        return CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone)))
+
+    def days_due(self, after: date, before: date) -> list[date]:
+        """The days strictly between two others that the schedule asks a run for."""
+        days, day = [], after
+        while True:
+            # Runs at any hour of one date are about the date before it.
+            end = datetime.combine(day + timedelta(1), datetime.max.time(), ZoneInfo(self.timezone))
+            day = last_complete_day(next(self.times_after(end)), self.timezone)
+            if day >= before:
+                return days
+            days.append(day)

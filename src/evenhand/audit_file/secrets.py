@@ -1,0 +1,54 @@
+"""Filling in ``${NAME}`` from the environment, and keeping what it holds out of every record."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from evenhand.errors import RefusedError
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]*)@")
+_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+# Replacing a shorter value, such as 1, would garble unrelated text.
+_SHORTEST_SECRET = 6
+
+
+def expand_variables(document: Any) -> tuple[Any, dict[str, str]]:
+    """The document with its variables filled in, and their values by name."""
+    values: dict[str, str] = {}
+
+    def look_up(variable: re.Match[str]) -> str:
+        name = variable[1]
+        if not os.environ.get(name):
+            raise RefusedError(f"The audit file uses ${{{name}}}, which is not set. Export it.")
+        return values.setdefault(name, os.environ[name])
+
+    return map_text(document, lambda text: _VARIABLE.sub(look_up, text)), values
+
+
+def conceal(text: str, variables: Mapping[str, str]) -> str:
+    """The text with variables' values back as ``${NAME}``, and URLs without credentials."""
+    text = _without_credentials(text)
+    for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
+        if len(value) >= _SHORTEST_SECRET:
+            text = text.replace(_without_credentials(value), f"${{{name}}}")
+    return text
+
+
+def conceal_destination(url: str) -> str:
+    """An alert URL as it may be stored. Any part of one but the scheme can be its token."""
+    return url if _VARIABLE.fullmatch(url) else "".join(re.findall(r"^\w+://", url)) + "..."
+
+
+def map_text(document: Any, change: Callable[[str], str]) -> Any:
+    """A copy of nested lists and dicts with every text value changed."""
+    if isinstance(document, dict):
+        return {key: map_text(value, change) for key, value in document.items()}
+    if isinstance(document, list):
+        return [map_text(value, change) for value in document]
+    return change(document) if isinstance(document, str) else document
+
+
+def _without_credentials(text: str) -> str:
+    return _URL_QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", text))

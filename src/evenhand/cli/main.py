@@ -1,0 +1,56 @@
+"""The `evenhand` command. Each subcommand is a module with `add_arguments` and `execute`."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from evenhand import __version__
+from evenhand.cli import exit_codes
+from evenhand.cli.output import print_error
+
+COMMANDS = (
+    "init",
+    "run",
+    "check",
+    "serve",
+    "trigger",
+    "status",
+    "test",
+    "choose",
+    "apply",
+    "verify",
+    "schema",
+)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="evenhand",
+        description="Fairness audits of models and decisions.",
+        epilog="Exit status: 0 done, 1 a gate said no, 2 the input was refused, 3 anything else.",
+    )
+    parser.add_argument("--version", action="version", version=f"evenhand {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        if not find_spec(f"evenhand.cli.{name}"):
+            continue
+        module = import_module(f"evenhand.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print JSON, one object a line")
+        command.set_defaults(execute=module.execute)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        return int(arguments.execute(arguments))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return exit_codes.BROKE
+    except Exception as error:
+        print_error(error)
+        return exit_codes.of_error(error)

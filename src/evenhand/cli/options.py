@@ -1,0 +1,30 @@
+"""Flags that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+
+from evenhand.readers.options import ReadOptions
+
+_READ_FLAGS = {
+    "encoding": "the text encoding, such as cp1252",
+    "separator": "the character between cells",
+    "decimal": "the decimal mark: . or ,",
+    "date_format": "how dates are written, such as %%d/%%m/%%Y",
+    "sheet": "the worksheet to read",
+    "query": "SQL to run, when the file is a database",
+}
+
+
+def add_read_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the data, where it is ambiguous")
+    for name, explanation in _READ_FLAGS.items():
+        group.add_argument("--" + name.replace("_", "-"), help=explanation)
+
+
+def read_options(arguments: Namespace) -> ReadOptions:
+    return ReadOptions(**{name: getattr(arguments, name) for name in _READ_FLAGS})
+
+
+def add_out(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", default="runs", metavar="DIR", help="the folder or URL of the runs (default: runs)"
+    )
