@@ -1,0 +1,246 @@
+"""CSV, TSV and other delimited text. Every cell is read as text.
+
+Arrow reads each block that has one row of the right width on every line. Any other block goes to
+Python's csv module, which is slower but can say which line is wrong.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from evenhand.errors import RefusedError
+from evenhand.readers import text
+from evenhand.readers.files import File
+from evenhand.readers.headers import ROWS_SEARCHED, Header, extent, find_header, name_key
+from evenhand.readers.number_text import ambiguous_number
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.parts import Part
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_FEW_VALUES = pa.dictionary(pa.int32(), pa.string())
+_LONGEST_CELL = 2**24
+
+
+@dataclass(frozen=True)
+class _Layout:
+    file: File
+    encoding: str | None
+    separator: str
+    lines_above: int
+    header_width: int
+    row_width: int
+    """Differs from the header's where only one of them has trailing separators."""
+    padded: bool
+    """Whether spaces follow separators in a way that Arrow would misread."""
+    repetitive: frozenset[int]
+
+    def read(self, places: Sequence[int]) -> Iterator[pa.Table]:
+        lines_done, unfinished = 0, b""
+        for block in text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES):
+            block, unfinished = unfinished + block, b""
+            while lines_done < self.lines_above and (end := re.search(rb"\r\n?|\n", block)):
+                block, lines_done = block[end.end() :], lines_done + 1
+            if b"\0" in block:
+                raise RefusedError(
+                    f"{self.file.name} is damaged: it has zero bytes after line {lines_done:,}. "
+                    "Save or copy it again."
+                )
+            if (table := self._read_quickly(block, places)) is not None:
+                lines_done += table.num_rows
+                yield self._without_empty_rows(table, block)
+            else:
+                table, lines_done, unfinished = self._read_carefully(block, places, lines_done)
+                yield table
+        if unfinished:
+            raise self._bad_quote(lines_done + 1)
+
+    def _read_quickly(self, block: bytes, places: Sequence[int]) -> pa.Table | None:
+        if self.padded:
+            return None
+        surplus = range(self.header_width, self.row_width)
+        kinds = {
+            str(place): _FEW_VALUES if place in self.repetitive else pa.string()
+            for place in [*places, *surplus]
+        }
+        names = [str(place) for place in range(self.row_width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > 2**20),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=kinds,
+                    include_columns=list(kinds),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowException:
+            return None
+        if any(table[str(place)].null_count < table.num_rows for place in surplus):
+            return None
+        if b'"' in block and not _has_one_row_a_line(block, table.num_rows):
+            return None
+        return table.select(range(len(places)))
+
+    def _without_empty_rows(self, table: pa.Table, block: bytes) -> pa.Table:
+        """A row whose wanted cells are empty is still a person, unless its whole line is empty."""
+        suspects = _blank(table.column(0))
+        for column in table.columns[1:]:
+            if not pc.any(suspects).as_py():
+                return table
+            suspects = pc.and_(suspects, _blank(column))
+        lines, filler = block.splitlines(), f'{self.separator} \t"'.encode()
+        keep = np.ones(table.num_rows, bool)
+        for row in np.flatnonzero(suspects):
+            keep[row] = bool(lines[row].strip(filler))
+        return table.filter(keep)
+
+    def _read_carefully(
+        self, block: bytes, places: Sequence[int], lines_above: int
+    ) -> tuple[pa.Table, int, bytes]:
+        """The block's rows, the count of lines read, and the start of a row that runs past it."""
+        lines = io.StringIO(block.decode(), newline="").readlines()
+        reader, done = _reader(lines, self.separator, strict=True), 0
+        columns: list[list[str | None]] = [[] for _ in places]
+        try:
+            for row in reader:
+                if any(map(str.strip, row)):
+                    self._check_width(row, lines_above + done + 1)
+                    for column, place in zip(columns, places, strict=True):
+                        column.append(row[place] or None)
+                done = reader.line_num
+        except csv.Error:
+            if reader.line_num < len(lines):
+                raise self._bad_quote(lines_above + done + 1) from None
+        arrays = {str(n): pa.array(column, pa.string()) for n, column in enumerate(columns)}
+        return pa.table(arrays), lines_above + done, "".join(lines[done:]).encode()
+
+    def _check_width(self, row: list[str], line: int) -> None:
+        if len(row) == self.header_width:
+            return
+        if len(row) != self.row_width or extent(row) > self.header_width:
+            cause = (
+                "The file may be cut short, or the line may be a note that is not data."
+                if len(row) < self.header_width
+                else f"A cell that holds {self.separator!r} must be in double quotes."
+            )
+            raise RefusedError(
+                f"Row {line:,} of {self.file.name}, counting every line, has {len(row):,} cells "
+                f"where the header has {self.header_width:,}. {cause} Mend or remove it."
+            )
+
+    def _bad_quote(self, line: int) -> RefusedError:
+        return RefusedError(
+            f"Row {line:,} of {self.file.name}, counting every line, opens a double quote that "
+            "does not close at the end of a cell. The file may be cut short. Mend or remove it."
+        )
+
+
+def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
+    """The file as one part. Its separator and header are those that give the wanted names."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    lines = _first_lines(file, options.encoding)
+    separator, header = _best_reading(file, lines, wanted, options)
+    reader = _reader(lines, separator)
+    list(islice(reader, header.first_data_row))
+    lines_above = reader.line_num
+    rows = [row for row in islice(reader, ROWS_SEARCHED) if extent(row)]
+    names = header.names[: extent(header.names)]
+    widths = sorted(len(row) for row in rows) or [0]
+    row_width = widths[len(widths) // 2]
+    columns = list(zip(*(row for row in rows if len(row) == row_width), strict=True))
+    if separator == ";" and options.decimal is None:
+        _refuse_grouping_points(names, columns, wanted)
+    layout = _Layout(
+        file,
+        options.encoding,
+        separator,
+        lines_above,
+        header_width=len(header.names),
+        row_width=max(row_width, len(names)),
+        padded=separator == " " or any(f'{separator} "' in line for line in lines),
+        repetitive=frozenset(n for n, c in enumerate(columns) if 2 * len(set(c)) <= len(c)),
+    )
+    return [Part(file.name, names, layout.read)]
+
+
+def _first_lines(file: File, encoding: str | None) -> list[str]:
+    lines: list[bytes] = []
+    with closing(text.line_blocks(file, encoding, text.HEAD_BYTES)) as blocks:
+        for block in blocks:
+            lines += block.splitlines(keepends=True)
+            if len(lines) > 3 * ROWS_SEARCHED or sum(map(len, lines[5:])) > 2**20:
+                break
+    if any(b"\0" in line for line in lines):
+        raise RefusedError(
+            f"{file.name} is damaged, or in a format that evenhand does not read. "
+            "Save it as CSV, Parquet, Excel, JSON Lines or SPSS."
+        )
+    return [line.decode() for line in lines]
+
+
+def _best_reading(
+    file: File, lines: list[str], wanted: Sequence[str] | None, options: ReadOptions
+) -> tuple[str, Header]:
+    readings = []
+    for separator in _separators("".join(lines[:ROWS_SEARCHED]), options.separator):
+        rows = list(islice(_reader(lines, separator), ROWS_SEARCHED))
+        if header := find_header(rows, wanted):
+            readings.append((separator, header))
+            if wanted and header.fit[0] == len(wanted) > 1:
+                break
+    if not readings:
+        raise RefusedError(f"{file.name} has no header and no rows.")
+    return max(readings, key=lambda reading: reading[1].fit)
+
+
+def _separators(sample: str, given: str | None) -> list[str]:
+    if given is None:
+        return [mark for mark in _SEPARATORS if mark in sample] or [","]
+    separator = _SEPARATOR_NAMES.get(given.lower(), given)
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise RefusedError('`separator:` must be one character, such as ";", or tab or space.')
+    return [separator]
+
+
+def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _refuse_grouping_points(
+    names: Sequence[str], columns: Sequence[Sequence[str]], wanted: Sequence[str] | None
+) -> None:
+    """Those who save with semicolons mostly write 52.000 for fifty-two thousand."""
+    keys = {name_key(name) for name in wanted or names}
+    for name, cells in zip(names, columns, strict=False):
+        pointed = [cell.strip() for cell in cells if "." in cell] if name_key(name) in keys else []
+        if pointed and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
+            raise ambiguous_number(name, "1.234")
+
+
+def _has_one_row_a_line(block: bytes, rows: int) -> bool:
+    last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+    lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    return bool(lines == rows and last_line.count(b'"') % 2 == 0)
+
+
+def _blank(column: Any) -> Any:
+    if not pa.types.is_dictionary(column.type):
+        return pc.ascii_is_space(column).fill_null(True)
+    chunks = column.chunks
+    if any(pc.any(pc.ascii_is_space(chunk.dictionary)).as_py() for chunk in chunks):
+        return _blank(column.cast(pa.string()))
+    return column.is_null()

@@ -1,0 +1,189 @@
+"""Finding a source's files, opening them, and noticing when they change."""
+
+import hashlib
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+import fsspec
+import pyarrow as pa
+
+from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers.parts import refusing_damage
+
+_NOT_DATA = re.compile(
+    r"(^|/)(\.|~\$|__MACOSX/|_SUCCESS$|_(common_)?metadata$|_(started|committed)_\d+$)"
+    r"|(^|/)(Thumbs\.db|desktop\.ini|README(\.txt)?)$|(\.(md|ya?ml|pdf|crc)|_\$folder\$|/)$",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(r"(^|/)_temporary/|\.(tmp|part|partial|crdownload|_COPYING_)$")
+_VERSIONED_TABLE = re.compile(r"(^|/)(_delta_log|\.hoodie)/")
+_STAMPS = ("size", "mtime", "ino", "ETag", "etag", "generation", "LastModified", "Last-Modified")
+_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on any file system, as it was when it was listed."""
+
+    name: str
+    path: str = field(repr=False)
+    stamp: tuple[Any, ...]
+    system: Any = field(repr=False, compare=False)
+
+    @property
+    def is_local(self) -> bool:
+        return "file" in self.system.protocol
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The columns that folders named ``key=value`` give."""
+        pairs = re.findall(r"(?<=/)([^/=]+)=([^/]*)(?=/)", self.name)
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, value in pairs
+        }
+
+    def open(self) -> IO[bytes]:
+        """The bytes as they are stored."""
+        if "memory" in self.system.protocol:  # Its open files may share one position.
+            return io.BytesIO(self.system.cat_file(self.path))
+        stream: IO[bytes] = (
+            Path(self.path).open("rb") if self.is_local else self.system.open(self.path)  # noqa: SIM115
+        )
+        return stream
+
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        """The bytes without their compression, whatever the file is called."""
+        with ExitStack() as stack:
+            stream = stack.enter_context(self.open())
+            start = stream.read(8)
+            stream.seek(0)
+            if codec := next((c for magic, c in _CODECS.items() if re.match(magic, start)), None):
+                stream = stack.enter_context(pa.CompressedInputStream(stream, codec))
+            elif start.startswith(b"\xfd7zXZ"):
+                stream = stack.enter_context(lzma.open(stream))
+            elif start.startswith(b"PK\x03\x04"):
+                stream = stack.enter_context(self._unzipped(stream))
+            yield stream
+
+    def fingerprint(self) -> dict[str, Any]:
+        """The file's name, size and SHA-256."""
+        digest, size = hashlib.sha256(), 0
+        with refusing_damage(self.name), self.open() as stream:
+            while chunk := stream.read(2**22):
+                digest.update(chunk)
+                size += len(chunk)
+        return {"path": self.name, "bytes": size, "sha256": digest.hexdigest()}
+
+    def _unzipped(self, stream: IO[bytes]) -> IO[bytes]:
+        archive = zipfile.ZipFile(stream)
+        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # A workbook.
+            stream.seek(0)
+            return stream
+        members = [name for name in archive.namelist() if not _NOT_DATA.search(name)]
+        if len(members) != 1:
+            raise RefusedError(f"{self.name} holds {len(members)} files. Unzip it into a folder.")
+        with refusing_damage(self.name, RuntimeError):
+            return archive.open(members[0])
+
+
+def without_credentials(url: str) -> str:
+    """A URL without its user, password and query. A plain path stays as it is."""
+    if "://" not in url:
+        return url
+    url = re.sub(r"(?<=://)([^/:@]*:[^?]*@|[^/]*@)", "", url)
+    return re.sub(r"\?[^/]*=.*|(?<=://)[^/@]*:[^/]*\?.*", "", url)
+
+
+def list_files(location: str) -> tuple[File, ...]:
+    """The data files at a path, under a folder or matching a glob, in order of name."""
+    shown = without_credentials(location)
+    system, root = _file_system(location, shown)
+    with _reaching(shown):
+        system.invalidate_cache()
+        found = {root: system.info(root)} if system.isfile(root) else _search(system, root, shown)
+    if not found:
+        raise DataNotReadyError(f"There is no data file at {shown}. Check the path.")
+    files = []
+    for path, info in sorted(found.items()):
+        name = path if "://" not in location else without_credentials(system.unstrip_protocol(path))
+        if info["size"] == 0:
+            raise DataNotReadyError(f"{name} is empty. Wait until it is written, or remove it.")
+        files.append(File(name, path, tuple(info.get(key) for key in _STAMPS), system))
+    return tuple(files)
+
+
+def _file_system(location: str, shown: str) -> tuple[Any, str]:
+    if "://" not in location:
+        return fsspec.filesystem("file"), Path(location).expanduser().absolute().as_posix()
+    with _reaching(shown):
+        try:
+            system, root = fsspec.url_to_fs(location)
+        except ImportError:
+            raise RefusedError(
+                f"Reading {shown} needs its fsspec package. For S3, install evenhand[s3]."
+            ) from None
+        except ValueError:
+            raise RefusedError(
+                f"{shown} is no known kind of URL. A database needs `query:`."
+            ) from None
+    return system, root
+
+
+@contextmanager
+def _reaching(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError:
+        raise
+    except PermissionError:
+        raise RefusedError(f"There is no permission to read {shown}.") from None
+    except Exception as error:  # Each file system raises its own kinds, which may quote secrets.
+        raise DataNotReadyError(
+            f"{shown} is out of reach ({type(error).__name__}). Check its address and credentials."
+        ) from None
+
+
+def _search(system: Any, root: str, shown: str) -> dict[str, Any]:
+    """Every data file under a folder, or under whatever a glob matches."""
+    if system.isdir(root):
+        base, found = root, _walk(system, root)
+    else:
+        base, found = re.split(r"[^/]*[*?[]", root)[0], {}
+        for path, info in system.glob(root, detail=True).items():
+            found |= _walk(system, path) if system.isdir(path) else {path: info}
+    finished = {path.rpartition("/")[0] for path in found if path.endswith("/_SUCCESS")}
+    files = {}
+    for path, info in found.items():
+        below = path.removeprefix(base)
+        if _VERSIONED_TABLE.search(below):
+            raise RefusedError(
+                f"{shown} is a Delta or Hudi table, whose files hold deleted rows too. "
+                "Export its current rows as Parquet."
+            )
+        if _NOT_DATA.search(below) or (info["size"] == 0 and path.rpartition("/")[0] in finished):
+            continue
+        if _UNFINISHED.search(below):
+            raise DataNotReadyError(f"{shown} is still being written: it holds {below}.")
+        files[path] = info
+    return files
+
+
+def _walk(system: Any, folder: str) -> dict[str, Any]:
+    """Unlike `find`, this follows links to folders and does not pass over one it cannot list."""
+    if "file" not in system.protocol:
+        return dict(system.find(folder, detail=True))
+    found: dict[str, Any] = {}
+    for entry in Path(folder).iterdir():
+        path = entry.as_posix()
+        found |= _walk(system, path) if entry.is_dir() else {path: system.info(path)}
+    return found

@@ -1,0 +1,80 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, 1 234, 70% and $12."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evenhand.errors import RefusedError
+
+_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+_RESPELLINGS = (
+    ("\N{MINUS SIGN}", "-"),
+    (r"^'|\pZ*\p{Sc}\pZ*", ""),
+    (r"^\((.*)\)$", r"-\1"),
+    (r"\pZ*%$", "e-2"),
+    (r"(?i)^true$", "1"),
+    (r"(?i)^false$", "0"),
+)
+
+
+def parse_numbers(text: Any, decimal: str | None, column: str) -> NDArray[np.float64]:
+    """Trimmed text as numbers, NaN where it is none. Without `decimal`, the text must show it."""
+    text = _respelt(text)
+    if decimal is not None:
+        return _read(text, decimal)
+    with_point, with_comma = _read(text, "."), _read(text, ",")
+    no_point, no_comma = np.isnan(with_point), np.isnan(with_comma)
+    two_ways = ~no_point & ~no_comma & (with_point != with_comma)
+    shows_point, shows_comma = (~no_point & no_comma).any(), (no_point & ~no_comma).any()
+    # Alone, 1.234 has a decimal point. Beside decimal commas it is refused and not reread, so
+    # that its value never depends on the rows that share its batch.
+    like_comma_1234 = two_ways & (with_point != 0) & (abs(with_point) > abs(with_comma))
+    if like_comma_1234.any() and shows_point == shows_comma:
+        raise ambiguous_number(column, "1,234")
+    if shows_comma and (two_ways & ~like_comma_1234).any():
+        raise ambiguous_number(column, "1.234")
+    return np.where(no_point | (two_ways & shows_comma), with_comma, with_point)
+
+
+def spells_number(text: Any, decimal: str | None) -> Any:
+    """Which values are numbers under either decimal mark, or under the one given."""
+    pattern = "|".join(_pattern(mark) for mark in decimal or ".,")
+    return pc.match_substring_regex(_respelt(text), pattern)
+
+
+def ambiguous_number(column: str, example: str) -> RefusedError:
+    """The refusal of a mark that may set off decimals or thousands."""
+    return RefusedError(
+        f"{f'Column {column!r}' if column else 'A column'} has numbers written like {example}, "
+        "which may be a little over one or over a thousand. "
+        'Set `decimal: "."` or `decimal: ","` to the mark that comes before the decimals.'
+    )
+
+
+def _respelt(text: Any) -> Any:
+    if pc.any(pc.match_substring_regex(text, r"[^-\d.,e]")).as_py():
+        for pattern, replacement in _RESPELLINGS:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _group_marks(decimal: str) -> str:
+    return f"[{',' if decimal == '.' else '.'}{_SPACERS}]"
+
+
+def _pattern(decimal: str) -> str:
+    mark = _group_marks(decimal)
+    thousands = rf"[1-9]\d{{0,2}}({mark}\d{{3}})+"
+    lakhs = rf"[1-9]\d?({mark}\d\d)+{mark}\d{{3}}"
+    digits = rf"(\d+|{thousands}|{lakhs})([{decimal}]\d*)?|[{decimal}]\d+"
+    return rf"^[-+]?({digits})([eE][-+]?\d+)?$"
+
+
+def _read(text: Any, decimal: str) -> NDArray[np.float64]:
+    numbers = pc.if_else(pc.match_substring_regex(text, _pattern(decimal)), text, None)
+    numbers = pc.replace_substring_regex(numbers, _group_marks(decimal), "")
+    numbers = pc.replace_substring(numbers, ",", ".").cast(pa.float64())
+    return np.array(numbers.to_numpy(zero_copy_only=False))

@@ -1,0 +1,77 @@
+"""Parquet, in runs of row groups."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evenhand.readers.files import File
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.parts import BATCH_ROWS, Part
+
+PART_ROWS = 2 * BATCH_ROWS
+
+
+def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
+    """One part for each `PART_ROWS` rows or so."""
+    with _opened(file) as stream:
+        parquet = pq.ParquetFile(stream)
+        metadata, header = parquet.metadata, tuple(parquet.schema_arrow.names)
+    runs: list[list[int]] = [[]]
+    rows = 0
+    for group in range(metadata.num_row_groups):
+        if rows >= PART_ROWS:
+            runs.append([])
+            rows = 0
+        runs[-1].append(group)
+        rows += metadata.row_group(group).num_rows
+    return [Part(file.name, header, partial(_read, file, header, run)) for run in runs]
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    with pa.OSFile(file.path) if file.is_local else file.open() as stream:
+        yield stream
+
+
+def _read(
+    file: File, header: Sequence[str], groups: list[int], places: Sequence[int]
+) -> Iterator[pa.Table]:
+    if not groups:
+        return
+    names = [header[place] for place in places]
+    with _opened(file) as stream:
+        metadata = pq.read_metadata(stream)
+        parquet = pq.ParquetFile(
+            stream,
+            metadata=metadata,
+            read_dictionary=_repetitive(metadata.row_group(groups[0]), set(names)),
+            pre_buffer=not file.is_local,
+            page_checksum_verification=True,
+        )
+        threads = metadata.num_rows > 100_000
+        pending, rows = [], 0
+        for batch in parquet.iter_batches(BATCH_ROWS, groups, names, use_threads=threads):
+            # Dictionaries end a batch at each row group, and small batches are slow to count.
+            if pending and rows + batch.num_rows > BATCH_ROWS:
+                yield pa.Table.from_batches(pending).select(names)
+                pending, rows = [], 0
+            pending.append(batch)
+            rows += batch.num_rows
+        if pending:
+            yield pa.Table.from_batches(pending).select(names)
+
+
+def _repetitive(group: Any, names: set[str]) -> list[str]:
+    """The text columns that are stored as a small dictionary, and are quickest to read as one."""
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.path_in_schema in names
+        and column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and column.total_uncompressed_size < 3 * column.num_values + 1_000
+    ]

@@ -1,0 +1,91 @@
+"""A part of the data: what one thread or worker reads, whatever its format."""
+
+import csv
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evenhand.errors import DataNotReadyError, RefusedError
+
+BATCH_ROWS = 2**20
+
+_DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error)
+_DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or a run of a big file's rows. It can be pickled and read elsewhere."""
+
+    name: str
+    header: tuple[str, ...]
+    read: Callable[[Sequence[int]], Iterable[pa.Table]] = field(repr=False)
+    """Yields the columns at the given places in the header, in that order."""
+    value_labels: Mapping[str, dict[str, str]] = field(default_factory=dict)
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+    """Columns that the file's folders give. They count as coming after the header's."""
+    places: Mapping[str, int] = field(default_factory=dict)
+    """Where each wanted column is."""
+
+    def batches(self) -> Iterator[pa.Table]:
+        """The wanted columns under their wanted names, at most `BATCH_ROWS` rows at a time."""
+        stored = sorted({place for place in self.places.values() if place < len(self.header)})
+        with refusing_damage(self.name):
+            for table in self.read(stored or [0]):
+                columns = dict(zip(stored, table.columns, strict=False))
+                for place, value in enumerate(self.partition.values(), len(self.header)):
+                    columns[place] = _constant(value, table.num_rows)
+                wanted = {name: columns[place] for name, place in self.places.items()}
+                batch = pa.table(wanted) if wanted else table.select([])
+                for start in range(0, table.num_rows, BATCH_ROWS):
+                    yield batch.slice(start, min(BATCH_ROWS, table.num_rows - start))
+
+
+def table_part(name: str, table: pa.Table) -> Part:
+    """A part whose rows are in memory already."""
+    return Part(name, tuple(table.column_names), partial(_select, table))
+
+
+def cells_to_array(cells: Any) -> Any:
+    """Python values as an Arrow array: of their own type if they share one, or else as text."""
+    if len(set(map(type, cells)) - {type(None)}) <= 1:
+        try:
+            return pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            pass
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+@contextmanager
+def refusing_damage(name: str, *also: type[Exception]) -> Iterator[None]:
+    """Word a library's failure anew, since its own message may quote a row or a password."""
+    try:
+        yield
+    except (FileNotFoundError, ConnectionError, TimeoutError):
+        raise DataNotReadyError(f"{name} is gone or out of reach. Try again later.") from None
+    except PermissionError:
+        raise RefusedError(f"There is no permission to read {name}.") from None
+    except RefusedError:
+        raise
+    except (*_DAMAGE, *_DAMAGED_ARCHIVE, *also):
+        raise RefusedError(
+            f"{name} is cut short, damaged or locked by a password. Save or copy it again."
+        ) from None
+
+
+def _select(table: pa.Table, places: Sequence[int]) -> list[pa.Table]:
+    return [table.select(places)]
+
+
+def _constant(value: str | None, rows: int) -> Any:
+    if value is None:
+        return pa.nulls(rows, pa.string())
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [value], safe=False)

@@ -1,0 +1,71 @@
+"""A text file in any encoding, as blocks of whole UTF-8 lines."""
+
+import codecs
+import re
+from collections.abc import Generator, Iterator
+
+from evenhand.errors import RefusedError
+from evenhand.readers.files import File
+
+BLOCK_BYTES = 2**24
+HEAD_BYTES = 2**16
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
+
+
+def line_blocks(file: File, encoding: str | None, size: int) -> Generator[bytes]:
+    """About `size` bytes at a time, each block ending where a line ends."""
+    rest = b""
+    for chunk in _utf8_chunks(file, encoding, size):
+        # A return at the very end may be the first half of a Windows line ending.
+        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield b"".join([rest, memoryview(chunk)[:end]])
+            rest = b""
+        rest += chunk[end:]
+    if rest := rest.removesuffix(b"\x1a"):
+        yield rest + b"\n"
+
+
+def _utf8_chunks(file: File, encoding: str | None, size: int) -> Iterator[bytes]:
+    decoder = None
+    with file.unpacked() as stream:
+        try:
+            while chunk := stream.read(size):
+                if decoder is None and not encoding and chunk.isascii() and b"\0" not in chunk[:99]:
+                    yield chunk  # It reads the same in every encoding, so the choice can wait.
+                elif decoder is None:
+                    chunk += stream.read(HEAD_BYTES)
+                    decoder = codecs.getincrementaldecoder(encoding or _detect(chunk, file))()
+                    yield decoder.decode(chunk).removeprefix("\ufeff").encode()
+                else:
+                    yield decoder.decode(chunk).encode()
+            if decoder is not None:
+                decoder.decode(b"", final=True)
+        except LookupError:
+            raise RefusedError(
+                f"`encoding: {encoding}` is unknown. Use a name such as utf-8 or cp1252."
+            ) from None
+        except UnicodeError:
+            raise _not_text(file) from None
+
+
+def _detect(chunk: bytes, file: File) -> str:
+    from charset_normalizer import from_bytes
+
+    # Cutting at a line's end, or at a whole UTF-16 unit, leaves no half of a character.
+    sample = (
+        chunk[: len(chunk) // 4 * 4] if b"\0" in chunk[:99] else chunk[: chunk.rfind(b"\n") + 1]
+    )
+    match = from_bytes(sample or chunk, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None:
+        raise _not_text(file)
+    return match.encoding
+
+
+def _not_text(file: File) -> RefusedError:
+    return RefusedError(
+        f"{file.name} is not text in one known encoding. Set `encoding:` to the one that it was "
+        "saved in, such as cp1252, or save it again as UTF-8."
+    )
