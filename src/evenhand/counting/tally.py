@@ -1,0 +1,81 @@
+"""Counting the people who share each combination of labels."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.labels import usual_spellings
+
+# Up to this many combinations, counting by position beats hashing.
+_DENSE_CELLS = 1 << 20
+
+
+def tally(
+    columns: Mapping[str, pd.Categorical], people: NDArray[np.int64] | None = None
+) -> pd.DataFrame:
+    """One row for each combination that occurs, missing values included, and its people as `n`."""
+    cell, cells = _combine(columns.values())
+    n = np.bincount(cell, weights=people, minlength=cells).astype(np.int64)
+    occurring = np.flatnonzero(n)
+    example_row = np.empty(cells, dtype=np.intp)
+    example_row[cell] = np.arange(len(cell))
+    rows = example_row[occurring]
+    return pd.DataFrame({**{name: c[rows] for name, c in columns.items()}, "n": n[occurring]})
+
+
+def add_up(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The sum of tallies with the same columns."""
+    stacked = stack(tallies)
+    people = stacked.pop("n").to_numpy()
+    return tally({name: column.array for name, column in stacked.items()}, people)
+
+
+def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The frames one below the other, every column but `n` categorical."""
+    stacked = pd.concat(frames, ignore_index=True)
+    return stacked.astype(dict.fromkeys(stacked.columns.drop("n"), "category"))
+
+
+def relabel(labels: pd.Categorical, rename: Callable[[Any], str | None]) -> pd.Categorical:
+    """Rename each category. Those given one name merge, and None makes a value missing."""
+    names = [rename(label) for label in labels.categories]
+    if names == list(labels.categories):
+        return labels
+    codes, categories = pd.factorize(pd.array(names, dtype="str"))
+    return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], categories, validate=False)
+
+
+def people_by_label(table: pd.DataFrame, column: str) -> dict[str, int]:
+    return dict(table.groupby(column, observed=True)["n"].sum().items())
+
+
+def merge_spellings(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The table with each label, across these columns, in its most common spelling."""
+    people: dict[str, int] = {}
+    for column in columns:
+        for label, n in people_by_label(table, column).items():
+            people[label] = people.get(label, 0) + n
+    usual = usual_spellings(people)
+    return table.assign(**{column: relabel(table[column].array, usual.get) for column in columns})
+
+
+def _combine(columns: Iterable[pd.Categorical]) -> tuple[NDArray[np.intp], int]:
+    """A number for each row's combination, and how many numbers there can be."""
+    cell: Any = None
+    cells = 1
+    for column in columns:
+        size = len(column.categories) + 1
+        if cell is None:
+            cell = column.codes.astype(np.intp)
+        else:
+            cell *= size
+            cell += column.codes
+        cell += 1
+        cells *= size
+        if cells > _DENSE_CELLS:
+            cell, distinct = pd.factorize(cell)
+            cells = len(distinct)
+    return cell, cells
