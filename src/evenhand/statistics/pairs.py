@@ -1,0 +1,74 @@
+"""What the tests of two rates share: their input, their result and their alternatives."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+Alternative: TypeAlias = Literal["two.sided", "less", "greater"]
+
+
+class Interval(NamedTuple):
+    lb: Floats
+    ub: Floats
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Comparisons of `x` in `n` people with the privileged `x0` in `n0`, one per element."""
+
+    x: Floats
+    n: Floats
+    x0: Floats
+    n0: Floats
+
+    @classmethod
+    def of(cls, x: ArrayLike, n: ArrayLike, x0: ArrayLike, n0: ArrayLike) -> "Pairs":
+        counts = (np.atleast_1d(np.asarray(count, dtype=float)) for count in (x, n, x0, n0))
+        return cls(*np.broadcast_arrays(*counts))
+
+    def __getitem__(self, which: Any) -> "Pairs":
+        return Pairs(self.x[which], self.n[which], self.x0[which], self.n0[which])
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def cells(self) -> Floats:
+        """The four cells of each 2 x 2 table, row by row, along the first axis."""
+        return np.stack([self.x, self.n - self.x, self.x0, self.n0 - self.x0])
+
+    @property
+    def comparable(self) -> Flags:
+        return (self.n > 0) & (self.n0 > 0)
+
+    @property
+    def parity(self) -> Floats:
+        return divide(self.x * self.n0, self.x0 * self.n)
+
+    def swapped(self) -> "Pairs":
+        return Pairs(self.x0, self.n0, self.x, self.n)
+
+
+def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """A quiet division: 1 / 0 is infinite and 0 / 0 is NaN."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.true_divide(top, bottom))
+
+
+def tails(conf_level: float, alternative: Alternative) -> tuple[float, float]:
+    """The chance that an interval leaves below it and above it."""
+    alpha = 1 - conf_level
+    return {"two.sided": (alpha / 2, alpha / 2), "less": (0, alpha), "greater": (alpha, 0)}[
+        alternative
+    ]
+
+
+def scatter(values: Floats, where: Flags, otherwise: float = np.nan) -> Floats:
+    """Put values that were computed for the elements `where` back in their places."""
+    whole = np.full(where.shape, otherwise, dtype=float)
+    whole[where] = values
+    return whole

@@ -1,0 +1,89 @@
+"""The `policy:` block of an audit file: what is tested, and what counts as fair enough."""
+
+from datetime import date
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+
+from evenhand.errors import suggestion
+from evenhand.labels import INTERSECTION_JOINER, label_key
+from evenhand.settings import Label, Settings, Several, Share
+from evenhand.statistics.metrics import EQUALIZED_ODDS, METRICS, expand_metric
+
+_TESTABLE = [*(code for code, metric in METRICS.items() if metric.is_rate), EQUALIZED_ODDS]
+
+
+def _testable(given: str) -> str:
+    code = given.strip().casefold()
+    if code == "dp":
+        raise ValueError("'dp' is a count, so it can have no verdict. Test selection with 'pp'.")
+    if code not in _TESTABLE:
+        raise ValueError(f"unknown metric {given[:80]!r}. {suggestion(given, _TESTABLE)}")
+    return code
+
+
+TestableMetric = Annotated[str, AfterValidator(_testable), Field(examples=_TESTABLE)]
+
+
+def _keys(name: str) -> list[str]:
+    return [label_key(part) for part in name.split(INTERSECTION_JOINER.strip())]
+
+
+class Acceptance(Settings):
+    """A known finding that does not count against a run, for a stated reason and time."""
+
+    attribute: Label
+    group: Label
+    metric: TestableMetric
+    reason: Label
+    until: date
+    """The last day on which the finding is accepted."""
+
+    def covers(self, attribute: str, group: str, metric: str) -> bool:
+        return (
+            metric in expand_metric(self.metric)
+            and _keys(group) == _keys(self.group)
+            and _keys(attribute) == _keys(self.attribute)
+        )
+
+
+class Policy(Settings):
+    """What is tested, and what counts as fair enough."""
+
+    metrics: Several[TestableMetric] = ("pp",)
+    """The metrics that get a verdict. `eo` stands for `tprp` and `fprp`."""
+    band: tuple[float, float] = (0.8, 1.25)
+    """The lowest and the highest parity that is acceptable."""
+    conf_level: Annotated[float, Field(gt=0.5, le=0.999999)] = 0.95
+    """The confidence level of intervals and verdicts."""
+    min_group_size: Annotated[int, Field(ge=1)] = 30
+    """A smaller group can fail, but does not hold up a pass."""
+    max_unknown: Share = 0.2
+    """No run passes with a larger share of unknown groups, or of labels that its metrics need."""
+    max_accuracy_loss: Share = 0.01
+    """The accuracy that a retrained model or a common threshold may give up."""
+    accept: Several[Acceptance] = ()
+    """Known findings, each with attribute, group, metric, reason and until."""
+
+    @field_validator("metrics")
+    @classmethod
+    def _require_a_metric(cls, metrics: tuple[str, ...]) -> tuple[str, ...]:
+        if not metrics:
+            raise ValueError("name at least one metric, such as pp")
+        return metrics
+
+    @field_validator("band")
+    @classmethod
+    def _require_band_around_one(cls, band: tuple[float, float]) -> tuple[float, float]:
+        if not 0 < band[0] < 1 < band[1]:
+            raise ValueError("give a ratio between 0 and 1, then one above 1, such as [0.8, 1.25]")
+        return band
+
+    @property
+    def tested_metrics(self) -> tuple[str, ...]:
+        """The metrics with `eo` spelt out, each once."""
+        return tuple(dict.fromkeys(code for given in self.metrics for code in expand_metric(given)))
+
+    @property
+    def alpha(self) -> float:
+        return 1 - self.conf_level

@@ -1,0 +1,39 @@
+"""Why a number is undefined, in words."""
+
+from evenhand.statistics.metrics import Metric
+
+COUNT_ONLY = "A count has no rate, interval or test."
+PRIVILEGED = "This is the privileged group, which the others are compared with."
+
+
+def comparison_gap(metric: Metric, x: float, n: float, x0: float, n0: float) -> str | None:
+    """What is undefined or infinite when `x` of `n` is compared with `x0` of `n0`, and why."""
+    if n == 0:
+        return f"The {metric.rate_name} is undefined: the group has no {metric.among}."
+    if n0 == 0:
+        return f"Parity is undefined: the privileged group has no {metric.among}."
+    if x0 == 0 and x == 0:
+        return f"Parity is undefined: the {metric.rate_name} is 0 in both groups."
+    if x0 == 0:
+        return f"Parity is infinite: the privileged group's {metric.rate_name} is 0."
+    if x == n and x0 == n0 and metric.is_rate:
+        return f"The odds ratio is undefined: the {metric.rate_name} is 1 in both groups."
+    return None
+
+
+def privileged_gap(metric: Metric, x: float, n: float) -> str | None:
+    """The same for the privileged group's own figures."""
+    if n > 0 and x == 0:
+        return f"The privileged group's {metric.rate_name} is 0, so no parity is finite."
+    return comparison_gap(metric, x, n, x, n) if n == 0 else None
+
+
+def overall_gap(metric: Metric, groups: int, x: float, n: float) -> str | None:
+    """Why `groups` groups with `x` of `n` between them have no chi-squared test."""
+    if not metric.is_rate:
+        return COUNT_ONLY
+    if groups < 2:
+        return f"There is nothing to compare: fewer than two groups have {metric.among}."
+    if x in (0, n):
+        return f"Chi-squared is undefined: the {metric.rate_name} is {x / n:.0f} in every group."
+    return None
