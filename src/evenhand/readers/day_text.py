@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dateutil import parser
+from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
@@ -47,7 +47,7 @@ def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
     else:
         days = [_formatted_day(spelling, options.date_format, zone) for spelling in spellings]
     lookup = np.array([*days, None], "datetime64[D]")
-    return lookup.take(encoded.indices.fill_null(-1).to_numpy())
+    return lookup[np.asarray(encoded.indices.fill_null(-1))]
 
 
 def _formatted_day(text: str, date_format: str, zone: ZoneInfo) -> date | None:

@@ -53,7 +53,8 @@ def _read(
             page_checksum_verification=True,
         )
         threads = metadata.num_rows > 100_000
-        pending, rows = [], 0
+        pending: list[pa.RecordBatch] = []
+        rows = 0
         for batch in parquet.iter_batches(BATCH_ROWS, groups, names, use_threads=threads):
             # Dictionaries end a batch at each row group, and small batches are slow to count.
             if pending and rows + batch.num_rows > BATCH_ROWS:

@@ -2,6 +2,7 @@
 
 import csv
 import lzma
+import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -54,14 +55,15 @@ def table_part(name: str, table: pa.Table) -> Part:
     return Part(name, tuple(table.column_names), partial(_select, table))
 
 
-def cells_to_array(cells: Any) -> Any:
+def cells_to_array(cells: Any, decimal: str = ".") -> Any:
     """Python values as an Arrow array: of their own type if they share one, or else as text."""
-    if len(set(map(type, cells)) - {type(None)}) <= 1:
+    kinds = set(map(type, cells)) - {type(None)}
+    if (len(kinds) <= 1 or kinds == {int, float}) and not kinds & {list, dict, tuple, set}:
         try:
             return pa.array(cells, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             pass
-    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+    return pa.array([_cell_text(cell, decimal) for cell in cells], pa.string())
 
 
 @contextmanager
@@ -79,6 +81,13 @@ def refusing_damage(name: str, *also: type[Exception]) -> Iterator[None]:
         raise RefusedError(
             f"{name} is cut short, damaged or locked by a password. Save or copy it again."
         ) from None
+
+
+def _cell_text(cell: object, decimal: str) -> str | None:
+    """A number among text takes the text's decimal mark."""
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else repr(float(cell)).replace(".", decimal)
+    return None if cell is None else str(cell)
 
 
 def _select(table: pa.Table, places: Sequence[int]) -> list[pa.Table]:

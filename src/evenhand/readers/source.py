@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -30,6 +31,8 @@ _FORMATS = {
     rb"\$FL[23]": "spss",
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*[\"}]": "json_lines",
 }
+
+_PLAIN_NUMBERS = {pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64()}
 
 
 @dataclass(frozen=True)
@@ -158,9 +161,13 @@ def _value_labels(parts: Sequence[Part]) -> dict[str, dict[str, str]]:
 
 def _join(columns: Sequence[Any]) -> Any:
     kinds = {column.type for column in columns if column.null_count < len(column)}
-    if len(kinds) > 1 and all(pa.types.is_integer(kind) for kind in kinds):
-        kinds = {pa.int64()}
-    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    if len(kinds) > 1 and kinds <= _PLAIN_NUMBERS:
+        with suppress(pa.ArrowInvalid):  # A long id has no exact float, and becomes text.
+            return _cast_all(columns, pa.float64())
+    return _cast_all(columns, kinds.pop() if len(kinds) == 1 else pa.string())
+
+
+def _cast_all(columns: Sequence[Any], kind: Any) -> Any:
     chunks = [
         pa.nulls(len(chunk), kind) if chunk.null_count == len(chunk) else chunk.cast(kind)
         for column in columns

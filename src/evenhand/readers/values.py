@@ -68,7 +68,7 @@ def to_numbers(
         unreadable = np.isinf(values)
     else:
         text, codes = _distinct_text(array, missing)
-        numbers = parse_numbers(text, options.decimal, column)
+        numbers = parse_numbers(text, _decimal_mark(array, options), column)
         parsed = _spread(numbers, text, codes)
         values, unreadable = parsed.values, parsed.unreadable | np.isinf(parsed.values)
     if missing:
@@ -99,11 +99,17 @@ def looks_numeric(
     if _is_number(array.type):
         return bool(array.null_count < len(array))
     text, _ = _distinct_text(array, missing)
-    return bool(pc.all(spells_number(text, options.decimal)).as_py())
+    return bool(pc.all(spells_number(text, _decimal_mark(array, options))).as_py())
 
 
 def _is_number(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _decimal_mark(array: Any, options: ReadOptions) -> str | None:
+    """`decimal:` speaks of text. Arrow spells stored numbers with a point."""
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    return "." if _is_number(kind) or pa.types.is_decimal(kind) else options.decimal
 
 
 def _plain_numbers(array: Any, options: ReadOptions) -> NDArray[np.float64] | None:
@@ -116,7 +122,7 @@ def _plain_numbers(array: Any, options: ReadOptions) -> NDArray[np.float64] | No
         numbers = _widened(array).cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
         return None
-    return np.require(numbers.to_numpy(zero_copy_only=False), requirements="W")
+    return np.array(numbers.to_numpy(zero_copy_only=False))
 
 
 def _widened(array: Any) -> Any:
