@@ -1,7 +1,7 @@
 """Dates as people write them: 2026-03-04, 4 Mar 2026, 04.03.2026 and 3/4/26 5:00 PM."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -19,6 +19,8 @@ Days = NDArray[np.datetime64]
 # A time of day with no zone cannot change the day. Cutting it leaves few distinct values.
 _LOCAL_TIME = r"(?i)(,? +(at +)?|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? *([ap]\.?m\.?)?$"
 _EPOCH_TIME = re.compile(r"\d{10}(\.\d+)?|\d{13}")
+_SPREADSHEET_SERIAL = re.compile(r"[45]\d{4}([.,]\d+)?")  # The years 2009 to 2064.
+_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 _TWO_DEFAULTS = (datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03"))
 
 
@@ -77,9 +79,11 @@ def _readings(text: str, zone: ZoneInfo) -> dict[str, date]:
     """The day that `text` means under each order of day and month that it allows."""
     if _EPOCH_TIME.fullmatch(text):
         return {"any": datetime.fromtimestamp(int(text[:10]), zone).date()}
+    if _SPREADSHEET_SERIAL.fullmatch(text):
+        return {"any": _SPREADSHEET_DAY_ZERO + timedelta(int(text[:5]))}
     numeric = re.match(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?!\d)", text)
     if numeric is None:
-        # A run of digits that is not yyyymmdd is a count or a serial number, and no date.
+        # A run of digits that is not yyyymmdd is no date.
         day = _iso_day(text, zone) or (None if text.isdigit() else _spelt_day(text, zone))
         return {"any": day} if day else {}
     first, second, year = numeric.groups()

@@ -21,7 +21,14 @@ import pyarrow.csv
 from evenhand.errors import RefusedError
 from evenhand.readers import text
 from evenhand.readers.files import File
-from evenhand.readers.headers import ROWS_SEARCHED, Header, extent, find_header, name_key
+from evenhand.readers.headers import (
+    ROWS_SEARCHED,
+    Header,
+    extent,
+    find_header,
+    name_key,
+    refuse_totals,
+)
 from evenhand.readers.number_text import ambiguous_number
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part
@@ -46,7 +53,7 @@ class _Layout:
     repetitive: frozenset[int]
 
     def read(self, places: Sequence[int]) -> Iterator[pa.Table]:
-        lines_done, unfinished = 0, b""
+        lines_done, unfinished, block = 0, b"", b""
         for block in text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES):
             block, unfinished = unfinished + block, b""
             while lines_done < self.lines_above and (end := re.search(rb"\r\n?|\n", block)):
@@ -64,6 +71,9 @@ class _Layout:
                 yield table
         if unfinished:
             raise self._bad_quote(lines_done + 1)
+        ending = block[-text.HEAD_BYTES :].decode(errors="ignore").rstrip(f"{self.separator} \r\n")
+        for row in _reader(ending.splitlines()[-1:], self.separator):
+            refuse_totals(row, ending.count, self.file.name)
 
     def _read_quickly(self, block: bytes, places: Sequence[int]) -> pa.Table | None:
         if self.padded:

@@ -18,7 +18,14 @@ from python_calamine import (
 from evenhand.errors import RefusedError, listing, suggestion
 from evenhand.labels import label_text
 from evenhand.readers.files import File
-from evenhand.readers.headers import ROWS_SEARCHED, Header, extent, find_header, name_key
+from evenhand.readers.headers import (
+    ROWS_SEARCHED,
+    Header,
+    extent,
+    find_header,
+    name_key,
+    refuse_totals,
+)
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part, cells_to_array, refusing_damage
 
@@ -35,6 +42,9 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         for row in _unmerged_rows(sheet)[header.first_data_row :]
         if any(cell is not None and str(cell).strip() for cell in row[: len(names)])
     ]
+    if rows:
+        last_row = ["" if cell is None else str(cell) for cell in rows[-1]]
+        refuse_totals(last_row, lambda word: sum(word in row for row in rows), file.name)
     return [Part(file.name, names, partial(_read, rows, options.decimal or "."))]
 
 

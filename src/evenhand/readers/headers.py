@@ -1,16 +1,20 @@
 """Finding the header among a file's first rows, and the wanted columns in the header."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from evenhand.errors import RefusedError, listing, suggestion
+from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_COLUMNS
 
 ROWS_SEARCHED = 100
 
+_UNIT_OR_RULE = re.compile(r"[-=]*|%|\(\D*\)|\[\D*\]")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?")
+_LIKE_A_VALUE = re.compile(r"^[-+]?[\d.,/: -]+$|@|^\{")
 _QUALTRICS_NAMES = {
     ("startdate", "start date"),
     ("responseid", "response id"),
@@ -77,31 +81,44 @@ def match_columns(
     by_key = defaultdict(list)
     for place, spelling in enumerate(header):
         by_key[name_key(spelling)].append(place)
-    places, missing = {}, {}
+    places = {}
     for column in wanted:
         alike = by_key.get(name_key(column), [])
         found = [place for place in alike if header[place].strip() == column.strip()] or alike
         if len(found) > 1:
             raise RefusedError(
-                f"{name} has {len(found)} columns named {column!r} (columns "
-                f"{listing(place + 1 for place in found).replace(chr(39), '')}). "
-                "Rename or remove all but the one to be read."
+                f"{name} has more than one column named {column!r}: columns {found[0] + 1} and "
+                f"{found[1] + 1}. Rename or remove all but the one to be read."
             )
         if found:
             places[column] = found[0]
-        else:
-            missing[column] = f"{name} has no column {column!r}. {_hint(column, header)}"
-    return places, missing
+    return places, {
+        column: f"{name} has no column {column!r}. {_hint(column, header, bool(places))}"
+        for column in wanted
+        if column not in places
+    }
 
 
-def _hint(column: str, header: Sequence[str]) -> str:
-    names = column_names(header)
-    # Where the header is absent, the row taken for it is a person's, and must not be quoted.
-    if not names or sum(name[0].isdigit() or "@" in name for name in names) * 4 >= len(names):
-        return "Its first row does not look like column names: check that it has a header."
-    if len(names) == 1 and len(names[0].split()) + names[0].count(",") > 1:
-        return "It reads as one column: check its header, or set `separator:`."
-    return suggestion(column, names)
+def looks_like_data(header: Sequence[str]) -> bool:
+    """Whether a row taken for the header may be a person's, and so must not be quoted."""
+    return any(_LIKE_A_VALUE.search(name) for name in column_names(header))
+
+
+def refuse_totals(last_row: Sequence[str], times_seen: Callable[[str], int], name: str) -> None:
+    """A last row headed Total, where no other row is, would be counted as one more person."""
+    word = next((cell for cell in last_row if cell.strip()), "")
+    if _TOTAL.fullmatch(name_key(word)) and times_seen(word) == 1:
+        raise RefusedError(f"The last row of {name} holds totals, which are not data. Remove it.")
+
+
+def _hint(column: str, header: Sequence[str], is_header: bool) -> str:
+    hint = suggestion(column, column_names(header))
+    if is_header or (hint.startswith("Did you mean") and not looks_like_data(header)):
+        return hint
+    return (
+        f"Its header, of {len(header):,} columns, has none of the names asked for. Check the "
+        "names, and that it has a header; if its cells were not told apart, set `separator:`."
+    )
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -118,11 +135,12 @@ def _named(row: Sequence[str], keys: set[str]) -> int:
 
 
 def _first_data_row(rows: Sequence[Sequence[str]], header: int) -> int:
-    """Qualtrics puts each question's wording under its name, and then a row of import ids."""
+    """Skip what Qualtrics puts under the names (wording, import ids), or a row of units."""
     below = rows[header + 1 : header + 3]
     for offset, row in enumerate(below):
         if any(cell.startswith('{"ImportId"') for cell in row):
             return header + offset + 2
-    pairs = zip(rows[header], below[0] if below else (), strict=False)
+    second = below[0] if below else ()
+    pairs = zip(rows[header], second, strict=False)
     worded = any((name.lower(), cell.lower()) in _QUALTRICS_NAMES for name, cell in pairs)
-    return header + 1 + worded
+    return header + 1 + (worded or all(_UNIT_OR_RULE.fullmatch(cell.strip()) for cell in second))

@@ -29,7 +29,7 @@ _FORMATS = {
     rb"PAR[1E][\x00-\x1f]": "parquet",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
     rb"\$FL[23]": "spss",
-    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*[\"}]": "json_lines",
+    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?((//|```).*\n)?[\s\0[]*\{[\s\0]*[\"}]": "json_lines",
 }
 
 _PLAIN_NUMBERS = {pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64()}

@@ -1,8 +1,9 @@
 """A text file in any encoding, as blocks of whole UTF-8 lines."""
 
 import codecs
-import re
+import math
 from collections.abc import Generator, Iterator
+from itertools import islice
 
 from evenhand.errors import RefusedError
 from evenhand.readers.files import File
@@ -10,8 +11,10 @@ from evenhand.readers.files import File
 BLOCK_BYTES = 2**24
 HEAD_BYTES = 2**16
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
+# Given every code page, the library takes a few accented labels for some rare one.
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_MOST_CHAOS = 0.2
 
 
 def line_blocks(file: File, encoding: str | None, size: int) -> Generator[bytes]:
@@ -54,12 +57,16 @@ def _utf8_chunks(file: File, encoding: str | None, size: int) -> Iterator[bytes]
 def _detect(chunk: bytes, file: File) -> str:
     from charset_normalizer import from_bytes
 
-    # Cutting at a line's end, or at a whole UTF-16 unit, leaves no half of a character.
-    sample = (
-        chunk[: len(chunk) // 4 * 4] if b"\0" in chunk[:99] else chunk[: chunk.rfind(b"\n") + 1]
-    )
-    match = from_bytes(sample or chunk, cp_isolation=_ENCODINGS, threshold=1).best()
-    if match is None:
+    if b"\0" in chunk[:99]:
+        candidates, sample = _WIDE_ENCODINGS, chunk[: min(len(chunk), HEAD_BYTES) // 2 * 2]
+    else:
+        *lines, cut_short = chunk.splitlines(keepends=True)
+        telling = islice((line for line in lines if not line.isascii()), 200)
+        candidates, sample = _NARROW_ENCODINGS, b"".join(telling) or cut_short
+    matches = from_bytes(sample, cp_isolation=candidates, threshold=math.inf)
+    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks to the library.
+    match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
         raise _not_text(file)
     return match.encoding
 

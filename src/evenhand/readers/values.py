@@ -140,6 +140,10 @@ def _encode(array: Any) -> tuple[Any, NDArray[Any]]:
         array = pa.array([label_text(value) for value in array.to_pylist()], pa.string())
     if pa.types.is_float16(array.type):
         array = array.cast(pa.float32())
+    if pa.types.is_integer(array.type) and len(array) and not array.null_count:
+        whole = array.to_numpy()
+        if whole.min() >= 0 and (top := int(whole.max())) < 128:  # They are their own places.
+            return pa.array(range(top + 1)), whole
     encoded = pc.dictionary_encode(array)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
