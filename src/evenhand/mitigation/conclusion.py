@@ -1,0 +1,100 @@
+"""Whether a method helped on held-out rows, in one sentence."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from evenhand.rules.arguments import Floats
+from evenhand.rules.rule import Method
+
+ALMOST_NONE = 0.05
+_TOO_OFTEN = 0.25
+
+_AIMS: dict[Method, tuple[str, str, str]] = {
+    "demographic_parity": (
+        "The demographic parity rule",
+        "demographic_parity_difference",
+        "the gap between the groups' selection rates",
+    ),
+    "equalized_odds": (
+        "The equalized odds rule",
+        "equalized_odds_difference",
+        "the larger gap between the groups' error rates",
+    ),
+    "common_threshold": (
+        "The common threshold",
+        "demographic_parity_ratio",
+        "the lowest selection rate as a share of the highest",
+    ),
+}
+
+
+class Conclusion(BaseModel):
+    """A method's result, for the manifest. It holds no figure of a single group."""
+
+    model_config = ConfigDict(frozen=True)
+
+    helped: bool
+    sentence: str
+    set_aside: tuple[str, ...] = ()
+
+
+def conclude(
+    method: Method,
+    held_out: pd.DataFrame,
+    selected: Floats,
+    set_aside: tuple[str, ...],
+    alpha: float,
+) -> Conclusion:
+    """From the held-out improvement table, and the share of all rows selected in each repeat."""
+    subject, measure, aim = _AIMS[method]
+    rows = held_out[held_out["method"] == method].set_index("measure")
+    change, extreme = rows.loc[measure], _extreme(selected)
+    significant = bool(change["p_corrected"] < alpha)
+    helped = significant and bool(change["improved"]) and not extreme
+    if extreme:
+        finding = f"is no remedy, because it {extreme}"
+    elif math.isnan(change["before"]):
+        finding = "could not be judged"
+    elif significant:
+        finding = "helped" if helped else "made matters worse"
+    else:
+        finding = "showed no clear benefit"
+    cost = (
+        f"accuracy {_movement(rows.loc['accuracy_score'])} "
+        f"and balanced accuracy {_movement(rows.loc['balanced_accuracy_score'])}"
+    )
+    sentence = (
+        f"{subject} {finding}: on held-out rows, {aim} {_movement(change)}"
+        f"{_evidence(change['p_corrected'])}, while {cost}."
+    )
+    return Conclusion(helped=helped, sentence=sentence, set_aside=set_aside)
+
+
+def _extreme(selected: Floats) -> str | None:
+    """Treating nearly everyone alike closes any gap. The first repeat's rule is delivered."""
+    everyone, no_one = selected >= 1 - ALMOST_NONE, selected <= ALMOST_NONE
+    if everyone[0] or no_one[0]:
+        return f"selects almost {'everyone' if everyone[0] else 'no one'}"
+    if np.mean(everyone | no_one) > _TOO_OFTEN:
+        repeats = f"{np.sum(everyone | no_one)} of {selected.size} repeats"
+        return f"selected almost everyone or almost no one in {repeats}"
+    return None
+
+
+def _movement(change: Any) -> str:
+    if math.isnan(change["before"]):
+        return "was undefined for lack of rows"
+    before, after = f"{change['before']:.1%}", f"{change['after']:.1%}"
+    if before == after:
+        return f"stayed at {before}"
+    return f"{'rose' if change['after'] > change['before'] else 'fell'} from {before} to {after}"
+
+
+def _evidence(p_value: float) -> str:
+    if math.isnan(p_value):
+        return ""
+    return " (corrected p < 0.001)" if p_value < 0.001 else f" (corrected p = {p_value:.3f})"

@@ -1,0 +1,120 @@
+"""One repeat of the study: split, train, fit each rule, and count its decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from evenhand.rules.arguments import Flags, Floats, Groups, Indices
+from evenhand.rules.draws import Fingerprints, draws
+from evenhand.rules.fitting import FittingRows
+from evenhand.rules.rule import Method, Rule
+from evenhand.training.estimators import Matrix, Recipe, positive_scores
+from evenhand.training.model import CUT_OFF
+from evenhand.training.sample import Split, Splitter, learning_rows, repeat_random
+
+Protocol = Literal["held_out", "in_sample"]
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class GivenScores:
+    """Someone else's model, which is the same in every repeat."""
+
+    scores: Floats
+    predicted: Flags
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A model that each repeat trains anew."""
+
+    recipe: Recipe
+    matrix: Matrix
+    balance: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a repeat needs. It travels to the workers of a cluster."""
+
+    model: GivenScores | Learner
+    actual: Flags
+    groups: Groups
+    identities: Fingerprints
+    splitter: Splitter
+    methods: tuple[Method, ...]
+    protocols: tuple[Protocol, ...]
+    seed: int
+    max_accuracy_loss: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rules fitted on some rows, and what they decide on the measured ones."""
+
+    split: Split
+    rules: dict[Method, Rule]
+    predicted: dict[str, Flags]
+    """The baseline's decisions, then each method's."""
+    compared: Flags
+    """The groups between which gaps are taken."""
+
+
+def count_repeats(
+    plan: Plan, repeats: Sequence[tuple[Protocol, int]]
+) -> list[tuple[Indices, float]]:
+    """Each repeat's counts, and the share of all rows that it measured."""
+    return [summary(plan, run_trial(plan, protocol, repeat)) for protocol, repeat in repeats]
+
+
+def summary(plan: Plan, trial: Trial) -> tuple[Indices, float]:
+    """Rows by model, group (unknown first), actual and predicted label; and the share measured."""
+    rows, shape = trial.split.measured, (len(plan.groups.names) + 1, 2, 2)
+    cells = 4 * (plan.groups.codes[rows] + 1) + 2 * plan.actual[rows]
+    counts = [
+        np.bincount(cells + predicted, minlength=4 * shape[0]).reshape(shape)
+        for predicted in trial.predicted.values()
+    ]
+    return np.stack(counts), rows.size / plan.actual.size
+
+
+def run_trial(plan: Plan, protocol: Protocol, repeat: int) -> Trial:
+    random = repeat_random(plan.seed, repeat)
+    everyone = np.arange(plan.actual.size)
+    split = plan.splitter.split(random) if protocol == "held_out" else Split(*[everyone] * 3)
+    if isinstance(plan.model, GivenScores):
+        return decide(plan, split, None, repeat)
+    learned = learning_rows(split.trained, plan.actual, random, balance=plan.model.balance)
+    if protocol == "in_sample":
+        split = Split(*[np.sort(learned)] * 3)
+    fitted = plan.model.recipe.fit(plan.model.matrix[learned], plan.actual[learned])
+    return decide(plan, split, fitted, repeat)
+
+
+def decide(plan: Plan, split: Split, fitted: Any, repeat: int) -> Trial:
+    """Fit the rules and apply them. `fitted` is the repeat's classifier, if it trained one."""
+    seed = plan.seed + repeat
+    scores, baseline = _scored(plan.model, fitted, split.fitted)
+    rows = FittingRows(scores, plan.actual[split.fitted], plan.groups.take(split.fitted), baseline)
+    rules = {
+        method: rows.rule(method, seed=seed, max_accuracy_loss=plan.max_accuracy_loss)
+        for method in plan.methods
+    }
+
+    scores, baseline = _scored(plan.model, fitted, split.measured)
+    groups, drawn = plan.groups.take(split.measured), draws(plan.identities[split.measured], seed)
+    predicted = {BASELINE: baseline}
+    for method, rule in rules.items():
+        probabilities = rule.probabilities_by_code(scores, groups)
+        # Thresholds by group say nothing of a person with no group, so their decision stands.
+        predicted[method] = np.where(np.isnan(probabilities), baseline, drawn < probabilities)
+    return Trial(split, rules, predicted, rows.compared)
+
+
+def _scored(model: GivenScores | Learner, fitted: Any, rows: Indices) -> tuple[Floats, Flags]:
+    if isinstance(model, GivenScores):
+        return model.scores[rows], model.predicted[rows]
+    scores = positive_scores(fitted, model.matrix[rows])
+    return scores, scores > CUT_OFF

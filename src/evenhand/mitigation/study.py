@@ -1,0 +1,156 @@
+"""Repeat the mitigation over random splits, and report what it does for people it has not seen."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.audit_file.study import MitigationSettings
+from evenhand.errors import RefusedError
+from evenhand.mitigation.conclusion import Conclusion, conclude
+from evenhand.mitigation.measures import measures, share_selected
+from evenhand.mitigation.repeat import (
+    GivenScores,
+    Learner,
+    Plan,
+    Protocol,
+    Trial,
+    count_repeats,
+    decide,
+    run_trial,
+    summary,
+)
+from evenhand.mitigation.tables import changes_table, improvement_table, repeats_table
+from evenhand.rules.arguments import Flags, Indices, as_scores, require_two_groups
+from evenhand.rules.rule import Method, Rule
+from evenhand.training.cores import on_local_cores
+from evenhand.training.sample import FIT_MEASURE, TRAIN_FIT_MEASURE, Sample, Split, Splitter
+from evenhand.training.train import Training
+
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+Progress = Callable[[int, int], object]
+
+_CHUNKS = 16
+
+
+@dataclass(frozen=True)
+class Study:
+    """The tables over all repeats. The rules, split, decisions and changes are the first one's."""
+
+    repeats: pd.DataFrame
+    improvement: pd.DataFrame
+    rules: dict[Method, Rule]
+    split: Split
+    predicted: dict[str, Flags]
+    """On the measured rows: the baseline's decisions, then each method's."""
+    changes: pd.DataFrame
+    conclusions: dict[Method, Conclusion]
+
+
+def run_study(
+    sample: Sample,
+    training: Training | None,
+    mitigation: MitigationSettings,
+    *,
+    seed: int,
+    max_accuracy_loss: float,
+    conf_level: float = 0.95,
+    spread: Spread | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Study a model trained with the same seed and `with_mitigation`, or the sample's scores.
+
+    `spread` is an ordered map, and has no effect on the results. Rows with no group train the
+    model and count towards accuracy. They are in no gap, and a rule by group leaves them their
+    baseline decision.
+    """
+    plan = _plan(sample, training, mitigation, seed, max_accuracy_loss)
+    if training is None:
+        first = run_trial(plan, "held_out", 0)
+    else:
+        first = decide(plan, training.split, training.model.estimator, 0)
+    summaries = _all_repeats(plan, first, mitigation.repeats, spread, progress)
+    counts = np.stack([counted for counted, _ in summaries])
+    by_protocol = dict(zip(plan.protocols, np.split(counts, len(plan.protocols)), strict=True))
+    share_measured = float(np.mean([share for _, share in summaries[: mitigation.repeats]]))
+
+    repeats, improvements = [], []
+    for protocol, counted in by_protocol.items():
+        found = measures(counted, plan.groups.names, first.compared)
+        repeats.append(repeats_table(protocol, plan.methods, found))
+        improvements.append(improvement_table(protocol, plan.methods, found, share_measured))
+    selected = share_selected(by_protocol["held_out"].sum(axis=(2, 3)))
+    uncompared = tuple(compress(plan.groups.names, ~first.compared))
+    return Study(
+        repeats=pd.concat(repeats, ignore_index=True),
+        improvement=pd.concat(improvements, ignore_index=True),
+        rules=first.rules,
+        split=first.split,
+        predicted=first.predicted,
+        changes=changes_table(plan, first),
+        conclusions={
+            method: conclude(
+                method,
+                improvements[0],
+                selected[:, model],
+                rule.set_aside or uncompared,
+                alpha=1 - conf_level,
+            )
+            for model, (method, rule) in enumerate(first.rules.items(), start=1)
+        },
+    )
+
+
+def _plan(
+    sample: Sample,
+    training: Training | None,
+    mitigation: MitigationSettings,
+    seed: int,
+    max_accuracy_loss: float,
+) -> Plan:
+    require_two_groups(sample.coded_groups)
+    model: Learner | GivenScores
+    if training is not None:
+        model = Learner(training.recipe, training.matrix, training.balance)
+    elif sample.score is not None and sample.predicted is not None:
+        model = GivenScores(as_scores(sample.score), np.asarray(sample.predicted, dtype=bool))
+    else:
+        raise RefusedError(
+            "Mitigation moves thresholds on a score. Add `model`, or `columns.score` with "
+            "`threshold` or `columns.prediction`."
+        )
+    return Plan(
+        model=model,
+        actual=sample.actual,
+        groups=sample.coded_groups,
+        identities=sample.identities,
+        splitter=Splitter(sample, FIT_MEASURE if training is None else TRAIN_FIT_MEASURE),
+        methods=(*mitigation.constraints, "common_threshold"),
+        protocols=("held_out", "in_sample") if mitigation.in_sample else ("held_out",),
+        seed=seed,
+        max_accuracy_loss=max_accuracy_loss,
+    )
+
+
+def _all_repeats(
+    plan: Plan, first: Trial, repeats: int, spread: Spread | None, progress: Progress | None
+) -> list[tuple[Indices, float]]:
+    """The summary of every repeat, protocol by protocol."""
+    if spread is None:
+        estimator = plan.model.recipe.estimator if isinstance(plan.model, Learner) else None
+        spread = partial(on_local_cores, estimator=estimator, rows=plan.actual.size)
+    everything: list[tuple[Protocol, int]] = [
+        (protocol, repeat) for protocol in plan.protocols for repeat in range(repeats)
+    ]
+    size = -(-len(everything) // _CHUNKS)
+    chunks = [everything[start : start + size] for start in range(1, len(everything), size)]
+    summaries = [summary(plan, first)]
+    for counted in spread(partial(count_repeats, plan), chunks):
+        summaries += counted
+        if progress is not None:
+            progress(len(summaries), len(everything))
+    return summaries

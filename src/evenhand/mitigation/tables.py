@@ -1,0 +1,122 @@
+"""The study's tables: every repeat, the change over the repeats, and who gains or loses."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.mitigation.measures import Measure
+from evenhand.mitigation.repeat import BASELINE, Plan, Protocol, Trial
+from evenhand.rules.rule import Method
+from evenhand.statistics.improvement import corrected_p_value, improvement
+
+_IMPROVEMENT_TYPES = {
+    **dict.fromkeys(["protocol", "method", "measure", "group"], "str"),
+    **dict.fromkeys(["before", "after", "percent_improvement"], "float64"),
+    "improved": "boolean",
+    "t": "float64",
+    "df": "Int64",
+    "p_value": "float64",
+    "p_corrected": "float64",
+    "reason": "str",
+}
+
+
+def repeats_table(
+    protocol: Protocol, methods: Sequence[Method], measures: Sequence[Measure]
+) -> pd.DataFrame:
+    """A row per method, repeat (from 1) and measure."""
+    values = np.stack([measure.values for measure in measures], axis=-1)
+    repeats = len(values)
+    method, repeat, measure = np.indices((len(methods), repeats, len(measures))).reshape(3, -1)
+    before, after = values[repeat, 0, measure], values[repeat, method + 1, measure]
+    reasons = _text([each.undefined_when for each in measures])
+    return pd.DataFrame(
+        {
+            "protocol": protocol,
+            "method": _text(methods).take(method),
+            "repeat": repeat + 1,
+            "measure": _text([each.name for each in measures]).take(measure),
+            "group": _text([each.group for each in measures]).take(measure),
+            "before": before,
+            "after": after,
+            "reason": reasons.take(
+                np.where(np.isnan(before + after), measure, -1), allow_fill=True
+            ),
+        }
+    )
+
+
+def improvement_table(
+    protocol: Protocol,
+    methods: Sequence[Method],
+    measures: Sequence[Measure],
+    share_measured: float,
+) -> pd.DataFrame:
+    """A row per method and measure, over the repeats in which it is defined before and after."""
+    rows = [
+        {"protocol": protocol, "method": method, "measure": measure.name, "group": measure.group}
+        | _change(measure, model, share_measured if protocol == "held_out" else None)
+        for model, method in enumerate(methods, start=1)
+        for measure in measures
+    ]
+    return pd.DataFrame(rows, columns=list(_IMPROVEMENT_TYPES)).astype(_IMPROVEMENT_TYPES)
+
+
+def changes_table(plan: Plan, trial: Trial) -> pd.DataFrame:
+    """How many measured rows gain or lose a positive decision. The unknown group is null."""
+    codes, baseline = plan.groups.codes[trial.split.measured] + 1, trial.predicted[BASELINE]
+    names = _text([None, *plan.groups.names])
+    tables = [
+        pd.DataFrame(
+            {
+                "method": method,
+                "group": names,
+                "n": np.bincount(codes, minlength=len(names)),
+                "gained": np.bincount(codes[predicted & ~baseline], minlength=len(names)),
+                "lost": np.bincount(codes[baseline & ~predicted], minlength=len(names)),
+            }
+        ).sort_values("group")
+        for method, predicted in trial.predicted.items()
+        if method != BASELINE
+    ]
+    changes = pd.concat(tables)
+    return changes[changes["n"] > 0].reset_index(drop=True)
+
+
+def _change(measure: Measure, model: int, share_measured: float | None) -> dict[str, Any]:
+    pairs = measure.values[:, [0, model]]
+    before, after = pairs[~np.isnan(pairs).any(axis=1)].T
+    reasons = []
+    if before.size < len(pairs):
+        undefined = f"Undefined in {len(pairs) - before.size} of {len(pairs)} repeats."
+        reasons.append(f"{undefined} {measure.undefined_when}")
+    if before.size < 2:
+        return {"reason": reasons[0]}
+
+    change, p_corrected = improvement(before, after), math.nan
+    if change.reason:
+        reasons.append(change.reason)
+    if share_measured is None:
+        reasons.append("The corrected test needs held-out rows.")
+    else:
+        p_corrected = corrected_p_value(after - before, share_measured / (1 - share_measured))
+        if math.isnan(p_corrected):
+            reasons.append("The change is the same in every repeat, so it has no corrected test.")
+    return {
+        "before": change.before,
+        "after": change.after,
+        "percent_improvement": change.percent,
+        "improved": measure.better_if_it and change.direction == measure.better_if_it,
+        "t": change.t,
+        "df": change.df,
+        "p_value": change.p_value,
+        "p_corrected": p_corrected,
+        "reason": " ".join(reasons) or None,
+    }
+
+
+def _text(values: Sequence[str | None]) -> Any:
+    return pd.array(list(values), dtype="str")

@@ -1,0 +1,107 @@
+"""Scores, labels and groups as callers pass them, checked and turned into arrays."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from evenhand.errors import RefusedError, listing
+from evenhand.labels import label_key, label_text, usual_spellings
+from evenhand.limits import MAX_INTERSECTION_GROUPS
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups' names in order, and each row's place among them, or `UNKNOWN`."""
+
+    names: tuple[str, ...]
+    codes: Indices
+
+    def take(self, rows: Indices) -> "Groups":
+        return Groups(self.names, self.codes[rows])
+
+    def rows(self) -> list[Indices]:
+        """The rows of each group."""
+        # NumPy sorts 16-bit integers in linear time.
+        order = np.argsort(self.codes.astype(np.int16), kind="stable")
+        ends = np.bincount(self.codes + 1, minlength=len(self.names) + 1).cumsum()
+        return np.split(order, ends[:-1])[1:]
+
+
+def as_column(values: Any, name: str, length: int | None = None) -> Any:
+    """A pandas or NumPy column of one value per row."""
+    if not isinstance(values, pd.Series | pd.Categorical):
+        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if values.ndim != 1:
+        raise RefusedError(f"`{name}` must be one list or column, with a value for each row.")
+    if length is not None and len(values) != length:
+        raise RefusedError(f"`{name}` has {len(values):,} values, but there are {length:,} scores.")
+    return values
+
+
+def refuse_rows(wrong: Flags, problem: str, remedy: str) -> None:
+    """Refuse, naming the first rows that are `wrong`, if there are any."""
+    if wrong.any():
+        first = ", ".join(str(row + 1) for row in np.flatnonzero(wrong)[:5])
+        raise RefusedError(
+            f"{problem} in {wrong.sum():,} of {wrong.size:,} rows (first rows: {first}). {remedy}"
+        )
+
+
+def as_scores(scores: ArrayLike) -> Floats:
+    column = pd.to_numeric(as_column(scores, "scores"), errors="coerce")
+    numbers: Floats = pd.Series(column).to_numpy(dtype=np.float64, na_value=np.nan)
+    refuse_rows(
+        ~np.isfinite(numbers),
+        "The score is missing or not a finite number",
+        "Score those rows, or leave them out.",
+    )
+    return numbers
+
+
+def as_outcomes(y: ArrayLike, length: int) -> Flags:
+    codes, labels = pd.factorize(as_column(y, "y", length))
+    refuse_rows(codes < 0, "`y` is missing", "Leave those rows out.")
+    keys = [label_key(label) for label in labels]
+    if set(keys) not in ({"0", "1"}, {"no", "yes"}):
+        raise RefusedError(
+            "`y` must hold both outcomes, as 0 and 1, false and true, or no and yes. "
+            "For other labels, pass `y == positive_label`."
+        )
+    return np.isin(keys, ["1", "yes"])[codes]
+
+
+def as_groups(groups: ArrayLike, length: int) -> Groups:
+    """Code the groups, with every spelling of a label under its usual one."""
+    codes, values = pd.factorize(as_column(groups, "groups", length))
+    if len(values) > MAX_INTERSECTION_GROUPS:
+        raise RefusedError(
+            f"There are {len(values):,} groups, and the limit is {MAX_INTERSECTION_GROUPS:,}. "
+            "Check that the column holds groups and not ids."
+        )
+    spellings = [label_text(value) for value in values]
+    people: Counter[str] = Counter()
+    for spelling, rows in zip(spellings, np.bincount(codes + 1)[1:], strict=True):
+        if spelling is not None:
+            people[spelling] += int(rows)
+    usual = usual_spellings(people)
+    places = {name: place for place, name in enumerate(sorted(set(usual.values())))}
+    recoded = [UNKNOWN if spelling is None else places[usual[spelling]] for spelling in spellings]
+    return Groups(tuple(places), np.array([*recoded, UNKNOWN], dtype=np.intp)[codes])
+
+
+def require_two_groups(groups: Groups) -> None:
+    if len(groups.names) < 2:
+        raise RefusedError(
+            f"Mitigation compares two or more groups, but the rows hold {listing(groups.names)}. "
+            "Check the column of groups."
+        )

@@ -1,0 +1,54 @@
+"""What each possible cut-off selects, among some rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from evenhand.rules.arguments import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Cut-offs from -inf to inf, with the rows of each label that fall under them."""
+
+    cuts: Floats
+    negatives_under: Indices
+    positives_under: Indices
+
+    @property
+    def negatives(self) -> int:
+        return int(self.negatives_under[-1])
+
+    @property
+    def positives(self) -> int:
+        return int(self.positives_under[-1])
+
+    def balanced_accuracy(self) -> Floats:
+        rejected = self.negatives_under / self.negatives
+        return (rejected + 1 - self.positives_under / self.positives) / 2
+
+    def hull(self) -> "Curve":
+        """The cut-offs on the ROC curve's convex hull. No other is ever the best choice."""
+        rows = np.diff(self.negatives_under + self.positives_under)
+        corners = isotonic_regression(np.diff(self.positives_under) / rows, weights=rows).blocks
+        return Curve(
+            self.cuts[corners], self.negatives_under[corners], self.positives_under[corners]
+        )
+
+
+def curve(scores: Floats, actual: Flags) -> Curve:
+    """One cut-off halfway between each two neighbouring scores, as fairlearn places them."""
+    # Sorting each label's scores and merging the two runs is much faster than one argsort.
+    negatives = np.sort(scores[~actual])
+    runs = np.concatenate([negatives, np.sort(scores[actual])])
+    order = np.argsort(runs, kind="stable")
+    ranked = runs[order]
+    starts = np.flatnonzero(ranked[1:] != ranked[:-1]) + 1
+    below, above = ranked[starts - 1], ranked[starts]
+    halfway = below / 2 + above / 2
+    # Between adjacent floats, halfway may round up to the score that has to pass it.
+    cuts = np.concatenate([[-np.inf], np.where(halfway < above, halfway, below), [np.inf]])
+    rows_under = np.concatenate([[0], starts, [scores.size]])
+    positives_under = np.concatenate([[0], np.cumsum(order >= negatives.size)])[rows_under]
+    return Curve(cuts, rows_under - positives_under, positives_under)

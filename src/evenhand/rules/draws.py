@@ -1,0 +1,56 @@
+"""Each person's own random number, from their id and a seed.
+
+Stored rules depend on every constant here: changing one would change people's decisions.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evenhand.labels import label_key
+from evenhand.rules.arguments import Flags, Floats
+
+Fingerprints = NDArray[np.uint64]
+
+_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+# Such an id's key is its lower case, which spares most ids a call to `label_key`.
+_PLAIN_ID = r"^[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*$"
+
+
+def fingerprints(ids: Any) -> tuple[Fingerprints, Flags]:
+    """The 64-bit FNV-1a hash of each id's label key, and which ids are missing."""
+    keys = _keys(pd.Series(ids))
+    offsets = np.frombuffer(keys.buffers()[1], dtype=np.int64)[: len(keys) + 1]
+    text = np.frombuffer(keys.buffers()[2] or b"", dtype=np.uint8)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    hashes = np.full(len(keys), _FNV_OFFSET)
+    rows = np.arange(len(keys))
+    for position in range(lengths.max(initial=0)):
+        rows = rows[lengths[rows] > position]
+        hashes[rows] = (hashes[rows] ^ text[starts[rows] + position]) * _FNV_PRIME
+    return hashes, lengths == 0
+
+
+def draws(hashes: Fingerprints, seed: int) -> Floats:
+    """A number in [0, 1) for each fingerprint."""
+    salt = _splitmix(np.array([seed % 2**64], dtype=np.uint64))
+    return (_splitmix(hashes ^ salt) >> np.uint64(11)).astype(np.float64) / 2**53
+
+
+def _keys(ids: pd.Series) -> pa.LargeStringArray:
+    text = pa.array(ids.astype("str").fillna(""), type=pa.large_string())
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    unusual = pc.invert(pc.match_substring_regex(text, _PLAIN_ID))
+    keys = pa.array(map(label_key, text.filter(unusual).to_pylist()), type=pa.large_string())
+    return pc.replace_with_mask(pc.ascii_lower(text), unusual, keys)
+
+
+def _splitmix(state: Fingerprints) -> Fingerprints:
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))

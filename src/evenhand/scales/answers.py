@@ -1,0 +1,42 @@
+"""Answers, as survey tools export them, as numbers."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evenhand.labels import label_key, label_text
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.readers.values import Parsed, to_labels, to_numbers
+from evenhand.scales.keys import Key
+
+# "4 - Very often", "(4) Very often" or "Very often (4)". A letter must follow the separator,
+# because "1-3 days" is an answer's wording and does not mean 1.
+_CODED = re.compile(
+    r"\(?(?P<first>-?\d+) ?(?:[-\N{EN DASH}\N{EM DASH}=:.)] ?|(?<= )\()[\"']?[^\W\d].*"
+    r"|[^\W\d].*\((?P<last>-?\d+)\)"
+)
+
+
+def answer_numbers(array: Any, key: Key, options: ReadOptions = DEFAULT_OPTIONS) -> Parsed:
+    """One item's answers, NaN where there is none. Their range is not checked here."""
+    labels = to_labels(array, missing=key.missing)
+    worded = {label_key(answer): number for answer, number in key.answers.items()}
+    spellings = list(labels.categories)
+    codes = pa.array([_code_in(spelling) for spelling in spellings], pa.string())
+    is_text = not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type))
+    parsed = to_numbers(
+        codes, options=options if is_text else ReadOptions(decimal="."), missing=key.missing
+    )
+    values, unreadable = np.append(parsed.values, np.nan), np.append(parsed.unreadable, False)
+    for place, spelling in enumerate(spellings):
+        if (number := worded.get(label_key(spelling))) is not None:
+            values[place] = np.nan if label_text(number) in key.missing else number
+            unreadable[place] = False
+    return Parsed(values[labels.codes], unreadable[labels.codes])
+
+
+def _code_in(answer: str) -> str:
+    coded = _CODED.fullmatch(answer)
+    return answer if coded is None else coded["first"] or coded["last"]

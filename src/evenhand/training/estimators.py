@@ -1,0 +1,124 @@
+"""The kinds of model, their default grids, and fitting one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import ParameterGrid
+
+from evenhand.audit_file.study import EstimatorName, GridValue, ModelSettings
+from evenhand.errors import RefusedError, suggestion
+from evenhand.rules.arguments import Flags, Floats
+
+Matrix = NDArray[np.float32]
+Parameters = dict[str, GridValue]
+
+_NOT_SEARCHED = {"n_jobs", "random_state", "verbose", "warm_start"}
+
+
+@dataclass(frozen=True)
+class _Kind:
+    module: str
+    name: str
+    grid: Mapping[str, Sequence[GridValue]]
+    defaults: Parameters
+
+
+_KINDS: dict[EstimatorName, _Kind] = {
+    "decision_tree": _Kind(
+        "sklearn.tree",
+        "DecisionTreeClassifier",
+        {
+            "criterion": ["gini", "entropy"],
+            "max_depth": list(range(3, 16)),
+            "min_samples_leaf": [2, 3, 4, 5],
+            "min_samples_split": [2, 3, 4, 5],
+        },
+        {},
+    ),
+    "logistic_regression": _Kind(
+        "sklearn.linear_model",
+        "LogisticRegression",
+        {"C": [0.01, 0.1, 1.0, 10.0]},
+        {"max_iter": 1000},
+    ),
+    "random_forest": _Kind(
+        "sklearn.ensemble",
+        "RandomForestClassifier",
+        {"max_depth": [6, 12], "min_samples_leaf": [2, 5]},
+        {},
+    ),
+    "gradient_boosting": _Kind(
+        "sklearn.ensemble",
+        "HistGradientBoostingClassifier",
+        {"max_depth": [3, 6], "min_samples_leaf": [2, 20]},
+        {},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a model, apart from the rows that it learns from."""
+
+    estimator: EstimatorName
+    parameters: Parameters
+    seed: int
+
+    def fit(self, matrix: Matrix, actual: Flags) -> Any:
+        kind = _KINDS[self.estimator]
+        classifier = _class_of(kind)(
+            **(kind.defaults | self.parameters), random_state=self.seed % 2**32
+        )
+        if self.estimator == "logistic_regression":
+            classifier = _filled_and_scaled(classifier)
+        try:
+            return classifier.fit(matrix, actual)
+        except (ValueError, NotImplementedError) as error:
+            cause = str(error).splitlines()[0]
+            raise RefusedError(
+                f"model.grid: {self.estimator} cannot be fitted with {self.parameters}: {cause}"
+            ) from None
+
+
+def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
+    """The probability of the positive outcome for each row."""
+    if len(matrix) == 0:
+        return np.empty(0)
+    return np.asarray(fitted.predict_proba(matrix)[:, 1], dtype=np.float64)
+
+
+def grid_points(model: ModelSettings) -> list[Parameters]:
+    """The grid in `GridSearchCV`'s order. Unknown names and impossible values are refused."""
+    kind = _KINDS[model.estimator]
+    grid = kind.grid if model.grid is None else model.grid
+    known = _class_of(kind)().get_params().keys() - _NOT_SEARCHED
+    for name, values in grid.items():
+        if name not in known:
+            raise RefusedError(
+                f"model.grid: {model.estimator} has no parameter {name!r} to search. "
+                + suggestion(name, sorted(known))
+            )
+        for value in values:
+            try:
+                _class_of(kind)(**{name: value})._validate_params()
+            except ValueError as error:
+                raise RefusedError(f"model.grid: {error}") from None
+    return list(ParameterGrid(dict(grid)))
+
+
+def _class_of(kind: _Kind) -> Any:
+    return getattr(import_module(kind.module), kind.name)
+
+
+def _filled_and_scaled(classifier: Any) -> Any:
+    """The other estimators take missing values and any scale as they come."""
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    filler = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    return make_pipeline(filler, StandardScaler(), classifier)

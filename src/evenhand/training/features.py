@@ -1,0 +1,118 @@
+"""Raw columns as a model's inputs: a number stays one, and text becomes a 0/1 per category."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evenhand.errors import RefusedError, listing
+from evenhand.labels import label_key, usual_spellings
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.values import looks_numeric, to_labels, to_numbers
+from evenhand.rules.arguments import Floats, Indices, refuse_rows
+from evenhand.training.estimators import Matrix
+
+MOST_CATEGORIES = 100
+# A rarer value teaches a model nothing, and could name a person in the model file or the report.
+FEWEST_ROWS = 5
+
+_MANY_NUMBERS = 10
+_STRAY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How a column was read in training. Stored models hold these fields."""
+
+    name: str
+    categories: tuple[str, ...] | None
+    """None for a number. Any other text counts as none of these."""
+    has_missing: bool
+
+
+def learn_features(
+    table: pa.Table, names: Sequence[str], options: ReadOptions
+) -> tuple[Feature, ...]:
+    """Decide, once for the life of the model, which columns are numbers and which categories."""
+    _require_columns(table, names)
+    return tuple(_learn_feature(name, table[name], options) for name in names)
+
+
+def inputs(features: Sequence[Feature]) -> list[tuple[Feature, str | None]]:
+    """The feature and category behind each input. None is a number, or a missing category."""
+    return [(feature, category) for feature in features for category in _inputs_of(feature)]
+
+
+def encode(table: pa.Table, features: Sequence[Feature], options: ReadOptions) -> Matrix:
+    """The inputs of each row, with NaN for a missing number."""
+    _require_columns(table, [feature.name for feature in features])
+    matrix = np.zeros((table.num_rows, len(inputs(features))), dtype=np.float32)
+    start = 0
+    for feature in features:
+        if feature.categories is None:
+            matrix[:, start] = _numbers(feature.name, table[feature.name], options)
+        else:
+            places = _places(feature, table[feature.name])
+            known = np.flatnonzero(places >= 0)
+            matrix[known, start + places[known]] = 1
+        start += len(_inputs_of(feature))
+    return matrix
+
+
+def _inputs_of(feature: Feature) -> tuple[str | None, ...]:
+    if feature.categories is None:
+        return (None,)
+    return (*feature.categories, None) if feature.has_missing else feature.categories
+
+
+def _require_columns(table: pa.Table, names: Sequence[str]) -> None:
+    if absent := [name for name in names if name not in table.column_names]:
+        raise RefusedError(f"The model needs {listing(absent)}, which the data lacks. Add it.")
+
+
+def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
+    if looks_numeric(column, options=options) or _numbers_with_strays(name, column, options):
+        return Feature(name, None, bool(np.isnan(_numbers(name, column, options)).any()))
+    labels = to_labels(column)
+    spellings = labels.value_counts().to_dict()
+    rows: Counter[str] = Counter()
+    for spelling, usual in sorted(usual_spellings(spellings).items()):
+        rows[usual] += spellings[spelling]
+    common = [label for label, n in rows.most_common(MOST_CATEGORIES) if n >= FEWEST_ROWS]
+    if not common:
+        raise RefusedError(
+            f"The feature {name!r} is not a number, and none of its values occurs {FEWEST_ROWS} "
+            "times, so a model cannot learn from it. Take it out of model.features."
+        )
+    return Feature(name, tuple(sorted(common)), bool(labels.isna().any()))
+
+
+def _numbers_with_strays(name: str, column: Any, options: ReadOptions) -> bool:
+    """One typing slip must not turn incomes into categories, though `0, 1, 2, 3+` are that."""
+    parsed = to_numbers(column, options=options, column=name)
+    numbers = parsed.values[~np.isnan(parsed.values)]
+    few_strays = parsed.unreadable.sum() <= _STRAY_SHARE * numbers.size
+    return bool(few_strays and np.unique(numbers).size > _MANY_NUMBERS)
+
+
+def _numbers(name: str, column: Any, options: ReadOptions) -> Floats:
+    parsed = to_numbers(column, options=options, column=name)
+    refuse_rows(
+        parsed.unreadable | (np.abs(parsed.values) > np.finfo(np.float32).max),
+        f"The feature {name!r} is a number, but cannot be read as one",
+        "Correct those cells, or empty them.",
+    )
+    return parsed.values
+
+
+def _places(feature: Feature, column: Any) -> Indices:
+    """Each row's place among the feature's inputs, or -1 if it has none."""
+    labels = to_labels(column)
+    by_key = {label_key(category): place for place, category in enumerate(_inputs_of(feature))}
+    # An empty cell has the code -1, and the key of None.
+    places = [by_key.get(label_key(label), -1) for label in [*labels.categories, None]]
+    found: Indices = np.array(places, dtype=np.intp)[labels.codes]
+    return found

@@ -1,0 +1,112 @@
+"""The labelled rows of a study, and the ways in which they are divided at random."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evenhand.errors import RefusedError
+from evenhand.rules.arguments import Flags, Floats, Groups, Indices, as_groups
+from evenhand.rules.draws import Fingerprints, fingerprints
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with a label: features to train on, or given scores with their decisions."""
+
+    features: pa.Table | None
+    score: Floats | None
+    predicted: Flags | None
+    actual: Flags
+    groups: NDArray[Any]
+    """Each row's group, or None where it is unknown."""
+    ids: NDArray[Any] | None
+
+    @cached_property
+    def coded_groups(self) -> Groups:
+        return as_groups(self.groups, self.actual.size)
+
+    @cached_property
+    def identities(self) -> Fingerprints:
+        """A fingerprint of each row's id, or of its row number where it has none."""
+        if self.ids is None:
+            return fingerprints(np.arange(1, self.actual.size + 1))[0]
+        hashes, missing = fingerprints(self.ids)
+        # Prefixed, so that a row number is not taken for someone else's id.
+        hashes[missing] = fingerprints([f"row-{row + 1}" for row in np.flatnonzero(missing)])[0]
+        return hashes
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row indices, in rising order. Every row is in exactly one part."""
+
+    trained: Indices
+    fitted: Indices
+    measured: Indices
+
+
+class Part(IntEnum):
+    TRAINED = 0
+    FITTED = 1
+    MEASURED = 2
+
+
+TRAIN_FIT_MEASURE = (Part.TRAINED, Part.FITTED, Part.TRAINED, Part.MEASURED)
+TRAIN_MEASURE = (Part.TRAINED, Part.MEASURED)
+FIT_MEASURE = (Part.FITTED, Part.MEASURED)
+
+
+class Splitter:
+    """Deals people out to the parts in turn, shuffled within each label and group.
+
+    Every repeat thus gives a part the same number from each, and a person's rows stay together.
+    """
+
+    def __init__(self, sample: Sample, turns: tuple[Part, ...]) -> None:
+        self._person, first_rows = people(sample.identities)
+        actual, groups = sample.actual[first_rows], sample.coded_groups
+        rarer = min(actual.sum(), (~actual).sum())
+        if rarer < len(turns):
+            raise RefusedError(
+                f"Holding rows out needs at least {len(turns)} people with each outcome, and the "
+                f"rarer outcome has {rarer}. Check `positive`, or bring more labelled rows."
+            )
+        self._strata = (actual * (len(groups.names) + 1) + groups.codes[first_rows]).astype(
+            np.int16
+        )
+        self._turns = np.resize(np.array(turns, dtype=np.int8), first_rows.size)
+
+    def split(self, random: np.random.Generator) -> Split:
+        shuffled = random.permutation(self._strata.size)
+        parts = np.empty_like(self._turns)
+        parts[shuffled[np.argsort(self._strata[shuffled], kind="stable")]] = self._turns
+        by_row = parts[self._person]
+        return Split(*(np.flatnonzero(by_row == part) for part in Part))
+
+
+def people(identities: Fingerprints) -> tuple[Indices, Indices]:
+    """Each row's person, numbered in order of appearance, and each person's first row."""
+    person = pd.factorize(identities)[0]
+    return person, np.unique(person, return_index=True)[1]
+
+
+def repeat_random(seed: int, repeat: int) -> np.random.Generator:
+    """A repeat's own random numbers, which do not depend on where or when it runs."""
+    return np.random.default_rng([seed % 2**64, repeat])
+
+
+def learning_rows(
+    rows: Indices, actual: Flags, random: np.random.Generator, *, balance: bool
+) -> Indices:
+    """The rows in random order, with the larger class cut to the smaller's size if asked."""
+    if balance:
+        classes = [rows[actual[rows]], rows[~actual[rows]]]
+        size = min(members.size for members in classes)
+        rows = np.concatenate([random.choice(members, size, replace=False) for members in classes])
+    return random.permutation(rows)
