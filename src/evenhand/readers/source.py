@@ -22,7 +22,7 @@ from evenhand.readers.parts import Part, refusing_damage, table_part
 if TYPE_CHECKING:
     from evenhand.readers.files import File
 
-__all__ = ["Part", "Source", "open_source"]
+__all__ = ["Part", "Source", "join_tables", "open_source"]
 
 # A file's first bytes say what it is more reliably than its name does.
 _FORMATS = {
@@ -51,11 +51,10 @@ class Source:
     query_fingerprint: dict[str, Any] | None = None
 
     def read(self) -> pa.Table:
-        """All rows. A column whose type differs between batches becomes their common type."""
+        """All rows, in one table."""
         batches = [batch for part in self.parts for batch in part.batches()]
-        return pa.table(
-            {name: _join([batch[name] for batch in batches]) for name in self.parts[0].places}
-        )
+        no_rows = {name: pa.array([], pa.string()) for name in self.parts[0].places}
+        return join_tables(batches) if batches else pa.table(no_rows)
 
     def fingerprints(self) -> list[dict[str, Any]]:
         """`path`, `bytes` and `sha256` of each file, or of a query's result. A frame has none."""
@@ -108,6 +107,12 @@ def open_source(
         opened = pool.map(partial(_file_parts, wanted=wanted, options=options), files)
         parts = [part for file_parts in opened for part in file_parts]
     return replace(_select(parts, wanted, missing_ok), location=str(data), files=files)
+
+
+def join_tables(tables: Sequence[pa.Table]) -> pa.Table:
+    """Batches as one table. A column whose type differs between them takes their common type."""
+    names = tables[0].column_names
+    return pa.table({name: _join([table[name] for table in tables]) for name in names})
 
 
 def _file_parts(file: "File", wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:

@@ -73,7 +73,7 @@ def to_numbers(
         values, unreadable = parsed.values, parsed.unreadable | np.isinf(parsed.values)
     if missing:
         declared = parse_numbers(pa.array(map(str, missing), pa.string()), ".", column)
-        values[np.isin(values, declared)] = np.nan
+        values[np.isin(values, declared[~np.isnan(declared)])] = np.nan
     values[unreadable] = np.nan
     return Parsed(values, unreadable)
 
