@@ -49,7 +49,7 @@ def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
     else:
         days = [_formatted_day(spelling, options.date_format, zone) for spelling in spellings]
     lookup = np.array([*days, None], "datetime64[D]")
-    return lookup[np.asarray(encoded.indices.fill_null(-1))]
+    return np.asarray(lookup[encoded.indices.fill_null(-1).to_numpy()])
 
 
 def _formatted_day(text: str, date_format: str, zone: ZoneInfo) -> date | None:

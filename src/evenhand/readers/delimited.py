@@ -184,7 +184,7 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         padded=separator == " " or any(f'{separator} "' in line for line in lines),
         repetitive=frozenset(n for n, c in enumerate(columns) if 2 * len(set(c)) <= len(c)),
     )
-    return [Part(file.name, names, layout.read)]
+    return [Part(file.name, names, layout.read, has_guessed_header=True)]
 
 
 def _first_lines(file: File, encoding: str | None) -> list[str]:

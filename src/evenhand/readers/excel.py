@@ -45,7 +45,8 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     if rows:
         last_row = ["" if cell is None else str(cell) for cell in rows[-1]]
         refuse_totals(last_row, lambda word: sum(word in row for row in rows), file.name)
-    return [Part(file.name, names, partial(_read, rows, options.decimal or "."))]
+    read = partial(_read, rows, options.decimal or ".")
+    return [Part(file.name, names, read, has_guessed_header=True)]
 
 
 def _sheet_names(workbook: CalamineWorkbook, sheet: str | int | None, name: str) -> list[str]:

@@ -64,20 +64,24 @@ def extent(row: Sequence[str]) -> int:
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
 
 
-def column_names(header: Sequence[str]) -> list[str]:
-    """A usable name for every column that has one: trimmed, and each name once."""
-    return list(dict.fromkeys(name.strip() for name in header if name.strip()))
+def column_names(header: Sequence[str]) -> dict[str, int]:
+    """The place of every column that has a name. A name's second use is ``name (2)``."""
+    uses: Counter[str] = Counter()
+    places = {}
+    for place, name in enumerate(map(str.strip, header)):
+        uses[name] += 1
+        if name:
+            places[name if uses[name] == 1 else f"{name} ({uses[name]})"] = place
+    return places
 
 
 def match_columns(
-    header: Sequence[str], wanted: Sequence[str], name: str
+    header: Sequence[str], wanted: Sequence[str], name: str, *, is_header: bool = False
 ) -> tuple[dict[str, int], dict[str, str]]:
-    """The place of each wanted column that `header` has, and a sentence on each that it lacks."""
-    if len(header) > MAX_COLUMNS:
-        raise RefusedError(
-            f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Save it with only the columns that the audit needs."
-        )
+    """The place of each wanted column that `header` has, and a sentence on each that it lacks.
+
+    The sentence lists the header only if that is sure to be names, and not a person's row.
+    """
     by_key = defaultdict(list)
     for place, spelling in enumerate(header):
         by_key[name_key(spelling)].append(place)
@@ -92,11 +96,20 @@ def match_columns(
             )
         if found:
             places[column] = found[0]
+    is_header = is_header or bool(places)
     return places, {
-        column: f"{name} has no column {column!r}. {_hint(column, header, bool(places))}"
+        column: f"{name} has no column {column!r}. {_hint(column, header, is_header)}"
         for column in wanted
         if column not in places
     }
+
+
+def refuse_many_columns(header: Sequence[str], name: str) -> None:
+    if len(header) > MAX_COLUMNS:
+        raise RefusedError(
+            f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Save it with only the columns that the audit needs."
+        )
 
 
 def looks_like_data(header: Sequence[str]) -> bool:

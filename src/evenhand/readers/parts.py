@@ -31,6 +31,8 @@ class Part:
     read: Callable[[Sequence[int]], Iterable[pa.Table]] = field(repr=False)
     """Yields the columns at the given places in the header, in that order."""
     value_labels: Mapping[str, dict[str, str]] = field(default_factory=dict)
+    has_guessed_header: bool = False
+    """Whether the header is a row among others, which could be a person's."""
     partition: Mapping[str, str | None] = field(default_factory=dict)
     """Columns that the file's folders give. They count as coming after the header's."""
     places: Mapping[str, int] = field(default_factory=dict)

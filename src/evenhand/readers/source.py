@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
 from evenhand.readers.frames import frame_part
-from evenhand.readers.headers import column_names, match_columns
+from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.parts import Part, refusing_damage, table_part
 
@@ -131,14 +131,20 @@ def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: boo
     """Tell each part where its wanted columns are."""
     headers = [(*part.header, *part.partition) for part in parts]
     names = column_names(headers[0])
+    refuse_many_columns(headers[0], parts[0].name)
     if not names:
         raise RefusedError(f"{parts[0].name} has no columns.")
     places: dict[tuple[str, ...], Mapping[str, int]] = {}
     missing: dict[str, str] = {}
+    if wanted is None:
+        places[headers[0]] = names
     for part, header in zip(parts, headers, strict=True):
         if header not in places:
             places[header], absent = match_columns(
-                header, names if wanted is None else wanted, part.name
+                header,
+                list(names) if wanted is None else wanted,
+                part.name,
+                is_header=not part.has_guessed_header,
             )
             missing = absent | missing
     if missing and not missing_ok:

@@ -13,7 +13,7 @@ import sqlalchemy
 from sqlalchemy.exc import ArgumentError, DBAPIError, ResourceClosedError
 
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.readers.headers import match_columns
+from evenhand.readers.headers import column_names, match_columns
 from evenhand.readers.parts import Part, cells_to_array
 
 _FETCH_ROWS = 100_000
@@ -53,7 +53,9 @@ def run_query(
         try:
             result = connection.exec_driver_sql(query)
             header = tuple(result.keys())
-            places, _ = match_columns(header, header if wanted is None else wanted, name)
+            places = (
+                column_names(header) if wanted is None else match_columns(header, wanted, name)[0]
+            )
             kept = sorted({0, *places.values()})
             tables = [
                 pa.table({str(n): cells_to_array([row[n] for row in rows]) for n in kept})

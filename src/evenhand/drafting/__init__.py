@@ -1,0 +1,1 @@
+"""Drafts of an audit file and a contract, from a data file."""

@@ -1,0 +1,134 @@
+"""What a column's name and contents suggest about its part in an audit."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from evenhand.data_contracts.instruments import INSTRUMENTS
+from evenhand.drafting.profile import Column, Profile
+from evenhand.labels import label_key
+from evenhand.readers.values import MISSING_WORDS
+
+_MOST_OUTCOMES = 5
+_MOST_GROUPS = 30
+
+_NAMES = {
+    "prediction": r"\b(pred|predicted|predictions?|decision|yhat|y hat)\b"
+    r"|^(is |was )?(selected|hired|approved|admit|admitted|accepted|shortlisted)$",
+    "target": r"\b(target|actual|truth|y true|true label|true class)\b|^(y|label|outcome)$",
+    "score": r"\b(score|prob|proba|probability|risk)\b",
+    "id": r"^(?!ip )(\w+ )?(id|uuid)$",
+    "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
+    "count": r"^(n|count|freq|frequency)$",
+}
+_ATTRIBUTES = (
+    r"\b(sex|gender)\b",
+    r"\b(race|racial)\b",
+    r"\bethnic(ity)?\b",
+    r"\bage\b",
+    r"\b(disability|disabled)\b",
+    r"\breligion\b",
+    r"\b(nationality|national origin)\b",
+    r"\bveteran\b",
+)
+_USUALLY_PRIVILEGED = {"male", "males", "man", "men", "m", "white", "caucasian"}
+_UNKNOWN_GROUP = re.compile(
+    r"unknown|unspecified|undisclosed|missing|refused|not (stated|given|specified)"
+    r"|declined?( to .*)?|(i )?(prefer not|do not wish|don.t wish) to .*"
+)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A questionnaire whose items are all among the columns."""
+
+    instrument: str
+    items: tuple[str, ...]
+    range: tuple[int, int]
+
+
+def candidates(role: str, columns: Iterable[Column]) -> list[Column]:
+    """The columns whose contents suit a role, those whose names suggest it first."""
+    suited = [column for column in columns if _suits(role, column)]
+    return sorted(suited, key=lambda c: (not _is_named(role, c), len(c.outcomes) != 2))
+
+
+def evident(role: str, columns: Iterable[Column]) -> Column | None:
+    """The one column that both is named and looks like a role, if there is just one."""
+    found = [column for column in columns if _is_named(role, column) and _suits(role, column)]
+    return found[0] if len(found) == 1 else None
+
+
+def attributes(columns: Sequence[Column]) -> list[Column]:
+    """For each protected characteristic, the column whose name is closest to its own."""
+    found = {}
+    for pattern in _ATTRIBUTES:
+        named = [c for c in columns if re.search(pattern, _words(c.name))]
+        if suited := [c for c in named if is_age(c) or _suits("protected", c)]:
+            best = min(suited, key=lambda column: len(column.name))
+            found[best.name] = best
+    return list(found.values())
+
+
+def is_age(column: Column) -> bool:
+    """Whether it holds ages in years, and not codes for age groups."""
+    named = "age" in _words(column.name).split()
+    return named and column.kind == "number" and 18 < column.span[1] < 130
+
+
+def usual_reference(groups: Sequence[str]) -> str | None:
+    return next((group for group in groups if label_key(group) in _USUALLY_PRIVILEGED), None)
+
+
+def unknown_groups(groups: Sequence[str]) -> list[str]:
+    """The labels that say a group is not known. None is a real answer, as to religion."""
+    missing = set(map(label_key, MISSING_WORDS)) - {"none"}
+    return [g for g in groups if label_key(g) in missing or _UNKNOWN_GROUP.fullmatch(label_key(g))]
+
+
+def scales(profile: Profile) -> dict[str, Scale]:
+    """The built-in instruments that the data has, as pss1 to pss10, by the scale's name."""
+    by_words = {re.sub(r" |(?<!\d)0+", "", _words(c.name)): c.name for c in profile.sampled}
+    found = {}
+    for instrument, key in INSTRUMENTS.items():
+        stem = instrument.rstrip("0123456789")
+        names = [by_words.get(f"{stem}{number}") for number in range(1, key.items + 2)]
+        if names.pop() or not all(names):  # One item more means a longer form, with another key.
+            continue
+        items = [profile.column(name) for name in names if name]
+        if any(item.kind != "number" for item in items):
+            continue
+        low, high = min(item.span[0] for item in items), max(item.span[1] for item in items)
+        starts = (key.low, 1 - key.low)
+        fitting = [s for s in starts if s <= low and high <= s + key.high - key.low]
+        if fitting:
+            name = stem.upper() if stem not in by_words else f"{stem.upper()} scale"
+            span = (fitting[0], fitting[0] + key.high - key.low)
+            found[name] = Scale(instrument, tuple(item.name for item in items), span)
+    return found
+
+
+def _words(name: str) -> str:
+    """TwoYrRecidivism and two_yr_recidivism alike as lower-case words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def _is_named(role: str, column: Column) -> bool:
+    return role in _NAMES and bool(re.search(_NAMES[role], _words(column.name)))
+
+
+def _suits(role: str, column: Column) -> bool:
+    match role:
+        case "prediction" | "target":
+            return 1 <= len(column.outcomes) <= _MOST_OUTCOMES
+        case "protected":
+            return 2 <= len(column.labels) <= _MOST_GROUPS
+        case "score":
+            return column.kind == "number" and not 0 < len(column.outcomes) <= 2
+        case "count":
+            return column.kind == "number" and not column.cells.bad_counts(column.name).any()
+        case "time":
+            return column.kind == "date"
+        case _:
+            return column.is_unique

@@ -1,0 +1,130 @@
+"""Drafting an audit file and a contract, checking them, and writing them."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evenhand.audit_file.contract import Contract
+from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.secrets import conceal, expand_variables
+from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.drafting.plan import Plan, make_plan
+from evenhand.drafting.profile import Profile
+from evenhand.drafting.questions import Choices, Question, UnansweredError
+from evenhand.drafting.yaml_text import AUDIT_FILE, CONTRACT_FILE, audit_text, contract_text
+from evenhand.errors import RefusedError
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.settings import parse_settings
+
+DATA_VARIABLE = "EVENHAND_DATA"
+
+Ask = Callable[[Question, str], str]
+"""Gets a question and what was wrong with the last answer, and returns what the user typed."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    audit_file: Path
+    contract_file: Path
+    guesses: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def write_draft(
+    data: str,
+    folder: Path,
+    choices: Choices,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    force: bool = False,
+    ask: Ask | None = None,
+) -> Draft:
+    """Write audit.yaml and contract.yaml in `folder`. Without `ask`, open questions are refused."""
+    for path in folder / AUDIT_FILE, folder / CONTRACT_FILE:
+        if os.path.lexists(path) and not force:
+            raise RefusedError(f"{path} exists. Choose another --out, or replace it with --force.")
+    profile = Profile(expand_variables(data)[0], options)
+    plan = _interview(profile, choices, ask) if ask else _without_asking(profile, choices)
+    location = _location(data, folder)
+    texts = {
+        AUDIT_FILE: audit_text(plan, profile, location),
+        CONTRACT_FILE: contract_text(plan, profile),
+    }
+    _check(texts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RefusedError(f"Cannot write in {folder}: {error.strerror}. Try --out.") from None
+    return Draft(folder / AUDIT_FILE, folder / CONTRACT_FILE, plan.guesses, _notes(plan, location))
+
+
+def _interview(profile: Profile, choices: Choices, ask: Ask) -> Plan:
+    """Ask one question at a time, and ask it again if the answer does not fit the data."""
+    state, complaint = _plan_or_question(profile, choices), ""
+    while isinstance(state, Question):
+        answer = ask(state, complaint)
+        try:
+            answered = choices.answered(state.flag, answer)
+            state, choices, complaint = _plan_or_question(profile, answered), answered, ""
+        except RefusedError as error:
+            complaint = str(error)
+    return state
+
+
+def _plan_or_question(profile: Profile, choices: Choices) -> Plan | Question:
+    try:
+        return make_plan(profile, choices)
+    except UnansweredError as error:
+        return error.questions[0]
+
+
+def _without_asking(profile: Profile, choices: Choices) -> Plan:
+    try:
+        return make_plan(profile, choices)
+    except UnansweredError as error:
+        if not all(question.optional for question in error.questions):
+            raise
+        for question in error.questions:
+            choices = choices.answered(question.flag, "")
+    return make_plan(profile, choices)
+
+
+def _location(data: str, folder: Path) -> str:
+    """The data as the audit file names it: relative to that file, and with no credentials."""
+    if "${" in data or data.startswith("~") or Path(data).is_absolute():
+        return data
+    if data.startswith("sqlite:///"):
+        return _location(data.removeprefix("sqlite:///"), folder)
+    if "://" in data:
+        return data if conceal(data, {}) == data else f"${{{DATA_VARIABLE}}}"
+    return Path(os.path.relpath(data, folder.resolve())).as_posix()
+
+
+def _check(texts: dict[str, str]) -> None:
+    """Load both drafts as a run would, before either is written where the user sees it."""
+    with TemporaryDirectory() as scratch:
+        for name, kind in (AUDIT_FILE, Audit), (CONTRACT_FILE, Contract):
+            path = Path(scratch, name)
+            path.write_text(texts[name], encoding="utf-8")
+            written = read_yaml(path)
+            parse_settings(kind, written, "These choices")
+            if kind is Audit and "${" in str({**written, "data": "", "query": ""}):
+                raise RefusedError(
+                    "A column or label holds ${...}, which an audit file would read from the "
+                    "environment. Rename it in the data."
+                )
+
+
+def _notes(plan: Plan, location: str) -> tuple[str, ...]:
+    notes = []
+    if "target" not in plan.roles:
+        notes.append("There is no --target, so selection rates alone will be tested.")
+    if DATA_VARIABLE in location:
+        notes.append(
+            f"The URL holds credentials, so it is not written. Export it as {DATA_VARIABLE}."
+        )
+    return tuple(notes)

@@ -1,0 +1,73 @@
+"""What the user has chosen, and what they must still be asked."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from evenhand.errors import RefusedError, listing
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The flags of `evenhand init`. None leaves a column to be guessed; "" says there is none."""
+
+    name: str | None = None
+    target: str | None = None
+    prediction: str | None = None
+    score: str | None = None
+    id: str | None = None
+    time: str | None = None
+    count: str | None = None
+    positive: str | None = None
+    threshold: float | None = None
+    protected: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+
+    def answered(self, flag: str, answer: str) -> Self:
+        """These choices with one more, as it was typed."""
+        value: Any = answer
+        if flag == "threshold":
+            value = _number(answer)
+        elif flag in ("protected", "features"):
+            value = split_names(answer)
+        return replace(self, **{flag: value})
+
+
+@dataclass(frozen=True)
+class Question:
+    flag: str
+    text: str
+    candidates: tuple[str, ...] = ()
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return self.text + (f" Candidates: {listing(self.candidates)}." if self.candidates else "")
+
+
+class UnansweredError(RefusedError):
+    """The data does not say enough for a draft."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.questions = tuple(questions)
+        lines = [f"--{q.flag}{' (optional)' if q.optional else ''}: {q}" for q in questions]
+        super().__init__(
+            "\n  ".join(["The data does not say everything. Answer with flags:", *lines])
+        )
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    """Names between commas. One that holds a comma goes in double quotes."""
+    names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return tuple(name.strip() for name in names if name.strip())
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise RefusedError("The threshold must be a number, such as 5 or 0.5.")
+    return number
