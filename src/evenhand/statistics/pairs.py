@@ -49,6 +49,10 @@ class Pairs:
     def parity(self) -> Floats:
         return divide(self.x * self.n0, self.x0 * self.n)
 
+    def total(self) -> "Pairs":
+        """The sums along the last axis."""
+        return Pairs(*(count.sum(axis=-1) for count in (self.x, self.n, self.x0, self.n0)))
+
     def swapped(self) -> "Pairs":
         return Pairs(self.x0, self.n0, self.x, self.n)
 

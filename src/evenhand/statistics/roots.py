@@ -7,16 +7,17 @@ import numpy as np
 from evenhand.statistics.pairs import Floats
 
 _MOST_STEPS = 100
-_TOLERANCE = 1e-10
 
 
-def find_roots(rising: Callable[[Floats], Floats], guess: Floats, scale: Floats) -> Floats:
+def find_roots(
+    rising: Callable[[Floats], Floats], guess: Floats, scale: Floats, tolerance: float = 1e-10
+) -> Floats:
     """Where each element of a rising function crosses 0, by Chandrupatla's (1997) method.
 
-    `scale` is roughly how far off `guess` may be. The roots are found to a tiny part of it.
+    `scale` is roughly how far off `guess` may be. The roots are found to `tolerance` times it.
     """
     (a, fa), (b, fb) = (_bracket_end(rising, guess, side * scale) for side in (-1, 1))
-    tolerance = _TOLERANCE * scale + 4 * np.spacing(np.abs(guess) + scale)
+    precision = tolerance * scale + 4 * np.spacing(np.abs(guess) + scale)
     step = np.full_like(guess, 0.5)
     for _ in range(_MOST_STEPS):
         x = a + step * (b - a)
@@ -26,7 +27,7 @@ def find_roots(rising: Callable[[Floats], Floats], guess: Floats, scale: Floats)
         b, fb = np.where(same_side, b, a), np.where(same_side, fb, fa)
         a, fa = x, fx
         width = np.abs(b - a)
-        found = (width <= 2 * tolerance) | (fa == 0)
+        found = (width <= 2 * precision) | (fa == 0)
         if found.all():
             break
         with np.errstate(all="ignore"):
@@ -34,7 +35,7 @@ def find_roots(rising: Callable[[Floats], Floats], guess: Floats, scale: Floats)
             smooth = (phi**2 < xi) & ((1 - phi) ** 2 < 1 - xi)
             parabola = fa / (fb - fa) * fc / (fb - fc)
             parabola += (c - a) / (b - a) * fa / (fc - fa) * fb / (fc - fb)
-            least = tolerance / width
+            least = precision / width
             step = np.minimum(np.maximum(np.where(smooth, parabola, 0.5), least), 1 - least)
         step[found] = 0
     return a

@@ -18,11 +18,11 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 _MOST_NAMED = 5
 
 
-class _Frozen(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Finding(_Frozen):
+class Finding(Frozen):
     """One test: a group of an attribute, on a metric."""
 
     attribute: str
@@ -38,7 +38,7 @@ class AcceptedFinding(Finding):
     until: date
 
 
-class Judgement(_Frozen):
+class Judgement(Frozen):
     """A model's verdict. It holds no outcome counts or rates, so it can go into an alert."""
 
     verdict: Verdict

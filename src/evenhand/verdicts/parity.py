@@ -69,7 +69,7 @@ def _counted(model: str, attribute: str, groups: Tally, metric: Metric) -> dict[
         reasons.comparison_gap(metric, *own, x[0], n[0]) for own in zip(x[1:], n[1:], strict=True)
     ]
     if not metric.is_rate:
-        why = [_join(reason, reasons.COUNT_ONLY) for reason in why]
+        why = [reasons.join(reason, reasons.COUNT_ONLY) for reason in why]
     return {
         "group": groups.groups,
         "model": model,
@@ -129,7 +129,7 @@ def _add_verdicts(rows: Columns, policy: Policy, people: float) -> None:
     rows["verdict"][tested] = weighed.verdict
     for row in np.flatnonzero(tested & (rows["verdict"] != "undefined")):
         why = explain(rows["verdict"][row], rows["rows_needed"][row], policy)
-        rows["reason"][row] = _join(why, rows["reason"][row])
+        rows["reason"][row] = reasons.join(why, rows["reason"][row])
 
 
 def _overall(
@@ -150,7 +150,3 @@ def _overall(
             }
         ]
     )
-
-
-def _join(*sentences: str | None) -> str:
-    return " ".join(filter(None, sentences))

@@ -6,10 +6,23 @@ COUNT_ONLY = "A count has no rate, interval or test."
 PRIVILEGED = "This is the privileged group, which the others are compared with."
 
 
+def join(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def rate_gap(metric: Metric, n: float) -> str | None:
+    """Why a group with a denominator of `n` has no rate."""
+    if not metric.is_rate:
+        return COUNT_ONLY
+    if n == 0:
+        return f"The {metric.rate_name} is undefined: the group has no {metric.among}."
+    return None
+
+
 def comparison_gap(metric: Metric, x: float, n: float, x0: float, n0: float) -> str | None:
     """What is undefined or infinite when `x` of `n` is compared with `x0` of `n0`, and why."""
     if n == 0:
-        return f"The {metric.rate_name} is undefined: the group has no {metric.among}."
+        return f"Parity is undefined: the group has no {metric.among}."
     if n0 == 0:
         return f"Parity is undefined: the privileged group has no {metric.among}."
     if x0 == 0 and x == 0:
@@ -23,9 +36,11 @@ def comparison_gap(metric: Metric, x: float, n: float, x0: float, n0: float) -> 
 
 def privileged_gap(metric: Metric, x: float, n: float) -> str | None:
     """The same for the privileged group's own figures."""
-    if n > 0 and x == 0:
+    if n == 0:
+        return f"The privileged group has no {metric.among}, so every parity is undefined."
+    if x == 0:
         return f"The privileged group's {metric.rate_name} is 0, so no parity is finite."
-    return comparison_gap(metric, x, n, x, n) if n == 0 else None
+    return None
 
 
 def overall_gap(metric: Metric, groups: int, x: float, n: float) -> str | None:

@@ -63,6 +63,11 @@ def by_model(counts: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {m: counts if len(models) == 1 else counts[counts["model"] == m] for m in models}
 
 
+def baseline(counts: pd.DataFrame) -> pd.DataFrame:
+    """The counts of the model as it is, before any mitigation."""
+    return counts[counts["model"] == "baseline"]
+
+
 def _group_codes(counts: pd.DataFrame, attribute: Attribute) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's place among the groups; one past the last where any part is unknown."""
     names = counts[attribute.columns[0]].astype("str")

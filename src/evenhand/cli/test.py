@@ -1,0 +1,90 @@
+"""Test one fairness metric across the groups of one column."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evenhand.cli.options import add_read_options, read_options
+from evenhand.cli.output import print_json, terminal_text
+from evenhand.errors import RefusedError
+from evenhand.statistics.metrics import METRICS
+
+if TYPE_CHECKING:
+    from evenhand.fairness_test.result import FairnessTest
+
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the data: a file, folder, glob or URL")
+    add("--protected", required=True, metavar="COLUMN", help="the column of groups")
+    add("--target", metavar="COLUMN", help="the true labels; pp and dp need none")
+    add("--predictions", required=True, metavar="COLUMN", help="the predicted labels")
+    add("--count", metavar="COLUMN", help="how many people each row stands for")
+    add("--privileged", metavar="GROUP", help="the group to compare with (default: the first)")
+    add("--positive", metavar="LABEL", help="the positive class (default: 1, true or yes)")
+    add("--metric", default="prp", help=f"one of {', '.join(METRICS)} (default: prp)")
+    add("--alternative", default="two.sided", help="two.sided (default), less or greater")
+    add("--conf-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add(
+        "--prior",
+        type=float,
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="A",
+        help="a Bayesian test, with this concentration (1 if left out)",
+    )
+    add("--summary", action="store_true", help="print every table")
+    add(
+        "--plot",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("KIND", "IMAGE"),
+        help="save estimates, posterior, robustness or sequential as .png, .svg or .pdf",
+    )
+    add_read_options(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    from evenhand.fairness_test.model_fairness import model_fairness
+
+    for _, path in arguments.plot:
+        if Path(path).suffix.lower() not in _PLOT_FORMATS:
+            raise RefusedError(
+                f"--plot takes a kind, then an image to write; {path!r} does not end in "
+                f"{', '.join(_PLOT_FORMATS)}."
+            )
+    result = model_fairness(
+        arguments.file,
+        protected=arguments.protected,
+        target=arguments.target,
+        predictions=arguments.predictions,
+        privileged=arguments.privileged,
+        positive=arguments.positive,
+        metric=arguments.metric,
+        alternative=arguments.alternative,
+        conf_level=arguments.conf_level,
+        prior=arguments.prior,
+        count=arguments.count,
+        options=read_options(arguments),
+    )
+    for kind, path in arguments.plot:
+        _save_plot(result, kind, path)
+    if arguments.json:
+        print_json(result.to_dict())
+    else:
+        print(terminal_text(str(result.summary() if arguments.summary else result)))
+    return 0
+
+
+def _save_plot(result: "FairnessTest", kind: str, path: str) -> None:
+    figure = result.plot(kind)
+    try:
+        figure.savefig(path)
+    except OSError as error:
+        raise RefusedError(f"The plot cannot be written to {path!r}: {error.strerror}.") from None
+    print(terminal_text(f"Saved {path}"), file=sys.stderr)

@@ -1,0 +1,104 @@
+"""A parity test's tables of rates, parities and odds ratios, and its overall test."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.fairness_test.arguments import Method
+from evenhand.statistics import posterior
+from evenhand.statistics.contingency import chi_squared, log_bayes_factor
+from evenhand.statistics.exact import fisher_p_value, odds_ratio
+from evenhand.statistics.intervals import parity_interval, rate_interval
+from evenhand.statistics.pairs import Floats, Pairs, divide, scatter
+from evenhand.verdicts import reasons
+from evenhand.verdicts.tally import Tally
+
+Figures = dict[str, Floats]
+
+
+def rate_table(groups: Tally, method: Method) -> pd.DataFrame:
+    metric = method.metric
+    x, n = groups.fraction(metric)
+    if not metric.is_rate:
+        figures = {"estimate": x, "lb": np.nan * x, "ub": np.nan * x}
+    elif method.prior is None:
+        interval = rate_interval(x, n, method.conf_level, method.alternative)
+        figures = {"estimate": divide(x, n), **interval._asdict()}
+    else:
+        level, side = method.conf_level, method.alternative
+        figures = posterior.rate_posterior(x, n, method.prior, level, side)._asdict()
+    counted = {"numerator": x.astype(int), "denominator": n.astype(int)}
+    why = [reasons.rate_gap(metric, people) for people in n]
+    return _by_group(groups.groups, {**figures, **counted}, why)
+
+
+def comparison_tables(
+    groups: Tally, rates: pd.DataFrame, method: Method
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The parities and the odds ratios of the unprivileged groups."""
+    pairs = groups.pairs(method.metric)[1:]
+    tested = pairs.comparable & method.metric.is_rate
+    some, prior = pairs[tested], method.prior
+    found = _classical(some, method) if prior is None else _bayesian(some, prior, method)
+    parity, odds = ({name: scatter(v, tested) for name, v in part.items()} for part in found)
+    if not method.metric.is_rate:
+        parity["estimate"] = np.where(pairs.comparable, divide(pairs.x, pairs.x0), np.nan)
+    # The interval that takes the privileged rate as known; at a rate of 0 there is none.
+    privileged_rate = rates["estimate"].iloc[0] or np.nan
+    for bound in ("lb", "ub"):
+        parity[f"fixed_{bound}"] = rates[bound].to_numpy()[1:] / privileged_rate
+    why = [_gap(method, *pair) for pair in zip(pairs.x, pairs.n, pairs.x0, pairs.n0, strict=True)]
+    return _by_group(groups.groups[1:], parity, why), _by_group(groups.groups[1:], odds, why)
+
+
+def overall_test(groups: Tally, method: Method) -> dict[str, Any]:
+    """The figures of the test that all rates are equal. One that is undefined is None."""
+    x, n = groups.fraction(method.metric)
+    if method.prior is None:
+        figures = chi_squared(x, n)._asdict()
+    else:
+        figures = _factor(log_bayes_factor(x, n, method.prior))
+    if method.metric.is_rate and not np.isnan(list(figures.values())).any():
+        return {name: (int if name == "df" else float)(value) for name, value in figures.items()}
+    return {"reason": reasons.overall_gap(method.metric, (n > 0).sum(), x.sum(), n.sum())}
+
+
+def _classical(pairs: Pairs, method: Method) -> tuple[Figures, Figures]:
+    level, side = method.conf_level, method.alternative
+    ratio, interval = odds_ratio(pairs, level, side)
+    return (
+        {"estimate": pairs.parity, **parity_interval(pairs, level, side)._asdict()},
+        {"estimate": ratio, **interval._asdict(), "p_value": fisher_p_value(pairs, side)},
+    )
+
+
+def _bayesian(pairs: Pairs, prior: float, method: Method) -> tuple[Figures, Figures]:
+    level, side = method.conf_level, method.alternative
+    odds = posterior.odds_ratio_posterior(pairs, prior, level, side)._asdict()
+    factor = _factor(posterior.pair_log_bayes_factor(pairs, prior, side))
+    return posterior.parity_posterior(pairs, prior, level, side)._asdict(), odds | factor
+
+
+def _factor(log_bf10: Floats) -> Figures:
+    with np.errstate(over="ignore"):
+        return {"bf10": np.exp(log_bf10), "log_bf10": log_bf10}
+
+
+def _gap(method: Method, x: float, n: float, x0: float, n0: float) -> str | None:
+    metric = method.metric
+    gap = reasons.comparison_gap(metric, x, n, x0, n0)
+    if not metric.is_rate:
+        return reasons.join(gap, reasons.COUNT_ONLY)
+    if method.prior is None or n == 0 or n0 == 0:
+        return gap
+    if method.prior == 1 and x0 == 0:
+        return f"The mode of the privileged {metric.rate_name} is 0, so read the median parity."
+    if method.prior == 1 and (x == 0 or x0 == n0):
+        return "The odds ratio's posterior peaks at 0, so read its median."
+    return None
+
+
+def _by_group(groups: list[str], figures: dict[str, Any], why: list[str | None]) -> pd.DataFrame:
+    index = pd.Index(groups, dtype="str", name="group")
+    return pd.DataFrame({**figures, "reason": pd.array(why, dtype="str")}, index=index)

@@ -1,0 +1,129 @@
+"""Whether the last days of a daily series differ from the days before.
+
+Series lie along the first axis and days, oldest first, along the second. A `Contrast` measures one
+split against sampling noise alone. `find_shifts` tries each window, and allows for the way that
+the earlier days really varied.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, stdtr
+
+from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+
+Series = TypeVar("Series", Pairs, Floats)
+
+LEAST_DAYS = 7
+"""The days of history that a window needs before it."""
+
+# Each window's part of the false alarms. Two days are the first to show a large shift.
+_WINDOWS = {1: 0.15, 2: 0.45, 4: 0.1, 8: 0.1, 16: 0.1, 32: 0.1}
+
+
+class Contrast(NamedTuple):
+    before: Floats
+    after: Floats
+    z: Floats
+    """NaN where the split cannot be tested."""
+    matters: Flags
+    """The shift is large enough to tell anyone about."""
+    residuals: Floats
+    """The z of each earlier day against the level of them all."""
+    weights: Floats
+    """Every day's precision, up to a factor; 0 for a day that says nothing."""
+    fitted: int = 1
+    """How many levels were fitted to the earlier days."""
+
+
+class Shifts(NamedTuple):
+    """Each series at its most telling window. Where none could be tested, `p_value` is NaN."""
+
+    window_days: Floats
+    before: Floats
+    after: Floats
+    p_value: Floats
+    drifted: Flags
+    began: NDArray[np.intp]
+    """For a series that drifted, the index of the likeliest first day of its new level."""
+
+
+def find_shifts(
+    series: Series,
+    contrast: Callable[[Series, int], Contrast],
+    ages: NDArray[np.intp],
+    yearly_alpha: float,
+) -> Shifts:
+    """Test tonight, so that a steady series raises an alarm in `yearly_alpha` of years at most.
+
+    `ages` says how many days before tonight each day lies.
+    """
+    best = np.full((4, len(series)), np.nan)
+    best_rank = np.full(len(series), np.inf)
+    for days, share in _WINDOWS.items():
+        split = int((ages >= days).sum())
+        if split < LEAST_DAYS:
+            break
+        found = contrast(series, split)
+        p_value = _p_value(found)
+        # Below 1 is an alarm. Among equal p-values, as when they underflow, the larger z leads.
+        rank = p_value / (yearly_alpha * share / 365)
+        rank = np.where(found.matters, rank, rank + 1) + 1e-300 / (1 + np.abs(found.z))
+        better = rank < best_rank
+        best_rank[better] = rank[better]
+        figures = np.stack([np.full_like(p_value, days), found.before, found.after, p_value])
+        best[:, better] = figures[:, better]
+    drifted = best_rank < 1
+    began = np.zeros(len(series), dtype=np.intp)
+    if drifted.any():
+        began[drifted] = _first_days(series[drifted], contrast, ages, 2 * best[0, drifted])
+    return Shifts(best[0], best[1], best[2], best[3], drifted, began)
+
+
+def _first_days(
+    series: Series,
+    contrast: Callable[[Series, int], Contrast],
+    ages: NDArray[np.intp],
+    within: Floats,
+) -> NDArray[np.intp]:
+    """The sharpest split of each series, and the latest among equals."""
+    splits = np.flatnonzero(ages < within.max())[::-1]
+    splits = splits[splits > 0]
+    sharpness = np.nan_to_num([np.abs(contrast(series, split).z) for split in splits])
+    return np.asarray(splits[(sharpness * (ages[splits, None] < within)).argmax(axis=0)])
+
+
+def _p_value(found: Contrast) -> Floats:
+    """The larger of two: against sampling noise, and against the spread of the earlier days."""
+    split = found.residuals.shape[1]
+    earlier, recent = found.weights[:, :split], found.weights[:, split:]
+    days = (earlier > 0).sum(axis=1)
+    df = np.where(days - found.fitted >= LEAST_DAYS - 1, days - found.fitted, np.nan)
+    residuals = np.where(earlier > 0, found.residuals, 0)
+    spread = np.vecdot(residuals, residuals) / df
+
+    # What sampling does not explain belongs to the day itself, so it weighs more on a busy day.
+    usual = divide(earlier.sum(axis=1), days)
+    excess = divide(np.maximum(spread - 1, 0), usual)
+    busy = divide(np.vecdot(recent, recent), recent.sum(axis=1))
+    variance = spread + excess * np.maximum(busy - usual, 0)
+    daily = (earlier > 0) + excess[:, None] * earlier
+    df *= divide(daily.sum(axis=1) ** 2, days * np.vecdot(daily, daily))
+
+    if recent.shape[1] > 1:
+        # Sampling noise hides some likeness, so it is taken to fade slowly after its first step.
+        likeness, lags = _likeness(residuals, spread, days), np.arange(1, recent.shape[1])
+        variance *= 1 + 2 * likeness[:, None] ** ((lags + 1) / 2) @ (1 - lags / recent.shape[1])
+        df *= (1 - likeness) / (1 + likeness)
+
+    z = -np.abs(found.z)
+    return np.asarray(2 * np.maximum(ndtr(z), stdtr(df, z / np.sqrt(variance + 1e-12))))
+
+
+def _likeness(residuals: Floats, spread: Floats, days: Floats) -> Floats:
+    """How much a day resembles the one before, erring high as far as the days do wander."""
+    seen = divide(np.vecdot(residuals[:, 1:], residuals[:, :-1]), np.vecdot(residuals, residuals))
+    doubt = divide(1.5 * (1 - 1 / np.maximum(spread, 1)), np.sqrt(days))
+    return np.asarray(np.clip(np.nan_to_num(seen + doubt), 0, 0.9))

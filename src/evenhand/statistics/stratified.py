@@ -1,0 +1,39 @@
+"""The Mantel-Haenszel test: two groups compared within strata, which lie along the last axis."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from evenhand.statistics.pairs import Floats, Pairs, divide
+
+
+class Stratified(NamedTuple):
+    statistic: Floats
+    p_value: Floats
+    odds_ratio: Floats
+    odds_ratio_lb: Floats
+    odds_ratio_ub: Floats
+
+
+def mantel_haenszel(pairs: Pairs, conf_level: float = 0.95) -> Stratified:
+    """The test with R's continuity correction, and the common odds ratio.
+
+    Its interval is Robins, Breslow and Greenland's, and is NaN at a ratio of 0 or infinity.
+    Everything is NaN if no stratum has both groups and both outcomes.
+    """
+    a, b, c, d = pairs.cells
+    total = np.maximum(a + b + c + d, 2)  # A smaller stratum adds 0 to every sum anyway.
+    agree, disagree = a * d / total, b * c / total
+    top, bottom = agree.sum(axis=-1), disagree.sum(axis=-1)
+
+    excess = np.abs(top - bottom)
+    margins = (a + b) * (c + d) * (a + c) * (b + d)
+    variance = (margins / (total**2 * (total - 1))).sum(axis=-1)
+    statistic = divide((excess - 0.5 * (excess >= 0.5)) ** 2, variance)
+
+    shares = divide(agree, top[..., None]) + divide(disagree, bottom[..., None])
+    spreads = divide(a + d, top[..., None]) + divide(b + c, bottom[..., None])
+    error = np.sqrt((shares * spreads / (2 * total)).sum(axis=-1))
+    ratio, factor = divide(top, bottom), np.exp(ndtri((1 + conf_level) / 2) * error)
+    return Stratified(statistic, chdtrc(1, statistic), ratio, ratio / factor, ratio * factor)
