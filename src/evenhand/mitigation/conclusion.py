@@ -49,7 +49,7 @@ def conclude(
     set_aside: tuple[str, ...],
     alpha: float,
 ) -> Conclusion:
-    """From the held-out improvement table, and the share of all rows selected in each repeat."""
+    """From the held-out improvement table, and the share selected in each repeat."""
     subject, measure, aim = _AIMS[method]
     rows = held_out[held_out["method"] == method].set_index("measure")
     change, extreme = rows.loc[measure], _extreme(selected)
@@ -67,8 +67,11 @@ def conclude(
         f"accuracy {_movement(rows.loc['accuracy_score'])} "
         f"and balanced accuracy {_movement(rows.loc['balanced_accuracy_score'])}"
     )
+    aside = ""
+    if set_aside:
+        aside = f" with {len(set_aside):,} group{'s' * (len(set_aside) > 1)} set aside"
     sentence = (
-        f"{subject} {finding}: on held-out rows, {aim} {_movement(change)}"
+        f"{subject} {finding}: on held-out rows{aside}, {aim} {_movement(change)}"
         f"{_evidence(change['p_corrected'])}, while {cost}."
     )
     return Conclusion(helped=helped, sentence=sentence, set_aside=set_aside)

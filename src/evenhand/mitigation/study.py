@@ -83,7 +83,9 @@ def run_study(
         found = measures(counted, plan.groups.names, first.compared)
         repeats.append(repeats_table(protocol, plan.methods, found))
         improvements.append(improvement_table(protocol, plan.methods, found, share_measured))
-    selected = share_selected(by_protocol["held_out"].sum(axis=(2, 3)))
+    selected = share_selected(
+        by_protocol["held_out"][:, :, 1:][:, :, first.compared].sum(axis=(2, 3))
+    )
     uncompared = tuple(compress(plan.groups.names, ~first.compared))
     return Study(
         repeats=pd.concat(repeats, ignore_index=True),
@@ -141,8 +143,7 @@ def _all_repeats(
 ) -> list[tuple[Indices, float]]:
     """The summary of every repeat, protocol by protocol."""
     if spread is None:
-        estimator = plan.model.recipe.estimator if isinstance(plan.model, Learner) else None
-        spread = partial(on_local_cores, estimator=estimator, rows=plan.actual.size)
+        spread = partial(on_local_cores, rows=plan.actual.size)
     everything: list[tuple[Protocol, int]] = [
         (protocol, repeat) for protocol in plan.protocols for repeat in range(repeats)
     ]

@@ -77,7 +77,7 @@ def as_outcomes(y: ArrayLike, length: int) -> Flags:
             "`y` must hold both outcomes, as 0 and 1, false and true, or no and yes. "
             "For other labels, pass `y == positive_label`."
         )
-    return np.isin(keys, ["1", "yes"])[codes]
+    return np.isin(keys, ["1", "yes"]).take(np.asarray(codes))
 
 
 def as_groups(groups: ArrayLike, length: int) -> Groups:

@@ -84,8 +84,8 @@ class FittingRows:
         if method == "common_threshold":
             cut = self._common_cut(max_accuracy_loss)
             return Rule(method=method, seed=seed, everyone=Steps.of((cut, 1.0)))
-        names, kept = self.groups.names, np.flatnonzero(~self.set_aside)
-        solved = solve([self._curve_of(group) for group in kept], method) if kept.size else []
+        names, kept = self.groups.names, np.flatnonzero(~self.set_aside).tolist()
+        solved = solve([self._curve_of(group) for group in kept], method) if kept else []
         steps = {names[group]: found for group, found in zip(kept, solved, strict=True)}
         aside = tuple(name for name in names if name not in steps)
         if aside:

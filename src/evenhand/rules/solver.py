@@ -41,7 +41,7 @@ def solve(curves: Sequence[Curve], constraint: str) -> list[Steps]:
     ranks, labels, groups = [], [], []
     for group, curve in enumerate(curves):
         for label, under in enumerate([curve.negatives_under, curve.positives_under]):
-            rows = np.diff(np.rint(under / thinning).astype(np.intp))
+            rows = np.diff(np.rint(under / thinning)).astype(np.intp)
             ranks.append(np.repeat(np.arange(rows.size, dtype=np.float64), rows))
             labels.append(np.full(rows.sum(), label))
             groups.append(np.full(rows.sum(), group))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def reliability(scale: str, items: Sequence[str], answers: Floats) -> Reliabilit
         return undefined("Fewer than two people answered every item.")
     covariance = np.cov(complete, rowvar=False)
     with_the_rest = covariance.sum(axis=1) - covariance.diagonal()
-    suspects = ", ".join(items[item] for item in np.flatnonzero(with_the_rest < -_ROUNDING)) or None
+    suspects = ", ".join(compress(items, with_the_rest < -_ROUNDING)) or None
     if covariance.sum() <= _ROUNDING:
         return undefined("Everyone has the same total.")._replace(suspect_items=suspects)
     alpha = k / (k - 1) * (1 - covariance.trace() / covariance.sum())

@@ -89,4 +89,5 @@ def _normalised(answers: Floats, key: Key) -> Floats:
     answered = np.count_nonzero(~np.isnan(answers), axis=1)
     items = answered if key.denominator == "answered" else answers.shape[1]
     scores = np.full(len(answers), np.nan)
-    return np.divide(np.nansum(answers, axis=1), items * key.high, out=scores, where=answered > 0)
+    np.divide(np.nansum(answers, axis=1), items * key.high, out=scores, where=answered > 0)
+    return scores

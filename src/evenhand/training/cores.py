@@ -1,33 +1,40 @@
-"""Fit models on all local cores, where that is faster than on one."""
+"""Fit models side by side on the local cores, each on one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
-
-from evenhand.audit_file.study import EstimatorName
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ROWS_WORTH_THREADS = 2_000
-_USE_ALL_CORES_THEMSELVES = {"gradient_boosting", "logistic_regression"}
 
 
 def on_local_cores(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    *,
-    estimator: EstimatorName | None,
-    rows: int,
+    function: Callable[[Item], Result], items: Sequence[Item], *, rows: int
 ) -> Iterable[Result]:
     """An ordered map on threads, which start at once, share the rows and end with the process.
 
     Trees grow and arrays sort outside the interpreter's lock. With few rows the time goes on
     Python itself, and threads would only wait for each other.
     """
-    if rows < _ROWS_WORTH_THREADS or estimator in _USE_ALL_CORES_THEMSELVES:
+    if rows < _ROWS_WORTH_THREADS:
         return map(function, items)
     threads = Parallel(n_jobs=-1, backend="threading", return_as="generator")
     results: Iterable[Result] = threads(delayed(function)(item) for item in items)
     return results
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Keep gradient boosting on the calling thread: its own threads stall on a busy machine."""
+    limit: AbstractContextManager[object] = _openmp().limit(limits=1)
+    return limit
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")

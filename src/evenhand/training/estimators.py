@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from evenhand.audit_file.study import EstimatorName, GridValue, ModelSettings
 from evenhand.errors import RefusedError, suggestion
 from evenhand.rules.arguments import Flags, Floats
+from evenhand.training.cores import one_thread
 
 Matrix = NDArray[np.float32]
 Parameters = dict[str, GridValue]
@@ -75,9 +78,13 @@ class Recipe:
         )
         if self.estimator == "logistic_regression":
             classifier = _filled_and_scaled(classifier)
+        if self.estimator == "gradient_boosting":
+            # It cannot bin a column that is missing in every row that it is given.
+            matrix = np.where(np.isnan(matrix).all(axis=0), np.float32(0), matrix)
         try:
-            return classifier.fit(matrix, actual)
-        except (ValueError, NotImplementedError) as error:
+            with one_thread():
+                return classifier.fit(matrix, actual)
+        except (ValueError, TypeError, OverflowError) as error:
             cause = str(error).splitlines()[0]
             raise RefusedError(
                 f"model.grid: {self.estimator} cannot be fitted with {self.parameters}: {cause}"
@@ -88,7 +95,10 @@ def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
     """The probability of the positive outcome for each row."""
     if len(matrix) == 0:
         return np.empty(0)
-    return np.asarray(fitted.predict_proba(matrix)[:, 1], dtype=np.float64)
+    # In single precision, a linear model's rounding would depend on the size of the batch.
+    inputs = matrix.astype(np.float64) if isinstance(fitted, Pipeline) else matrix
+    with one_thread():
+        return np.asarray(fitted.predict_proba(inputs)[:, 1], dtype=np.float64)
 
 
 def grid_points(model: ModelSettings) -> list[Parameters]:
@@ -117,8 +127,6 @@ def _class_of(kind: _Kind) -> Any:
 def _filled_and_scaled(classifier: Any) -> Any:
     """The other estimators take missing values and any scale as they come."""
     from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
 
     filler = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     return make_pipeline(filler, StandardScaler(), classifier)

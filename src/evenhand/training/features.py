@@ -77,6 +77,8 @@ def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
     if looks_numeric(column, options=options) or _numbers_with_strays(name, column, options):
         return Feature(name, None, bool(np.isnan(_numbers(name, column, options)).any()))
     labels = to_labels(column)
+    if labels.categories.empty:
+        raise RefusedError(f"The feature {name!r} is empty. Take it out of model.features.")
     spellings = labels.value_counts().to_dict()
     rows: Counter[str] = Counter()
     for spelling, usual in sorted(usual_spellings(spellings).items()):

@@ -14,7 +14,7 @@ from evenhand.audit_file.study import EstimatorName
 from evenhand.errors import RefusedError
 from evenhand.rules.arguments import Flags, Floats, Indices
 from evenhand.rules.draws import Fingerprints
-from evenhand.training.cores import on_local_cores
+from evenhand.training.cores import on_local_cores, one_thread
 from evenhand.training.estimators import Matrix, Parameters, Recipe
 from evenhand.training.sample import people
 
@@ -53,7 +53,7 @@ def search(
 
     accuracy = np.empty((len(points), folds.max() + 1))
     tasks = [(fold, family) for fold in range(accuracy.shape[1]) for family in families]
-    results = on_local_cores(score_family, tasks, estimator=estimator, rows=len(matrix))
+    results = on_local_cores(score_family, tasks, rows=len(matrix))
     for (fold, family), found in zip(tasks, results, strict=True):
         accuracy[family, fold] = found
     return _table(points, accuracy)
@@ -85,7 +85,8 @@ def _accuracies(
         )
         if accuracy is None:
             fitted = recipe.fit(learning, actual[~tested])
-            accuracy = float(np.mean(fitted.predict(testing) == actual[tested]))
+            with one_thread():
+                accuracy = float(np.mean(fitted.predict(testing) == actual[tested]))
             if limits:
                 grown.append((limits, fitted.tree_, accuracy))
         accuracies.append(accuracy)

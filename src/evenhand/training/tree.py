@@ -24,7 +24,7 @@ def tree_nodes(model: Model) -> pd.DataFrame | None:
     parents: list[int | None] = [None] * tree.node_count
     sides: list[str | None] = [None] * tree.node_count
     questions: list[str | None] = [None] * tree.node_count
-    for node in np.flatnonzero(tree.children_left != _LEAF):
+    for node in np.flatnonzero(tree.children_left != _LEAF).tolist():
         feature, category = columns[tree.feature[node]]
         yes, no = tree.children_left[node], tree.children_right[node]
         if feature.categories is None:

@@ -1,0 +1,138 @@
+"""The mitigation study against a plain scikit-learn and fairlearn script, and its cost on Adult.
+
+`python -m benchmarks.study cost` prints the cost alone.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from fairlearn import metrics
+from fairlearn.postprocessing import ThresholdOptimizer
+from ruamel.yaml import YAML
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
+from evenhand import score_scales
+from evenhand.audit_file.study import MitigationSettings, ModelSettings
+from evenhand.mitigation.study import run_study
+from evenhand.training.sample import Sample
+from evenhand.training.train import train
+
+ADULT = SHARED_DATA / "adult_train.csv.gz"
+REPEATS = 30
+GRID = {
+    "criterion": ["gini", "entropy"],
+    "max_depth": range(3, 16),
+    "min_samples_leaf": range(2, 6),
+    "min_samples_split": range(2, 6),
+}
+MEASURES = {
+    "demographic_parity": (
+        metrics.selection_rate,
+        metrics.demographic_parity_ratio,
+        metrics.demographic_parity_difference,
+    ),
+    "equalized_odds": (
+        metrics.false_negative_rate,
+        metrics.equalized_odds_ratio,
+        metrics.equalized_odds_difference,
+    ),
+}
+
+
+def pilots():
+    folder = ROOT / "examples" / "pilots"
+    audit = YAML(typ="safe").load(folder / "audit.yaml")
+    cohort = pd.read_csv(folder / audit["data"])
+    cohort = cohort.join(score_scales(cohort, audit["scales"])).dropna(subset=list(audit["scales"]))
+    return cohort[audit["model"]["features"]], (cohort["pilot"] == "yes").to_numpy()
+
+
+def adult():
+    people = pd.read_csv(ADULT)
+    return people.drop(columns="income-per-year"), (people["income-per-year"] == ">50K").to_numpy()
+
+
+def our_study(features, y, *, in_sample):
+    """This always runs the held-out protocol and the common threshold as well."""
+    sample = Sample(pa.table(features), None, None, y, features["sex"].to_numpy(), None)
+    training = train(sample, ModelSettings(features=list(features)), seed=0, with_mitigation=True)
+    mitigation = MitigationSettings(sensitive="sex", repeats=REPEATS, in_sample=in_sample)
+    return run_study(sample, training, mitigation, seed=0, max_accuracy_loss=0.01)
+
+
+def plain_study(features, y, *, in_sample):
+    """One protocol only, with the grid searched on all cores."""
+    x, sex = pd.get_dummies(features).to_numpy(dtype=np.float32), features["sex"].to_numpy()
+    y, parameters = y.astype(int), None
+    for repeat in range(REPEATS):
+        learned, fitted, measured = plain_split(y, sex, repeat, in_sample)
+        if parameters is None:
+            search = GridSearchCV(DecisionTreeClassifier(random_state=0), GRID, cv=7, n_jobs=-1)
+            parameters = search.fit(x[learned], y[learned]).best_params_
+        tree = DecisionTreeClassifier(random_state=0, **parameters).fit(x[learned], y[learned])
+        for constraint in MEASURES:
+            optimizer = ThresholdOptimizer(
+                estimator=tree,
+                constraints=constraint,
+                objective="balanced_accuracy_score",
+                prefit=True,
+                predict_method="predict_proba",
+            ).fit(x[fitted], y[fitted], sensitive_features=sex[fitted])
+            after = optimizer.predict(x[measured], sensitive_features=sex[measured])
+            for predicted in (tree.predict(x[measured]), after):
+                plain_measures(y[measured], predicted, sex[measured], constraint)
+
+
+def plain_split(y, sex, repeat, in_sample):
+    strata, trained = np.char.add(y.astype(str), sex.astype(str)), np.arange(y.size)
+    if not in_sample:
+        trained, rest = train_test_split(
+            trained, test_size=0.5, stratify=strata, random_state=repeat
+        )
+        held_out = train_test_split(rest, test_size=0.5, stratify=strata[rest], random_state=repeat)
+    by_label = pd.Series(trained).groupby(y[trained])
+    learned = by_label.sample(by_label.size().min(), random_state=repeat).to_numpy()
+    return (learned, learned, learned) if in_sample else (learned, *held_out)
+
+
+def plain_measures(y, predicted, sex, constraint):
+    rate, ratio, difference = MEASURES[constraint]
+    return (
+        metrics.MetricFrame(metrics=rate, y_true=y, y_pred=predicted, sensitive_features=sex),
+        ratio(y, predicted, sensitive_features=sex),
+        difference(y, predicted, sensitive_features=sex),
+        accuracy_score(y, predicted),
+        balanced_accuracy_score(y, predicted),
+    )
+
+
+def compare(name, rows, *, in_sample, tries, at_most):
+    ours = best_of(tries, lambda: our_study(*rows, in_sample=in_sample))
+    plain = best_of(tries, lambda: plain_study(*rows, in_sample=in_sample))
+    report_ratio(f"{name}, against the plain script", ours, plain, at_most=at_most)
+
+
+def print_cost_on_adult():
+    table = our_study(*adult(), in_sample=False).improvement
+    overall = table[table["group"].isna()]
+    means = overall.pivot(index="measure", columns="method", values="after")
+    means.insert(0, "baseline", overall.groupby("measure")["before"].first())
+    print(f"Adult by sex, held-out means of {REPEATS} repeats:\n{means.round(3).to_string()}")
+
+
+def main():
+    compare("The pilot study's protocol", pilots(), in_sample=True, tries=2, at_most=1 / 4)
+    if not ADULT.exists():
+        print("The default study on Adult: skipped, for lack of ../shared/data/adult_train.csv.gz")
+        return
+    compare("The default study on Adult", adult(), in_sample=False, tries=1, at_most=1 / 3)
+    print_cost_on_adult()
+
+
+if __name__ == "__main__":
+    print_cost_on_adult() if sys.argv[1:] == ["cost"] else main()
