@@ -113,6 +113,7 @@ def _panels(test: "FairnessTest", draw: Panel, across: str, up: str) -> Figure:
             continue
         draw(axes, group)
         axes.set(xlabel=across, ylabel=up)
+        axes.locator_params(nbins=5)
         axes.spines[["top", "right"]].set_visible(False)
         handles, labels = axes.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))

@@ -26,8 +26,7 @@ def parity_contrast(days: Pairs, split: int) -> Contrast:
     with np.errstate(divide="ignore", invalid="ignore"):
         shift = after.parity / before.parity
         z = np.where(smallest >= LEAST_PEOPLE, _root_deviance(before, after), np.nan)
-        level = (before.x + 0.5) / (before.n + 0.5) * (before.n0 + 0.5) / (before.x0 + 0.5)
-        residuals = parity_score(earlier, level[:, None])
+        residuals = parity_score(earlier, _finite(before.parity)[:, None])
         weights = np.where(days.x + days.x0 > 0, days.n * days.n0 / (days.n + days.n0), 0)
     z[np.isnan(before.parity) | np.isnan(after.parity)] = np.nan
     matters = np.abs(shift - 1) >= _LEAST_PARITY_SHIFT
@@ -67,11 +66,15 @@ def volume_contrast(rows: Floats, split: int, weekdays: NDArray[np.intp]) -> Con
     return Contrast(before, after, z, matters, residuals, weights, len(set(weekdays[seen > 1])))
 
 
+def _finite(parity: Floats) -> Floats:
+    return np.clip(parity, 1e-30, 1e30)
+
+
 def _root_deviance(*periods: Pairs) -> Floats:
     """The distance of the periods from their common (Mantel-Haenszel) ratio, as a z."""
     top = sum(period.x * period.n0 / (period.n + period.n0) for period in periods)
     bottom = sum(period.x0 * period.n / (period.n + period.n0) for period in periods)
-    common = np.clip(divide(top, bottom), 1e-30, 1e30)
+    common = _finite(divide(top, bottom))
     deviance = np.zeros_like(common)
     for period in periods:
         rate, rate0 = likeliest_rates(period, common)

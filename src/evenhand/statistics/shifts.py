@@ -47,7 +47,8 @@ class Shifts(NamedTuple):
     p_value: Floats
     drifted: Flags
     began: NDArray[np.intp]
-    """For a series that drifted, the index of the likeliest first day of its new level."""
+    """For a series that drifted, the index of the likeliest first day of its new level. Its
+    `before` and `after` are then the levels on either side of that day."""
 
 
 def find_shifts(
@@ -78,21 +79,23 @@ def find_shifts(
     drifted = best_rank < 1
     began = np.zeros(len(series), dtype=np.intp)
     if drifted.any():
-        began[drifted] = _first_days(series[drifted], contrast, ages, 2 * best[0, drifted])
+        change = _sharpest_split(series[drifted], contrast, ages, 2 * best[0, drifted])
+        began[drifted], best[1, drifted], best[2, drifted] = change
     return Shifts(best[0], best[1], best[2], best[3], drifted, began)
 
 
-def _first_days(
+def _sharpest_split(
     series: Series,
     contrast: Callable[[Series, int], Contrast],
     ages: NDArray[np.intp],
     within: Floats,
-) -> NDArray[np.intp]:
-    """The sharpest split of each series, and the latest among equals."""
-    splits = np.flatnonzero(ages < within.max())[::-1]
-    splits = splits[splits > 0]
-    sharpness = np.nan_to_num([np.abs(contrast(series, split).z) for split in splits])
-    return np.asarray(splits[(sharpness * (ages[splits, None] < within)).argmax(axis=0)])
+) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Where each series changed, the latest among equals, and its levels on either side."""
+    splits = 1 + np.flatnonzero(ages[1:] < within.max())[::-1]
+    before, after, z = np.stack([contrast(series, split)[:3] for split in splits], axis=1)
+    sharpest = (np.nan_to_num(np.abs(z)) * (ages[splits, None] < within)).argmax(axis=0)
+    each = np.arange(len(series))
+    return splits[sharpest], before[sharpest, each], after[sharpest, each]
 
 
 def _p_value(found: Contrast) -> Floats:
@@ -124,6 +127,7 @@ def _p_value(found: Contrast) -> Floats:
 
 def _likeness(residuals: Floats, spread: Floats, days: Floats) -> Floats:
     """How much a day resembles the one before, erring high as far as the days do wander."""
-    seen = divide(np.vecdot(residuals[:, 1:], residuals[:, :-1]), np.vecdot(residuals, residuals))
-    doubt = divide(1.5 * (1 - 1 / np.maximum(spread, 1)), np.sqrt(days))
+    spread = np.maximum(spread, 1)
+    seen = divide(np.vecdot(residuals[:, 1:], residuals[:, :-1]), spread * (days - 1))
+    doubt = divide(2 * (1 - 1 / spread), np.sqrt(days))
     return np.asarray(np.clip(np.nan_to_num(seen + doubt), 0, 0.9))

@@ -32,8 +32,10 @@ def stratified_tests(
     The odds ratios are the group's over the privileged group's. `reversed` says that the common
     and the pooled one lie on opposite sides of 1.
     """
-    counts = baseline(counts).dropna(subset="stratum")
-    strata, _ = pd.factorize(counts["stratum"], sort=True)
+    counts = baseline(counts)
+    # People with no stratum count for nobody, but keep their groups in the table.
+    strata = pd.factorize(counts["stratum"], sort=True)[0] + 1
+    counts = counts.assign(n=counts["n"].where(strata > 0, 0))
     tallies = ((attribute.name, tally(counts, attribute, strata)) for attribute in attributes)
     blocks = [
         _tests(name, groups, METRICS[code], policy)
