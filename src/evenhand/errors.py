@@ -6,7 +6,8 @@ never a cell that could identify a person: messages reach logs, alerts and Prefe
 
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import PurePath
 
@@ -37,6 +38,18 @@ def describe(error: BaseException) -> str:
         f"Unexpected {type(error).__name__} at {' > '.join(places)}. "
         "Its message is withheld, as it could quote the data. Please report this."
     )
+
+
+@contextmanager
+def recordable_errors(conceal: Callable[[str], str] = str) -> Iterator[None]:
+    """Let only errors out that hold neither data nor secrets."""
+    try:
+        yield
+    except EvenhandError as error:
+        error.args = (conceal(str(error)),)
+        raise error from None
+    except Exception as error:
+        raise EvenhandError(conceal(describe(error))) from None
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
 
+from evenhand.errors import RefusedError
 from evenhand.limits import MAX_DAYS
 from evenhand.settings import Settings
 
@@ -41,6 +42,22 @@ def last_complete_day(moment: datetime, timezone: str) -> date:
     return moment.astimezone(ZoneInfo(timezone)).date() - timedelta(days=1)
 
 
+def parse_day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise RefusedError(f"{text!r} is not a day. Write it as 2026-03-31.") from None
+
+
+def parse_days(text: str) -> list[date]:
+    """One day, or each of FIRST..LAST."""
+    start, _, end = text.partition("..")
+    first, last = parse_day(start), parse_day(end or start)
+    if not 0 <= (last - first).days < MAX_DAYS:
+        raise RefusedError(f"A range of days runs forwards, over at most {MAX_DAYS:,} of them.")
+    return [first + timedelta(days=day) for day in range((last - first).days + 1)]
+
+
 class Schedule(Settings):
     """When `evenhand serve` runs the audit."""
 
@@ -50,9 +67,9 @@ class Schedule(Settings):
     """The IANA time zone of the cron line, and of where one day ends."""
     retries: int = Field(6, ge=0, le=100)
     """How often a scheduled run tries again when its data is late."""
-    retry_delay: Duration = Field("20m", validate_default=True)  # type: ignore[assignment]
+    retry_delay: Duration = Field("20m", validate_default=True)
     """The wait between tries."""
-    grace: Duration = Field("3h", validate_default=True)  # type: ignore[assignment]
+    grace: Duration = Field("3h", validate_default=True)
     """How long after its time a run counts as missed."""
 
     @field_validator("cron")
@@ -79,9 +96,17 @@ class Schedule(Settings):
         """The scheduled times after `moment`, earliest first."""
         return CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone)))
 
+    def time_before(self, moment: datetime) -> datetime:
+        return next(CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone)), reverse=True))
+
+    def overdue_after(self, last_run: datetime) -> datetime:
+        """When the next run counts as missed."""
+        return (next(self.times_after(last_run)) + self.grace).astimezone(UTC)
+
     def days_due(self, after: date, before: date) -> list[date]:
         """The days strictly between two others that the schedule asks a run for."""
-        days, day = [], after
+        days: list[date] = []
+        day = after
         while True:
             # Runs at any hour of one date are about the date before it.
             end = datetime.combine(day + timedelta(1), datetime.max.time(), ZoneInfo(self.timezone))

@@ -41,6 +41,16 @@ def conceal_destination(url: str) -> str:
     return url if _VARIABLE.fullmatch(url) else "".join(re.findall(r"^\w+://", url)) + "..."
 
 
+def as_parameter(location: object) -> str:
+    """A path or URL for a flow's parameters, which Prefect stores."""
+    if _without_credentials(str(location)) != str(location):
+        raise RefusedError(
+            "A URL with a password or token would be stored by Prefect. Put it in the environment, "
+            "and write '${NAME}' for --data; --out takes its credentials as fsspec does."
+        )
+    return str(location)
+
+
 def map_text(document: Any, change: Callable[[str], str]) -> Any:
     """A copy of nested lists and dicts with every text value changed."""
     if isinstance(document, dict):

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import ScalarNode
 
@@ -81,7 +82,9 @@ def _refuse_runaway_aliases(document: object, path: Path) -> None:
             return
         if values > MAX_YAML_VALUES:
             break
-        level = [v for block in blocks for v in (block.values() if isinstance(block, dict) else block)]
+        level = [
+            v for block in blocks for v in (block.values() if isinstance(block, dict) else block)
+        ]
     raise RefusedError(
         f"{path} expands past {MAX_YAML_VALUES:,} values or {MAX_YAML_DEPTH} levels. "
         "Use fewer aliases."

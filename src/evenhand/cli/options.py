@@ -28,3 +28,18 @@ def add_out(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", default="runs", metavar="DIR", help="the folder or URL of the runs (default: runs)"
     )
+
+
+def add_dask(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--dask", metavar="ADDRESS", help="spread the work over this Dask scheduler's workers"
+    )
+
+
+def add_port(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--port",
+        type=int,
+        default=4200,
+        help="the port of serve's own Prefect server, when none is configured (default: 4200)",
+    )

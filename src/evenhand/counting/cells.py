@@ -13,7 +13,7 @@ from evenhand.counting.tally import relabel
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_key, label_text
 from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
-from evenhand.readers.options import ReadOptions
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.values import MISSING_WORDS, Parsed, to_days, to_labels, to_numbers
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class Cells:
     """The counts and the contract read the same conversions from here."""
 
     table: pa.Table
-    options: ReadOptions = field(default_factory=ReadOptions)
+    options: ReadOptions = DEFAULT_OPTIONS
     unknown: tuple[str, ...] = ()
     value_labels: ValueLabels = field(default_factory=dict)
     _converted: dict[Hashable, Any] = field(default_factory=dict, init=False)

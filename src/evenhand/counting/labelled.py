@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -10,11 +11,11 @@ from evenhand.counting import outcomes
 from evenhand.counting.cells import Cells, ValueLabels, in_words, refuse_many_groups, refuse_rows
 from evenhand.counting.tally import add_up, merge_spellings, people_by_label, stack, tally
 from evenhand.errors import RefusedError, listing
-from evenhand.labels import find_label, label_key
-from evenhand.readers.options import ReadOptions
+from evenhand.labels import find_label
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import open_source
 
-Data = str | Path | pd.DataFrame | pa.Table
+Data: TypeAlias = str | Path | pd.DataFrame | pa.Table
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def count_labels(
     target: str | None,
     predictions: str,
     count: str | None,
-    options: ReadOptions = ReadOptions(),  # noqa: B008 (frozen)
+    options: ReadOptions = DEFAULT_OPTIONS,
     keep_order: bool = False,
 ) -> LabelCounts:
     """Count the data. With `keep_order`, the table has a row for each of its rows."""
@@ -99,7 +100,11 @@ def count_labels(
     table = table if keep_order else add_up([table])
     table = table.astype(dict.fromkeys(["group", "actual", "predicted"], "str"))
     return LabelCounts(
-        table.reset_index(drop=True), protected, target or predictions, _categories(data), value_labels
+        table.reset_index(drop=True),
+        protected,
+        target or predictions,
+        _categories(data),
+        value_labels,
     )
 
 
@@ -121,11 +126,11 @@ def _sort_order(group: str) -> tuple[bool, float, str]:
 
 def _refuse_stray_predictions(actual: set[str], predicted: set[str], positive: str) -> None:
     """A target may have any classes, but the predictions must speak of the same ones."""
-    if len(actual) > 2 and actual & predicted:
+    if not actual or (len(actual) > 2 and actual & predicted):
         return
-    keys = outcomes.stray_labels(actual, predicted, positive) if actual else set()
-    if stray := {label for label in predicted if label_key(label) in keys}:
+    doubtful = outcomes.unknown_labels({"actual": actual, "predicted": predicted}, positive)
+    if doubtful:
         raise RefusedError(
-            f"In `predictions`, {outcomes.stray_labels_message(stray, actual)} "
-            "Use the target's labels, and leave a missing prediction empty."
+            f"`predictions` has the labels {listing(sorted(predicted))}, but `target` has "
+            f"{listing(sorted(actual))}. Use the same ones, and leave a missing label empty."
         )

@@ -1,6 +1,6 @@
 """Which outcome labels belong in the data, and which of them is the positive one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
 from evenhand.errors import listing
@@ -27,19 +27,28 @@ def is_foreign(positive: str, labels: Collection[str]) -> bool:
     return not is_negation and bool(get_close_matches(label_key(positive), keys, cutoff=0.8))
 
 
-def stray_labels(actual: Collection[str], predicted: Collection[str], positive: str) -> set[str]:
-    """The keys of labels that look like mistakes, which must not count as negative in silence.
+def unknown_labels(
+    found: Mapping[str, set[str]], positive: str, negative: Collection[str] = ()
+) -> set[str]:
+    """The labels that look like mistakes, and so must not count as negative in silence.
 
-    Among more than two labels, those are a prediction that the target never takes, and anything
-    beside a complete pair, such as yes and no, that only one column holds.
+    `found` has the labels of each outcome column of the count table. Unless `negative` lists them,
+    the doubtful ones among more than two are a prediction that the target never takes, and
+    anything beside a complete pair, such as yes and no, that is not in both target and predictions.
     """
-    in_target, in_predictions = set(map(label_key, actual)), set(map(label_key, predicted))
-    others = (in_target | in_predictions) - {label_key(positive)}
-    if len(others) <= 1:
-        return set()
-    if (opposite := opposite_key(positive)) in others:
-        return others - {opposite} - (in_target & in_predictions)
-    return others - in_target if in_target - {label_key(positive)} else set()
+    labels = set().union(*found.values())
+    others = set(map(label_key, labels)) - {label_key(positive)}
+    actual = set(map(label_key, found.get("actual", ())))
+    predicted = set(map(label_key, found.get("predicted", ())))
+    if negative:
+        doubtful = others - set(map(label_key, negative))
+    elif len(others) <= 1:
+        doubtful = set()
+    elif (opposite := opposite_key(positive)) in others:
+        doubtful = others - {opposite} - (actual & predicted)
+    else:
+        doubtful = others - actual if actual & others else set()
+    return {label for label in labels if label_key(label) in doubtful}
 
 
 def affirmative(labels: Collection[str]) -> str | None:
@@ -64,4 +73,7 @@ def absent_privileged_message(privileged: str, column: str, groups: Collection[s
 
 
 def stray_labels_message(stray: Collection[str], known: Collection[str]) -> str:
-    return f"{listing(sorted(stray))} cannot be placed beside the labels {listing(sorted(known))}."
+    return (
+        f"It has {listing(sorted(stray))} beside {listing(sorted(known))}. Correct that, or list "
+        "the other real labels under `negative` and those that mean no label under `unknown`."
+    )

@@ -1,5 +1,7 @@
 """Reading the labels that an audit counts out of a batch of rows."""
 
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,9 +11,10 @@ from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import Cells, ValueLabels, in_words
 from evenhand.counting.tally import relabel
 from evenhand.labels import label_key
+from evenhand.readers.options import ReadOptions
 
 SCORE = "_score"
-_NOT_POSITIVE = "\0"
+FILE_DAY = "_file_day"
 
 
 def label_rows(cells: Cells, audit: Audit) -> dict[str, pd.Categorical]:
@@ -24,25 +27,28 @@ def label_rows(cells: Cells, audit: Audit) -> dict[str, pd.Categorical]:
         labels["day"] = pd.Categorical(cells.days(columns.time).values)
     if columns.target:
         labels["actual"] = cells.outcomes(columns.target, named)
-    for role, column in ("predicted", columns.prediction), ("candidate_predicted", columns.candidate):
+    for role, column in (
+        ("predicted", columns.prediction),
+        ("candidate_predicted", columns.candidate),
+    ):
         if columns.prediction and column:
             labels[role] = cells.outcomes(column, named)
     if audit.threshold is not None:
-        for role, column in ("predicted", columns.score), ("candidate_predicted", columns.candidate):
+        for role, column in (
+            ("predicted", columns.score),
+            ("candidate_predicted", columns.candidate),
+        ):
             if column:
                 scores = cells.numbers(column).values
-                labels[role] = decisions(scores >= audit.threshold, np.isnan(scores), audit)
+                labels[role] = _decisions(scores >= audit.threshold, np.isnan(scores))
     if audit.cuts_at_median and columns.score:
         labels[SCORE] = pd.Categorical(cells.numbers(columns.score).values)
     return labels
 
 
-def decisions(
-    selected: NDArray[np.bool_], missing: NDArray[np.bool_], audit: Audit
-) -> pd.Categorical:
-    """Decisions made from scores, in the form of predicted labels."""
+def _decisions(selected: NDArray[np.bool_], missing: NDArray[np.bool_]) -> pd.Categorical:
     codes = selected.view(np.int8) - missing.view(np.int8)
-    return pd.Categorical.from_codes(codes, [_NOT_POSITIVE, audit.positive], validate=False)
+    return pd.Categorical.from_codes(codes, [False, True], validate=False)
 
 
 def read_groups(cells: Cells, audit: Audit, attribute: str) -> pd.Categorical:
@@ -63,6 +69,10 @@ def read_groups(cells: Cells, audit: Audit, attribute: str) -> pd.Categorical:
 def _cut(numbers: NDArray[np.float64], settings: Protected) -> pd.Categorical:
     band = np.where(np.isnan(numbers), -1, np.searchsorted(settings.bands, numbers, side="right"))
     return pd.Categorical.from_codes(band, settings.band_names, validate=False)
+
+
+def read_options(audit: Audit) -> ReadOptions:
+    return ReadOptions(**{field.name: getattr(audit, field.name) for field in fields(ReadOptions)})
 
 
 def counted_columns(audit: Audit) -> list[str]:
@@ -95,7 +105,9 @@ def audit_in_words(audit: Audit, value_labels: ValueLabels) -> Audit:
     outcome = audit.columns.target or audit.columns.prediction
     protected = {
         name: settings.model_copy(
-            update={"privileged": in_words(settings.privileged, audit.column_of(name), value_labels)}
+            update={
+                "privileged": in_words(settings.privileged, audit.column_of(name), value_labels)
+            }
         )
         for name, settings in audit.protected.items()
     }

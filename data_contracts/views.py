@@ -1,0 +1,122 @@
+"""The ways in which a column is shown to an expectation."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evenhand.counting.cells import Cells
+from evenhand.counting.tally import relabel
+from evenhand.labels import label_key
+from evenhand.readers.values import Parsed
+
+SOUND = "sound"
+Bounds = tuple[float | None, float | None]
+Parse = Callable[[Cells], Parsed]
+
+
+@dataclass(frozen=True)
+class View:
+    """A value for each row, which an expectation judges without regard to the other rows."""
+
+    column: str
+    kind: str
+    read: Callable[[Cells], Any] = field(compare=False)
+    bounds: Bounds | None = None
+    """Set when only a number's place against these bounds matters."""
+    before_window: bool = False
+    """Whether rows outside the audited days count too."""
+
+
+def as_numbers(column: str, missing: Collection[str] = ()) -> Parse:
+    return partial(Cells.numbers, column=column, missing=missing)
+
+
+def as_days(column: str) -> Parse:
+    return partial(Cells.days, column=column)
+
+
+def values(column: str, kind: str, parse: Parse, bounds: Bounds | None = None) -> View:
+    return View(column, kind, partial(_values, parse), bounds)
+
+
+def readability(column: str, kind: str, parse: Parse) -> View:
+    """SOUND where a cell is empty or can be parsed."""
+    return View(column, f"readable {kind}", partial(_readable, parse))
+
+
+def wholeness(column: str) -> View:
+    """SOUND where a cell is empty or a whole number."""
+    return View(column, "whole", partial(_whole, column))
+
+
+def countability(column: str) -> View:
+    """SOUND where a cell is a number of people."""
+    return View(column, "count", partial(_countable, column))
+
+
+def presence(column: str, missing: Collection[str]) -> View:
+    """Null where a cell is empty or says one of `missing`."""
+    return View(column, f"present but for {missing}", partial(_present, column, missing))
+
+
+def label_keys(column: str, missing: Collection[str]) -> View:
+    return View(column, f"labels but for {missing}", partial(_keys, column, missing))
+
+
+def text(column: str) -> View:
+    return View(column, "text", partial(_text, column))
+
+
+def trimmed_text(cells: Cells, column: str, missing: Collection[str] = ()) -> Any:
+    """The column as Arrow text, null where it is empty or unknown."""
+    trimmed = pc.utf8_trim_whitespace(cells.table[column].cast(pa.string()))
+    words = pa.array(["", *(word.lower() for word in (*cells.unknown, *missing))])
+    return pc.if_else(pc.is_in(pc.utf8_lower(trimmed), words), None, trimmed)
+
+
+def _values(parse: Parse, cells: Cells) -> NDArray[Any]:
+    return parse(cells).values
+
+
+def _flag(faulty: NDArray[np.bool_], fault: str | None) -> pd.Categorical:
+    if fault is None:
+        return pd.Categorical.from_codes(-faulty.view(np.int8), [SOUND], validate=False)
+    return pd.Categorical.from_codes(faulty.view(np.int8), [SOUND, fault], validate=False)
+
+
+def _readable(parse: Parse, cells: Cells) -> pd.Categorical:
+    return _flag(parse(cells).unreadable, "unreadable")
+
+
+def _whole(column: str, cells: Cells) -> pd.Categorical:
+    parsed = cells.numbers(column)
+    return _flag(parsed.unreadable | (parsed.values > np.floor(parsed.values)), "not whole")
+
+
+def _countable(column: str, cells: Cells) -> pd.Categorical:
+    return _flag(cells.bad_counts(column), "not a count")
+
+
+def _present(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical:
+    kind = cells.table[column].type
+    if pa.types.is_dictionary(kind):
+        return _flag(cells.labels(column, missing).isna(), None)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        parsed = cells.numbers(column, missing)
+        return _flag(np.isnan(parsed.values) & ~parsed.unreadable, None)
+    return _flag(trimmed_text(cells, column, missing).is_null().to_numpy(), None)
+
+
+def _keys(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical:
+    return relabel(cells.labels(column, missing), label_key)
+
+
+def _text(column: str, cells: Cells) -> Any:
+    return pd.array(trimmed_text(cells, column), dtype="str")

@@ -1,0 +1,84 @@
+"""Pointing Prefect at the user's server or, without one, at a temporary one."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+
+from evenhand.errors import EvenhandError
+from evenhand.flows.server import Server, temporary_server
+from evenhand.progress import report_progress
+
+
+def configured_api() -> str | None:
+    """The server named by the environment, a profile or a prefect.toml."""
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    with ExitStack() as stack:
+        # Asking Prefect for its settings takes a second, in which a server can get going.
+        server = (
+            None if os.environ.get("PREFECT_API_URL") else stack.enter_context(temporary_server())
+        )
+        report_progress("start")
+        _load("evenhand.flows.audit")
+        if server is None or configured_api():
+            stack.close()
+            require_answer()
+        else:
+            _load("evenhand.data_contracts.validation")
+            stack.enter_context(using(server))
+        yield
+
+
+@contextmanager
+def using(server: Server) -> Iterator[None]:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import temporary_settings
+
+    server.wait()
+    settings = {"api.url": f"{server.url}/api", "api.auth_string": server.password, "api.key": None}
+    with temporary_settings(settings):  # type: ignore[arg-type]
+        try:
+            yield
+        finally:  # What is still queued would otherwise be sent, at exit, to a server that is gone.
+            APILogWorker.drain_all(timeout=10)
+            EventsWorker.drain_all(timeout=10)
+
+
+def require_answer() -> None:
+    from prefect.client.orchestration import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
+
+    from evenhand.audit_file.secrets import conceal
+
+    where = f"The Prefect server at {conceal(configured_api() or '', {})}"
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello().raise_for_status()
+    except PrefectHTTPStatusError as error:
+        raise EvenhandError(
+            f"{where} answers {error.response.status_code}. Check PREFECT_API_URL, and "
+            "PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
+        ) from None
+    except Exception:
+        raise EvenhandError(
+            f"{where} does not answer. Start it, or unset PREFECT_API_URL to use a temporary one."
+        ) from None
+
+
+def _load(module: str) -> None:
+    """Imports make millions of objects and no garbage, so collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,35 @@
+"""Starting an audit from Python."""
+
+import datetime as dt
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evenhand.audit_file.loading import load_audit
+from evenhand.audit_file.schedule import parse_day
+from evenhand.audit_file.secrets import as_parameter
+from evenhand.flows.connection import connected
+
+if TYPE_CHECKING:
+    from evenhand.pipeline.publish import RunResult
+
+
+def run(
+    audit: str | Path,
+    *,
+    data: str | Path | None = None,
+    date: dt.date | str | None = None,
+    out: str | Path = "runs",
+    record: bool = False,
+    dask: str | None = None,
+) -> "RunResult":
+    """Run an audit file as a Prefect flow, as `evenhand run` does.
+
+    Any verdict is returned. A refusal raises `RefusedError`; when it was the data that was refused,
+    the error's `result` is the run folder that says why.
+    """
+    path, day = str(load_audit(audit).path), None if date is None else parse_day(str(date))
+    out, data = as_parameter(out), None if data is None else as_parameter(data)
+    with connected():
+        from evenhand.flows.audit import audit_flow
+
+        return audit_flow(path, out, day, data, record, dask)

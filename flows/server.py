@@ -1,0 +1,121 @@
+"""Starting a Prefect server of our own: on loopback, behind a password, and never an orphan."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from evenhand.errors import EvenhandError, RefusedError
+from evenhand.tasks import NO_TELEMETRY
+
+_HOST = "127.0.0.1"
+_SECONDS_TO_START = 300
+_LOG = "server.log"
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    password: str = field(repr=False)
+    """As Prefect wants it: ``user:password``."""
+    home: Path
+    is_starting: bool = False
+
+    @property
+    def url(self) -> str:
+        return f"http://{_HOST}:{self.port}"
+
+    @property
+    def client_settings(self) -> dict[str, str]:
+        return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.password}
+
+    def wait(self) -> None:
+        """The socket is open already, so a request is answered as soon as the server is up."""
+        connection = HTTPConnection(_HOST, self.port, timeout=_SECONDS_TO_START)
+        try:
+            connection.request("GET", "/api/health")
+            connection.getresponse().read()
+        except (OSError, HTTPException):
+            if not self.is_starting:
+                raise EvenhandError(
+                    f"No server answers at {self.url}. Start `evenhand serve`, or give its --port."
+                ) from None
+            last_words = (self.home / _LOG).read_text(errors="replace").strip().splitlines()[-3:]
+            raise EvenhandError(
+                "\n".join(["Prefect's server did not start.", *last_words])
+            ) from None
+        finally:
+            connection.close()
+
+
+def new_password() -> str:
+    return f"evenhand:{secrets.token_urlsafe(24)}"
+
+
+@contextmanager
+def temporary_server() -> Iterator[Server]:
+    """A server that is still starting, and that leaves nothing behind."""
+    home = Path(tempfile.mkdtemp(prefix="evenhand-prefect-"))
+    settings = {
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    }
+    try:
+        with _server(0, new_password(), home, "temporary", settings) as server:
+            yield server
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+
+
+@contextmanager
+def lasting_server(wanted: Server) -> Iterator[Server]:
+    """A server with its scheduler and UI, whose database stays in its home."""
+    settings = {
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(wanted.home / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "2",
+    }
+    with _server(wanted.port, wanted.password, wanted.home, "lasting", settings) as server:
+        yield server
+
+
+@contextmanager
+def _server(
+    port: int, password: str, home: Path, kind: str, settings: dict[str, str]
+) -> Iterator[Server]:
+    try:
+        listener = socket.create_server((_HOST, port))
+    except (OSError, OverflowError):
+        raise RefusedError(f"Port {port} cannot be used. Choose another with --port.") from None
+    server = Server(listener.getsockname()[1], password, home, is_starting=True)
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
+        **NO_TELEMETRY,
+        **server.client_settings,
+        **settings,
+        "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": server.url,
+    }
+    with listener, (home / _LOG).open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "evenhand.flows.server_process", str(listener.fileno()), kind],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=home,
+            env=environment,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # Ctrl-C must reach the flow first, so that it can report.
+        )
+    with process:  # Leaving closes its standard input, and waits for it to end.
+        yield server

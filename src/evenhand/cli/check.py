@@ -1,0 +1,30 @@
+"""Gate a retrained model: exit 0 only if it may be promoted."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from evenhand.cli.running import add_run_options, prefect_ready, run_and_show
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("audit", metavar="AUDIT", help="an audit file")
+    parser.add_argument(
+        "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
+    )
+    add_run_options(parser, "the day whose rows to use, as 2026-03-31")
+
+
+def execute(arguments: Namespace) -> int:
+    from evenhand.audit_file.loading import load_audit
+    from evenhand.audit_file.schedule import parse_day
+    from evenhand.audit_file.secrets import as_parameter
+
+    file, day = load_audit(arguments.audit), arguments.date and parse_day(arguments.date)
+    out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
+    with prefect_ready():
+        from evenhand.flows.check import check_flow
+
+        check = partial(check_flow, str(file.path), out, day, data, arguments.candidate)
+        return run_and_show(
+            file.audit.name, check, arguments, lambda result: result.decision == "promote"
+        )

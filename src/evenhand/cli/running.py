@@ -1,0 +1,61 @@
+"""What `run` and `check` share: their flags, and showing a flow's outcome."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from evenhand.cli import exit_codes
+from evenhand.cli.options import add_out
+from evenhand.cli.output import print_error, print_json
+from evenhand.cli.progress import showing_progress
+from evenhand.errors import EvenhandError
+
+if TYPE_CHECKING:
+    from evenhand.pipeline.publish import RunResult
+
+
+def add_run_options(parser: ArgumentParser, date_help: str) -> None:
+    parser.add_argument("--data", metavar="PATH", help="use this data in place of the audit file's")
+    parser.add_argument("--date", metavar="DAY", help=date_help)
+    add_out(parser)
+
+
+@contextmanager
+def prefect_ready() -> Iterator[None]:
+    from evenhand.flows.connection import connected
+
+    with ExitStack() as stack:
+        with showing_progress("evenhand"):
+            stack.enter_context(connected())
+        yield
+
+
+def run_and_show(
+    name: str,
+    run: Callable[[], "RunResult"],
+    arguments: Namespace,
+    passes: Callable[["RunResult"], bool],
+) -> int:
+    """Run a flow, print what came of it, and return the exit status."""
+    from evenhand.pipeline.publish import RunRefusedError
+
+    try:
+        with showing_progress(name):
+            result = run()
+    except EvenhandError as error:
+        print_error(error)
+        if isinstance(error, RunRefusedError):
+            _show(error.result, arguments)
+        return exit_codes.of_error(error)
+    _show(result, arguments)
+    return exit_codes.of_gate(passes(result))
+
+
+def _show(result: "RunResult", arguments: Namespace) -> None:
+    from evenhand.reports.terminal import print_summary
+
+    if arguments.json:
+        print_json({**result.manifest, "run_dir": result.run_dir})
+    else:
+        print_summary(result.folder)

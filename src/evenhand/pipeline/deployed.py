@@ -1,0 +1,61 @@
+"""A stored run's scales and model, ready to score new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.secrets import expand_variables
+from evenhand.counting.cells import Cells
+from evenhand.pipeline.study import feature_table
+from evenhand.scales.keys import Key
+from evenhand.scales.of_audit import keys_of, raw_features
+from evenhand.scales.scoring import score
+from evenhand.settings import parse_settings
+from evenhand.store.run_folder import RunFolder
+from evenhand.training.model import Model, load_model
+
+# What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
+_NEEDED = (
+    *("columns", "positive", "negative", "unknown", "threshold", "protected", "impact_table"),
+    *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format"),
+)
+
+
+@dataclass(frozen=True)
+class Deployed:
+    folder: RunFolder
+    audit: Audit
+    model: Model | None
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Deployed":
+        stored = folder.manifest.audit
+        needed: dict[str, Any] = {key: stored[key] for key in _NEEDED if key in stored}
+        given = {**expand_variables(needed)[0], "name": "stored", "data": "new rows"}
+        audit = parse_settings(Audit, given, f"The audit of {folder.location}")
+        model = load_model(folder.read_unchanged("model.skops")) if audit.model else None
+        return cls(folder, audit, model)
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """The scales that the model reads."""
+        features = set(self.audit.model.features if self.audit.model else ())
+        return tuple(key for key in keys_of(self.audit) if features.intersection(key.score_names))
+
+    @property
+    def columns(self) -> list[str]:
+        if self.model is None:
+            return [self.audit.columns.score or ""]
+        return [*raw_features(self.audit), *(i for key in self.keys for i in key.items)]
+
+    def scores(self, cells: Cells) -> NDArray[np.float64]:
+        """Each row's score; NaN where it has none, or skipped a scale that the model needs."""
+        cells = replace(cells, unknown=self.audit.unknown)
+        if self.model is None:
+            return cells.numbers(self.columns[0]).values
+        scales = score(cells.table, self.keys, cells.options)
+        features = feature_table(cells, scales.scores, self.model.feature_names)
+        return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))

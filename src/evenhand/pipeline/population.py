@@ -1,0 +1,128 @@
+"""The people who are audited, and the account of those who are not."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.audit_file.schema import Audit
+from evenhand.counting.cells import Cells
+from evenhand.counting.count_table import attributes_of, settle_labels
+from evenhand.counting.rows import FILE_DAY, SCORE
+from evenhand.counting.tally import people_by_label
+from evenhand.data_contracts.implied import outcome_views
+from evenhand.errors import RefusedError
+from evenhand.labels import find_label, label_key, usual_spellings
+from evenhand.pipeline.job import Record
+from evenhand.pipeline.plan import Plan
+from evenhand.pipeline.scan import Scan
+from evenhand.readers.joining import join_tables
+from evenhand.scales.of_audit import keys_of
+from evenhand.scales.scoring import score
+from evenhand.verdicts.attributes import Attribute
+
+ROW = "_row"
+
+
+@dataclass(frozen=True)
+class Population:
+    audit: Audit
+    attributes: list[Attribute]
+    labels: pd.DataFrame
+    """The count table's columns: for each person where there are `cells`, and else tallied."""
+    cells: Cells | None
+    scores: pd.DataFrame | None = None
+
+    def take(self, rows: NDArray[Any]) -> "Population":
+        return replace(
+            self,
+            labels=self.labels.iloc[rows].reset_index(drop=True),
+            cells=self.cells and replace(self.cells, table=self.cells.table.take(rows)),
+            scores=None if self.scores is None else self.scores.iloc[rows].reset_index(drop=True),
+        )
+
+    def without(self, record: Record, left_out: Any, reason: str) -> "Population":
+        """The others, once these are on record."""
+        left_out = np.asarray(left_out)
+        if left_out.all():
+            raise RefusedError(f"Every row is excluded ({reason}), so there is nothing to audit.")
+        if not left_out.any():
+            return self
+        record.excluded[reason] += int(self.labels["n"][left_out].sum())
+        return self.take(np.flatnonzero(~left_out))
+
+    def ids(self) -> pd.Categorical | None:
+        column = self.audit.columns.id
+        return self.cells.labels(column) if self.cells and column else None
+
+
+def gather_population(record: Record, plan: Plan, scan: Scan) -> Population:
+    """The validated rows, with spellings merged and outcomes as positive or not."""
+    audit, (labelled,) = plan.gathering.audit, scan.frames
+    record.facts |= _label_names(audit, labelled)
+    labels = settle_labels(labelled, audit)
+    cells = plan.gathering.cells(join_tables(scan.kept)) if scan.kept else None
+    if cells:
+        labels[ROW] = np.concatenate(scan.kept_rows)
+    if FILE_DAY in labels and "day" not in labels:
+        labels["day"] = labels[FILE_DAY]
+    population = Population(audit, attributes_of(audit, labels), labels, cells)
+    if FILE_DAY in labels and len(plan.sources) > 1:
+        population = population.without(record, _held_elsewhere(labels), "day_in_another_file")
+    return population
+
+
+def score_scales(record: Record, population: Population) -> Population:
+    assert population.cells
+    audit, cells = population.audit, population.cells
+    scored = score(cells.table, keys_of(audit), cells.options)
+    population = replace(population, scores=scored.scores).without(
+        record, scored.skipped, "skipped_scale"
+    )
+    ids = population.ids()
+    who = {"row": population.labels[ROW]} if ids is None else {audit.columns.id: ids.astype("str")}
+    record.tables["scores"] = pd.DataFrame(who).join(population.scores)
+    record.tables["reliability"] = scored.reliability
+    return population
+
+
+def with_decisions(record: Record, population: Population) -> Population:
+    """The people who have a prediction, and a candidate's where there is one."""
+    if SCORE in population.labels:
+        population = population.without(record, population.labels[SCORE].isna(), "no_prediction")
+        labels = population.labels
+        scores = labels[SCORE].to_numpy(dtype=float)
+        median = record.facts["median_score"] = _median(scores, labels["n"].to_numpy())
+        return replace(population, labels=labels.assign(predicted=scores > median))
+    for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
+        if column in population.labels:
+            population = population.without(record, population.labels[column].isna(), reason)
+    return population
+
+
+def _median(scores: NDArray[np.float64], people: NDArray[np.int64]) -> float:
+    order = np.argsort(scores)
+    so_far = np.cumsum(people[order])
+    middle = np.searchsorted(so_far, [(so_far[-1] + 1) // 2, so_far[-1] // 2 + 1])
+    return float(scores[order[middle]].mean())
+
+
+def _held_elsewhere(labels: pd.DataFrame) -> NDArray[np.bool_]:
+    """Daily files may repeat earlier days. Each day is taken from the file with most of it."""
+    days = labels[["day", FILE_DAY]].astype("datetime64[s]").assign(n=labels["n"])
+    sizes = days.groupby(["day", FILE_DAY], as_index=False)["n"].sum()
+    fullest = sizes.sort_values(["n", FILE_DAY]).groupby("day")[FILE_DAY].last()
+    return np.asarray(days["day"].map(fullest) != days[FILE_DAY])
+
+
+def _label_names(audit: Audit, labelled: pd.DataFrame) -> dict[str, Any]:
+    people = {
+        k: n for role in outcome_views(audit) for k, n in people_by_label(labelled, role).items()
+    }
+    labels = sorted(set(usual_spellings(people).values()))
+    return {
+        "positive": find_label(audit.positive, labels) or audit.positive,
+        "negative": [label for label in labels if label_key(label) != label_key(audit.positive)],
+    }

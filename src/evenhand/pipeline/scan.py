@@ -1,0 +1,122 @@
+"""The one pass over the data, which gathers the counts and the contract's evidence together."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evenhand.counting.cells import Cells
+from evenhand.counting.parallel import on_threads
+from evenhand.counting.rows import FILE_DAY, label_rows
+from evenhand.counting.tally import add_up, stack, tally
+from evenhand.data_contracts.evidence import Evidence
+from evenhand.pipeline.job import Record
+from evenhand.pipeline.plan import Gathering, Plan
+from evenhand.progress import report_progress
+from evenhand.readers.source import Part
+
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+"""An ordered map, on threads or on a cluster."""
+
+
+@dataclass
+class Scan:
+    """What was gathered from a part of the data. Scans add up in the order of the parts."""
+
+    rows: int = 0
+    received: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
+    frames: list[pd.DataFrame] = field(default_factory=list)
+    """Tallies of labels or, when columns are kept, each row's labels."""
+    kept: list[pa.Table] = field(default_factory=list)
+    kept_rows: list[NDArray[np.intp]] = field(default_factory=list)
+    evidence: Evidence = field(default_factory=Evidence)
+    rows_before: dict[str, int] = field(default_factory=dict)
+    """For each file, how many rows come before its first."""
+
+    @property
+    def selected(self) -> int:
+        return self.received - self.excluded.total()
+
+    def extend(self, later: "Scan", file: str) -> None:
+        self.rows_before.setdefault(file, self.rows)
+        self.evidence.extend(later.evidence, self.rows)
+        self.kept_rows += [rows + self.rows for rows in later.kept_rows]
+        self.rows += later.rows
+        self.received += later.received
+        self.excluded += later.excluded
+        self.frames += later.frames
+        self.kept += later.kept
+
+
+def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
+    parts = [(day, part) for day, source in plan.sources.items() for part in source.parts]
+    total = Scan()
+    with ThreadPoolExecutor(1) as hashing:
+        inputs = [hashing.submit(source.fingerprints) for source in plan.sources.values()]
+        scans = (spread or on_threads)(partial(_scan_part, plan.gathering), parts)
+        for done, ((_, part), scan) in enumerate(zip(parts, scans, strict=True), start=1):
+            total.extend(scan, part.name)
+            report_progress("read", done, len(parts))
+        record.facts["inputs"] = [found for pending in inputs for found in pending.result()]
+    for source in plan.sources.values():
+        source.check_unchanged()
+    if total.frames:
+        total.frames = [(stack if plan.gathering.kept_columns else add_up)(total.frames)]
+    record.received, record.excluded = total.received, total.excluded.copy()
+    return total
+
+
+def _scan_part(gathering: Gathering, dated_part: tuple[date | None, Part]) -> Scan:
+    day, part = dated_part
+    scan = Scan()
+    for batch in part.batches():
+        _scan_batch(scan, gathering, gathering.cells(batch), day)
+    return scan
+
+
+def _scan_batch(scan: Scan, gathering: Gathering, cells: Cells, file_day: date | None) -> None:
+    count = gathering.audit.columns.count
+    rows = np.arange(scan.rows + 1, scan.rows + len(cells) + 1)
+    scan.rows += len(cells)
+    people = cells.people(count)
+    if people is not None:  # A row that stands for nobody is no row.
+        cells, rows, people = cells.where(people > 0), rows[people > 0], people[people > 0]
+    scan.received += len(cells) if people is None else int(people.sum())
+    scan.evidence.observe(cells, [v for v in gathering.views if v.before_window], rows, people)
+    if left_out := _outside_window(cells, gathering):
+        for reason, which in left_out.items():
+            scan.excluded[reason] += int(which.sum() if people is None else people[which].sum())
+        keep = ~np.logical_or.reduce(list(left_out.values()))
+        cells, rows = cells.where(keep), rows[keep]
+        people = None if people is None else people[keep]
+    if not len(cells):
+        return
+    labels = label_rows(cells, gathering.audit)
+    scan.evidence.observe(cells, [v for v in gathering.views if not v.before_window], rows, people)
+    scan.evidence.keep_whole(cells, gathering.whole_columns, rows)
+    if file_day:
+        day = np.array([file_day], "datetime64[s]")
+        labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(cells), np.int8), day)
+    if gathering.kept_columns:
+        scan.frames.append(pd.DataFrame({**labels, "n": 1}))
+        scan.kept.append(cells.table.select(gathering.kept_columns))
+        scan.kept_rows.append(rows)
+    elif labels:
+        scan.frames.append(tally(labels, people))
+
+
+def _outside_window(cells: Cells, gathering: Gathering) -> dict[str, NDArray[np.bool_]]:
+    if not (gathering.window and gathering.audit.columns.time):
+        return {}
+    days = cells.days(gathering.audit.columns.time).values
+    first, last = map(np.datetime64, gathering.window)
+    return {"outside_window": (days < first) | (days > last), "no_time": np.isnat(days)}

@@ -1,0 +1,140 @@
+"""manifest.json: what a run was, what it found, and the hash of everything it read and wrote."""
+
+import datetime as dt
+import hashlib
+import json
+import re
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from evenhand.errors import RefusedError
+from evenhand.mitigation.conclusion import Conclusion
+from evenhand.verdicts.attributes import Attribute
+from evenhand.verdicts.judgement import Frozen, Judgement, Verdict
+from evenhand.verdicts.policy import Policy
+from evenhand.verdicts.promotion import Decision, Promotion
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+AlertKind = Literal["failure", "drift", "data_change", "refusal", "crash", "missed", "recovery"]
+
+_SEAL = re.compile(rb'(?<=\n  "sha256": ")[0-9a-f]*(?=")')
+
+
+class Alert(Frozen):
+    kind: AlertKind
+    message: str
+
+
+class Rows(Frozen):
+    """People, not lines: received = audited + excluded."""
+
+    received: int
+    audited: int
+    excluded: dict[str, int]
+
+
+class Split(Frozen):
+    """How the audited people were divided. The counts and tests are of the measured ones."""
+
+    trained: int
+    fitted: int
+    measured: int
+
+
+class Basis(Frozen):
+    """All that the tests need beside the counts, so that they can be made again."""
+
+    attributes: list[Attribute]
+    policy: Policy
+    prior: float
+    judged_on: dt.date
+    stratified: bool = False
+    impact_leave_out_below: float | None = None
+    """None when no impact table was asked for."""
+
+
+class Input(Frozen):
+    path: str
+    bytes: int | None
+    sha256: str | None
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["audit", "check"]
+    name: str
+    run_id: str
+    description: str | None = None
+    status: Literal["completed", "refused"]
+    verdict: Verdict | None = None
+    decision: Decision | None = None
+    refusal: str | None = None
+    alerts: list[Alert] = []
+    rows: Rows
+    split: Split | None = None
+    date: dt.date | None = None
+    """The day that was asked for."""
+    first_day: dt.date | None = None
+    last_day: dt.date | None = None
+    positive: str | None = None
+    negative: list[str] = []
+    median_score: float | None = None
+    """Where there is no threshold, those who scored above this count as selected."""
+    notes: list[str] = []
+    mask_below: int
+    basis: Basis | None = None
+    judgements: dict[str, Judgement] = {}
+    parameters: dict[str, Any] | None = None
+    """What the grid search chose."""
+    protected_features: list[str] = []
+    conclusions: dict[str, Conclusion] = {}
+    promotion: Promotion | None = None
+    champion: str | None = None
+    """The run whose model a retrained one was compared with."""
+    recorded: bool
+    """Whether the run is part of the audit's history, alerts and status."""
+    history_key: str
+    overdue_after: dt.datetime | None = None
+    audit: dict[str, Any]
+    seed: int
+    versions: dict[str, str]
+    started_at: dt.datetime
+    finished_at: dt.datetime
+    inputs: list[Input] = []
+    outputs: dict[str, str] = {}
+    sha256: str = ""
+    """The hash of this file with this value left empty."""
+
+
+def seal(manifest: Manifest) -> bytes:
+    """The manifest's file, which holds its own hash."""
+    unsealed = manifest.model_copy(update={"sha256": ""}).model_dump_json(indent=2).encode() + b"\n"
+    return _SEAL.sub(sha256(unsealed).encode(), unsealed)
+
+
+def is_sealed(content: bytes) -> bool:
+    return _SEAL.findall(content) == [sha256(_SEAL.sub(b"", content)).encode()]
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class NewerFormatError(RefusedError):
+    """A later release wrote this."""
+
+
+def parse_manifest(content: bytes, where: str) -> Manifest:
+    try:
+        version = json.loads(content)["format_version"]
+        if version <= FORMAT_VERSION:
+            return Manifest.model_validate_json(content)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
+    raise NewerFormatError(
+        f"{where} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. "
+        "Upgrade evenhand."
+    )

@@ -1,0 +1,59 @@
+"""Spreading a stage's work over a Dask cluster."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from evenhand.errors import RefusedError, recordable_errors
+from evenhand.pipeline.scan import Spread
+
+_WAIT_FOR_A_WORKER = 120
+
+
+class _Sealed:
+    """A call whose errors, and whose description in a worker's log, hold no data."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def __call__(self, item: Any) -> Any:
+        with recordable_errors():
+            return self.function(item)
+
+
+def _call(sealed: _Sealed, item: Any) -> Any:
+    return sealed(item)
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Spread | None]:
+    """An ordered map on the scheduler's workers; None without an address.
+
+    The workers run plain functions, so they need evenhand and the data but no Prefect server.
+    Dask runs again whatever a lost worker had.
+    """
+    if address is None:
+        yield None
+        return
+    try:
+        from prefect_dask.client import PrefectDaskClient
+    except ImportError:
+        raise RefusedError("--dask needs an extra: install evenhand[dask].") from None
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    try:
+        client = PrefectDaskClient(address, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
+        client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
+    except (OSError, ValueError):
+        raise RefusedError(
+            f"No Dask scheduler with a worker answers at {address}. Check --dask."
+        ) from None
+
+    def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        # Part of the graph, not scattered: scattered data is lost with the worker that holds it.
+        sealed = client.submit(_Sealed, function, pure=False)
+        futures = [client.submit(_call, sealed, item, pure=False) for item in items]
+        return (future.result() for future in futures)
+
+    with client:
+        yield spread
