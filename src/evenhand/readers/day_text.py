@@ -1,6 +1,7 @@
 """Dates as people write them: 2026-03-04, 4 Mar 2026, 04.03.2026 and 3/4/26 5:00 PM."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -18,7 +19,7 @@ Days = NDArray[np.datetime64]
 
 # A time of day with no zone cannot change the day. Cutting it leaves few distinct values.
 _LOCAL_TIME = r"(?i)(,? +(at +)?|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? *([ap]\.?m\.?)?$"
-_EPOCH_TIME = re.compile(r"\d{10}(\.\d+)?|\d{13}")
+_EPOCH_TIME = r"^1\d{9}(\.\d+|(\d{3}){0,3})$"  # Unix time from 2001 to 2033, in s, ms, us or ns.
 _SPREADSHEET_SERIAL = re.compile(r"[45]\d{4}([.,]\d+)?")  # The years 2009 to 2064.
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 _TWO_DEFAULTS = (datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03"))
@@ -31,15 +32,29 @@ def local_days(times: Any, timezone: str) -> Days:
     return np.array(times.to_numpy(zero_copy_only=False), "datetime64[D]")
 
 
+def iso_days(text: Any, options: ReadOptions) -> Days | None:
+    """The quick way, if every value is in ISO 8601 form."""
+    if (options.date_format or "").startswith("%Y-%d"):
+        return None
+    for kind in pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
+        with suppress(pa.ArrowInvalid):
+            text[:100].cast(kind)  # A cast that fails is slow, so fail early.
+            return local_days(text.cast(kind), options.timezone)
+    return None
+
+
 def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
     """Trimmed text as days, NaT where it is none."""
-    for iso in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-        if options.date_format is None or not options.date_format.startswith("%Y-%d"):
-            try:
-                text[:100].cast(iso)  # A cast that fails is slow, so fail early.
-                return local_days(text.cast(iso), options.timezone)
-            except pa.ArrowInvalid:
-                continue
+    if (quick := iso_days(text, options)) is not None:
+        return quick
+    if options.date_format is None:
+        text = pc.replace_substring_regex(text, r" (UTC|GMT)$", "Z")
+        text = pc.replace_substring_regex(text, r" (?:UTC|GMT)?([-+]\d\d:?\d\d)$", r"\1")
+        if (quick := iso_days(text, options)) is not None:
+            return quick
+        if pc.all(pc.match_substring_regex(text, _EPOCH_TIME)).as_py():
+            seconds = pc.utf8_slice_codeunits(text, 0, 10).cast(pa.int64())
+            return local_days(seconds.cast(pa.timestamp("s", "UTC")), options.timezone)
     if not re.search("%[HIXTc]", options.date_format or ""):
         text = pc.replace_substring_regex(text, _LOCAL_TIME, "")
     encoded = text.dictionary_encode()
@@ -77,7 +92,7 @@ def _settle_order(spellings: list[str], zone: ZoneInfo, column: str) -> list[dat
 
 def _readings(text: str, zone: ZoneInfo) -> dict[str, date]:
     """The day that `text` means under each order of day and month that it allows."""
-    if _EPOCH_TIME.fullmatch(text):
+    if re.match(_EPOCH_TIME, text):
         return {"any": datetime.fromtimestamp(int(text[:10]), zone).date()}
     if _SPREADSHEET_SERIAL.fullmatch(text):
         return {"any": _SPREADSHEET_DAY_ZERO + timedelta(int(text[:5]))}

@@ -34,8 +34,8 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     """The sheet that `sheet:` names, or else the one that has the wanted columns."""
     with file.unpacked() as stream, refusing_damage(file.name, CalamineError):
         workbook = CalamineWorkbook.from_filelike(BytesIO(stream.read()))
-        sheets = map(workbook.get_sheet_by_name, _sheet_names(workbook, options.sheet, file.name))
-        sheet, header = _choose(list(sheets), wanted, file.name)
+        titles = _sheet_names(workbook, options.sheet, file.name)
+        sheet, header = _choose([_load(workbook, title) for title in titles], wanted, file.name)
     names = header.names[: extent(header.names)]
     rows = [
         row
@@ -63,6 +63,13 @@ def _sheet_names(workbook: CalamineWorkbook, sheet: str | int | None, name: str)
         return [found]
     hint = suggestion(str(sheet), workbook.sheet_names)
     raise RefusedError(f"{name} has no sheet {sheet!r}. {hint}")
+
+
+def _load(workbook: CalamineWorkbook, title: str) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return workbook.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _choose(

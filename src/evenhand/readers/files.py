@@ -25,7 +25,7 @@ _NOT_DATA = re.compile(
 )
 _UNFINISHED = re.compile(r"(^|/)_temporary/|\.(tmp|part|partial|crdownload|_COPYING_)$")
 _VERSIONED_TABLE = re.compile(r"(^|/)(_delta_log|\.hoodie)/")
-_STAMPS = ("size", "mtime", "ino", "ETag", "etag", "generation", "LastModified", "Last-Modified")
+_STAMPS = ("mtime", "ino", "ETag", "etag", "generation", "LastModified", "Last-Modified", "created")
 _CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY|\x17rE)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -35,6 +35,7 @@ class File:
 
     name: str
     path: str = field(repr=False)
+    size: int
     stamp: tuple[Any, ...]
     system: Any = field(repr=False, compare=False)
 
@@ -79,7 +80,7 @@ class File:
         """The file's name, size and SHA-256."""
         digest, size = hashlib.sha256(), 0
         with refusing_damage(self.name), self.open() as stream:
-            while chunk := stream.read(2**22):
+            while chunk := stream.read(2**18):
                 digest.update(chunk)
                 size += len(chunk)
         return {"path": self.name, "bytes": size, "sha256": digest.hexdigest()}
@@ -118,7 +119,9 @@ def list_files(location: str) -> tuple[File, ...]:
         name = path if "://" not in location else without_credentials(system.unstrip_protocol(path))
         if info["size"] == 0:
             raise DataNotReadyError(f"{name} is empty. Wait until it is written, or remove it.")
-        files.append(File(name, path, tuple(info.get(key) for key in _STAMPS), system))
+        files.append(
+            File(name, path, info["size"], tuple(info.get(key) for key in _STAMPS), system)
+        )
     return tuple(files)
 
 

@@ -22,6 +22,8 @@ _RESPELLINGS = (
 
 def parse_numbers(text: Any, decimal: str | None, column: str) -> NDArray[np.float64]:
     """Trimmed text as numbers, NaN where it is none. Without `decimal`, the text must show it."""
+    if (numbers := plain_numbers(text, decimal)) is not None:
+        return numbers
     text = _respelt(text)
     if decimal is not None:
         return _read(text, decimal)
@@ -37,6 +39,17 @@ def parse_numbers(text: Any, decimal: str | None, column: str) -> NDArray[np.flo
     if shows_comma and (two_ways & ~like_comma_1234).any():
         raise ambiguous_number(column, "1.234")
     return np.where(no_point | (two_ways & shows_comma), with_comma, with_point)
+
+
+def plain_numbers(text: Any, decimal: str | None) -> NDArray[np.float64] | None:
+    """The quick way, if every value is written as a program would write it."""
+    if decimal == ",":
+        return None
+    try:
+        text[:100].cast(pa.float64())  # A cast that fails is slow, so fail early.
+        return np.asarray(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
 
 
 def spells_number(text: Any, decimal: str | None) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenhand.errors import RefusedError
 from evenhand.readers.files import File
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import BATCH_ROWS, Part
@@ -18,6 +19,8 @@ PART_ROWS = 2 * BATCH_ROWS
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
     """One part for each `PART_ROWS` rows or so."""
     with _opened(file) as stream:
+        if stream.read(3) != b"PAR":
+            raise RefusedError(f"{file.name} is Parquet inside an archive. Unpack it first.")
         parquet = pq.ParquetFile(stream)
         metadata, header = parquet.metadata, tuple(parquet.schema_arrow.names)
     runs: list[list[int]] = [[]]

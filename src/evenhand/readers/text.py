@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections.abc import Generator, Iterator
 from itertools import islice
 
@@ -14,7 +15,8 @@ HEAD_BYTES = 2**16
 # Given every code page, the library takes a few accented labels for some rare one.
 _NARROW_ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_MOST_CHAOS = 0.2
+# Four accented letters in a row are another script, and the second form is UTF-8 mixed in.
+_NOT_WESTERN = re.compile(rb"[^\x00-\x7f\xa0]{4}|\xc3[\x80-\xbf]")
 
 
 def line_blocks(file: File, encoding: str | None, size: int) -> Generator[bytes]:
@@ -33,8 +35,10 @@ def line_blocks(file: File, encoding: str | None, size: int) -> Generator[bytes]
 
 def _utf8_chunks(file: File, encoding: str | None, size: int) -> Iterator[bytes]:
     decoder = None
+    size = min(size, max(HEAD_BYTES, 20 * file.size))  # A big buffer is slow for a small file.
     with file.unpacked() as stream:
         try:
+            "".encode(encoding or "utf-8")  # Raises LookupError for what is no text encoding.
             while chunk := stream.read(size):
                 if decoder is None and not encoding and chunk.isascii() and b"\0" not in chunk[:99]:
                     yield chunk  # It reads the same in every encoding, so the choice can wait.
@@ -66,7 +70,7 @@ def _detect(chunk: bytes, file: File) -> str:
     matches = from_bytes(sample, cp_isolation=candidates, threshold=math.inf)
     # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks to the library.
     match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
-    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
+    if match is None or (match.encoding == "cp1252" and _NOT_WESTERN.search(sample)):
         raise _not_text(file)
     return match.encoding
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key, label_text
-from evenhand.readers.day_text import local_days, parse_days
-from evenhand.readers.number_text import parse_numbers, spells_number
+from evenhand.readers.day_text import iso_days, local_days, parse_days
+from evenhand.readers.number_text import parse_numbers, plain_numbers, spells_number
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 
 MISSING_WORDS = (
@@ -36,22 +36,17 @@ class Parsed:
 def to_labels(array: Any, *, missing: Collection[str] = ()) -> pd.Categorical:
     """The labels in use, in the dictionary's order if there is one. Empty and `missing` are NaN."""
     distinct, codes = _encode(array)
-    absent = {label_key(word) for word in missing}
     used = np.flatnonzero(_in_use(codes, len(distinct)))
-    labels: dict[str, int] = {}
-    recoded = []
-    for value in _as_python(distinct.take(used)):
-        text = label_text(value)
-        if text is None or (absent and label_key(text) in absent):
-            recoded.append(-1)
-        else:
-            recoded.append(labels.setdefault(text, len(labels)))
-    lookup = np.full(len(distinct) + 1, -1, np.min_scalar_type(-len(labels) - 2))
-    lookup[used] = recoded
+    text = _label_texts(distinct.take(used))
+    if missing:
+        text = pc.if_else(_spells_any(text, missing), None, text)
+    labels = text.dictionary_encode()
+    lookup = np.full(len(distinct) + 1, -1, np.min_scalar_type(-len(labels.dictionary) - 2))
+    lookup[used] = labels.indices.fill_null(-1)
     unchanged = np.array_equal(lookup[:-1], np.arange(len(distinct)))
     return pd.Categorical.from_codes(
         codes.astype(lookup.dtype) if unchanged else lookup.take(codes),
-        categories=pd.Index(list(labels), dtype="str"),
+        categories=pd.Index(pd.array(labels.dictionary, dtype="str")),
         validate=False,
     )
 
@@ -71,11 +66,11 @@ def to_numbers(
         numbers = parse_numbers(text, _decimal_mark(array, options), column)
         parsed = _spread(numbers, text, codes)
         values, unreadable = parsed.values, parsed.unreadable | np.isinf(parsed.values)
+    empty = unreadable
     if missing:
         declared = parse_numbers(pa.array(map(str, missing), pa.string()), ".", column)
-        values[np.isin(values, declared[~np.isnan(declared)])] = np.nan
-    values[unreadable] = np.nan
-    return Parsed(values, unreadable)
+        empty = empty | np.isin(values, declared[~np.isnan(declared)])
+    return Parsed(np.where(empty, np.nan, values), unreadable)
 
 
 def to_days(
@@ -88,6 +83,8 @@ def to_days(
     """A column as datetime64[D]. A time with a zone counts on its day in `options.timezone`."""
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         return Parsed(local_days(array, options.timezone), np.zeros(len(array), bool))
+    if _is_text(array.type) and not missing and (days := iso_days(array, options)) is not None:
+        return Parsed(days, np.zeros(len(array), bool))
     text, codes = _distinct_text(array, missing)
     return _spread(parse_days(text, options, column), text, codes)
 
@@ -106,6 +103,10 @@ def _is_number(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
+def _is_text(kind: Any) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
 def _decimal_mark(array: Any, options: ReadOptions) -> str | None:
     """`decimal:` speaks of text. Arrow spells stored numbers with a point."""
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
@@ -113,16 +114,9 @@ def _decimal_mark(array: Any, options: ReadOptions) -> str | None:
 
 
 def _plain_numbers(array: Any, options: ReadOptions) -> NDArray[np.float64] | None:
-    """The quick way, for numbers and for text that holds nothing but plain numbers."""
-    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
-    if not (_is_number(array.type) or (is_text and options.decimal != ",")):
-        return None
-    try:
-        array[:100].cast(pa.float64(), safe=False)  # A cast that fails is slow, so fail early.
-        numbers = _widened(array).cast(pa.float64(), safe=False)
-    except pa.ArrowInvalid:
-        return None
-    return np.array(numbers.to_numpy(zero_copy_only=False))
+    if _is_number(array.type):
+        return np.asarray(_widened(array).cast(pa.float64(), safe=False))
+    return plain_numbers(array, options.decimal) if _is_text(array.type) else None
 
 
 def _widened(array: Any) -> Any:
@@ -161,9 +155,25 @@ def _in_use(codes: NDArray[Any], size: int) -> NDArray[np.bool_]:
     return used[:size]
 
 
-def _as_python(distinct: Any) -> list[Any]:
-    values = distinct.to_pylist()
-    return [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
+def _label_texts(distinct: Any) -> Any:
+    if pa.types.is_integer(distinct.type) or (_is_text(distinct.type) and _are_plain(distinct)):
+        return distinct.cast(pa.string())
+    values = (
+        v.decode(errors="replace") if isinstance(v, bytes) else v for v in distinct.to_pylist()
+    )
+    return pa.array(map(label_text, values), pa.string())
+
+
+def _spells_any(text: Any, words: Collection[str]) -> Any:
+    keys = set(map(label_key, words))
+    if _are_plain(text) and keys.isdisjoint({"0", "1"}):  # Those two are also false and true.
+        return pc.is_in(pc.ascii_lower(text), pa.array(keys))
+    return pa.array([label_key(label) in keys for label in text.to_pylist()], pa.bool_())
+
+
+def _are_plain(text: Any) -> bool:
+    """Whether there are many values, such as ids, that are all their own labels."""
+    return len(text) > 1_000 and bool(pc.all(pc.match_substring_regex(text, r"^[\w-]+$")).as_py())
 
 
 def _distinct_text(array: Any, missing: Collection[str]) -> tuple[Any, NDArray[Any]]:
@@ -172,7 +182,7 @@ def _distinct_text(array: Any, missing: Collection[str]) -> tuple[Any, NDArray[A
     try:
         text = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
     except pa.ArrowException:
-        text = pa.array(map(label_text, _as_python(distinct)), pa.string())
+        text = _label_texts(distinct)
     words = pa.array(["", *(str(word).strip().lower() for word in (*MISSING_WORDS, *missing))])
     absent = pc.or_(pc.is_in(pc.utf8_lower(text), words), ~_in_use(codes, len(distinct)))
     return pc.if_else(absent, None, text), codes

@@ -1,0 +1,183 @@
+import json
+from datetime import date
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
+import pytest
+
+from evenhand.errors import RefusedError
+from evenhand.readers import parquet, text
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.source import open_source
+from evenhand.readers.values import to_days, to_labels, to_numbers
+from support.shared import shared
+
+FRAME = pd.DataFrame(
+    {
+        "id": ["007", "008", "009"],
+        "region": ["NA", "None", "Zürich"],
+        "hired": [1, 0, 1],
+        "score": [0.7, 0.25, 1.0],
+        "day": [date(2026, 3, 4)] * 3,
+    }
+)
+WRITERS = {
+    "csv": lambda path: FRAME.to_csv(path),
+    "parquet": lambda path: FRAME.astype({"score": "float32"}).to_parquet(path),
+    "xlsx": lambda path: FRAME.to_excel(path, startrow=2, startcol=1, index=False),
+    "jsonl": lambda path: FRAME.astype({"day": str}).to_json(path, orient="records", lines=True),
+    "json": lambda path: FRAME.astype({"day": str}).to_json(path, orient="records", indent=2),
+    "sav": lambda path: pyreadstat.write_sav(FRAME, path),
+}
+
+
+def read(data, columns, **options):
+    return open_source(data, columns, ReadOptions(**options)).read()
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_gives_the_same_values_whatever_its_name(tmp_path, kind):
+    WRITERS[kind](tmp_path / f"data.{kind}")
+    path = (tmp_path / f"data.{kind}").rename(tmp_path / "export [1].dat")
+    table = read(path, ["Day", "score", "hired", "region", "id"])
+    assert list(to_labels(table["id"])) == ["007", "008", "009"]
+    assert list(to_labels(table["region"])) == ["NA", "None", "Zürich"]
+    assert list(to_labels(table["hired"])) == ["1", "0", "1"]
+    assert to_numbers(table["score"]).values.tolist() == [0.7, 0.25, 1.0]
+    assert to_days(table["Day"]).values.tolist() == [date(2026, 3, 4)] * 3
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("kept", [0.1, 0.6, 0.9])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, kind, kept):
+    path = tmp_path / f"data.{kind}"
+    WRITERS[kind](path)
+    content = path.read_bytes()
+    path.write_bytes(content[: int(len(content) * kept)])
+    with pytest.raises(RefusedError):
+        read(path, list(FRAME))
+
+
+def test_a_big_parquet_file_is_several_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "PART_ROWS", 20)
+    table = pa.table({"n": range(50), "sex": ["F", "M"] * 25})
+    pq.write_table(table, tmp_path / "big.parquet", row_group_size=10)
+    source = open_source(tmp_path / "big.parquet", ["sex", "n"])
+    assert [sum(map(len, part.batches())) for part in source.parts] == [20, 20, 10]
+    assert source.read().to_pydict() == table.to_pydict()
+
+
+def test_a_sheet_is_chosen_by_its_columns_or_by_name(tmp_path):
+    path = tmp_path / "book.xlsx"
+    workbook(
+        path, Notes=[["About"], ["x"], ["y"]], May=[["sex"], ["F"]], June=[["sex", "n"], ["M", 1]]
+    )
+    assert read(path, ["sex", "n"])["sex"].to_pylist() == ["M"]
+    assert read(path, ["sex"], sheet="may")["sex"].to_pylist() == ["F"]
+    with pytest.raises(RefusedError, match=r"'May', 'June'.*`sheet:`"):
+        read(path, ["sex"])
+    with pytest.raises(RefusedError, match="Did you mean 'June'"):
+        read(path, ["sex"], sheet="Juen")
+
+
+def test_a_sheet_as_people_lay_it_out(tmp_path):
+    path = tmp_path / "book.xlsx"
+    rows = [["Survey"], ["ResponseId", "sex", "pay"], ["Response ID", "Your sex?", "Your pay?"]]
+    book = workbook(path, Data=[*rows, [1, "F", 1.234], [2, None, "0,5"], [], [3, "M", 7]])
+    book["Data"].merge_cells("B4:B5")
+    book.save(path)
+    options = ReadOptions(decimal=",")
+    table = open_source(path, ["sex", "pay"], options).read()
+    assert table["sex"].to_pylist() == ["F", "F", "M"]
+    assert to_numbers(table["pay"], options=options).values.tolist() == [1.234, 0.5, 7]
+
+
+def test_a_sheet_with_totals_is_refused(tmp_path):
+    workbook(tmp_path / "book.xlsx", Data=[["sex", "n"], ["F", 2], ["M", 3], ["Total", 5]])
+    with pytest.raises(RefusedError, match="totals"):
+        read(tmp_path / "book.xlsx", ["sex", "n"])
+
+
+@pytest.mark.parametrize("size", [30, 10_000])
+def test_json_records_that_differ(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(text, "BLOCK_BYTES", size)
+    monkeypatch.setattr(text, "HEAD_BYTES", size)
+    records = [
+        {"y": 1},
+        {"y": "1", "who": {"sex": "F"}},
+        {"Y": 1.0, "at": "2026-03-04T23:00:00-05:00"},
+    ]
+    path = tmp_path / "log.jsonl"
+    path.write_text("\n\n".join(map(json.dumps, records)))
+    table = read(path, ["y", "who.sex", "at"])
+    assert list(to_labels(table["y"])) == ["1"] * 3
+    assert table["who.sex"].to_pylist() == [None, "F", None]
+    assert to_days(table["at"]).values.tolist() == [None, None, date(2026, 3, 5)]
+
+
+@pytest.mark.parametrize("line", ['{"name": "SECRET', '"SECRET"', "[1]"])
+def test_a_bad_json_line_is_named_and_not_quoted(tmp_path, line):
+    path = tmp_path / "log.jsonl"
+    path.write_text('{"name": "a"}\n' * 9_000 + line)
+    with pytest.raises(RefusedError, match="Row 9,001") as refusal:
+        read(path, ["name"])
+    assert "SECRET" not in str(refusal.value)
+
+
+def test_spss_codes_labels_and_user_missing(tmp_path):
+    pyreadstat.write_sav(
+        pd.DataFrame({"sex": [1, 2, 9], "q1": [3, 98, 99]}),
+        tmp_path / "survey.sav",
+        variable_value_labels={"sex": {1: "Male", 2: "Female", 9: "Refused"}},
+        missing_ranges={"sex": [9], "q1": [{"lo": 97, "hi": 99}]},
+    )
+    source = open_source(tmp_path / "survey.sav", ["SEX", "q1"])
+    assert source.value_labels == {"SEX": {"1": "Male", "2": "Female"}}
+    assert source.read().to_pydict() == {"SEX": [1, 2, None], "q1": [3, None, None]}
+
+
+def test_a_real_spss_file():
+    source = open_source(shared("data/pallant_survey.sav"), ["sex", "tpstress"])
+    table = source.read()
+    assert (table.num_rows, table["tpstress"].null_count) == (439, 6)
+    assert source.value_labels["sex"] == {"1": "MALES", "2": "FEMALES"}
+
+
+def test_frames_of_any_types():
+    frame = pd.DataFrame(
+        {
+            "mixed": [1, "1", 1.0, None],
+            "level": pd.Categorical(["b", "a", None, "b"], ["b", "unused", "a"]),
+            "nullable": pd.array([1, None, 0, 1], "Int64"),
+            "band": pd.cut([1, 2, 3, 4], [0, 2, 4]),
+            7: [True, False, True, True],
+        },
+        index=pd.Index(list("wxyz"), name="id"),
+    )
+    table = read(frame, None)
+    assert {name: list(to_labels(table[name]).categories) for name in table.column_names} == {
+        "id": ["w", "x", "y", "z"],
+        "mixed": ["1"],
+        "level": ["b", "a"],
+        "nullable": ["1", "0"],
+        "band": ["(0, 2]", "(2, 4]"],
+        "7": ["True", "False"],
+    }
+
+
+def test_what_is_no_data_is_refused():
+    with pytest.raises(RefusedError, match="not list"):
+        open_source([1, 2], None)
