@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evenhand import RefusedError
@@ -48,6 +48,7 @@ def test_draws_never_change_between_releases():
     ]
 
 
+@example(["TRUE", "False", "1.0", "-2,00", "1.000", "a@B.org", "\N{KELVIN SIGN}", "a  b"])
 @given(st.lists(st.text("019aZtrueÉßİ漢_., -\t\0"), min_size=1))
 def test_the_vectorised_hash_is_that_of_the_label_key(ids):
     assert fingerprints(ids)[0].tolist() == [fnv1a(label_key(each)) for each in ids]

@@ -1,14 +1,20 @@
-"""Whether a method helped on held-out rows, in one sentence."""
+"""Whether a method helped on held-out rows, in one sentence.
+
+Every reader of a manifest imports this, so it loads no numerical library.
+"""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from evenhand.rules.arguments import Floats
-from evenhand.rules.rule import Method
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evenhand.rules.arguments import Floats
+    from evenhand.rules.rule import Method
 
 ALMOST_NONE = 0.05
 _TOO_OFTEN = 0.25
@@ -82,8 +88,8 @@ def _extreme(selected: Floats) -> str | None:
     everyone, no_one = selected >= 1 - ALMOST_NONE, selected <= ALMOST_NONE
     if everyone[0] or no_one[0]:
         return f"selects almost {'everyone' if everyone[0] else 'no one'}"
-    if np.mean(everyone | no_one) > _TOO_OFTEN:
-        repeats = f"{np.sum(everyone | no_one)} of {selected.size} repeats"
+    if (everyone | no_one).mean() > _TOO_OFTEN:
+        repeats = f"{(everyone | no_one).sum()} of {selected.size} repeats"
         return f"selected almost everyone or almost no one in {repeats}"
     return None
 

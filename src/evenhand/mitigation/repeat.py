@@ -10,8 +10,9 @@ from evenhand.rules.arguments import Flags, Floats, Groups, Indices
 from evenhand.rules.draws import Fingerprints, draws
 from evenhand.rules.fitting import FittingRows
 from evenhand.rules.rule import Method, Rule
-from evenhand.training.estimators import Matrix, Recipe, positive_scores
-from evenhand.training.model import CUT_OFF
+from evenhand.training.estimators import Recipe
+from evenhand.training.features import Matrix
+from evenhand.training.model import CUT_OFF, positive_scores
 from evenhand.training.sample import Split, Splitter, learning_rows, repeat_random
 
 Protocol = Literal["held_out", "in_sample"]

@@ -17,8 +17,8 @@ from evenhand.rules.arguments import Flags, Floats
 Fingerprints = NDArray[np.uint64]
 
 _FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-# Such an id's key is its lower case, which spares most ids a call to `label_key`.
-_PLAIN_ID = r"^[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*$"
+# Any other id's key is its lower case, which spares most ids a call to `label_key`.
+_UNUSUAL_ID = r"[^!-~]|[.,]00?$|^(?i:true|false)$"
 
 
 def fingerprints(ids: Any) -> tuple[Fingerprints, Flags]:
@@ -44,7 +44,7 @@ def draws(hashes: Fingerprints, seed: int) -> Floats:
 def _keys(ids: pd.Series) -> pa.LargeStringArray:
     text = pa.array(ids.astype("str").fillna(""), type=pa.large_string())
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    unusual = pc.invert(pc.match_substring_regex(text, _PLAIN_ID))
+    unusual = pc.match_substring_regex(text, _UNUSUAL_ID)
     keys = pa.array(map(label_key, text.filter(unusual).to_pylist()), type=pa.large_string())
     return pc.replace_with_mask(pc.ascii_lower(text), unusual, keys)
 

@@ -6,6 +6,7 @@ very large sample in proportion.
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -19,6 +20,9 @@ from evenhand.rules.rule import Steps
 
 _FEW_CUTS = 500
 _FEW_ROWS = 100_000
+
+# Past 100 groups, pandas scolds fairlearn. `catch_warnings` is not safe among threads.
+warnings.filterwarnings("ignore", "DataFrame is highly fragmented", module="fairlearn")
 
 
 class _GivenScores(BaseEstimator):  # type: ignore[misc]
@@ -36,7 +40,9 @@ class _GivenScores(BaseEstimator):  # type: ignore[misc]
 
 def solve(curves: Sequence[Curve], constraint: str) -> list[Steps]:
     """Each group's steps under the constraint, at the best balanced accuracy."""
-    curves = [curve.hull() if curve.cuts.size > _FEW_CUTS else curve for curve in curves]
+    # A small problem goes as it is, so that even ties between solutions fall as fairlearn has them.
+    if sum(curve.cuts.size for curve in curves) > _FEW_CUTS:
+        curves = [curve.hull() for curve in curves]
     thinning = _thinning(curves)
     ranks, labels, groups = [], [], []
     for group, curve in enumerate(curves):

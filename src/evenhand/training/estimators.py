@@ -6,17 +6,16 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from evenhand.audit_file.study import EstimatorName, GridValue, ModelSettings
 from evenhand.errors import RefusedError, suggestion
-from evenhand.rules.arguments import Flags, Floats
+from evenhand.rules.arguments import Flags
 from evenhand.training.cores import one_thread
+from evenhand.training.features import Matrix
 
-Matrix = NDArray[np.float32]
 Parameters = dict[str, GridValue]
 
 _NOT_SEARCHED = {"n_jobs", "random_state", "verbose", "warm_start"}
@@ -89,16 +88,6 @@ class Recipe:
             raise RefusedError(
                 f"model.grid: {self.estimator} cannot be fitted with {self.parameters}: {cause}"
             ) from None
-
-
-def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
-    """The probability of the positive outcome for each row."""
-    if len(matrix) == 0:
-        return np.empty(0)
-    # In single precision, a linear model's rounding would depend on the size of the batch.
-    inputs = matrix.astype(np.float64) if isinstance(fitted, Pipeline) else matrix
-    with one_thread():
-        return np.asarray(fitted.predict_proba(inputs)[:, 1], dtype=np.float64)
 
 
 def grid_points(model: ModelSettings) -> list[Parameters]:

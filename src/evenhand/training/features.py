@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_key, usual_spellings
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.values import looks_numeric, to_labels, to_numbers
 from evenhand.rules.arguments import Floats, Indices, refuse_rows
-from evenhand.training.estimators import Matrix
+
+Matrix = NDArray[np.float32]
 
 MOST_CATEGORIES = 100
 # A rarer value teaches a model nothing, and could name a person in the model file or the report.

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile
 
+import numpy as np
 import pyarrow as pa
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.rules.arguments import Flags, Floats
-from evenhand.training.estimators import positive_scores
-from evenhand.training.features import Feature, encode
+from evenhand.training.cores import one_thread
+from evenhand.training.features import Feature, Matrix, encode
 
 CUT_OFF = 0.5
 FORMAT_VERSION = 1
@@ -41,6 +42,16 @@ class Model:
     def predict(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Flags:
         """Each row's decision before any mitigation."""
         return self.scores(features, options) > CUT_OFF
+
+
+def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
+    """The probability of the positive outcome for each row."""
+    if len(matrix) == 0:
+        return np.empty(0)
+    # In single precision, a linear model's rounding would depend on the size of the batch.
+    inputs = matrix.astype(np.float64) if hasattr(fitted, "decision_function") else matrix
+    with one_thread():
+        return np.asarray(fitted.predict_proba(inputs)[:, 1], dtype=np.float64)
 
 
 def dump_model(model: Model) -> bytes:

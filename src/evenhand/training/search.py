@@ -15,7 +15,8 @@ from evenhand.errors import RefusedError
 from evenhand.rules.arguments import Flags, Floats, Indices
 from evenhand.rules.draws import Fingerprints
 from evenhand.training.cores import on_local_cores, one_thread
-from evenhand.training.estimators import Matrix, Parameters, Recipe
+from evenhand.training.estimators import Parameters, Recipe
+from evenhand.training.features import Matrix
 from evenhand.training.sample import people
 
 

@@ -9,9 +9,9 @@ from evenhand.audit_file.study import ModelSettings
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.rules.arguments import Flags, Indices
-from evenhand.training.estimators import Matrix, Parameters, Recipe, grid_points, positive_scores
-from evenhand.training.features import Feature, encode, inputs, learn_features
-from evenhand.training.model import CUT_OFF, Model
+from evenhand.training.estimators import Parameters, Recipe, grid_points
+from evenhand.training.features import Feature, Matrix, encode, inputs, learn_features
+from evenhand.training.model import CUT_OFF, Model, positive_scores
 from evenhand.training.sample import (
     TRAIN_FIT_MEASURE,
     TRAIN_MEASURE,
