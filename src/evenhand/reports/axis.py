@@ -1,0 +1,68 @@
+"""Where a number falls along a chart, in percent of its length."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_EDGE = 2.5
+_GUTTER = 11.0
+_MOST_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Linear, or logarithmic where there is a band.
+
+    A log scale has no 0 and no infinity, so each gets a place of its own, past a break.
+    """
+
+    low: float
+    high: float
+    ticks: tuple[tuple[float, str], ...]
+    band: tuple[float, float] | None = None
+    start: float = 0
+    end: float = 100
+
+    def at(self, value: float) -> float:
+        """The place of an estimate."""
+        if self.band and value in (0, math.inf):
+            return _EDGE if value == 0 else 100 - _EDGE
+        return self.within(value)
+
+    def within(self, value: float) -> float:
+        """The place of a bound, which stops at the end of the scale."""
+        scale = math.log if self.band else float
+        low, high = scale(self.low), scale(self.high)
+        share = (scale(min(max(value, self.low), self.high)) - low) / (high - low)
+        return round(self.start + share * (self.end - self.start), 2)
+
+    @property
+    def breaks(self) -> list[float]:
+        middle = (_EDGE + _GUTTER) / 2
+        gutters = ((middle, self.start == _GUTTER), (100 - middle, self.end == 100 - _GUTTER))
+        return [place for place, is_there in gutters if is_there]
+
+
+SHARES = Axis(0, 1, ((0, "0"), (0.5, "50%"), (1, "100%")))
+
+
+def parity_axis(estimates: Iterable[float | None], band: tuple[float, float]) -> Axis:
+    """A log scale, in powers of two, that holds the band and every estimate."""
+    values = {value for value in estimates if value is not None}
+    powers = [math.log2(value) for value in (*values, *band) if 0 < value < math.inf]
+    low, high = math.floor(min(powers) - 0.1), math.ceil(max(powers) + 0.1)
+    step = math.ceil((high - low) / _MOST_STEPS)
+    ticks = [(2.0**power, _power(power)) for power in range(low, high + 1) if power % step == 0]
+    ends = [(end, label) for end, label in ((0, "0"), (math.inf, "∞")) if end in values]
+    return Axis(
+        low=2.0**low,
+        high=2.0**high,
+        ticks=(*ticks, *ends),
+        band=band,
+        start=_GUTTER if 0 in values else _EDGE,
+        end=100 - (_GUTTER if math.inf in values else _EDGE),
+    )
+
+
+def _power(power: int) -> str:
+    return f"{2**power:,}" if power >= 0 else f"1/{2**-power:,}"

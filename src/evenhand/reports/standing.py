@@ -1,0 +1,59 @@
+"""Where an audit stands, in the words that the terminal and the status page share."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from evenhand.monitoring.status import AuditStatus
+from evenhand.reports import summary, wording
+from evenhand.reports.document import Item
+from evenhand.reports.run import Run
+from evenhand.store.run_folder import RunFolder
+
+
+def overview(statuses: Sequence[AuditStatus]) -> Item:
+    if troubled := [status.name for status in statuses if status.problems]:
+        audits = wording.counted(len(statuses), "audit")
+        verb = "needs" if len(troubled) == 1 else "need"
+        text = f"{len(troubled):,} of {audits} {verb} attention: {wording.series(troubled)}."
+        return Item(text, mark="attention")
+    return Item("No audit has a failure, refusal, crash, drift or overdue run.", mark="clear")
+
+
+def headline(status: AuditStatus) -> Item:
+    if status.latest is None:
+        return Item("No run has been recorded yet.", mark="no run")
+    return summary.headline(status.latest)
+
+
+def troubles(status: AuditStatus) -> list[Item]:
+    """What needs someone, beyond the verdict."""
+    refusal = status.latest and status.latest.refusal
+    sentences = {
+        "refusal": refusal or "The latest attempt to run was refused.",
+        "crash": "The latest attempt to run crashed. Its log is in Prefect.",
+        "overdue": "A scheduled run has not happened. Check that the schedule is being served.",
+    }
+    items = [Item(sentences[kind], mark=kind) for kind in status.problems if kind in sentences]
+    if status.shifts and status.run_dir:
+        # Read again, since `status.shifts` is not masked.
+        items += summary.shifts(Run.read(RunFolder.open(status.run_dir), "parity", "drift"))
+    if status.unsent_alerts:
+        waiting = wording.counted(status.unsent_alerts, "alert is", "alerts are")
+        items.append(Item(f"{waiting} waiting to be sent.", mark="warning"))
+    return items
+
+
+def last_run(status: AuditStatus) -> str:
+    if status.latest is None:
+        return "Last run: never."
+    period = summary.period(status.latest)
+    return f"Last run: {age(status)}{period and f', on data of {period}'}."
+
+
+def age(status: AuditStatus) -> str:
+    if status.age is None:
+        return "never"
+    for unit, length in ("day", 24 * 60), ("hour", 60), ("minute", 1):
+        if (whole := status.age // timedelta(minutes=length)) >= 2:
+            return f"{wording.counted(whole, unit)} ago"
+    return "just now"
