@@ -14,8 +14,9 @@ from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
 from evenhand.limits import MAX_GROUPS
 from evenhand.readers.headers import looks_like_data, match_columns
+from evenhand.readers.joining import join_tables
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.source import Source, join_tables, open_source
+from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import MISSING_WORDS, looks_numeric, to_days
 
 SAMPLE_ROWS = 20_000

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -16,13 +15,14 @@ import pyarrow as pa
 from evenhand.errors import DataNotReadyError, RefusedError, listing
 from evenhand.readers.frames import frame_part
 from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
+from evenhand.readers.joining import join_tables
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.parts import Part, refusing_damage, table_part
 
 if TYPE_CHECKING:
     from evenhand.readers.files import File
 
-__all__ = ["Part", "Source", "join_tables", "open_source"]
+__all__ = ["Part", "Source", "open_source"]
 
 # A file's first bytes say what it is more reliably than its name does.
 _FORMATS = {
@@ -31,8 +31,6 @@ _FORMATS = {
     rb"\$FL[23]": "spss",
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?((//|```).*\n)?[\s\0[]*\{[\s\0]*[\"}]": "json_lines",
 }
-
-_PLAIN_NUMBERS = {pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64()}
 
 
 @dataclass(frozen=True)
@@ -109,12 +107,6 @@ def open_source(
     return replace(_select(parts, wanted, missing_ok), location=str(data), files=files)
 
 
-def join_tables(tables: Sequence[pa.Table]) -> pa.Table:
-    """Batches as one table. A column whose type differs between them takes their common type."""
-    names = tables[0].column_names
-    return pa.table({name: _join([table[name] for table in tables]) for name in names})
-
-
 def _file_parts(file: "File", wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
     with refusing_damage(file.name):
         with file.unpacked() as stream:
@@ -168,20 +160,3 @@ def _value_labels(parts: Sequence[Part]) -> dict[str, dict[str, str]]:
                         f"earlier file {merged[name][code]!r}. Code the files alike."
                     )
     return merged
-
-
-def _join(columns: Sequence[Any]) -> Any:
-    kinds = {column.type for column in columns if column.null_count < len(column)}
-    if len(kinds) > 1 and kinds <= _PLAIN_NUMBERS:
-        with suppress(pa.ArrowInvalid):  # A long id has no exact float, and becomes text.
-            return _cast_all(columns, pa.float64())
-    return _cast_all(columns, kinds.pop() if len(kinds) == 1 else pa.string())
-
-
-def _cast_all(columns: Sequence[Any], kind: Any) -> Any:
-    chunks = [
-        pa.nulls(len(chunk), kind) if chunk.null_count == len(chunk) else chunk.cast(kind)
-        for column in columns
-        for chunk in column.chunks
-    ]
-    return pa.chunked_array(chunks, kind)
