@@ -7,6 +7,7 @@ from dataclasses import dataclass
 _EDGE = 2.5
 _GUTTER = 11.0
 _MOST_STEPS = 5
+_REACH = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,19 @@ class Axis:
 SHARES = Axis(0, 1, ((0, "0"), (0.5, "50%"), (1, "100%")))
 
 
-def parity_axis(estimates: Iterable[float | None], band: tuple[float, float]) -> Axis:
-    """A log scale, in powers of two, that holds the band and every estimate."""
-    values = {value for value in estimates if value is not None}
-    powers = [math.log2(value) for value in (*values, *band) if 0 < value < math.inf]
+def parity_axis(intervals: Iterable[tuple[float, float, float]], band: tuple[float, float]) -> Axis:
+    """A log scale, in powers of two, for the band and each estimate with its two bounds.
+
+    A far bound is left to run off the scale, where it would squeeze everything else.
+    """
+    values = set(band)
+    for estimate, lb, ub in intervals:
+        values.add(estimate)
+        if 0 < estimate < math.inf:
+            values |= {max(lb, estimate / _REACH), min(ub, estimate * _REACH)}
+        else:
+            values.add(lb if estimate else ub)
+    powers = [math.log2(value) for value in values if 0 < value < math.inf]
     low, high = math.floor(min(powers) - 0.1), math.ceil(max(powers) + 0.1)
     step = math.ceil((high - low) / _MOST_STEPS)
     ticks = [(2.0**power, _power(power)) for power in range(low, high + 1) if power % step == 0]
@@ -65,4 +75,4 @@ def parity_axis(estimates: Iterable[float | None], band: tuple[float, float]) ->
 
 
 def _power(power: int) -> str:
-    return f"{2**power:,}" if power >= 0 else f"1/{2**-power:,}"
+    return f"{2**power:,}" if power >= 0 else f"{2**power:.3g}"

@@ -33,8 +33,8 @@ def impact(run: Run) -> Iterator[Block]:
     header = ["Group", "People", "Selected", "Rate", "Impact ratio"]
     header += ["Below four fifths", "z", "Shortfall"]
     for attribute, own in grouped(groups, lambda row: row.attribute).items():
-        unknown = wording.people(run.judgement.unknown[attribute])
-        notes = [f"Not in this table, since their {attribute} is unknown: {unknown}."]
+        unknown = run.judgement.unknown[attribute]
+        notes = [f"People whose {attribute} is unknown, who are not in this table: {unknown:,}."]
         rows = [[row.group, f"{row.n:,}", *_impact(row)] for row in own]
         yield folded_if_long(Table(f"Impact ratios by {attribute}", header, rows, notes))
 
@@ -63,10 +63,13 @@ def drift(run: Run) -> Iterator[Block]:
     if not (checks := run.rows("drift")):
         return
     shifts, steady = summary.shifts(run), [row for row in checks if not row.drifted]
-    found = wording.counted(len(shifts), "shift") if shifts else "no shift"
+    parities = [row for row in checks if row.kind == "parity" and not row.hidden]
+    made = sum(row.p_value is not None for row in parities)
     yield (
-        f"The latest days were compared with the audit's history, which showed {found}. "
-        "A check that lacks the days or the people it needs says so."
+        "The latest days are compared with the days before, for shifts in parity and in the data. "
+        f"The history was enough to check {made:,} of "
+        f"{wording.counted(len(parities), 'parity', 'parities')}. "
+        f"Shifts found: {len(shifts) or 'none'}."
     )
     yield from listed(shifts, _MOST_SHIFTS, "shifts")
     if steady:
@@ -84,12 +87,12 @@ def _impact(row: Row) -> list[Cell]:
     selected: list[Cell] = [f"{row.selected:,}", wording.percent(row.rate)]
     if row.impact_ratio is None:
         return [*selected, row.reason]
-    # Rounded up, a ratio just below four fifths would read as 0.800.
-    ratio = min(row.impact_ratio, 0.799) if row.below_four_fifths else row.impact_ratio
+    judged: list[Cell] = [wording.decimal(row.impact_ratio, 3), "no"]
+    if row.below_four_fifths:
+        judged = [wording.outside(row.impact_ratio, (0.8, 1), places=3), Item(mark="below")]
     return [
         *selected,
-        wording.decimal(ratio, 3),
-        Item(mark="below") if row.below_four_fifths else "no",
+        *judged,
         wording.decimal(row.z),
         f"{row.shortfall:,}",
     ]

@@ -1,6 +1,6 @@
 """What a page says, apart from how it looks. All text is plain; each renderer escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -106,7 +106,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Folded:
-    """Detail that opens on a click and always prints. Markdown leaves it out."""
+    """Detail that opens on a click and always prints. Markdown keeps only short lists."""
 
     title: str
     blocks: Sequence["Block"]
@@ -142,6 +142,13 @@ def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
 
 def folded_if_long(table: Table) -> Block:
     return Folded(table.caption, [table]) if len(table.rows) > _LONG_TABLE else table
+
+
+def intervals(points: Iterable[Point | str]) -> Iterator[tuple[float, float, float]]:
+    for point in points:
+        match point:
+            case Point(estimate=float(estimate), low=float(low), high=float(high)):
+                yield estimate, low, high
 
 
 def tone(mark: str) -> str:

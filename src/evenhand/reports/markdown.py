@@ -74,6 +74,8 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield "\n".join(f"- **{name}:** {_text(text)}" for name, text in pairs)
             case Table():
                 yield from _table(block)
+            case Folded(title, [Items(items)]) if len(items) <= _MOST_ROWS:
+                yield from (f"**{_text(title)}**", _bullets(items))
             case Folded(title):
                 yield f"*{_text(title)}: see report.html.*"
 

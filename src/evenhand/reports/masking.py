@@ -39,7 +39,7 @@ def masked(tables: Mapping[str, pd.DataFrame], below: int) -> dict[str, list[Row
     mask.study(rows.get("improvement", []), rows.get("changes", []))
     mask.by_size(rows.get("changes", []), "n")
     mask.tree(rows.get("tree", []))
-    mask.by_size(rows.get("trend", []), "group_size")
+    mask.trend(rows.get("trend", []))
     return rows
 
 
@@ -77,7 +77,7 @@ class _Mask:
         top_in_view = {row.attribute for row in rows if row.impact_ratio == 1}
         for row in rows:
             if row.impact_ratio is not None and row.attribute not in top_in_view:
-                vars(row).update(dict.fromkeys(_IMPACT_RATIO), reason=self.other)
+                row.__dict__.update(dict.fromkeys(_IMPACT_RATIO), reason=self.other)
 
     def strata(self, rows: list[Row], hidden: set[tuple[str, str]]) -> None:
         _hide((row for row in rows if (row.attribute, row.group) in hidden), self.other)
@@ -97,6 +97,10 @@ class _Mask:
             _hide(by_group, self.other)
         _hide((row for row in by_group if row.group not in shown), self.own)
 
+    def trend(self, rows: list[Row]) -> None:
+        _hide([row for row in rows if self.is_small(row.privileged_size)], self.other)
+        self.by_size([row for row in rows if not row.hidden], "group_size")
+
     def tree(self, rows: list[Row]) -> None:
         """Only leaves keep their outcomes: a node less one child would give the other."""
         _hide((row for row in rows if row.question is not None), self.other)
@@ -106,7 +110,7 @@ class _Mask:
 def _hide(rows: Iterable[Row], reason: str) -> None:
     """A failure stays, since the run's verdict rests on it."""
     for row in rows:
-        fields = vars(row)
+        fields = row.__dict__
         verdict = fields.get("verdict")
         fields.update(dict.fromkeys(fields.keys() - _NO_OUTCOME), hidden=True, reason=reason)
         fields["verdict"] = verdict and ("fail" if verdict == "fail" else "hidden")

@@ -12,7 +12,7 @@ from evenhand.reports.run import Run, grouped
 from evenhand.statistics.metrics import METRICS
 from evenhand.verdicts.promotion import Change
 
-_MOST_NODES = 40
+_MOST_NODES = 63
 
 
 def comparison(run: Run) -> Iterator[Block]:

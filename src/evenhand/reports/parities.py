@@ -1,10 +1,11 @@
 """The parity tests, plotted and in tables."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from evenhand.limits import MAX_GROUPS
-from evenhand.reports import wording
+from evenhand.reports import summary, wording
 from evenhand.reports.axis import parity_axis
 from evenhand.reports.document import (
     Block,
@@ -17,11 +18,13 @@ from evenhand.reports.document import (
     Point,
     Table,
     folded_if_long,
+    intervals,
 )
 from evenhand.reports.findings import most_telling, undecided
 from evenhand.reports.masking import Row
 from evenhand.reports.run import Run, grouped
 from evenhand.statistics.metrics import METRICS, Metric
+from evenhand.verdicts.policy import Policy
 
 _MOST_PLOTTED = 20
 
@@ -34,14 +37,19 @@ def parity_plot(run: Run) -> Iterator[Block]:
         code: list(_plotted(run, tests, models))
         for code, tests in grouped(run.tests, lambda test: test.metric).items()
     }
-    estimates = (p.estimate for own in points.values() for p in own if isinstance(p, Point))
-    axis = parity_axis(estimates, run.policy.band)
+    axis = parity_axis(intervals(chain(*points.values())), run.policy.band)
     yield Figure(
         "parities",
         [Panel(_name(METRICS[code]), axis, own) for code, own in points.items()],
+        plot_caption(run.policy) + (" 0 and ∞ lie past a dotted break." if axis.breaks else ""),
+    )
+
+
+def plot_caption(policy: Policy) -> str:
+    return (
         "Parity is a group's rate divided by the privileged group's, so 1 means equal rates. "
-        f"The shaded band is {wording.band(run.policy)}, on a log scale. A line is the "
-        f"{wording.level(run.policy)} interval, and an arrow means that it runs off the scale.",
+        f"The shaded band is {wording.band(policy)}, on a log scale. A line is the "
+        f"{wording.level(policy)} interval, and an arrow means that it runs off the scale."
     )
 
 
@@ -60,13 +68,12 @@ def undecided_tests(run: Run) -> Iterator[Block]:
         f"are. A group of under {least:,} people does not hold up a pass."
     )
     header = ["Group", "People", "Parity", "Rows needed", "More rows"]
-    split = run.manifest.split
-    tested = split.measured if split else run.manifest.rows.audited
+    tested = summary.people_tested(run.manifest)
     rows: list[list[Cell]] = []
     for (attribute, code), own in grouped(tests, lambda t: (t.attribute, t.metric)).items():
         rows.append([f"{METRICS[code].rate_name.capitalize()} by {attribute}"])
         rows += _some(own, lambda test: [test.group, f"{test.group_size:,}", *_needs(test, tested)])
-    notes = ["These count held-out rows, which are only a part of the data."] if split else []
+    notes = ["These count held-out rows, a part of the data."] if run.manifest.split else []
     yield folded_if_long(Table("Undecided tests", header, rows, notes))
 
 
@@ -78,10 +85,10 @@ def metric_tables(run: Run) -> Iterator[Block]:
         "a difference between groups, and one below 1 favours none. Only the policy's metrics "
         "have a verdict."
     )
-    judged = run.policy.tested_metrics
-    for code in sorted(by_metric, key=lambda code: code not in judged):
-        table = _metric_table(run, METRICS[code], by_metric[code])
-        yield folded_if_long(table) if code in judged else Folded(table.caption, [table])
+    if len(run.manifest.judgements) > 1:
+        yield Note(f"These are the figures of the {run.model} model.")
+    for code in _policy_first(run, by_metric):
+        yield _in_view_if_judged(run, code, _metric_table(run, METRICS[code], by_metric[code]))
     if len(by_metric) < len(METRICS):
         yield Note("The other metrics need actual outcomes, and this data has none.")
 
@@ -91,22 +98,29 @@ def side_by_side(run: Run, codes: Sequence[str]) -> Iterator[Block]:
     models = list(run.manifest.judgements)
     header = ["Group", "People", *map(wording.title, models)]
     compared = (r for r in run.rows("parity") if r.model == run.model and r.group != r.privileged)
-    for code, tests in grouped(compared, lambda row: row.metric).items():
-        if code not in codes:
-            continue
+    by_metric = grouped(compared, lambda row: row.metric)
+    for code in _policy_first(run, [code for code in codes if code in by_metric]):
         rows: list[list[Cell]] = []
-        for own in grouped(tests, lambda row: row.attribute).values():
+        for own in grouped(by_metric[code], lambda row: row.attribute).values():
             rows.append([_against(own[0])])
             rows += _some(own, lambda test: _models_row(run, test, models))
         table = Table(f"{_name(METRICS[code])}, by model", header, rows)
-        is_judged = code in run.policy.tested_metrics
-        yield folded_if_long(table) if is_judged else Folded(table.caption, [table])
+        yield _in_view_if_judged(run, code, table)
+
+
+def _policy_first(run: Run, codes: Iterable[str]) -> list[str]:
+    return sorted(codes, key=lambda code: code not in run.policy.tested_metrics)
+
+
+def _in_view_if_judged(run: Run, code: str, table: Table) -> Block:
+    is_judged = code in run.policy.tested_metrics
+    return folded_if_long(table) if is_judged else Folded(table.caption, [table])
 
 
 def _plotted(run: Run, tests: list[Row], models: Sequence[str]) -> Iterator[Point | str]:
     for own in grouped(tests, lambda test: test.attribute).values():
         shown = most_telling(own, _MOST_PLOTTED)
-        part = f": {len(shown)} of {len(own):,} groups, worst first" if shown != own else ""
+        part = f": {len(shown)} of {len(own):,} groups, failures first" if shown != own else ""
         yield _against(own[0]) + part
         for test in shown:
             for model in models:
@@ -124,11 +138,15 @@ def _needs(test: Row, tested: int) -> list[Cell]:
 
 
 def _models_row(run: Run, test: Row, models: Sequence[str]) -> list[Cell]:
-    cells = [
-        replace(wording.estimate(own.parity, own.parity_lb, own.parity_ub), mark=own.verdict or "")
-        for own in (run.parity(model, test) for model in models)
-    ]
-    return [test.group, f"{test.group_size:,}", *([test.reason] if test.hidden else cells)]
+    cells = [test.reason] if test.hidden else [_judged(run.parity(m, test)) for m in models]
+    return [test.group, f"{test.group_size:,}", *cells]
+
+
+def _judged(test: Row) -> Item:
+    if test.parity is None:
+        return Item(wording.UNDEFINED)
+    parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)
+    return replace(parity, mark=test.verdict or "")
 
 
 def _metric_table(run: Run, metric: Metric, parities: list[Row]) -> Table:

@@ -81,8 +81,8 @@ def methods(run: Run) -> Iterator[Block]:
             "The run's verdict",
             "A run fails if any test fails that is not accepted. It passes if each attribute has "
             f"a test of a group of {policy.min_group_size:,} or more people, all such tests pass "
-            f"or are accepted, and no more than {100 * policy.max_unknown:g}% of groups or needed "
-            "outcomes are unknown. Otherwise it is inconclusive.",
+            "or are accepted, and the group or a needed outcome is unknown for at most "
+            f"{100 * policy.max_unknown:g}% of people. Otherwise it is inconclusive.",
         ),
         (
             "Intervals",
@@ -99,9 +99,10 @@ def methods(run: Run) -> Iterator[Block]:
     if run.manifest.conclusions:
         mitigation = (
             "Rules by group come from fairlearn's ThresholdOptimizer, which maximises balanced "
-            "accuracy here. The common threshold is the most even single cut-off among those that "
-            f"lose at most {100 * policy.max_accuracy_loss:g}% of it. The corrected p-value is "
-            "from Nadeau and Bengio's paired test."
+            "accuracy here; a group that they set aside gets the cut-off that is best over all "
+            "rows. The common threshold is the most even single cut-off among those that lose at "
+            f"most {100 * policy.max_accuracy_loss:g} of the 100 points of balanced accuracy. The "
+            "corrected p-value is from Nadeau and Bengio's paired test."
         )
         pairs.append(("Mitigation", mitigation))
     if run.manifest.mask_below > 1:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from evenhand.reports import breakdowns, findings, model, parities, records, study, summary, wording
-from evenhand.reports.document import Block, Document, Item, Items, Note, Section, listed
+from evenhand.reports.document import Block, Document, Folded, Item, Items, Note, Section, listed
 from evenhand.reports.html_page import to_html
 from evenhand.reports.markdown import to_markdown
 from evenhand.reports.run import Run
 from evenhand.store.manifest import Manifest
 
-_MOST_FINDINGS = 12
-_MOST_OPEN_QUESTIONS = 5
+_MOST_FINDINGS = 6
+_MOST_CAUSES = 20
 
 _RESULTS = {
     "Champion and candidate": model.comparison,
@@ -61,18 +61,19 @@ def _report(run: Run) -> Document:
 def _refusal(manifest: Manifest) -> list[Block]:
     cause, *breaches = (manifest.refusal or "").split("\n")
     items = [Item(line.removeprefix("- ")) for line in breaches]
-    return [cause, *listed(items, _MOST_FINDINGS, "causes")]
+    return [cause, *listed(items, _MOST_CAUSES, "causes")]
 
 
 def _opening(run: Run) -> Iterator[Block]:
     manifest = run.manifest
-    yield Note(f"{summary.rows_sentence(manifest)} {summary.meaning_of_positive(manifest)}")
-    if reasons := summary.decision_reasons(manifest):
+    context = summary.scope(run), summary.meaning_of_positive(manifest)
+    yield Note(" ".join([summary.rows_sentence(manifest), *context]))
+    caveats, has_failed = summary.caveats(run), run.judgement.verdict == "fail"
+    if reasons := summary.decision_reasons(manifest) + ([] if has_failed else caveats):
         yield Items(reasons)
-    yield from listed(findings.failures(run), _MOST_FINDINGS, "failed tests")
-    if run.judgement.verdict == "inconclusive" and (questions := findings.open_questions(run)):
-        yield Items(questions[:_MOST_OPEN_QUESTIONS])
+    found = findings.failures(run) + findings.open_questions(run)
+    yield from listed(found, _MOST_FINDINGS, "failed tests")
     yield from listed(findings.acceptances(run), _MOST_FINDINGS, "accepted findings")
     yield from listed(summary.warnings(run), _MOST_FINDINGS, "warnings")
-    if caveats := summary.caveats(run):
-        yield Items(caveats)
+    if has_failed and caveats:
+        yield Folded(f"Remarks on the verdict ({len(caveats):,})", [Items(caveats)])

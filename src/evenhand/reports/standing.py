@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from evenhand.errors import RefusedError
 from evenhand.monitoring.status import AuditStatus
 from evenhand.reports import summary, wording
 from evenhand.reports.document import Item
@@ -35,12 +36,19 @@ def troubles(status: AuditStatus) -> list[Item]:
     }
     items = [Item(sentences[kind], mark=kind) for kind in status.problems if kind in sentences]
     if status.shifts and status.run_dir:
-        # Read again, since `status.shifts` is not masked.
-        items += summary.shifts(Run.read(RunFolder.open(status.run_dir), "parity", "drift"))
+        items += _shifts(status.run_dir)
     if status.unsent_alerts:
         waiting = wording.counted(status.unsent_alerts, "alert is", "alerts are")
         items.append(Item(f"{waiting} waiting to be sent.", mark="warning"))
     return items
+
+
+def _shifts(run_dir: str) -> list[Item]:
+    """Read again, since an `AuditStatus` holds them unmasked."""
+    try:
+        return summary.shifts(Run.read(RunFolder.open(run_dir), "parity", "drift"))
+    except RefusedError as error:
+        return [Item(f"The latest run found a shift. {error}", mark="warning")]
 
 
 def last_run(status: AuditStatus) -> str:

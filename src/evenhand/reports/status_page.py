@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+import pandas as pd
+
 from evenhand.monitoring.status import AuditStatus
 from evenhand.reports import standing, summary, wording
 from evenhand.reports.axis import parity_axis
@@ -19,12 +21,13 @@ from evenhand.reports.document import (
     Point,
     Section,
     Table,
+    intervals,
     listed,
 )
 from evenhand.reports.findings import most_telling
 from evenhand.reports.html_page import to_html
 from evenhand.reports.masking import Row, masked, rows_of
-from evenhand.reports.parities import parity_point
+from evenhand.reports.parities import parity_point, plot_caption
 from evenhand.reports.run import grouped
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Manifest
@@ -60,16 +63,18 @@ def _line(status: AuditStatus) -> list[Cell]:
 
 def _audit(status: AuditStatus) -> Iterator[Block]:
     latest = status.latest
-    yield Note(" ".join(filter(None, [latest and latest.description, standing.last_run(status)])))
+    if latest and latest.description:
+        yield latest.description
+    yield Note(standing.last_run(status))
     items = [standing.headline(status), *standing.troubles(status)]
     yield from listed(items, _MOST_TROUBLES, "problems")
     if latest:
         yield Link("Open the latest report", f"{status.name}/{latest.run_id}/report.html")
     if len(status.trend):
-        yield from _trends(status)
-    if runs := status.recent:
+        yield _trends(status)
+    if len(runs := status.recent) > 1:
         refused = sum(run.status == "refused" for run in runs)
-        caption = f"The last {wording.counted(len(runs), 'run')}, of which {refused:,} refused"
+        caption = f"The last {len(runs):,} runs ({refused or 'none'} refused)"
         rows = [_run_line(run) for run in reversed(runs)]
         yield Folded(caption, [Table(caption, ["Day", "Verdict", "Why"], rows, text_columns=3)])
 
@@ -83,8 +88,8 @@ def _day(run: Manifest) -> str:
     return str(run.date or run.last_day or run.finished_at.date())
 
 
-def _trends(status: AuditStatus) -> Iterator[Block]:
-    trend, runs = status.trend, status.recent
+def _trends(status: AuditStatus) -> Figure:
+    trend, runs = _with_privileged_size(status), status.recent
     newest = trend["run_id"].iloc[-1]
     policy = next(run.basis.policy for run in runs if run.basis and run.run_id == newest)
     tests = rows_of(trend[trend["run_id"] == newest])
@@ -92,15 +97,36 @@ def _trends(status: AuditStatus) -> Iterator[Block]:
     shown = trend[trend["group"].isin([test.group for test in drawn])]
     rows = masked({"trend": shown}, max(run.mask_below for run in runs))["trend"]
     history = grouped(rows, _key)
-    panels = [_trend(test, history[_key(test)], runs, policy.band) for test in drawn]
-    part = f" These are the worst {len(drawn)} of {len(tests):,} tests." if drawn != tests else ""
-    yield Figure(
+    part = f" {len(drawn)} of {len(tests):,} tests, failures first." if drawn != tests else ""
+    if len(runs) == 1:
+        points = [parity_point(_title(test), history[_key(test)][0]) for test in drawn]
+        panel = Panel("Parity in the only run", parity_axis(intervals(points), policy.band), points)
+        return Figure("parities", [panel], plot_caption(policy) + part)
+    return Figure(
         "trends",
-        panels,
-        f"Parity in each run, with its {wording.level(policy)} interval, on a log scale. The "
-        f"shaded band is {wording.band(policy)}. A diamond failed, a dot passed and a ring was "
-        f"inconclusive. A cross is a run that was refused or has no parity to show.{part}",
+        [_trend(test, history[_key(test)], runs, policy.band) for test in drawn],
+        f"{plot_caption(policy)} Each mark is a run: a diamond failed, a dot passed, a ring was "
+        f"inconclusive, and a cross was refused or has no parity to show.{part}",
     )
+
+
+def _with_privileged_size(status: AuditStatus) -> pd.DataFrame:
+    """The trend holds only the compared groups. The privileged one is everyone else known."""
+    known = {
+        (run.run_id, attribute): summary.people_tested(run) - unknown
+        for run in status.recent
+        if run.judgements
+        for attribute, unknown in run.judgements["baseline"].unknown.items()
+    }
+    trend = status.trend
+    compared = trend.groupby(["run_id", "attribute", "metric"])["group_size"].transform("sum")
+    everyone = [known[key] for key in zip(trend["run_id"], trend["attribute"], strict=True)]
+    return trend.assign(privileged_size=everyone - compared)
+
+
+def _title(test: Row) -> str:
+    rate = METRICS[test.metric].rate_name
+    return f"{test.group} against {test.privileged}: {rate}"
 
 
 def _key(test: Row) -> tuple[str, ...]:
@@ -115,6 +141,4 @@ def _trend(test: Row, rows: list[Row], runs: list[Manifest], band: tuple[float, 
         else Point(_day(run), "not tested")
         for run in runs
     ]
-    rate = METRICS[test.metric].rate_name.capitalize()
-    axis = parity_axis((point.estimate for point in points), band)
-    return Panel(f"{rate}: {test.group} against {test.privileged}", axis, points)
+    return Panel(_title(test), parity_axis(intervals(points), band), points)

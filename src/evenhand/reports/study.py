@@ -1,5 +1,6 @@
 """The mitigation study: what each method did, for whom, and at what cost."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from evenhand.reports import wording
@@ -22,21 +23,18 @@ from evenhand.reports.parities import side_by_side
 from evenhand.reports.run import Run, grouped
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
-_PANELS = {
-    "demographic_parity": (
-        "selection_rate",
-        "demographic_parity_ratio",
-        "demographic_parity_difference",
-    ),
-    "equalized_odds": ("false_negative_rate", "equalized_odds_ratio", "equalized_odds_difference"),
-}
+_SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
+_ERRORS = ("false_negative_rate", "equalized_odds_ratio", "equalized_odds_difference")
 _TRADE_OFF = (
     *("demographic_parity_difference", "equalized_odds_difference"),
     *("accuracy_score", "balanced_accuracy_score"),
 )
 _MOST_GROUPS = 6
 _SPREAD = "A bar is the mean over the repeats, and its line spans the middle 80% of them."
-_BETTER = "Differences and false negative rates are better low; ratios and accuracy, high."
+_BETTER = (
+    "A change is in percent of the figure before. It is an improvement when a difference or a "
+    "false negative rate falls, or a ratio or an accuracy rises."
+)
 _IN_SAMPLE = (
     "In-sample figures come from the very rows that the model and rule were fitted to, so they "
     "flatter. Rely on the held-out ones."
@@ -54,12 +52,15 @@ def mitigation(run: Run) -> Iterator[Block]:
     if not manifest.conclusions:
         return
     settings = manifest.audit["mitigation"]
+    sensitive = settings["sensitive"]
+    by = sensitive if isinstance(sensitive, str) else wording.series(sensitive)
     yield (
-        f"Each method was fitted and measured on {settings['repeats']} random splits of the data. "
-        "The first split's rule is the one delivered, and its verdict is the one given here."
+        f"Each method tries to even out decisions by {by}. It was fitted and measured "
+        f"on {settings['repeats']} random splits of the data. The first split's rule is the one "
+        "delivered, and its verdict is the one given here."
     )
     yield Items([_conclusion(run, method) for method in manifest.conclusions])
-    if manifest.conclusions.keys() & _PANELS:
+    if settings["constraints"]:
         yield Items([Item(_LAW, mark="legal")])
     by_method = grouped(run.rows("improvement"), lambda row: row.method)
     yield Heading("Accuracy against parity")
@@ -69,10 +70,9 @@ def mitigation(run: Run) -> Iterator[Block]:
     yield folded_if_long(_changes(run))
     for method, rows in by_method.items():
         yield Heading(f"{wording.title(method)}: before and after")
-        if method in _PANELS:
-            yield _before_and_after(run, rows, _PANELS[method])
+        yield _before_and_after(run, rows, _ERRORS if method == "equalized_odds" else _SELECTION)
         table = _improvements(method, rows)
-        yield Folded(table.caption, [table]) if method in _PANELS else folded_if_long(table)
+        yield Folded(table.caption, [table])
 
 
 def _conclusion(run: Run, method: str) -> Item:
@@ -81,10 +81,7 @@ def _conclusion(run: Run, method: str) -> Item:
     if judgement.verdict == "pass" and not conclusion.helped:
         detail += " A pass alone does not show that the rule helps."
     if conclusion.set_aside:
-        detail += (
-            f" Set aside for too few rows, and given an ordinary cut-off: "
-            f"{wording.series(conclusion.set_aside)}."
-        )
+        detail += f" Set aside for too few rows: {wording.series(conclusion.set_aside)}."
     return Item(conclusion.sentence, detail, "helped" if conclusion.helped else "unproven")
 
 
@@ -120,15 +117,7 @@ def _before_and_after(run: Run, rows: list[Row], measures: Sequence[str]) -> Fig
         Panel(
             f"({letter}) {wording.title(measure)}",
             SHARES,
-            [
-                point
-                for row in shown.get(measure, [])
-                for point in (
-                    ", ".join(filter(None, [_PROTOCOLS[row.protocol], row.group])),
-                    _bar("Before", row, "before"),
-                    _bar("After", row, "after"),
-                )
-            ],
+            [point for row in shown.get(measure, []) for point in _pair(row)],
         )
         for letter, measure in zip("abc", measures, strict=True)
     ]
@@ -138,6 +127,23 @@ def _before_and_after(run: Run, rows: list[Row], measures: Sequence[str]) -> Fig
     if rows[-1].protocol == "in_sample":
         caption.append(_IN_SAMPLE)
     return Figure("bars", panels, " ".join(caption))
+
+
+def _pair(row: Row) -> list[Point | str]:
+    head = ", ".join(filter(None, [_PROTOCOLS[row.protocol], row.group]))
+    if row.before is not None:
+        head += f": {_movement(row)}"
+    return [head, _bar("Before", row, "before"), _bar("After", row, "after")]
+
+
+def _movement(row: Row) -> str:
+    """Percent improvement has no sign, so it never goes without its direction."""
+    if math.isclose(row.before, row.after):
+        return "no change"
+    direction = "rose" if row.after > row.before else "fell"
+    if row.percent_improvement is None:
+        return f"{direction} from 0"
+    return f"{direction} by {row.percent_improvement:,.1f}%"
 
 
 def _changes(run: Run) -> Table:
@@ -161,7 +167,7 @@ def _improvements(method: str, measured: list[Row]) -> Table:
         rows += [[Item(wording.title(row.measure), row.group or ""), *_change(row)] for row in own]
     gaps = grouped((r for r in measured if r.reason and not r.hidden), lambda row: row.reason)
     notes = [
-        f"Change is the percent improvement or worsening, relative to before. {_BETTER} "
+        f"{_BETTER} "
         "Repeats share rows, so Student's test overstates the evidence: rely on the corrected p.",
         *(f"{wording.series(_measure_names(own), 3)}: {why}" for why, own in gaps.items()),
     ]
@@ -177,13 +183,10 @@ def _measure_names(rows: list[Row]) -> list[str]:
 def _change(row: Row) -> list[Cell]:
     if row.before is None:
         return [row.reason]
-    change = "rose" if row.after > row.before else "fell" if row.after < row.before else "none"
-    if row.percent_improvement:
-        change += f" {row.percent_improvement:,.1f}%"
     return [
         wording.percent(row.before),
         wording.percent(row.after),
-        change,
+        _movement(row),
         Item(wording.decimal(row.t), "" if row.df is None else f"df {row.df}"),
         wording.p_value(row.p_value),
         wording.p_value(row.p_corrected),

@@ -3,6 +3,7 @@
 from evenhand.reports import wording
 from evenhand.reports.document import Item
 from evenhand.reports.run import Run
+from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Manifest
 
 _DECISIONS = {
@@ -51,7 +52,20 @@ def caveats(run: Run) -> list[Item]:
 
 
 def remedies(manifest: Manifest) -> list[Item]:
-    return [Item(conclusion.sentence) for conclusion in manifest.conclusions.values()]
+    """What each method did, with its figures only where it helped."""
+    return [
+        Item(found.sentence if found.helped else f"{found.sentence.partition(': ')[0]}.")
+        for found in manifest.conclusions.values()
+    ]
+
+
+def scope(run: Run) -> str:
+    rates = wording.series([METRICS[code].rate_name for code in run.policy.tested_metrics])
+    attributes = wording.series([attribute.name for attribute in run.basis.attributes])
+    return (
+        f"Tested: {rates}, by {attributes}. The band is {wording.band(run.policy)} times the "
+        "privileged group's rate."
+    )
 
 
 def shifts(run: Run) -> list[Item]:
@@ -94,11 +108,16 @@ def exclusions(manifest: Manifest) -> dict[str, int]:
 
 def rows_sentence(manifest: Manifest) -> str:
     rows, left_out = manifest.rows, [f"{n:,} {why}" for why, n in exclusions(manifest).items()]
-    sentence = f"{rows.audited:,} of {wording.people(rows.received)} audited"
-    sentence += f"; left out: {wording.series(left_out)}." if left_out else "; nobody left out."
+    sentence = f"Audited {wording.people(rows.audited)}."
+    if left_out:
+        sentence += f" Left out of the {rows.received:,} received: {wording.series(left_out)}."
     if manifest.split:
         sentence += f" The verdict rests on the {manifest.split.measured:,} who were held out."
     return sentence
+
+
+def people_tested(manifest: Manifest) -> int:
+    return manifest.split.measured if manifest.split else manifest.rows.audited
 
 
 def period(manifest: Manifest) -> str:
@@ -109,12 +128,15 @@ def period(manifest: Manifest) -> str:
 
 def meaning_of_positive(manifest: Manifest) -> str:
     columns, threshold = manifest.audit["columns"], manifest.audit["threshold"]
+    given = columns["prediction"] or columns["score"]
+    if columns["candidate"] and manifest.kind == "check":
+        given = f"{columns['candidate']} (for the champion, {given})"
     if manifest.median_score is not None:
-        decision = f"{columns['score']} is above the median, {manifest.median_score:.12g}"
+        decision = f"{given} is above the median, {manifest.median_score:.12g}"
     elif columns["prediction"]:
-        decision = f"{columns['prediction']} is “{manifest.positive}”"
+        decision = f"{given} is “{manifest.positive}”"
     elif threshold is not None:
-        decision = f"{columns['score']} is {str(threshold).removesuffix('.0')} or more"
+        decision = f"{given} is {str(threshold).removesuffix('.0')} or more"
     else:
         decision = f"the model trained in this run predicts “{manifest.positive}”"
     outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "

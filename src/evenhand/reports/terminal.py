@@ -26,12 +26,13 @@ def print_summary(folder: RunFolder) -> None:
     if manifest.status == "completed":
         run = Run.read(folder, "parity", "validation", "reliability", "strata", "drift")
         _print_list(summary.decision_reasons(manifest))
-        _print_list(findings.failures(run))
+        _print_list(findings.failures(run) + findings.open_questions(run))
         if run.judgement.verdict != "fail":
             _print_list(summary.caveats(run))
         _print_list(summary.remedies(manifest))
         _print_list(summary.warnings(run))
-        for line in [summary.rows_sentence(manifest), *records.alerts_raised(run)]:
+        scope = [summary.scope(run)] if manifest.verdict == "pass" else []
+        for line in [*scope, summary.rows_sentence(manifest), *records.alerts_raised(run)]:
             _print(line)
     print(terminal_text(f"  Report: {folder.location}/report.html"), flush=True)
 

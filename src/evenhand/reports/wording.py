@@ -10,6 +10,7 @@ from evenhand.verdicts.policy import Policy
 
 UNDEFINED = "undefined"
 
+_MOST_PLACES = 8
 _ANY_SIZE = Context(prec=3, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
@@ -40,6 +41,13 @@ def ratio(value: float | None) -> str:
 
 def decimal(value: float | None, places: int = 2) -> str:
     return UNDEFINED if value is None else f"{value:,.{places}f}"
+
+
+def outside(value: float, band: tuple[float, float], places: int) -> str:
+    """A value outside a band, with enough decimals that it does not round into it."""
+    while band[0] <= round(value, places) <= band[1] and places < _MOST_PLACES:
+        places += 1
+    return decimal(value, places)
 
 
 def p_value(value: float | None) -> str:

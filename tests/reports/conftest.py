@@ -1,0 +1,204 @@
+import html
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.study import MitigationSettings, ModelSettings
+from evenhand.mitigation.study import run_study
+from evenhand.pipeline import analysis
+from evenhand.pipeline.study import split_sizes
+from evenhand.reports.report import render_reports
+from evenhand.settings import parse_settings
+from evenhand.store.manifest import MANIFEST, Basis, Manifest, Rows, seal, sha256
+from evenhand.store.run_folder import new_run_id
+from evenhand.store.store import Store
+from evenhand.store.tables import to_parquet
+from evenhand.training.sample import Sample
+from evenhand.training.train import train
+from evenhand.training.tree import tree_nodes
+from evenhand.verdicts.attributes import Attribute
+
+NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
+CELLS = [(False, False), (False, True), (True, False), (True, True)]
+HOSTILE = [
+    "<script>alert(1)</script>",
+    '"><img src=https://example.invalid/a onerror=alert(1)>',
+    "**bold** | [link](https://example.invalid) `code` _it_ ~~x~~ $x$ &amp;",
+    "1. www.example.invalid a@example.invalid",
+    "{{ 7 * 7 }} [red]x[/red]",
+    "女性",
+    "نساء",
+    "W" * 200,
+]
+
+
+@dataclass
+class Made:
+    manifest: Manifest
+    tables: dict
+
+    @property
+    def html(self):
+        return render_reports(self.manifest, self.tables)["report.html"].decode()
+
+    @property
+    def markdown(self):
+        return render_reports(self.manifest, self.tables)["report.md"].decode()
+
+    @property
+    def text(self):
+        body = self.html.partition("<body>")[2]
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+    def publish(self, out):
+        files = {f"{name}.parquet": to_parquet(table) for name, table in self.tables.items()}
+        outputs = {name: sha256(content) for name, content in files.items()}
+        files[MANIFEST] = seal(self.manifest.model_copy(update={"outputs": outputs}))
+        store = Store(str(out))
+        with store.lock(self.manifest.name):
+            return store.publish(self.manifest.name, self.manifest.run_id, files)
+
+
+def count_table(groups, **columns):
+    """From each group's tn, fp, fn and tp."""
+    rows = [
+        {"team": group, "actual": actual, "predicted": predicted, "n": n}
+        for group, people in groups.items()
+        for (actual, predicted), n in zip(CELLS, people, strict=True)
+        if n
+    ]
+    table = pd.DataFrame(rows).astype({"team": "str", "actual": "boolean"})
+    return table.assign(**{"model": "baseline", "stratum": None, "day": None, **columns})
+
+
+def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
+    """A run on groups or on a count table, whose first group is the privileged one."""
+    counts = groups if isinstance(groups, pd.DataFrame) else count_table(groups)
+    privileged, first_model = counts["team"].iloc[0], counts["model"].iloc[0]
+    given = {
+        "name": "hiring",
+        "data": "rows.csv",
+        "columns": {"target": "good", "prediction": "hired"},
+        "positive": "yes",
+        "protected": {"team": {"privileged": privileged}},
+    }
+    audit = parse_settings(Audit, given | settings, "The test's audit")
+    basis = Basis(
+        attributes=[Attribute("team", ("team",), privileged)],
+        policy=audit.policy,
+        prior=1,
+        judged_on=date(2026, 3, 1),
+        stratified=bool(audit.strata),
+        impact_leave_out_below=0 if audit.impact_table else None,
+    )
+    tested = analysis.tests_of(counts, basis)
+    people = int(counts["n"][counts["model"] == first_model].sum())
+    when, kind = NOW - timedelta(days=days_ago), "audit" if first_model == "baseline" else "check"
+    known = {
+        "kind": kind,
+        "name": audit.name,
+        "run_id": new_run_id(when, kind, True, when.date()),
+        "description": audit.description,
+        "status": "completed",
+        "rows": Rows(received=people, audited=people, excluded={}),
+        "date": when.date(),
+        "positive": "yes",
+        "mask_below": audit.mask_below,
+        "basis": basis,
+        "recorded": True,
+        "history_key": "key",
+        "audit": audit.model_dump(mode="json"),
+        "seed": 0,
+        "versions": {"evenhand": "1"},
+        "started_at": when,
+        "finished_at": when,
+        **analysis.verdicts_of(counts, tested["parity"], basis),
+    }
+    return Made(Manifest(**known | (facts or {})), {"counts": counts, **tested, **(tables or {})})
+
+
+@pytest.fixture(scope="session")
+def counts():
+    return count_table
+
+
+@pytest.fixture(scope="session")
+def made():
+    return make_run
+
+
+@pytest.fixture(scope="session")
+def now():
+    return NOW
+
+
+@pytest.fixture(scope="session")
+def propublica():
+    """ProPublica's published confusion matrices, at a decile score of 5."""
+    groups = {"Caucasian": (1139, 349, 461, 505), "African-American": (990, 805, 532, 1369)}
+    return make_run(groups, policy={"metrics": ["fprp"]}, description="Synthetic, for a test.")
+
+
+@pytest.fixture(scope="session")
+def refused():
+    def build(**settings):
+        facts = {"status": "refused", "verdict": None, "basis": None, "judgements": {}}
+        facts["refusal"] = "The data breaks its contract:\n- Column 'age' is <missing>."
+        return Made(make_run({"A": (5, 5, 5, 5)}, facts=facts, **settings).manifest, {})
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def hostile_names():
+    return HOSTILE
+
+
+@pytest.fixture(scope="session")
+def hostile():
+    groups = {"A": (300, 200, 200, 300)} | dict.fromkeys(HOSTILE, (450, 50, 450, 50))
+    return make_run(groups, impact_table=True, description=HOSTILE[0])
+
+
+@pytest.fixture(scope="session")
+def studied():
+    """A tree and its mitigation. The group `few` has 3 of the measured rows."""
+    random = np.random.default_rng(0)
+    teams = np.repeat(["a", "b", "few"], [1200, 1200, 12]).astype(object)
+    actual = np.arange(teams.size) % 3 == 0
+    skill = random.normal(1.5 * actual - (teams == "b"))
+    sample = Sample(pa.table({"skill": skill}), None, None, actual, teams, None)
+    model = {"features": ["skill"], "grid": {"max_depth": [3]}}
+    mitigation = {"sensitive": "team", "repeats": 6, "in_sample": True}
+    training = train(sample, ModelSettings(**model), seed=0, with_mitigation=True)
+    study = run_study(
+        sample, training, MitigationSettings(**mitigation), seed=0, max_accuracy_loss=0.01
+    )
+    rows = study.split.measured
+    people = pd.DataFrame({"team": teams[rows], "actual": pd.array(actual[rows]), "n": 1})
+    decided = [people.assign(model=name, predicted=p) for name, p in study.predicted.items()]
+    return make_run(
+        pd.concat(decided, ignore_index=True).sort_values("team", kind="stable"),
+        facts={
+            "conclusions": study.conclusions,
+            "split": split_sizes(study.split),
+            "parameters": training.parameters,
+        },
+        tables={
+            "repeats": study.repeats,
+            "improvement": study.improvement,
+            "changes": study.changes,
+            "grid": training.grid,
+            "tree": tree_nodes(training.model),
+            "scores": pd.DataFrame({"id": ["person-4711"], "PSS": [0.5]}),
+        },
+        columns={"target": "good"},
+        model=model,
+        mitigation=mitigation,
+    )
