@@ -4,8 +4,7 @@ Every year starts with no history, so its first nights test the short histories 
 side by side through the functions that `detect_drift` calls; delays come from it directly.
 """
 
-from argparse import ArgumentParser
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 
@@ -105,7 +104,7 @@ def nights_to_catch(world, history, parity, rng):
     return LONGEST_WAIT + 1
 
 
-def main(years=400, falls=200):
+def report_false_alarms(years):
     rng = np.random.default_rng(0)
     for name, world in STEADY.items():
         batches = [false_alarms(world, 50, rng) for _ in range(years // 50)]
@@ -113,11 +112,16 @@ def main(years=400, falls=200):
         print(
             f"{name}: alarms in {anything:.1%} of {years} years ({parity:.1%} parity)", flush=True
         )
+
+
+def report_delays(falls):
+    rng = np.random.default_rng(0)
     for groups, history, parity in [
-        *((groups, history, 0.75) for groups in (2, 6, 41) for history in (14, 60, 127)),
+        *((groups, history, 0.75) for groups in (6, 41) for history in (60, 127)),
+        (6, 14, 0.75),
         (6, 127, 0.9),
     ]:
-        world = replace(World(), groups=groups)
+        world = World(groups=groups)
         nights = np.array([nights_to_catch(world, history, parity, rng) for _ in range(falls)])
         print(
             f"fall to {parity}, {groups - 1} tests, {history} days of history: median "
@@ -126,8 +130,10 @@ def main(years=400, falls=200):
         )
 
 
+def main():
+    report_false_alarms(years=400)
+    report_delays(falls=200)
+
+
 if __name__ == "__main__":
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=400)
-    parser.add_argument("--falls", type=int, default=200)
-    main(**vars(parser.parse_args()))
+    main()

@@ -30,8 +30,12 @@ def test_the_pass_rates_in_ricci():
     counts["actual"] = pd.array([None] * len(exams), dtype="boolean")
     table = impact_table(counts, [Attribute("both", ("Position", "Race"), "Captain & W")])
     assert {row.group: (row.selected, row.n) for row in table.itertuples()} == {
-        "Captain & W": (16, 25), "Captain & B": (3, 8), "Captain & H": (3, 8),
-        "Lieutenant & W": (25, 43), "Lieutenant & B": (6, 19), "Lieutenant & H": (3, 15),
+        "Captain & W": (16, 25),
+        "Captain & B": (3, 8),
+        "Captain & H": (3, 8),
+        "Lieutenant & W": (25, 43),
+        "Lieutenant & B": (6, 19),
+        "Lieutenant & H": (3, 15),
     }
 
 
