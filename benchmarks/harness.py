@@ -1,13 +1,19 @@
 """Timing, peers' environments and the line that every benchmark prints."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "benchmarks" / ".work"
+EVENHAND = Path(sys.executable).with_name("evenhand")
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
 
@@ -41,3 +47,37 @@ def peer_python(name: str, *requirements: str) -> Path:
         subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
         ready.touch()
     return python
+
+
+def measure(*command: object, tries: int = 1, **options: Any) -> tuple[float, float]:
+    """A command's shortest time in seconds, and its least peak memory in MiB."""
+    results = []
+    for _ in range(tries):
+        with tempfile.TemporaryFile() as log:
+            start = time.perf_counter()
+            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options)
+            _, status, usage = os.wait4(process.pid, 0)
+            results.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+            process.returncode = os.waitstatus_to_exitcode(status)
+            log.seek(0)
+            printed = log.read().decode()
+        if process.returncode not in (0, 1) or "Traceback" in printed:  # 1 is a gate's "no".
+            raise SystemExit(f"{command} failed:\n{printed[-3000:]}")
+    seconds, memory = zip(*results, strict=True)
+    return min(seconds), min(memory)
+
+
+@contextmanager
+def workplace() -> Iterator[tuple[Path, dict[str, str]]]:
+    """An empty folder, and an environment that points at a running Prefect server."""
+    from evenhand.flows.server import temporary_server
+
+    with tempfile.TemporaryDirectory() as folder, temporary_server() as server:
+        server.wait()
+        private = {"PREFECT_HOME": f"{folder}/prefect", "GX_ANALYTICS_ENABLED": "false"}
+        yield Path(folder), {**os.environ, **server.client_settings, **private}
+
+
+def write_json(path: Path, content: object) -> Path:
+    path.write_text(json.dumps(content, default=str))
+    return path

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 INTERSECTION_JOINER = " & "
 
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,0{1,2}|(?:\.0+)?[eE]\+00)")
+_TYPOGRAPHY = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 _TRUTH_KEYS = {"true": "1", "false": "0"}
 _OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
 
@@ -23,8 +24,10 @@ def label_text(value: object) -> str | None:
 
 
 def label_key(value: object) -> str:
-    """What all spellings of a label share: letter case is ignored, and true is 1."""
-    folded = (label_text(value) or "").casefold()
+    """What all spellings of a label share: case and typography are ignored, and true is 1."""
+    folded = (
+        unicodedata.normalize("NFKC", label_text(value) or "").translate(_TYPOGRAPHY).casefold()
+    )
     return _TRUTH_KEYS.get(folded, folded)
 
 

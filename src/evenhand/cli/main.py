@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 from evenhand import __version__
 from evenhand.cli import exit_codes
@@ -34,8 +33,6 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"evenhand {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        if not find_spec(f"evenhand.cli.{name}"):
-            continue
         module = import_module(f"evenhand.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.errors import describe
-from evenhand.reports.plain_text import terminal_text
-
-__all__ = ["print_error", "print_json", "terminal_text"]
+from evenhand.plain_text import terminal_text
 
 
 def print_json(record: Mapping[str, Any]) -> None:

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from evenhand.plain_text import terminal_text
 from evenhand.progress import logger, progress_logger
-from evenhand.reports.plain_text import terminal_text
 
 _CLEAR_LINE = "\r\x1b[K"
 _SECONDS_BETWEEN_LINES = 2

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_dask, add_out, add_port
-from evenhand.cli.output import print_json, terminal_text
+from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
+from evenhand.plain_text import terminal_text
 
 if TYPE_CHECKING:
     from evenhand.audit_file.loading import AuditFile

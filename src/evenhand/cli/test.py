@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.cli.options import add_read_options, read_options
-from evenhand.cli.output import print_json, terminal_text
+from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
+from evenhand.plain_text import terminal_text
 from evenhand.statistics.metrics import METRICS
 
 if TYPE_CHECKING:

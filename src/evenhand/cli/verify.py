@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from evenhand.cli import exit_codes
-from evenhand.cli.output import print_json, terminal_text
+from evenhand.cli.output import print_json
+from evenhand.plain_text import terminal_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:

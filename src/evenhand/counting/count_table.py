@@ -43,7 +43,8 @@ def count_table(settled: pd.DataFrame, audit: Audit, model: str) -> pd.DataFrame
     if "candidate_predicted" in settled:
         kinds["candidate_predicted"] = "boolean"
     counted = add_up([settled[[*settled.columns.intersection(list(kinds)), "n"]]])
-    counts = counted.reindex(columns=[*kinds, "n"]).astype(kinds)
+    absent = dict.fromkeys(kinds.keys() - set(counted.columns))
+    counts = counted.assign(**absent)[[*kinds, "n"]].astype(kinds)
     counts = counts.sort_values(list(kinds), ignore_index=True)
     counts["day"] = pd.Series(
         counts["day"].to_numpy().astype("datetime64[D]").astype(object), dtype=object

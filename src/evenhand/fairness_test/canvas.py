@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from evenhand.reports.plain_text import terminal_text
+from evenhand.plain_text import terminal_text
 
 _USUAL_FONT = "DejaVu Sans"
 _LONGEST_NAME = 40

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evenhand.reports.plain_text import terminal_text
+from evenhand.plain_text import terminal_text
 from evenhand.statistics.metrics import METRICS
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Any
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.alerts import AlertState, Waiting
+from evenhand.plain_text import terminal_text
 from evenhand.progress import logger
-from evenhand.reports.plain_text import terminal_text
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
 

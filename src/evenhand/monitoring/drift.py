@@ -57,25 +57,26 @@ class _Calendar:
 
 
 def detect_drift(
-    history: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy
+    history: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy, mask_below: int = 0
 ) -> pd.DataFrame:
     """One row for each check of one model's counts by day. The last day is tonight.
 
     A row shows its check's most telling window. A check that cannot be made has no `p_value`, and
-    its `reason` says what it needs.
+    its `reason` says what it needs. Reasons go into alerts, so they give no parity of a group of
+    fewer than `mask_below` people.
     """
     history = history.dropna(subset="day")
-    rows = [] if history.empty else list(_checks(history, attributes, policy))
+    rows = [] if history.empty else list(_checks(history, attributes, policy, mask_below))
     return pd.DataFrame(rows, columns=list(DRIFT_COLUMNS)).astype(DRIFT_COLUMNS)
 
 
 def _checks(
-    history: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy
+    history: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy, mask_below: int
 ) -> Iterator[Row]:
     places, days = pd.factorize(history["day"], sort=True)
     calendar = _Calendar(list(days), np.array([(days[-1] - day).days for day in days]))
     tallies = {attribute.name: tally(history, attribute, places) for attribute in attributes}
-    yield from _parity_checks(tallies, calendar, policy)
+    yield from _parity_checks(tallies, calendar, policy, mask_below)
     yield from _volume_check(history["n"].groupby(places).sum().to_numpy(dtype=float), calendar)
     # An intersection would only repeat what its parts say.
     columns = {a.name: tallies[a.name] for a in attributes if len(a.columns) == 1}
@@ -84,7 +85,9 @@ def _checks(
         yield from _new_groups(name, groups, calendar)
 
 
-def _parity_checks(tallies: dict[str, Tally], calendar: _Calendar, policy: Policy) -> Iterator[Row]:
+def _parity_checks(
+    tallies: dict[str, Tally], calendar: _Calendar, policy: Policy, mask_below: int
+) -> Iterator[Row]:
     tests = len(policy.tested_metrics) * sum(len(groups.groups) - 1 for groups in tallies.values())
     alpha = PARITY_ALPHA / max(tests, 1)
     for name, groups in tallies.items():
@@ -93,7 +96,12 @@ def _parity_checks(tallies: dict[str, Tally], calendar: _Calendar, policy: Polic
             for index, group in enumerate(groups.groups[1:]):
                 subject = f"The parity in {metric.rate_name} of {group} ({name})"
                 key = {"attribute": name, "group": group, "metric": metric.code}
-                yield key | _row("parity", subject, shifts, index, calendar)
+                row = key | _row("parity", subject, shifts, index, calendar)
+                if row["drifted"]:
+                    sides = np.split(groups.sizes[[0, index + 1]], [shifts.began[index]], axis=1)
+                    if min(side.sum(axis=1).min() for side in sides) < mask_below:
+                        row["reason"] = f"{subject} shifted, probably on {row['began']}."
+                yield row
 
 
 def _volume_check(rows: Floats, calendar: _Calendar) -> Iterator[Row]:

@@ -25,4 +25,6 @@ def look_for_drift(record: Record) -> None:
     )
     if damaged:
         record.notes.append(f"The history leaves out runs that cannot be read: {listing(damaged)}.")
-    record.tables["drift"] = detect_drift(history, basis.attributes, basis.policy)
+    record.tables["drift"] = detect_drift(
+        history, basis.attributes, basis.policy, job.audit.mask_below
+    )

@@ -50,6 +50,10 @@ class Job:
     def conceal(self, text: str) -> str:
         return conceal(text, self.variables)
 
+    def shown_path(self, path: str) -> str:
+        """An input's path for the record: from the audit file's folder, if it lies under it."""
+        return self.conceal(path).removeprefix(f"{self.file.path.parent}/")
+
 
 class Record:
     """Stages add the tables, files and manifest entries that will be published."""

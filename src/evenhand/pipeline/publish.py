@@ -95,7 +95,7 @@ def _manifest(record: Record, refusal: str | None, alerts: list[Alert]) -> Manif
     if refusal:
         excluded["refused"] = record.received - excluded.total()
     inputs = [
-        {**found, "path": job.conceal(found["path"])} for found in record.facts.get("inputs", [])
+        {**found, "path": job.shown_path(found["path"])} for found in record.facts.get("inputs", [])
     ]
     return Manifest(
         **({} if refusal else record.facts) | {"inputs": inputs},

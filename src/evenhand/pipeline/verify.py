@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.errors import RefusedError
 from evenhand.pipeline.analysis import tests_of, verdicts_of
 from evenhand.store.manifest import MANIFEST, Manifest, NewerFormatError, is_sealed, sha256
-from evenhand.store.run_folder import RunFolder
+from evenhand.store.run_folder import RUN_ID, RunFolder, file_system
 
 DELETABLE = "scores.parquet"
 # Wording may change between releases; numbers and verdicts may not.
@@ -23,6 +23,9 @@ class Verification:
 
 
 def verify_run(location: str) -> Verification:
+    folder = RunFolder(*file_system(location))
+    if RUN_ID.fullmatch(folder.run_id) and not folder.is_whole and folder.file_names():
+        return Verification([f"{MANIFEST} is missing."], [])
     folder = RunFolder.open(location)
     try:
         manifest = folder.manifest

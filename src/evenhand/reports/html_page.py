@@ -8,8 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from evenhand.plain_text import terminal_text
 from evenhand.reports.document import Document, tone
-from evenhand.reports.plain_text import terminal_text
 
 
 def to_html(document: Document) -> str:

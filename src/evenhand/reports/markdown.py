@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from evenhand.plain_text import terminal_text
 from evenhand.reports.document import (
     Block,
     Cell,
@@ -15,7 +16,6 @@ from evenhand.reports.document import (
     Note,
     Table,
 )
-from evenhand.reports.plain_text import terminal_text
 
 _MOST_ROWS = 40
 _ACTIVE = re.compile(

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from evenhand.monitoring.status import AuditStatus
+from evenhand.plain_text import terminal_text
 from evenhand.reports import findings, records, standing, summary
 from evenhand.reports.document import Item, tone
-from evenhand.reports.plain_text import terminal_text
 from evenhand.reports.run import Run
 from evenhand.store.run_folder import RunFolder
 

@@ -1,0 +1,13 @@
+"""Run every benchmark, or those named, each in a process of its own."""
+
+import subprocess
+import sys
+
+BENCHMARKS = (
+    *("parity_table", "whole_run", "start_up", "history", "features"),
+    *("study", "fit_rule", "odds_ratio", "calibration", "drift"),
+)
+
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

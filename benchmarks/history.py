@@ -1,0 +1,66 @@
+"""`status` and a nightly run after three years of history, against the same after a week."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks.decisions import decisions
+from benchmarks.harness import EVENHAND, measure, report_ratio, workplace, write_json
+from evenhand.pipeline import analysis
+from evenhand.pipeline.drift import look_for_drift
+from evenhand.pipeline.job import Record, make_job
+from evenhand.pipeline.plan import make_plan
+from evenhand.pipeline.population import gather_population
+from evenhand.pipeline.publish import publish_run
+from evenhand.pipeline.scan import scan_data
+from evenhand.pipeline.validate import validate_data
+
+TONIGHT = date(2026, 1, 1)
+AUDIT = {
+    "name": "nightly",
+    "data": "{date}.parquet",
+    "columns": {"target": "actual", "prediction": "decision"},
+    "positive": 1,
+    "protected": {"race": "White", "region": "north"},
+}
+
+
+def record_night(audit: Path, out: Path, day: date) -> None:
+    """A real run's stages, without the seconds that Prefect would add to each of a thousand."""
+    record = Record(make_job("audit", str(audit), out=str(out), day=day))
+    plan = make_plan(record)
+    scan = scan_data(record, plan)
+    validate_data(record, plan, scan)
+    population = gather_population(record, plan, scan)
+    analysis.count_people(record, analysis.given_decisions(record, population))
+    analysis.run_tests(record)
+    analysis.give_verdict(record)
+    if TONIGHT - day == timedelta(1):
+        look_for_drift(record)
+    publish_run(record, None)
+
+
+def main() -> None:
+    with workplace() as (folder, environment):
+        audit, times = write_json(folder / "audit.yaml", AUDIT), {}
+        for back in range(3 * 365 + 1):
+            pq.write_table(decisions(5000, back), folder / f"{TONIGHT - timedelta(back)}.parquet")
+        for nights in (7, 3 * 365):
+            out = folder / f"runs-{nights}"
+            for back in range(nights, 0, -1):
+                record_night(audit, out, TONIGHT - timedelta(back))
+        for name, command in {
+            "status": ["status"],
+            "nightly run": ["run", audit, "--date", TONIGHT],
+        }.items():
+            for nights in (7, 3 * 365):
+                out = folder / f"runs-{nights}"
+                times[nights], _ = measure(
+                    EVENHAND, *command, "--out", out, tries=5, env=environment
+                )
+            report_ratio(name, times[3 * 365], times[7], at_most=1.5)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""A peer's group rates from a file, read included and imports not. Prints its best seconds."""
+
+import sys
+import time
+
+import pandas as pd
+
+peer, path, tries = sys.argv[1:]
+
+if peer == "aequitas":
+    from aequitas.bias import Bias
+    from aequitas.group import Group
+
+    def measure(rows):
+        rows = rows.rename(columns={"decision": "score", "actual": "label_value"})
+        table, _ = Group().get_crosstabs(rows.astype({"race": object}))
+        Bias().get_disparity_predefined_groups(table, rows, {"race": "White"})
+
+elif peer == "error-parity":
+    from error_parity.evaluation import evaluate_fairness
+
+    def measure(rows):
+        groups = rows.race.factorize()[0]
+        evaluate_fairness(rows.actual.to_numpy(), rows.decision.to_numpy(), groups)
+
+else:
+    from fairlearn import metrics
+
+    def measure(rows):
+        rates = [metrics.selection_rate, metrics.true_positive_rate, metrics.false_positive_rate]
+        metrics.MetricFrame(
+            metrics={rate.__name__: rate for rate in rates},
+            y_true=rows.actual,
+            y_pred=rows.decision,
+            sensitive_features=rows.race,
+        ).ratio()
+
+
+def once():
+    start, columns = time.perf_counter(), ["race", "actual", "decision"]
+    if path.endswith(".csv"):
+        measure(pd.read_csv(path, usecols=columns, engine="pyarrow"))
+    else:
+        measure(pd.read_parquet(path, columns=columns))
+    return time.perf_counter() - start
+
+
+print(min(once() for _ in range(int(tries))))

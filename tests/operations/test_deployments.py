@@ -1,0 +1,85 @@
+"""The files in deployments/, used as their comments say."""
+
+import configparser
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from prefect import get_client
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.workers.process import ProcessWorker
+
+from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.cli.main import build_parser
+from evenhand.flows.connection import using
+from evenhand.flows.server import Server, lasting_server, new_password
+from support.audits import scored, write_audit
+from support.services import BIN, environment, running, wait_for
+from support.shared import ROOT
+
+DEPLOYMENTS = ROOT / "deployments"
+
+
+@pytest.mark.slow
+def test_a_worker_runs_every_flow_of_prefect_yaml(tmp_path, manifests):
+    rows = scored(0, 6000).assign(new=lambda rows: rows.skill)
+    audit = write_audit(tmp_path, rows, columns={"target": "good", "score": "skill"}, threshold=0)
+    (tmp_path / "server").mkdir()
+    with lasting_server(Server(0, new_password(), tmp_path / "server")) as server, using(server):
+        variables = {
+            "AUDIT_FILE": str(audit),
+            "AUDIT_NAME": "hiring",
+            "AUDIT_OUT": str(tmp_path / "runs"),
+        }
+        options = {"cwd": tmp_path, "env": environment(**server.client_settings, **variables)}
+
+        def call(*command):
+            done = subprocess.run(
+                [BIN / command[0], *command[1:]], capture_output=True, text=True, **options
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+
+        with get_client(sync_client=True) as client:
+            # Made here because `prefect work-pool create` looks up worker types on the internet.
+            template = ProcessWorker.get_default_base_job_template()
+            client.create_work_pool(
+                WorkPoolCreate(name="audits", type="process", base_job_template=template)
+            )
+        call(
+            "prefect",
+            "--no-prompt",
+            "deploy",
+            "--all",
+            "--prefect-file",
+            DEPLOYMENTS / "prefect.yaml",
+        )
+        worker = "worker", "start", "--pool", "audits", "--type", "process"
+        with running(BIN / "prefect", *worker, log=tmp_path / "worker.log", **options):
+            call("prefect", "deployment", "run", "evenhand-nightly/hiring")
+            assert wait_for(manifests)[0]["verdict"] == "pass"
+            call("evenhand", "trigger", "hiring", "--candidate", "new")
+            call("prefect", "deployment", "run", "evenhand-monitor/hiring")
+            wait_for(lambda: len(manifests()) == 2 and (tmp_path / "runs/status.html").exists())
+    assert manifests()[1]["decision"] == "promote"
+
+
+def test_the_ci_job_blocks_an_unfair_model(workspace):
+    steps = read_yaml(DEPLOYMENTS / "model-gate.yml")["jobs"]["gate"]["steps"]
+    command = shlex.split(next(step["run"] for step in steps if step.get("name") == "Gate"))
+    write_audit(workspace.path, columns={"target": "good", "score": "skill"}, threshold=0)
+    rows = scored(0, 6000)
+    for handicap, code in ((0, 0), (1, 1)):
+        rows.assign(candidate=rows.skill - handicap * (rows.sex == "Female")).to_csv(
+            "holdout.csv", index=False
+        )
+        assert workspace.cli(*command[1:]).code == code
+    assert len(list(Path().glob(steps[-1]["with"]["path"]))) == 2
+
+
+def test_the_systemd_unit_serves_into_its_state_directory():
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read(DEPLOYMENTS / "evenhand.service")
+    arguments = build_parser().parse_args(shlex.split(unit["Service"]["ExecStart"])[1:])
+    assert arguments.execute.__module__ == "evenhand.cli.serve"
+    assert arguments.out.startswith(f"/var/lib/{unit['Service']['StateDirectory']}/")
