@@ -1,4 +1,4 @@
-"""`evenhand run` with ten expectations, on a running server: against a plain script, and at 100M."""
+"""`evenhand run` with ten expectations, on a running server: against a script, and at 100M rows."""
 
 from importlib.metadata import version
 

@@ -42,7 +42,7 @@ def cluster(address: str | None) -> Iterator[Spread | None]:
         raise RefusedError("--dask needs an extra: install evenhand[dask].") from None
     logging.getLogger("distributed").setLevel(logging.ERROR)
     try:
-        client = PrefectDaskClient(address, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
+        client: Any = PrefectDaskClient(address, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
         client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
     except (OSError, ValueError):
         raise RefusedError(

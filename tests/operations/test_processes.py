@@ -93,7 +93,7 @@ def test_twenty_kills_at_random_moments_lose_nothing(tmp_path, webhook, manifest
         if kill % 4 == 0:  # Anywhere from start-up on.
             time.sleep(chance.uniform(0, 6))
         else:  # Among the runs, half of the time just as one is being written.
-            wait_for(lambda before=len(kept): len(manifests()) > before)
+            wait_for(lambda kept=kept: len(manifests()) > len(kept))
             time.sleep(chance.uniform(0, 1.5))
             while kill % 2 and not staging.exists() and run.poll() is None:
                 pass

@@ -1,0 +1,87 @@
+"""The manual's snippets run, its settings load, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from evenhand.audit_file.contract import Contract
+from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.cli.main import build_parser
+from evenhand.settings import parse_settings
+from support.services import environment
+from support.shared import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+AROUND_A_FRAGMENT = {
+    "name": "manual",
+    "data": "{date}.csv",
+    "positive": "yes",
+    "protected": {"sex": "Male", "race": "White"},
+    "columns": {"target": "y", "score": "s"},
+    "threshold": 0.5,
+}
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages]
+
+
+def pages_with(*languages):
+    pages = [page for page in PAGES if blocks(page, *languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("sh", "python")
+def test_snippets_run_in_order(page, prefect_server, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    options = {"cwd": tmp_path, "env": environment(**prefect_server.client_settings)}
+    for language, code in blocks(page, "sh", "python"):
+        runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+        done = subprocess.run([*runner, code], capture_output=True, text=True, **options)
+        assert done.returncode == 0, f"{code}\n{done.stderr}"
+        assert done.stdout
+
+
+def test_commands_on_the_readers_own_files_are_well_formed():
+    lines = [
+        line for page in PAGES for _, code in blocks(page, "text") for line in code.splitlines()
+    ]
+    commands = [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("evenhand ")
+    ]
+    assert commands
+    for command in commands:
+        assert build_parser().parse_args(command).execute.__module__.endswith(command[0])
+
+
+@pages_with("yaml")
+def test_settings_load(page, tmp_path):
+    for _, code in blocks(page, "yaml"):
+        (tmp_path / "block.yaml").write_text(code)
+        given = read_yaml(tmp_path / "block.yaml")
+        if "rows" in given:
+            assert parse_settings(Contract, given, code).rows
+            continue
+        trained = {"columns": {"target": "y"}, "threshold": None} if "model" in given else {}
+        whole = given if "name" in given else AROUND_A_FRAGMENT | trained | given
+        assert parse_settings(Audit, whole, code).model_fields_set >= given.keys()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_key_of_the_audit_file_is_in_the_manual():
+    page = (ROOT / "docs" / "audit-file.md").read_text()
+    assert [key for key in Audit.model_fields if not re.search(rf"`{key}[`.]", page)] == []
