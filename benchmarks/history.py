@@ -9,10 +9,11 @@ from benchmarks.decisions import decisions
 from benchmarks.harness import EVENHAND, measure, report_ratio, workplace, write_json
 from evenhand.pipeline import analysis
 from evenhand.pipeline.drift import look_for_drift
-from evenhand.pipeline.job import Record, make_job
+from evenhand.pipeline.job import make_job
 from evenhand.pipeline.plan import make_plan
 from evenhand.pipeline.population import gather_population
 from evenhand.pipeline.publish import publish_run
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import scan_data
 from evenhand.pipeline.validate import validate_data
 

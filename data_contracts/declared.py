@@ -48,10 +48,11 @@ def has_row_conditions(contract: Contract) -> bool:
 
 def _missing_words(column: str, audit: Audit) -> Collection[str]:
     """NA is an empty cell, except in a column of groups."""
+    words = missing_outcomes((audit.positive, *audit.negative))
     for name, settings in audit.protected.items():
-        if audit.column_of(name) == column and not settings.bands:
-            return settings.unknown
-    return () if column == audit.strata else missing_outcomes((audit.positive, *audit.negative))
+        if audit.column_of(name) == column:
+            return (*settings.unknown, *(words if settings.bands else ()))
+    return () if column == audit.strata else words
 
 
 def _column_checks(
@@ -62,13 +63,13 @@ def _column_checks(
     else:
         yield checks.is_filled(column, missing, rules.max_missing)
     if rules.type == "integer":
-        yield checks.is_sound(views.wholeness(column), "holds whole numbers")
+        yield checks.is_sound(views.wholeness(column, missing), "holds whole numbers")
     elif rules.type == "date":
         yield checks.holds_dates(column)
     elif rules.type == "number" or rules.range:
-        yield checks.holds_numbers(column)
+        yield checks.holds_numbers(column, missing)
     if rules.range:
-        yield checks.lies_within(column, "number", views.as_numbers(column), rules.range)
+        yield checks.lies_within(column, "number", views.as_numbers(column, missing), rules.range)
     if rules.allowed:
         allowed = [label_key(in_words(value, column, value_labels)) for value in rules.allowed]
         # A column may list NA as a value; then it is one.
@@ -128,7 +129,7 @@ def _is_conditional(check: Check) -> bool:
 def _row_wise(check: Check, column: str, audit: Audit) -> list[Check]:
     """The check on a view, if its expectation judges each row alone. It is then read in batches."""
     name, kwargs, missing = check.expectation, check.kwargs, _missing_words(column, audit)
-    numbers = views.as_numbers(column)
+    numbers = views.as_numbers(column, missing)
     bounds = kwargs.get("min_value"), kwargs.get("max_value")
     members = kwargs.get("value_set")
     if name in (checks.NOT_NULL, "expect_column_values_to_be_null"):
@@ -137,11 +138,11 @@ def _row_wise(check: Check, column: str, audit: Audit) -> list[Check]:
         return [replace(check, subject=views.text(column))]
     if name == BETWEEN and _are_numbers(bounds):
         view = views.values(column, "number", numbers, bounds)
-        return [checks.holds_numbers(column), replace(check, subject=view)]
+        return [checks.holds_numbers(column, missing), replace(check, subject=view)]
     if name in (IN_SET, "expect_column_values_to_not_be_in_set") and isinstance(members, list):
         if any(isinstance(member, float) for member in members) and _are_numbers(members):
             view = views.values(column, "number", numbers)
-            return [checks.holds_numbers(column), replace(check, subject=view)]
+            return [checks.holds_numbers(column, missing), replace(check, subject=view)]
         keys = [label_key(member) for member in members]
         view = views.label_keys(column, tuple(w for w in missing if label_key(w) not in keys))
         return [replace(check, subject=view, kwargs={**kwargs, "value_set": keys})]

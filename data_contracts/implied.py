@@ -9,8 +9,8 @@ import pandas as pd
 from evenhand.audit_file.schema import Audit
 from evenhand.counting import outcomes
 from evenhand.counting.cells import Cells, missing_outcomes
+from evenhand.counting.combinations import people_by_label
 from evenhand.counting.rows import counted_columns
-from evenhand.counting.tally import people_by_label
 from evenhand.data_contracts import checks, views
 from evenhand.data_contracts.checks import IN_SET, Check, Labels
 from evenhand.data_contracts.views import View

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.counting.cells import Cells
-from evenhand.counting.tally import relabel
+from evenhand.counting.combinations import relabel
 from evenhand.labels import label_key
 from evenhand.readers.values import Parsed
 
@@ -51,9 +51,9 @@ def readability(column: str, kind: str, parse: Parse) -> View:
     return View(column, f"readable {kind}", partial(_readable, parse))
 
 
-def wholeness(column: str) -> View:
+def wholeness(column: str, missing: Collection[str]) -> View:
     """SOUND where a cell is empty or a whole number."""
-    return View(column, "whole", partial(_whole, column))
+    return View(column, "whole", partial(_whole, column, missing))
 
 
 def countability(column: str) -> View:
@@ -95,8 +95,8 @@ def _readable(parse: Parse, cells: Cells) -> pd.Categorical:
     return _flag(parse(cells).unreadable, "unreadable")
 
 
-def _whole(column: str, cells: Cells) -> pd.Categorical:
-    parsed = cells.numbers(column)
+def _whole(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical:
+    parsed = cells.numbers(column, missing)
     return _flag(parsed.unreadable | (parsed.values > np.floor(parsed.values)), "not whole")
 
 

@@ -9,9 +9,9 @@ from evenhand.errors import recordable_errors
 from evenhand.flows.common import publish_either_way, valid_population
 from evenhand.monitoring.delivery import alerting_on_crash
 from evenhand.pipeline.analysis import given_decisions
-from evenhand.pipeline.job import Record, make_job
+from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import RunResult
-from evenhand.pipeline.scan import Spread
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.study import held_out_decisions
 from evenhand.tasks import stages
 from evenhand.tasks.cluster import cluster
@@ -30,23 +30,22 @@ def audit_flow(
     """Audit one day's data. With `will_retry`, late data fails the flow but is not yet refused."""
     with recordable_errors():
         job = make_job("audit", audit, out=out, day=date, data=data, record=record)
-    with (
-        alerting_on_crash(job.store, job.audit, enabled=job.recorded),
-        recordable_errors(job.conceal),
-        cluster(dask) as spread,
-    ):
+    with alerting_on_crash(job.store, job.audit, job.recorded), recordable_errors(job.conceal):
         found = Record(job)
-        return publish_either_way(found, partial(_examine, found, spread), will_retry)
+        return publish_either_way(found, partial(_examine, found, dask), will_retry)
 
 
-def _examine(record: Record, spread: Spread | None) -> None:
+def _examine(record: Record, dask: str | None) -> None:
     audit = record.job.audit
-    population = valid_population(record, spread)
-    trained = stages.train(record, population) if audit.model else None
-    if audit.mitigation:
-        models = stages.mitigate(record, population, trained, spread)
-    else:
-        models = held_out_decisions(trained) if trained else given_decisions(record, population)
+    with cluster(dask) as spread:
+        population = valid_population(record, spread)
+        trained = stages.train(record, population) if audit.model else None
+        if audit.mitigation:
+            models = stages.mitigate(record, population, trained, spread)
+        elif trained:
+            models = held_out_decisions(record, trained)
+        else:
+            models = given_decisions(record, population)
     stages.count(record, models)
     stages.test(record)
     stages.judge(record)

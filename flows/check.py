@@ -8,8 +8,9 @@ from prefect import flow
 from evenhand.errors import recordable_errors
 from evenhand.flows.common import publish_either_way, valid_population
 from evenhand.pipeline.analysis import given_decisions
-from evenhand.pipeline.job import Record, make_job
+from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import RunResult
+from evenhand.pipeline.record import Record
 from evenhand.tasks import stages
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunRefusedError, RunResult
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Spread
 from evenhand.tasks import stages
 
@@ -36,7 +36,8 @@ def publish_either_way(
             raise
         refusal = record.job.conceal(str(error))
     result = stages.publish_run(record, refusal)
-    stages.alert(record)
+    if record.job.recorded:
+        stages.alert(record)
     if refusal:
         refused = RunRefusedError(refusal)
         refused.result = result

@@ -27,7 +27,8 @@ def run(
     Any verdict is returned. A refusal raises `RefusedError`; when it was the data that was refused,
     the error's `result` is the run folder that says why.
     """
-    path, day = str(load_audit(audit).path), None if date is None else parse_day(str(date))
+    path = str(load_audit(audit, alerts=not data, own_data=not data).path)
+    day = None if date is None else parse_day(str(date))
     out, data = as_parameter(out), None if data is None else as_parameter(data)
     with connected():
         from evenhand.flows.audit import audit_flow

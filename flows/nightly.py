@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
 from evenhand.audit_file.loading import load_audit
-from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
+from evenhand.errors import DataNotReadyError, EvenhandError, recordable_errors
 from evenhand.flows.audit import audit_flow
 from evenhand.flows.events import Retrained, send_event
 from evenhand.monitoring.catch_up import days_to_audit
@@ -49,9 +49,9 @@ def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> None
         patient = _audit_day.with_options(retries=retries, retry_delay_seconds=delay)
         try:
             raised = patient(audit, out, day, dask, retries)
-        except RefusedError:
+        except EvenhandError:
             if day == days[-1]:
                 raise
-            continue  # The refusal is on record, and must not hold up later days.
+            continue  # Its own flow run has failed, and it must not hold up later days.
         if set(raised) & set(settings.check_on):
             send_event(settings.name, Retrained(date=day))

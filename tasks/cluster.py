@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from evenhand.errors import RefusedError, recordable_errors
+from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
 from evenhand.pipeline.scan import Spread
 
 _WAIT_FOR_A_WORKER = 120
@@ -45,7 +45,7 @@ def cluster(address: str | None) -> Iterator[Spread | None]:
         client: Any = PrefectDaskClient(address, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
         client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
     except (OSError, ValueError):
-        raise RefusedError(
+        raise DataNotReadyError(
             f"No Dask scheduler with a worker answers at {address}. Check --dask."
         ) from None
 

@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
 from evenhand.errors import recordable_errors
-from evenhand.pipeline.job import Record
+from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
 
 P = ParamSpec("P")

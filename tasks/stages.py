@@ -15,7 +15,7 @@ from evenhand.pipeline import (
     study,
     validate,
 )
-from evenhand.pipeline.job import Record
+from evenhand.pipeline.record import Record
 from evenhand.tasks.stage import Stage
 
 

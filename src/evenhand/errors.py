@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import PurePath
+from typing import Any
 
 
 class EvenhandError(Exception):
@@ -22,6 +23,10 @@ class RefusedError(EvenhandError, ValueError):
 
 class DataNotReadyError(RefusedError):
     """The data is absent, out of reach or still being written, so a later try may work."""
+
+
+class DataAbsentError(DataNotReadyError):
+    """The place was reached, and nothing is there."""
 
 
 def describe(error: BaseException) -> str:
@@ -53,10 +58,24 @@ def recordable_errors(conceal: Callable[[str], str] = str) -> Iterator[None]:
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
-    """Quote the first values for a message: ``'a', 'b' and 3 more``."""
-    quoted = [repr(str(value)[:80]) for value in values]
-    shown = ", ".join(quoted[:most]) or "none"
-    return shown if len(quoted) <= most else f"{shown} and {len(quoted) - most:,} more"
+    """Quote the first values for a message: ``'a', 'b', and 3 more``."""
+    return some((repr(str(value)[:80]) for value in values), most, ", ") or "none"
+
+
+def some(phrases: Iterable[str], most: int, separator: str = "; ") -> str:
+    """The first phrases, and how many more there are."""
+    listed = list(phrases)
+    more = [f"and {len(listed) - most:,} more"] if len(listed) > most else []
+    return separator.join([*listed[:most], *more])
+
+
+def refuse_rows(wrong: Any, problem: str, remedy: str, rows_before: int = 0) -> None:
+    """Refuse if the mask `wrong` marks any row, and name the first ones."""
+    if wrong.any():
+        first = ", ".join(str(rows_before + row + 1) for row in wrong.nonzero()[0][:5])
+        raise RefusedError(
+            f"{problem} in {wrong.sum():,} of {wrong.size:,} rows (first rows: {first}). {remedy}"
+        )
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

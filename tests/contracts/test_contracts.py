@@ -126,6 +126,14 @@ def test_five_percent_may_lack_a_prediction(workspace, empty, code):
     )
 
 
+def test_an_attributes_unknown_values_are_empty_cells_to_its_rules(workspace):
+    rows = applicants().assign(age=np.resize(["30", "50", "Prefer not to say"], 2000))
+    age = {"privileged": "under 40", "bands": [40], "unknown": "Prefer not to say"}
+    contract = {"columns": {"age": {"type": "integer", "range": [18, 99], "max_missing": 0.3}}}
+    outcome = workspace.run(rows, protected={"age": age}, contract=contract)
+    assert failures(outcome).rule.tolist() == ["is at most 30% empty"]
+
+
 def test_a_warning_is_reported_and_the_run_goes_on(workspace):
     rules = [{"range": [1, None]}, {"range": [1, 5], "severity": "warning"}]
     outcome = workspace.run(applicants(), contract={"columns": {"id": rules}})

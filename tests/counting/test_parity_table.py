@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import evenhand
-from evenhand.counting.tally import tally
+from evenhand.counting.combinations import count_combinations
 from support.audits import applicants
 from support.shared import ROOT
 
@@ -103,7 +103,7 @@ def test_many_combinations_are_counted_like_few():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.integers(0, 900, (5000, 8)), columns=list("abcdefgh"))
     rows = pd.concat([rows, rows[:100]])
-    counted = tally({name: pd.Categorical(rows[name]) for name in rows})
+    counted = count_combinations({name: pd.Categorical(rows[name]) for name in rows})
     assert sorted(counted.itertuples(index=False, name=None)) == sorted(
         (*key, n) for key, n in rows.value_counts().items()
     )
@@ -174,8 +174,12 @@ def test_labels_in_doubt_are_refused(labels, positive, is_refused):
         ({"sex": np.arange(2000)}, {}, "more than 1,000 different values"),
         ({"hired": np.linspace(0, 1, 2000)}, {}, "`threshold`"),
         ({"sex": "Female"}, {}, "groups in 'sex' are 'Female'"),
-        ({"n": -1}, {"count": "n"}, "whole numbers"),
-        ({"s": "high"}, {"predictions": None, "score": "s", "threshold": 1}, "must hold numbers"),
+        ({"n": -1}, {"count": "n"}, "whole people"),
+        (
+            {"s": "high"},
+            {"predictions": None, "score": "s", "threshold": 1},
+            "does not hold a number",
+        ),
         ({}, {"polcy": {}}, "Did you mean 'policy'"),
     ],
 )

@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
+import pandas as pd
 import pytest
 
 from evenhand.audit_file.loading import load_audit
@@ -21,6 +22,7 @@ FAIL, PASS, UNSURE, EMPTY = applicants(0.3), applicants(0.5), applicants(0.4), a
     [
         ([PASS, FAIL, FAIL, FAIL], ["failure"]),
         ([FAIL, UNSURE, FAIL, PASS, PASS, FAIL], ["failure", "recovery", "failure"]),
+        ([FAIL, FAIL.assign(hired="no"), FAIL], ["failure"]),
         ([EMPTY, EMPTY, UNSURE, PASS], ["refusal", "recovery"]),
         ([FAIL, EMPTY, FAIL], ["failure", "refusal"]),
     ],
@@ -61,6 +63,37 @@ def test_a_trial_and_a_backfill_are_not_news(workspace):
         "run", "audit.yaml", "--json", "--data", "2026-01-01.csv", "--record"
     ).alerts == ["failure"]
     assert workspace.cli("status").code == 1
+
+
+def test_a_day_that_has_not_ended_does_not_mute_the_nights_before_it(workspace):
+    today = datetime.now(UTC).date()
+    workspace.run(PASS, "--date", today + timedelta(days=300))
+    workspace.run(daily_counts([0.3, 0.3], today - timedelta(1)), columns=DAILY)
+    assert workspace.run(FAIL, "--date", today - timedelta(1)).alerts == ["failure"]
+    assert workspace.cli("status", "--json").manifest["verdict"] == "fail"
+
+
+def test_a_damaged_run_does_not_hide_other_audits(workspace):
+    (workspace.run(PASS, name="broken").folder / "manifest.json").write_text("{")
+    workspace.run(FAIL)
+    assert [line["problems"] for line in workspace.cli("status", "--json").records] == [
+        ["damaged"],
+        ["failure"],
+    ]
+    assert "evenhand verify" in workspace.cli("status").out
+
+
+def test_late_rows_do_not_replace_a_day_of_history(workspace):
+    for day in (date(2026, 1, number) for number in (2, 3, 4)):
+        late = daily_counts([0.3], day - timedelta(1), each=10)
+        pd.concat([late, daily_counts([0.3], day)]).to_csv(f"{day}.csv", index=False)
+    outcome = workspace.run(
+        None, "--date", "2026-01-02..2026-01-04", data="{date}.csv", columns=DAILY
+    )
+    history, _ = read_history(
+        Store("runs"), load_audit("audit.yaml").audit, outcome.table("counts"), day
+    )
+    assert history.groupby("day").n.sum().tolist() == [2000] * 3
 
 
 def test_drift_is_found_across_runs_dated_and_told_once(workspace):

@@ -110,4 +110,5 @@ def test_twenty_kills_at_random_moments_lose_nothing(tmp_path, webhook, manifest
     assert_all_whole(tmp_path)
     assert not staging.exists()
     assert not list((tmp_path / "tmp").iterdir())
-    assert set(webhook.kinds) == {"failure"}
+    # A kill between sending an alert and noting that it was sent repeats it.
+    assert webhook.kinds in (["failure"], ["failure"] * 2)

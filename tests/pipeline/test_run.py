@@ -1,5 +1,6 @@
 import hashlib
 import stat
+from datetime import date, timedelta
 
 import duckdb
 import numpy as np
@@ -238,3 +239,60 @@ def test_a_url_with_a_password_is_not_handed_to_prefect(workspace):
     outcome = workspace.run(applicants(), "--data", "sftp://ann:hunter22@127.0.0.1/data.csv")
     assert outcome.code == 2
     assert "hunter22" not in outcome.err
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_study_sees_a_gap_in_selection_when_only_the_selected_have_labels(workspace, trains):
+    rows = scored(0, 8000, shift=1)
+    rows["good"] = rows.good.where((rows.skill >= 0) | (rows.id % 20 == 0))
+    settings = {"columns": {"target": "good", "score": "skill"}, "threshold": 0}
+    if trains:
+        model = {"features": ["skill"], "estimator": "logistic_regression"}
+        settings = {"columns": {"target": "good"}, "model": model}
+    outcome = workspace.run(rows, mitigation={"sensitive": "sex", "repeats": 2}, **settings)
+    assert outcome.manifest["verdict"] == "fail"
+    assert outcome.test("Female", "pp").parity == pytest.approx(0.3, abs=0.08)
+    assert workspace.cli("verify", outcome.folder).code == 0
+
+
+def test_a_group_without_predictions_cannot_vanish_from_a_pass(workspace):
+    rows = pd.concat([applicants(), applicants(each=40).assign(sex="Nonbinary", hired=None)])
+    outcome = workspace.run(rows)
+    assert (outcome.manifest["verdict"], outcome.alerts) == ("inconclusive", ["data_change"])
+    assert "100% of Nonbinary" in (outcome.folder / "report.md").read_text().replace("\\", "")
+    assert workspace.cli("verify", outcome.folder).code == 0
+    assert workspace.run(rows).alerts == []
+
+
+def test_late_rows_in_daily_files_add_to_their_day_and_overlapping_files_are_refused(workspace):
+    flags, settings = (
+        ("--date", "2026-01-04"),
+        {"data": "{date}.csv", "columns": DAILY, "window": "3d"},
+    )
+
+    def write(late_share):
+        for day in (date(2026, 1, number) for number in (2, 3, 4)):
+            late = daily_counts([0.3], day - timedelta(1), each=int(1000 * late_share))
+            pd.concat([late, daily_counts([0.3], day)]).to_csv(f"{day}.csv", index=False)
+
+    write(0.01)
+    counts = workspace.run(None, *flags, **settings).table("counts")
+    assert counts.groupby("day").n.sum().tolist() == [2020, 2020, 2000]
+    write(1)
+    assert "may be the same people" in workspace.run(None, *flags, **settings).err
+    (workspace.path / "2026-01-02.csv").write_text("")
+    assert "Wait until it is written" in workspace.run(None, *flags, **settings).err
+
+
+def test_other_data_needs_neither_the_audits_database_nor_its_secrets(workspace):
+    applicants().to_csv("other.csv", index=False)
+    settings = {"data": "${UNSET_DATABASE}", "query": "select 1", "notify": "${UNSET_HOOK}"}
+    assert workspace.run(None, "--data", "other.csv", **settings).manifest["verdict"] == "pass"
+
+
+def test_corrected_data_can_stand_in_for_a_day(workspace):
+    applicants().to_csv("fixed.csv", index=False)
+    flags = "--data", "fixed.csv", "--record", "--date", "2026-01-04"
+    assert set(workspace.run(None, *flags, data="{date}.csv").table("counts").day) == {
+        date(2026, 1, 4)
+    }

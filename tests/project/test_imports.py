@@ -16,7 +16,7 @@ HEAVY = ["prefect", "great_expectations", "sklearn", "fairlearn", "matplotlib"]
             [*HEAVY, "pandas", "pydantic"],
         ),
         (
-            "from evenhand import fit_rule, improvement, model_fairness, parity_table, score_scales",
+            "import evenhand; [getattr(evenhand, name) for name in evenhand.__all__]",
             HEAVY[:2],
         ),
         ("import evenhand.pipeline.verify, evenhand.reports.status_page", HEAVY),

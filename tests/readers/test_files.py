@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.readers.files import without_credentials
 from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import to_labels
+from evenhand.urls import without_credentials
 
 
 def write(folder, files):
@@ -178,6 +178,10 @@ def test_s3(monkeypatch):
         ("sftp://ann:p@ss/word@host/a.csv", "sftp://host/a.csv"),
         ("https://host/a.csv?signature=abc/def", "https://host/a.csv"),
         ("s3://bucket/log-??.csv", "s3://bucket/log-??.csv"),
+        ("https://host/a.csv?TOKEN", "https://host/a.csv"),
+        ("https://host:8443/me@work.csv", "https://host:8443/me@work.csv"),
+        ("ftp://ann:two words@host/a?b/c=d", "ftp://host/a"),
+        ("abfs://logs@account/a.csv", "abfs://logs@account/a.csv"),
         ("exports/me@work.csv", "exports/me@work.csv"),
     ],
 )

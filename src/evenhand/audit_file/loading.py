@@ -26,12 +26,16 @@ class AuditFile:
         return conceal(text, self.variables)
 
 
-def load_audit(path: str | Path) -> AuditFile:
-    """Read and check an audit file, or refuse it with every mistake listed."""
+def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) -> AuditFile:
+    """Read and check an audit file, or refuse it with every mistake listed.
+
+    A run that sends no `alerts`, or does not read its `own_data`, needs no secrets for them.
+    """
     written = read_yaml(Path(path))
-    expanded, variables = expand_variables(written)
+    unused = {"notify": not alerts, "data": not own_data}
+    expanded, variables = expand_variables({k: v for k, v in written.items() if not unused.get(k)})
     try:
-        audit = parse_settings(Audit, expanded, str(path))
+        audit = parse_settings(Audit, written | expanded, str(path))
     except RefusedError as error:
         raise RefusedError(conceal(str(error), variables)) from None
     location = Path(path).absolute()

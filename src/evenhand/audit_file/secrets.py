@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from evenhand.errors import RefusedError
+from evenhand.urls import without_credentials
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]*)@")
-_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 # Replacing a shorter value, such as 1, would garble unrelated text.
 _SHORTEST_SECRET = 6
 
@@ -29,10 +28,10 @@ def expand_variables(document: Any) -> tuple[Any, dict[str, str]]:
 
 def conceal(text: str, variables: Mapping[str, str]) -> str:
     """The text with variables' values back as ``${NAME}``, and URLs without credentials."""
-    text = _without_credentials(text)
+    text = without_credentials(text)
     for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
         if len(value) >= _SHORTEST_SECRET:
-            text = text.replace(_without_credentials(value), f"${{{name}}}")
+            text = text.replace(without_credentials(value), f"${{{name}}}")
     return text
 
 
@@ -43,7 +42,7 @@ def conceal_destination(url: str) -> str:
 
 def as_parameter(location: object) -> str:
     """A path or URL for a flow's parameters, which Prefect stores."""
-    if _without_credentials(str(location)) != str(location):
+    if without_credentials(str(location)) != str(location):
         raise RefusedError(
             "A URL with a password or token would be stored by Prefect. Put it in the environment, "
             "and write '${NAME}' for --data; --out takes its credentials as fsspec does."
@@ -58,7 +57,3 @@ def map_text(document: Any, change: Callable[[str], str]) -> Any:
     if isinstance(document, list):
         return [map_text(value, change) for value in document]
     return change(document) if isinstance(document, str) else document
-
-
-def _without_credentials(text: str) -> str:
-    return _URL_QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", text))

@@ -19,7 +19,8 @@ def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
 
-    file, day = load_audit(arguments.audit), arguments.date and parse_day(arguments.date)
+    file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)
+    day = arguments.date and parse_day(arguments.date)
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
     with prefect_ready():
         from evenhand.flows.check import check_flow

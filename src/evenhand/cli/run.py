@@ -32,7 +32,7 @@ def execute(arguments: Namespace) -> int:
     files, statuses = [], []
     for path in arguments.audits:
         try:
-            files.append(load_audit(path))
+            files.append(load_audit(path, alerts=not data, own_data=not data))
         except RefusedError as error:
             print_error(error)
             statuses.append(exit_codes.REFUSED)

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.tally import relabel
-from evenhand.errors import RefusedError, listing
+from evenhand.counting.combinations import relabel
+from evenhand.errors import RefusedError, refuse_rows
 from evenhand.labels import label_key, label_text
 from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -77,6 +77,11 @@ class Cells:
         n = self.numbers(column).values
         return np.asarray(~((n >= 0) & (n <= MAX_PEOPLE) & (n == np.floor(n))))
 
+    def require_counts(self, column: str | None, rows_before: int) -> None:
+        if column:
+            problem = f"Column {column!r} does not count whole people"
+            refuse_rows(self.bad_counts(column), problem, "Correct it.", rows_before)
+
     def people(self, column: str | None) -> NDArray[np.int64] | None:
         """How many people each row stands for; None for one each. A bad count stands for one."""
         if column is None:
@@ -84,7 +89,8 @@ class Cells:
         return np.where(self.bad_counts(column), 1, self.numbers(column).values).astype(np.int64)
 
     def _parse(self, parse: Callable[..., Parsed], column: str, missing: Collection[str]) -> Parsed:
-        missing = (*self.unknown, *missing)
+        # The usual words always mean missing here; leaving them out lets callers share one parse.
+        missing = tuple(word for word in (*self.unknown, *missing) if word not in MISSING_WORDS)
         return self._once(
             (parse, column, missing),
             lambda: parse(self.table[column], options=self.options, missing=missing, column=column),
@@ -118,10 +124,3 @@ def refuse_many_groups(spellings: Collection[str], column: str) -> None:
             f"Column {column!r} has more than {MAX_GROUPS:,} different values, the limit for "
             "groups. If it holds ids, name another column; if numbers, cut it into `bands`."
         )
-
-
-def refuse_rows(bad: NDArray[np.bool_], rows_before: int, column: str, problem: str) -> None:
-    """Refuse a column if any row is bad, naming the first ones."""
-    if bad.any():
-        rows = listing(np.flatnonzero(bad)[:5] + rows_before + 1).replace("'", "")
-        raise RefusedError(f"Column {column!r} {problem}. Correct it, starting with rows {rows}.")

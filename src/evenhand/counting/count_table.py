@@ -5,7 +5,7 @@ import pandas as pd
 
 from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import refuse_many_groups
-from evenhand.counting.tally import add_up, merge_spellings, people_by_label
+from evenhand.counting.combinations import add_up, merge_spellings, people_by_label
 from evenhand.errors import RefusedError
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_INTERSECTION_GROUPS
@@ -44,7 +44,7 @@ def count_table(settled: pd.DataFrame, audit: Audit, model: str) -> pd.DataFrame
         kinds["candidate_predicted"] = "boolean"
     counted = add_up([settled[[*settled.columns.intersection(list(kinds)), "n"]]])
     absent = dict.fromkeys(kinds.keys() - set(counted.columns))
-    counts = counted.assign(**absent)[[*kinds, "n"]].astype(kinds)
+    counts = counted.astype(object).assign(**absent)[[*kinds, "n"]].astype({**kinds, "n": "int64"})
     counts = counts.sort_values(list(kinds), ignore_index=True)
     counts["day"] = pd.Series(
         counts["day"].to_numpy().astype("datetime64[D]").astype(object), dtype=object

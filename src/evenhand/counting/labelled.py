@@ -8,8 +8,14 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.counting import outcomes
-from evenhand.counting.cells import Cells, ValueLabels, in_words, refuse_many_groups, refuse_rows
-from evenhand.counting.tally import add_up, merge_spellings, people_by_label, stack, tally
+from evenhand.counting.cells import Cells, ValueLabels, in_words, refuse_many_groups
+from evenhand.counting.combinations import (
+    add_up,
+    count_combinations,
+    merge_spellings,
+    people_by_label,
+    stack,
+)
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -81,8 +87,7 @@ def count_labels(
     tables, rows_before = [], 0
     for batch in (batch for part in source.parts for batch in part.batches()):
         cells = Cells(batch, options, value_labels=value_labels)
-        if count:
-            refuse_rows(cells.bad_counts(count), rows_before, count, "must count whole people")
+        cells.require_counts(count, rows_before)
         columns = {
             "group": cells.groups(protected),
             "actual": cells.outcomes(target) if target else pd.Categorical([None] * len(cells)),
@@ -90,7 +95,7 @@ def count_labels(
         }
         people = cells.people(count)
         rows = {**columns, "n": 1 if people is None else people}
-        tables.append(pd.DataFrame(rows) if keep_order else tally(columns, people))
+        tables.append(pd.DataFrame(rows) if keep_order else count_combinations(columns, people))
         rows_before += len(cells)
     if not any(table["n"].any() for table in tables):
         raise RefusedError("The data has no rows. Check that it is the right file or frame.")

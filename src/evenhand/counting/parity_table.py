@@ -9,6 +9,7 @@ import pandas as pd
 from evenhand.audit_file.schema import Audit
 from evenhand.counting import outcomes
 from evenhand.counting.cells import Cells, ValueLabels
+from evenhand.counting.combinations import add_up, count_combinations, people_by_label
 from evenhand.counting.count_table import attributes_of, count_table, settle_labels
 from evenhand.counting.labelled import Data
 from evenhand.counting.parallel import on_threads
@@ -17,14 +18,14 @@ from evenhand.counting.rows import (
     counted_columns,
     label_rows,
     outcome_words,
-    read_options,
+    read_options_of,
 )
-from evenhand.counting.tally import add_up, people_by_label, tally
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import find_label
 from evenhand.readers.source import Part, open_source
 from evenhand.settings import parse_settings
 from evenhand.verdicts.parity import measure_parity
+from evenhand.verdicts.tally import BASELINE
 
 
 def parity_table(
@@ -65,7 +66,7 @@ def parity_table(
     if predictions is None and threshold is None:
         raise RefusedError("Name the column of `predictions`, or give `score` and `threshold`.")
     audit = parse_settings(Audit, given, "The arguments of parity_table")
-    source = open_source(data, counted_columns(audit), read_options(audit))
+    source = open_source(data, counted_columns(audit), read_options_of(audit))
     words = outcome_words(audit, source.value_labels)
     audit = audit_in_words(audit, words)
     by_part = on_threads(partial(_tally_part, audit, words), source.parts)
@@ -80,7 +81,7 @@ def parity_table(
     decided = settled[settled["predicted"].notna()]
     if decided.empty:
         raise RefusedError("No row has a prediction. Check that the right column is named.")
-    counts = count_table(decided, audit, "baseline")
+    counts = count_table(decided, audit, BASELINE)
     table = measure_parity(counts, attributes_of(audit, settled), audit.policy, audit.prior)[0]
     received, audited = int(settled["n"].sum()), int(counts["n"].sum())
     excluded = {"no_prediction": received - audited} if received > audited else {}
@@ -89,22 +90,20 @@ def parity_table(
 
 
 def _tally_part(audit: Audit, words: ValueLabels, part: Part) -> list[pd.DataFrame]:
-    columns, tallies = audit.columns, []
+    columns, tallies, rows_before = audit.columns, [], 0
     banded = {audit.column_of(n): p.unknown for n, p in audit.protected.items() if p.bands}
     numeric = banded | ({columns.score: ()} if columns.score and not columns.prediction else {})
     for batch in part.batches():
-        cells = Cells(batch, read_options(audit), audit.unknown, words)
+        cells = Cells(batch, read_options_of(audit), audit.unknown, words)
         for column, missing in numeric.items():
-            _refuse_any(cells.numbers(column, missing).unreadable, column, "numbers")
-        if columns.count:
-            _refuse_any(cells.bad_counts(columns.count), columns.count, "whole numbers of people")
-        tallies.append(tally(label_rows(cells, audit), cells.people(columns.count)))
+            problem = f"Column {column!r} of {part.name} does not hold a number"
+            refuse_rows(
+                cells.numbers(column, missing).unreadable, problem, "Correct it.", rows_before
+            )
+        cells.require_counts(columns.count, rows_before)
+        rows_before += len(cells)
+        tallies.append(count_combinations(label_rows(cells, audit), cells.people(columns.count)))
     return tallies
-
-
-def _refuse_any(bad: Any, column: str, wanted: str) -> None:
-    if bad.any():
-        raise RefusedError(f"Column {column!r} must hold {wanted}. Correct the cells that do not.")
 
 
 def _found_labels(audit: Audit, labelled: pd.DataFrame) -> dict[str, set[str]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evenhand.audit_file.groups import Protected
 from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import Cells, ValueLabels, in_words
-from evenhand.counting.tally import relabel
+from evenhand.counting.combinations import relabel
 from evenhand.labels import label_key
 from evenhand.readers.options import ReadOptions
 
@@ -71,7 +71,7 @@ def _cut(numbers: NDArray[np.float64], settings: Protected) -> pd.Categorical:
     return pd.Categorical.from_codes(band, settings.band_names, validate=False)
 
 
-def read_options(audit: Audit) -> ReadOptions:
+def read_options_of(audit: Audit) -> ReadOptions:
     return ReadOptions(**{field.name: getattr(audit, field.name) for field in fields(ReadOptions)})
 
 

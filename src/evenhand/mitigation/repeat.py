@@ -1,6 +1,6 @@
 """One repeat of the study: split, train, fit each rule, and count its decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,9 +14,9 @@ from evenhand.training.estimators import Recipe
 from evenhand.training.features import Matrix
 from evenhand.training.model import CUT_OFF, positive_scores
 from evenhand.training.sample import Split, Splitter, learning_rows, repeat_random
+from evenhand.verdicts.tally import BASELINE
 
 Protocol = Literal["held_out", "in_sample"]
-BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -105,13 +105,28 @@ def decide(plan: Plan, split: Split, fitted: Any, repeat: int) -> Trial:
     }
 
     scores, baseline = _scored(plan.model, fitted, split.measured)
-    groups, drawn = plan.groups.take(split.measured), draws(plan.identities[split.measured], seed)
+    groups, identities = plan.groups.take(split.measured), plan.identities[split.measured]
+    predicted = decide_by_rules(rules, scores, baseline, groups, identities)
+    return Trial(split, rules, predicted, rows.compared)
+
+
+def decide_by_rules(
+    rules: Mapping[Method, Rule],
+    scores: Floats,
+    baseline: Flags,
+    groups: Groups,
+    identities: Fingerprints,
+) -> dict[str, Flags]:
+    """The baseline's decisions, then each method's."""
     predicted = {BASELINE: baseline}
     for method, rule in rules.items():
-        probabilities = rule.probabilities_by_code(scores, groups)
+        probabilities, drawn = (
+            rule.probabilities_by_code(scores, groups),
+            draws(identities, rule.seed),
+        )
         # Thresholds by group say nothing of a person with no group, so their decision stands.
         predicted[method] = np.where(np.isnan(probabilities), baseline, drawn < probabilities)
-    return Trial(split, rules, predicted, rows.compared)
+    return predicted
 
 
 def _scored(model: GivenScores | Learner, fitted: Any, rows: Indices) -> tuple[Floats, Flags]:

@@ -1,12 +1,12 @@
 """Deciding what is news: one alert when something changes, not one a night."""
 
 import datetime as dt
-from collections.abc import Iterable
 from typing import Literal
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from evenhand.errors import some
 from evenhand.progress import logger
 from evenhand.store.manifest import Alert, AlertKind
 from evenhand.store.store import Store
@@ -30,13 +30,13 @@ class Waiting(BaseModel):
 class AlertState(BaseModel):
     """What an audit's owners have been told, and what is still to be sent."""
 
-    format_version: int = 1
     day: dt.date | None = None
     """The latest day audited. A backfill of earlier days is not news."""
     failing: list[Finding] = []
     shifts: dict[str, dt.date] = {}
     """The day on which each drift or change in the data was last seen."""
     troubles: list[Trouble] = []
+    has_gaps: bool = False
     owes_recovery: bool = False
     watched_since: dt.datetime | None = None
     """When the monitor first looked, which tells it if a first run is overdue."""
@@ -86,6 +86,11 @@ class AlertState(BaseModel):
         alerts = self._note_failures(judgement, parity)
         if day and drift is not None:
             alerts += self._note_shifts(day, drift[drift["drifted"]])
+        if judgement.gaps and not self.has_gaps:
+            alerts.append(
+                self.post("data_change", " ".join(["The audit cannot pass.", *judgement.gaps]))
+            )
+        self.has_gaps = bool(judgement.gaps)
         if judgement.verdict == "pass" and self.owes_recovery:
             self.owes_recovery = False
             alerts.append(
@@ -94,22 +99,20 @@ class AlertState(BaseModel):
         return alerts
 
     def _note_failures(self, judgement: Judgement, parity: pd.DataFrame) -> list[Alert]:
-        # A failure that turns inconclusive has not gone away, and is no news if it comes back.
-        unsettled = parity[parity["verdict"] == "inconclusive"]
-        open_tests = (
-            {_key(test) for test in unsettled.itertuples()}
-            if judgement.verdict != "pass"
-            else set()
-        )
+        # A failure has not gone away until its test passes or is accepted.
+        passed = parity[parity["verdict"] == "pass"].itertuples()
+        settled = {*map(_key, passed), *map(_key, judgement.accepted)}
         told = set(map(_key, self.failing))
         new = [finding for finding in judgement.failures if _key(finding) not in told]
-        self.failing = [*judgement.failures, *(f for f in self.failing if _key(f) in open_tests)]
+        still_open = [] if judgement.verdict == "pass" else [*self.failing, *new]
+        self.failing = [finding for finding in still_open if _key(finding) not in settled]
         if not new:
             return []
         self.owes_recovery = True
         return [
             self.post(
-                "failure", f"The audit fails. Newly outside the band: {_some(map(str, new), '; ')}."
+                "failure",
+                f"The audit fails. Newly outside the band: {some(map(str, new), _MOST_NAMED)}.",
             )
         ]
 
@@ -126,14 +129,8 @@ class AlertState(BaseModel):
                 )
             recent[key] = day
         self.shifts = recent
-        return [self.post(kind, _some(reasons, " ")) for kind, reasons in news.items()]
+        return [self.post(kind, some(reasons, _MOST_NAMED, " ")) for kind, reasons in news.items()]
 
 
 def _key(test: Finding) -> str:
     return f"{test.attribute}/{test.group}/{test.metric}".casefold()
-
-
-def _some(phrases: Iterable[str], separator: str) -> str:
-    listed = list(phrases)
-    more = [f"and {len(listed) - _MOST_NAMED:,} more"] if len(listed) > _MOST_NAMED else []
-    return separator.join([*listed[:_MOST_NAMED], *more])

@@ -20,10 +20,11 @@ def days_to_audit(store: Store, audit: Audit, scheduled: datetime) -> list[date]
     runs = [run for run in store.runs(audit.name) if run.day]
     if any(r.day == day and r.is_whole and r.manifest.started_at > scheduled for r in runs):
         return []
-    earlier = [run.day for run in runs if run.day and run.day <= day]
-    if not (earlier and audit.schedule and (audit.is_dated or audit.columns.time)):
+    before = sorted((run for run in runs if run.tag <= str(day)), key=lambda run: run.tag)
+    latest = next((run.day for run in reversed(before) if run.is_whole), None)
+    if not (latest and audit.schedule and (audit.is_dated or audit.columns.time)):
         return [day]
-    since = max(*earlier, day - timedelta(days=MOST_DAYS_CAUGHT_UP + 1))
+    since = max(latest, day - timedelta(days=MOST_DAYS_CAUGHT_UP + 1))
     return [*audit.schedule.days_due(since, day), day]
 
 

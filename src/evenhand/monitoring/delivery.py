@@ -67,9 +67,8 @@ def require_valid_destinations(audit: Audit) -> None:
 def _deliver(audit: Audit, state: AlertState) -> None:
     for number, url in enumerate(audit.notify, start=1):
         if not _send_all(url, audit.name, state.outbox):
-            logger.warning(
-                "An alert could not be sent to `notify` entry %d. It will be tried again.", number
-            )
+            why = "It will be tried again" if _notifier(url) else "It is not an Apprise URL"
+            logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
     everyone = set(map(_fingerprint, audit.notify))
     state.outbox = [waiting for waiting in state.outbox if not everyone <= set(waiting.sent_to)]
 

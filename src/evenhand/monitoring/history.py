@@ -1,6 +1,7 @@
 """An audit's counts per day, read from its run folders."""
 
 import json
+from collections.abc import Mapping
 from datetime import date, timedelta
 
 import pandas as pd
@@ -14,6 +15,7 @@ from evenhand.store.manifest import sha256
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 from evenhand.store.tables import from_parquet
+from evenhand.verdicts.tally import BASELINE
 
 # Looking no further back keeps a night's cost the same after years of runs.
 HISTORY_DAYS = 128
@@ -44,14 +46,15 @@ def read_history(
     """
     first_day, key = last_day - timedelta(days=HISTORY_DAYS - 1), history_key(audit)
     wanted = {first_day + timedelta(days=day) for day in range(HISTORY_DAYS)}
-    tonight = tonight[tonight["day"].isin(wanted)]
+    people = tonight.groupby("day")["n"].sum().to_dict()
+    tonight = tonight[tonight["day"].isin(wanted - _stray_days(people, last_day, audit))]
     wanted -= set(tonight["day"])
     earlier, damaged = [], []
     for folder in reversed(store.runs(audit.name)):
         if folder.day is None or not wanted or folder.day < min(wanted):
             continue
         try:
-            counts = _counts_on(wanted, folder, key)
+            counts = _counts_on(wanted, folder, key, audit)
         except RefusedError:
             damaged.append(folder.run_id)
             continue
@@ -64,7 +67,7 @@ def read_history(
     return _spelt_alike(pd.concat([tonight, past], ignore_index=True), audit), damaged
 
 
-def _counts_on(days: set[date], folder: RunFolder, key: str) -> pa.Table | None:
+def _counts_on(days: set[date], folder: RunFolder, key: str, audit: Audit) -> pa.Table | None:
     if not folder.is_whole:
         return None
     manifest = folder.manifest
@@ -73,8 +76,19 @@ def _counts_on(days: set[date], folder: RunFolder, key: str) -> pa.Table | None:
     if not any(manifest.first_day <= day <= manifest.last_day for day in days):
         return None
     counts = from_parquet(folder.read_unchanged("counts.parquet"))
+    if manifest.first_day != manifest.last_day:
+        by_day = counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
+        people = dict(zip(by_day["day"], by_day["n_sum"], strict=True))
+        days = days - _stray_days(people, folder.day, audit)
     on_days = pc.is_in(counts["day"], pa.array(days, pa.date32()))
-    return counts.filter(pc.and_(on_days, pc.equal(counts["model"], "baseline")))
+    return counts.filter(pc.and_(on_days, pc.equal(counts["model"], BASELINE)))
+
+
+def _stray_days(people: Mapping[date, int], own_day: date | None, audit: Audit) -> set[date]:
+    """A day's file may bring a few late rows of other days, which must not replace those days."""
+    if not audit.is_dated or audit.window:
+        return set()
+    return {day for day, n in people.items() if day != own_day and 2 * n < max(people.values())}
 
 
 def _spelt_alike(history: pd.DataFrame, audit: Audit) -> pd.DataFrame:

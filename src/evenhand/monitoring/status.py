@@ -1,7 +1,7 @@
 """Where every audit stands, from its latest runs."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import pandas as pd
 import pyarrow as pa
@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
-from evenhand.store.manifest import Manifest
+from evenhand.store.manifest import Manifest, NewerFormatError
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 from evenhand.store.tables import from_parquet
+from evenhand.verdicts.tally import BASELINE
 
 RUNS_SHOWN = 60
 _TREND = [
@@ -36,7 +37,7 @@ class AuditStatus:
     run_dir: str | None
     age: timedelta | None
     problems: list[str]
-    """Of failure, refusal, crash, overdue and drift, those that need someone now."""
+    """Of failure, refusal, crash, overdue, drift and damaged, those that need someone now."""
     shifts: list[str]
     """A sentence on each drift and change in the data that the latest run found."""
     unsent_alerts: int
@@ -49,7 +50,7 @@ class AuditStatus:
 def _latest_runs(store: Store, name: str, most: int) -> list[RunFolder]:
     """Recorded runs, newest first. A rerun replaces its day's run; a backfill goes to its day."""
     runs = [run for run in store.runs(name) if run.is_recorded]
-    dated = iter(sorted((run for run in runs if run.day), key=lambda run: (run.tag, run.run_id)))
+    dated = iter(sorted((run for run in runs if run.day), key=_place))
     ordered = [next(dated) if run.day else run for run in runs]
     chosen: dict[str, RunFolder] = {}
     for run in reversed(ordered):
@@ -59,6 +60,11 @@ def _latest_runs(store: Store, name: str, most: int) -> list[RunFolder]:
     return list(chosen.values())
 
 
+def _place(run: RunFolder) -> tuple[date, str]:
+    """A run about a day still to come must not stay the latest until then."""
+    return min(run.day or date.max, date.fromisoformat(run.run_id[:8]) - timedelta(1)), run.run_id
+
+
 def _is_overdue(store: Store, name: str, now: datetime) -> bool:
     newest = store.newest_recorded(name)
     deadline = newest and newest.manifest.overdue_after
@@ -66,10 +72,21 @@ def _is_overdue(store: Store, name: str, now: datetime) -> bool:
 
 
 def audit_statuses(store: Store, now: datetime) -> list[AuditStatus]:
-    statuses = [_status(store, name, now) for name in store.audit_names()]
+    statuses = [_status_or_damage(store, name, now) for name in store.audit_names()]
     if found := [status for status in statuses if status.latest or status.problems]:
         return found
     raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
+
+
+def _status_or_damage(store: Store, name: str, now: datetime) -> AuditStatus:
+    """One audit's damaged run must not hide how the others stand."""
+    try:
+        return _status(store, name, now)
+    except NewerFormatError:
+        raise
+    except RefusedError:
+        run_dir = _latest_runs(store, name, 1)[0].location
+        return AuditStatus(name, None, run_dir, None, ["damaged"], [], 0, *_recent([]))
 
 
 def _status(store: Store, name: str, now: datetime) -> AuditStatus:
@@ -113,5 +130,5 @@ def _recent(runs: list[RunFolder]) -> tuple[list[Manifest], pd.DataFrame]:
             tables.append(table.append_column("run_id", pa.repeat(run.run_id, len(table))))
     if not tables:
         return manifests, pd.DataFrame(columns=[*_TREND, "run_id"])
-    is_test = (pc.field("model") == "baseline") & pc.field("verdict").is_valid()
+    is_test = (pc.field("model") == BASELINE) & pc.field("verdict").is_valid()
     return manifests, pa.concat_tables(tables).filter(is_test).drop_columns("model").to_pandas()

@@ -2,29 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import pandas as pd
 
 from evenhand.audit_file.schema import ImpactSettings
 from evenhand.counting.count_table import count_table
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.population import Population, with_decisions
+from evenhand.pipeline.record import Record
 from evenhand.store.manifest import Basis
 from evenhand.verdicts.impact import impact_table
-from evenhand.verdicts.judgement import judge
+from evenhand.verdicts.judgement import Judgement, Verdict, judge
 from evenhand.verdicts.parity import measure_parity
-from evenhand.verdicts.promotion import decide_promotion
+from evenhand.verdicts.promotion import Decision, Promotion, decide_promotion
 from evenhand.verdicts.strata import stratified_tests
+from evenhand.verdicts.tally import BASELINE
 
 JOINT = "joint"
+
+
+class Verdicts(NamedTuple):
+    judgements: dict[str, Judgement]
+    verdict: Verdict
+    promotion: Promotion | None = None
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.promotion.decision if self.promotion else None
 
 
 def given_decisions(record: Record, population: Population) -> dict[str, Population]:
     """The models of an audit whose decisions came with the data."""
     population = with_decisions(record, population)
-    return side_by_side(population) if record.job.kind == "check" else {"baseline": population}
+    return side_by_side(population) if record.job.kind == "check" else {BASELINE: population}
 
 
 def side_by_side(population: Population) -> dict[str, Population]:
@@ -47,25 +58,29 @@ def count_people(record: Record, models: Mapping[str, Population]) -> None:
     counts = pd.concat(tables, ignore_index=True)
     record.tables["counts"] = counts[[*counts.columns.drop("n"), "n"]]
     if len(days := counts["day"].dropna()):
-        record.facts |= {"first_day": days.min(), "last_day": days.max()}
+        record.results.first_day, record.results.last_day = days.min(), days.max()
     impact = ImpactSettings() if audit.impact_table is True else audit.impact_table
-    record.facts["basis"] = Basis(
+    record.results.basis = Basis(
         attributes=first.attributes,
         policy=audit.policy,
         prior=audit.prior,
         judged_on=job.started_at.astimezone(ZoneInfo(audit.timezone)).date(),
+        blind_spots=record.blind_spots,
         stratified=bool(audit.strata) and job.kind == "audit",
         impact_leave_out_below=impact.leave_out_below if impact and job.kind == "audit" else None,
     )
 
 
 def run_tests(record: Record) -> None:
-    record.tables |= tests_of(record.tables["counts"], record.facts["basis"])
+    record.tables |= tests_of(record.tables["counts"], record.basis)
 
 
 def give_verdict(record: Record) -> None:
     tables = record.tables
-    record.facts |= verdicts_of(tables["counts"], tables["parity"], record.facts["basis"])
+    results = record.results
+    found = verdicts_of(tables["counts"], tables["parity"], record.basis)
+    results.judgements, results.verdict, results.promotion = found
+    results.decision = found.decision
 
 
 def tests_of(counts: pd.DataFrame, basis: Basis) -> dict[str, pd.DataFrame]:
@@ -81,19 +96,17 @@ def tests_of(counts: pd.DataFrame, basis: Basis) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def verdicts_of(counts: pd.DataFrame, parity: pd.DataFrame, basis: Basis) -> dict[str, Any]:
-    """The manifest's `judgements` and `verdict`, and a check's `promotion` and `decision`."""
+def verdicts_of(counts: pd.DataFrame, parity: pd.DataFrame, basis: Basis) -> Verdicts:
     is_joint = counts["model"] == JOINT
-    judgements = judge(parity, counts[~is_joint], basis.attributes, basis.policy, basis.judged_on)
-    if "candidate" not in judgements:
-        return {"judgements": judgements, "verdict": judgements["baseline"].verdict}
-    verdict = judgements["candidate"].verdict
-    promotion = decide_promotion(
-        counts[is_joint] if is_joint.any() else None, verdict, basis.policy
+    judgements = judge(
+        parity,
+        counts[~is_joint],
+        basis.attributes,
+        basis.policy,
+        basis.judged_on,
+        basis.blind_spots,
     )
-    return {
-        "judgements": judgements,
-        "verdict": verdict,
-        "promotion": promotion,
-        "decision": promotion.decision,
-    }
+    if "candidate" not in judgements:
+        return Verdicts(judgements, judgements[BASELINE].verdict)
+    verdict, joint = judgements["candidate"].verdict, counts[is_joint] if is_joint.any() else None
+    return Verdicts(judgements, verdict, decide_promotion(joint, verdict, basis.policy))

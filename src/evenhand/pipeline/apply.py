@@ -4,22 +4,21 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.counting.cells import Cells
-from evenhand.counting.rows import read_groups, read_options
-from evenhand.errors import RefusedError, listing
+from evenhand.counting.rows import read_groups, read_options_of
+from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.pipeline.deployed import Deployed
-from evenhand.pipeline.study import joined_groups
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
-from evenhand.rules.arguments import refuse_rows
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
 from evenhand.training.model import CUT_OFF
+from evenhand.verdicts.tally import BASELINE, group_names
 
-BASELINE = "baseline"
 DECISION = "decision"
 
 
@@ -51,7 +50,7 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
             f"The {method} rule leaves some decisions to a draw, which needs each person's id. "
             "Give the audit `columns.id` and run it again, or use common_threshold."
         )
-    options = _overlaid(read_options(audit), given)
+    options = _overlaid(read_options_of(audit), given)
     wanted = [*deployed.columns, *map(audit.column_of, sensitive), *filter(None, [id_column])]
     source = open_source(data, wanted, options)
     cells = Cells(source.read(), options, audit.unknown, source.value_labels)
@@ -62,9 +61,8 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
     scores = deployed.scores(cells)
     decisions: NDArray[Any]
     if rule:
-        groups = (
-            joined_groups([read_groups(cells, audit, n) for n in sensitive]) if sensitive else None
-        )
+        parts = [pd.Series(read_groups(cells, audit, name)) for name in sensitive]
+        groups = group_names(parts) if parts else None
         ids = cells.labels(id_column) if id_column else None
         decisions = rule.decide(np.nan_to_num(scores), groups, ids)
     else:

@@ -3,23 +3,23 @@
 from evenhand.errors import listing
 from evenhand.monitoring.drift import detect_drift
 from evenhand.monitoring.history import read_history
-from evenhand.pipeline.job import Record
+from evenhand.pipeline.record import Record
 from evenhand.verdicts.tally import baseline
 
 
 def look_for_drift(record: Record) -> None:
-    job, basis = record.job, record.facts["basis"]
+    job, basis, newest = record.job, record.basis, record.results.last_day
     if not job.recorded:
         record.notes.append(
             "Drift was not tested: a run with --data joins the history only with --record."
         )
         return
-    if "last_day" not in record.facts:
+    if not (newest and record.day):
         record.notes.append(
             "Drift was not tested: the rows have no days. Give `columns.time`, or {date} in `data`."
         )
         return
-    last_day = min(record.facts["last_day"], record.day or record.facts["last_day"])
+    last_day = min(newest, record.day)
     history, damaged = read_history(
         job.store, job.audit, baseline(record.tables["counts"]), last_day
     )

@@ -1,12 +1,10 @@
 """What one run was asked to do, and the record of what it has found so far."""
 
-from collections import Counter
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
-
-import pandas as pd
 
 from evenhand.audit_file.loading import AuditFile, load_audit, locate
 from evenhand.audit_file.schedule import last_complete_day
@@ -16,6 +14,8 @@ from evenhand.errors import RefusedError
 from evenhand.store.store import Store
 
 Kind = Literal["audit", "check"]
+
+_DATABASE = re.compile(r"^(postgres|sqlite)[\w+]*://|\.(db|sqlite3?)$")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Job:
     def window(self) -> tuple[date, date] | None:
         """The first and last day whose rows are audited; None for all rows."""
         audit = self.audit
-        if self.day and audit.window:
+        if self.day and audit.window and (audit.columns.time or audit.is_dated):
             return self.day - audit.window + timedelta(days=1), self.day
         if self.day and audit.columns.time and not audit.is_dated:
             return self.day, self.day
@@ -55,25 +55,6 @@ class Job:
         return self.conceal(path).removeprefix(f"{self.file.path.parent}/")
 
 
-class Record:
-    """Stages add the tables, files and manifest entries that will be published."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.tables: dict[str, pd.DataFrame] = {}
-        self.files: dict[str, bytes] = {}
-        self.facts: dict[str, Any] = {}
-        self.notes: list[str] = []
-        self.received = 0
-        self.excluded: Counter[str] = Counter()
-
-    @property
-    def day(self) -> date | None:
-        """The day that the run is about. A mistyped year in the data must not set it."""
-        newest: date | None = self.facts.get("last_day")
-        return self.job.day or (newest and min(newest, self.job.started_at.date()))
-
-
 def make_job(
     kind: Kind,
     audit_path: str,
@@ -84,21 +65,21 @@ def make_job(
     record: bool = False,
     candidate: str | None = None,
 ) -> Job:
-    file = load_audit(audit_path)
-    stored: dict[str, Any] = file.stored | ({"data": data} if data else {})
-    data, variables = expand_variables(data)
-    location = locate(data, Path.cwd()) if data else locate(file.audit.data, file.path.parent)
-    columns = file.audit.columns.model_copy(
-        update={"candidate": _candidate(file.audit, candidate) if kind == "check" else None}
-    )
-    audit = file.audit.model_copy(update={"data": location, "columns": columns})
-    if audit.window and not (audit.is_dated or columns.time):
-        audit = audit.model_copy(update={"window": None})  # --data named one file, without days.
-    if day is None and (audit.is_dated or audit.window):
-        day = last_complete_day(datetime.now(UTC), audit.timezone)
-    if columns.candidate:
-        stored["columns"] = stored["columns"] | {"candidate": columns.candidate}
     recorded = kind == "audit" and (record or data is None)
+    file = load_audit(audit_path, alerts=recorded, own_data=data is None)
+    audit, stored = file.audit, dict(file.stored)
+    changes: dict[str, Any] = {"data": locate(audit.data, file.path.parent)}
+    other, variables = expand_variables(data)
+    if other:
+        query = audit.query if _DATABASE.search(other) else None
+        changes = {"data": locate(other, Path.cwd()), "query": query}
+        stored |= {"data": data, "query": query and stored["query"]}
+    candidate = _candidate(audit, candidate) if kind == "check" else None
+    stored["columns"] = stored["columns"] | {"candidate": candidate}
+    columns = audit.columns.model_copy(update={"candidate": candidate})
+    audit = audit.model_copy(update={**changes, "columns": columns})
+    if day is None and (audit.is_dated or (audit.window and columns.time)):
+        day = last_complete_day(datetime.now(UTC), audit.timezone)
     return Job(kind, file, audit, Store(out), day, recorded, file.variables | variables, stored)
 
 

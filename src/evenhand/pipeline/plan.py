@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import Cells, ValueLabels
-from evenhand.counting.rows import audit_in_words, counted_columns, outcome_words, read_options
+from evenhand.counting.rows import audit_in_words, counted_columns, outcome_words, read_options_of
 from evenhand.data_contracts.checks import Check, WholeColumns, columns_of, counts_rows, has_column
 from evenhand.data_contracts.declared import declared_checks, has_row_conditions
 from evenhand.data_contracts.implied import implied_checks, outcome_views
 from evenhand.data_contracts.views import View
-from evenhand.errors import DataNotReadyError, listing
-from evenhand.pipeline.job import Job, Record
+from evenhand.errors import DataAbsentError, listing
+from evenhand.pipeline.job import Job
+from evenhand.pipeline.record import Record
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.scales.of_audit import keys_of, raw_features
@@ -76,7 +77,7 @@ def make_plan(record: Record, also_keep: Sequence[str] = ()) -> Plan:
         ],
         Gathering(
             audit=audit.model_copy(update={"data": "", "query": None, "notify": ()}),
-            options=replace(read_options(audit), query=None),
+            options=replace(read_options_of(audit), query=None),
             value_labels=words,
             window=job.window if audit.columns.time else None,
             views=tuple(dict.fromkeys(views)),
@@ -114,14 +115,15 @@ def _open_days(record: Record, columns: list[str]) -> dict[date | None, Source]:
     """The audited day's data must be there. Earlier days of a window may be absent."""
     job = record.job
     if not (job.audit.is_dated and job.day):
-        return {None: _open(job.audit, None, columns)}
+        # Data that stands in for one day's is that day's.
+        return {job.day if job.file.audit.is_dated else None: _open(job.audit, None, columns)}
     sources: dict[date | None, Source] = {job.day: _open(job.audit, job.day, columns)}
     absent = []
     for back in range(1, job.audit.window.days if job.audit.window else 1):
         day = job.day - timedelta(days=back)
         try:
             sources[day] = _open(job.audit, day, columns)
-        except DataNotReadyError:
+        except DataAbsentError:
             absent.append(day)
     if absent:
         record.notes.append(f"The window has no data for {listing(reversed(absent))}.")
@@ -130,7 +132,7 @@ def _open_days(record: Record, columns: list[str]) -> dict[date | None, Source]:
 
 def _open(audit: Audit, day: date | None, columns: list[str] | None) -> Source:
     query = audit.query and audit.query.replace("{date}", str(day))
-    options = replace(read_options(audit), query=query)
+    options = replace(read_options_of(audit), query=query)
     return open_source(audit.data.replace("{date}", str(day)), columns, options, missing_ok=True)
 
 

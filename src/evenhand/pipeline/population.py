@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import Cells
+from evenhand.counting.combinations import people_by_label
 from evenhand.counting.count_table import attributes_of, settle_labels
 from evenhand.counting.rows import FILE_DAY, SCORE
-from evenhand.counting.tally import people_by_label
 from evenhand.data_contracts.implied import outcome_views
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
-from evenhand.pipeline.job import Record
+from evenhand.pipeline.daily_files import repeated_rows
 from evenhand.pipeline.plan import Plan
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Scan
 from evenhand.readers.joining import join_tables
 from evenhand.scales.of_audit import keys_of
@@ -53,6 +54,26 @@ class Population:
         record.excluded[reason] += int(self.labels["n"][left_out].sum())
         return self.take(np.flatnonzero(~left_out))
 
+    def without_undecided(self, record: Record, left_out: Any, reason: str) -> "Population":
+        """Like `without`. A group that loses many of its people this way cannot pass unseen."""
+        policy, others = self.audit.policy, self.without(record, left_out, reason)
+        for name in self.audit.protected if others is not self else ():
+            left = people_by_label(others.labels, name)
+            for group, people in people_by_label(self.labels, name).items():
+                lost = 1 - left.get(group, 0) / people
+                if people >= policy.min_group_size and lost > policy.max_unknown:
+                    record.blind_spots.append(
+                        f"{lost:.0%} of {group} ({name}) have {reason.replace('_', ' ')}, "
+                        "more than max_unknown allows."
+                    )
+        return others
+
+    def labelled(self) -> "Population":
+        has_label = self.labels["actual"].notna().to_numpy()
+        if not has_label.any():
+            raise RefusedError("No row has an actual label, so there is nothing to learn from.")
+        return self if has_label.all() else self.take(np.flatnonzero(has_label))
+
     def ids(self) -> pd.Categorical | None:
         column = self.audit.columns.id
         return self.cells.labels(column) if self.cells and column else None
@@ -61,7 +82,7 @@ class Population:
 def gather_population(record: Record, plan: Plan, scan: Scan) -> Population:
     """The validated rows, with spellings merged and outcomes as positive or not."""
     audit, (labelled,) = plan.gathering.audit, scan.frames
-    record.facts |= _label_names(audit, labelled)
+    _name_labels(record, audit, labelled)
     labels = settle_labels(labelled, audit)
     cells = plan.gathering.cells(join_tables(scan.kept)) if scan.kept else None
     if cells:
@@ -70,7 +91,7 @@ def gather_population(record: Record, plan: Plan, scan: Scan) -> Population:
         labels["day"] = labels[FILE_DAY]
     population = Population(audit, attributes_of(audit, labels), labels, cells)
     if FILE_DAY in labels and len(plan.sources) > 1:
-        population = population.without(record, _held_elsewhere(labels), "day_in_another_file")
+        population = population.without(record, repeated_rows(labels), "day_in_another_file")
     return population
 
 
@@ -91,14 +112,18 @@ def score_scales(record: Record, population: Population) -> Population:
 def with_decisions(record: Record, population: Population) -> Population:
     """The people who have a prediction, and a candidate's where there is one."""
     if SCORE in population.labels:
-        population = population.without(record, population.labels[SCORE].isna(), "no_prediction")
+        population = population.without_undecided(
+            record, population.labels[SCORE].isna(), "no_prediction"
+        )
         labels = population.labels
         scores = labels[SCORE].to_numpy(dtype=float)
-        median = record.facts["median_score"] = _median(scores, labels["n"].to_numpy())
+        median = record.results.median_score = _median(scores, labels["n"].to_numpy())
         return replace(population, labels=labels.assign(predicted=scores > median))
     for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
         if column in population.labels:
-            population = population.without(record, population.labels[column].isna(), reason)
+            population = population.without_undecided(
+                record, population.labels[column].isna(), reason
+            )
     return population
 
 
@@ -109,20 +134,10 @@ def _median(scores: NDArray[np.float64], people: NDArray[np.int64]) -> float:
     return float(scores[order[middle]].mean())
 
 
-def _held_elsewhere(labels: pd.DataFrame) -> NDArray[np.bool_]:
-    """Daily files may repeat earlier days. Each day is taken from the file with most of it."""
-    days = labels[["day", FILE_DAY]].astype("datetime64[s]").assign(n=labels["n"])
-    sizes = days.groupby(["day", FILE_DAY], as_index=False)["n"].sum()
-    fullest = sizes.sort_values(["n", FILE_DAY]).groupby("day")[FILE_DAY].last()
-    return np.asarray(days["day"].map(fullest) != days[FILE_DAY])
-
-
-def _label_names(audit: Audit, labelled: pd.DataFrame) -> dict[str, Any]:
+def _name_labels(record: Record, audit: Audit, labelled: pd.DataFrame) -> None:
     people = {
         k: n for role in outcome_views(audit) for k, n in people_by_label(labelled, role).items()
     }
     labels = sorted(set(usual_spellings(people).values()))
-    return {
-        "positive": find_label(audit.positive, labels) or audit.positive,
-        "negative": [label for label in labels if label_key(label) != label_key(audit.positive)],
-    }
+    record.results.positive = find_label(audit.positive, labels) or audit.positive
+    record.results.negative = [x for x in labels if label_key(x) != label_key(audit.positive)]

@@ -12,14 +12,14 @@ from evenhand import __version__
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.history import history_key
-from evenhand.pipeline.job import Record
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Scan
 from evenhand.pipeline.validate import validation_table
 from evenhand.reports.report import render_reports
 from evenhand.store.manifest import MANIFEST, Alert, Manifest, Rows, seal, sha256
 from evenhand.store.run_folder import RunFolder, new_run_id
 from evenhand.store.tables import to_parquet
-from evenhand.verdicts.tally import baseline
+from evenhand.verdicts.tally import BASELINE, baseline
 
 _LIBRARIES = (
     "prefect",
@@ -80,12 +80,14 @@ def _refusal_tables(record: Record) -> dict[str, pd.DataFrame]:
 
 
 def _raise_alerts(record: Record, refusal: str | None, state: AlertState) -> list[Alert]:
-    if not record.job.recorded or state.is_past(record.day):
+    # A day that has not ended must not make the nights before it look like backfills.
+    day = record.day and min(record.day, record.job.last_complete_day)
+    if not record.job.recorded or state.is_past(day):
         return []
     if refusal:
         return state.note_trouble("refusal", f"The run was refused. {refusal}")
-    parity, judgement = baseline(record.tables["parity"]), record.facts["judgements"]["baseline"]
-    return state.note_run(record.day, judgement, parity, record.tables.get("drift"))
+    parity, judgement = baseline(record.tables["parity"]), record.results.judgements[BASELINE]
+    return state.note_run(day, judgement, parity, record.tables.get("drift"))
 
 
 def _manifest(record: Record, refusal: str | None, alerts: list[Alert]) -> Manifest:
@@ -94,11 +96,10 @@ def _manifest(record: Record, refusal: str | None, alerts: list[Alert]) -> Manif
     excluded = +record.excluded
     if refusal:
         excluded["refused"] = record.received - excluded.total()
-    inputs = [
-        {**found, "path": job.shown_path(found["path"])} for found in record.facts.get("inputs", [])
-    ]
+    inputs = [{**found, "path": job.shown_path(found["path"])} for found in record.inputs]
     return Manifest(
-        **({} if refusal else record.facts) | {"inputs": inputs},
+        **({} if refusal else vars(record.results)),
+        inputs=inputs,
         kind=job.kind,
         name=audit.name,
         run_id=new_run_id(now, job.kind, job.recorded, job.day if refusal else record.day),

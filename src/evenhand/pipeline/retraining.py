@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from evenhand.errors import RefusedError
 from evenhand.pipeline.analysis import side_by_side
 from evenhand.pipeline.deployed import Deployed
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.population import Population
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.study import Trained, held_out_decisions
 from evenhand.rules.draws import fingerprints
 from evenhand.training.model import CUT_OFF
+from evenhand.verdicts.tally import BASELINE
 
 
 def find_champion(record: Record) -> Deployed | None:
@@ -24,15 +25,17 @@ def find_champion(record: Record) -> Deployed | None:
         if folder.tag == "check" and folder.is_whole:
             manifest = folder.manifest
             if manifest.decision == "promote" and "model.skops" in manifest.outputs:
-                record.facts["champion"] = folder.run_id
+                record.results.champion = folder.run_id
                 return Deployed.load(folder)
     return None
 
 
 def compare(record: Record, trained: Trained, champion: Deployed | None) -> dict[str, Population]:
     """The check's models, each with its decisions on the same people."""
-    record.tables["trained_on"] = _identify(trained.population.take(trained.training.split.trained))
-    measured = held_out_decisions(trained)["baseline"]
+    record.tables["trained_on"] = _identify(
+        trained.population.labelled().take(trained.training.split.trained)
+    )
+    measured = held_out_decisions(record, trained)[BASELINE]
     if champion is None:
         return {"candidate": measured}
     seen = _seen_by(champion, measured)
@@ -46,7 +49,8 @@ def compare(record: Record, trained: Trained, champion: Deployed | None) -> dict
     labels = measured.labels.rename(columns={"predicted": "candidate_predicted"})
     measured = replace(measured, labels=labels.assign(predicted=scores > CUT_OFF))
     measured = measured.without(record, np.isnan(scores), "champion_cannot_score")
-    record.facts["split"]["measured"] = len(measured.labels)
+    split = record.results.split
+    record.results.split = split and split.model_copy(update={"measured": len(measured.labels)})
     return side_by_side(measured)
 
 

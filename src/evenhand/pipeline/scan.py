@@ -14,12 +14,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.counting.cells import Cells
+from evenhand.counting.combinations import add_up, count_combinations, stack
 from evenhand.counting.parallel import on_threads
 from evenhand.counting.rows import FILE_DAY, label_rows
-from evenhand.counting.tally import add_up, stack, tally
 from evenhand.data_contracts.evidence import Evidence
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.plan import Gathering, Plan
+from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
 from evenhand.readers.source import Part
 
@@ -66,7 +66,7 @@ def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
         for done, ((_, part), scan) in enumerate(zip(parts, scans, strict=True), start=1):
             total.extend(scan, part.name)
             report_progress("read", done, len(parts))
-        record.facts["inputs"] = [found for pending in inputs for found in pending.result()]
+        record.inputs = [found for pending in inputs for found in pending.result()]
     for source in plan.sources.values():
         source.check_unchanged()
     if total.frames:
@@ -111,7 +111,7 @@ def _scan_batch(scan: Scan, gathering: Gathering, cells: Cells, file_day: date |
         scan.kept.append(cells.table.select(gathering.kept_columns))
         scan.kept_rows.append(rows)
     elif labels:
-        scan.frames.append(tally(labels, people))
+        scan.frames.append(count_combinations(labels, people))
 
 
 def _outside_window(cells: Cells, gathering: Gathering) -> dict[str, NDArray[np.bool_]]:

@@ -1,65 +1,66 @@
 """Training and mitigation, from a run's people to its tables and files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
-from evenhand.counting.rows import read_options
-from evenhand.labels import INTERSECTION_JOINER, label_key
+from evenhand.counting.rows import read_options_of
+from evenhand.labels import label_key
+from evenhand.mitigation.repeat import decide_by_rules
 from evenhand.mitigation.study import run_study
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.population import Population, with_decisions
+from evenhand.pipeline.record import Record
+from evenhand.pipeline.sample import given_scores, sample_of
 from evenhand.pipeline.scan import Spread
 from evenhand.progress import report_progress
-from evenhand.readers.values import to_labels
-from evenhand.training.model import dump_model
+from evenhand.rules.arguments import Flags, as_groups
+from evenhand.rules.rule import Method, Rule
+from evenhand.store import manifest
+from evenhand.training.model import CUT_OFF, Model, dump_model
 from evenhand.training.sample import Sample, Split
 from evenhand.training.train import Training, train
 from evenhand.training.tree import tree_nodes
+from evenhand.verdicts.tally import BASELINE
 
 
 @dataclass(frozen=True)
 class Trained:
     population: Population
     sample: Sample
+    """Of the people who have a label."""
     training: Training
 
 
 def train_model(record: Record, population: Population) -> Trained:
     audit = population.audit
     assert audit.model
-    population = population.without(record, population.labels["actual"].isna(), "no_label")
-    sample = _sample(population)
+    sample = sample_of(population.labelled())
     training = train(
         sample,
         audit.model,
         seed=audit.seed,
         with_mitigation=audit.mitigation is not None,
-        options=read_options(audit),
+        options=read_options_of(audit),
     )
     record.tables["grid"] = training.grid
     if (tree := tree_nodes(training.model)) is not None:
         record.tables["tree"] = tree
     record.files["model.skops"] = dump_model(training.model)
     protected = {label_key(audit.column_of(name)) for name in audit.protected}
-    record.facts |= {
-        "parameters": training.parameters,
-        "protected_features": [f for f in audit.model.features if label_key(f) in protected],
-        "split": split_sizes(training.split),
-    }
+    record.results.parameters = training.parameters
+    record.results.protected_features = [
+        f for f in audit.model.features if label_key(f) in protected
+    ]
     return Trained(population, sample, training)
 
 
-def held_out_decisions(trained: Trained) -> dict[str, Population]:
+def held_out_decisions(record: Record, trained: Trained) -> dict[str, Population]:
     training = trained.training
-    return _measured(trained.population, training.split, {"baseline": training.predicted})
+    predicted = {BASELINE: training.predicted}
+    return _measured(record, trained.population, training.split, predicted, training.model, {})
 
 
 def mitigate(
@@ -68,9 +69,13 @@ def mitigate(
     """Run the study. Returns the measured people, with each model's decisions."""
     audit = population.audit
     assert audit.mitigation
-    population = trained.population if trained else _with_scores(record, population)
+    if trained is None:
+        population = with_decisions(record, population)
+        population = population.without_undecided(
+            record, np.isnan(given_scores(population)), "no_score"
+        )
     study = run_study(
-        trained.sample if trained else _sample(population),
+        trained.sample if trained else sample_of(population.labelled()),
         trained.training if trained else None,
         audit.mitigation,
         seed=audit.seed,
@@ -84,78 +89,55 @@ def mitigate(
         "improvement": study.improvement,
         "changes": study.changes,
     }
-    record.files |= {
-        f"rules/{name}.json": rule.to_json().encode() for name, rule in study.rules.items()
-    }
-    record.facts |= {"conclusions": study.conclusions, "split": split_sizes(study.split)}
-    return _measured(population, study.split, study.predicted)
-
-
-def feature_table(cells: Cells, scores: pd.DataFrame | None, names: Sequence[str]) -> pa.Table:
-    """The model's columns: scales' scores, and cells with SPSS words in and unknown values out."""
-
-    def column(name: str) -> Any:
-        if scores is not None and name in scores:
-            return pa.array(scores[name], from_pandas=True)
-        if name in cells.value_labels and _is_fully_worded(cells, name):
-            return pa.array(cells.labels(name))
-        if cells.unknown:
-            unknown = to_labels(cells.table[name], missing=cells.unknown).isna()
-            return cells.table[name].take(pa.array(np.arange(len(cells)), mask=unknown))
-        return cells.table[name]
-
-    return pa.table({name: column(name) for name in names})
-
-
-def joined_groups(parts: Sequence[pd.Categorical]) -> NDArray[Any]:
-    """Each row's group in an attribute or intersection; None if any part is unknown."""
-    names = pd.Series(parts[0]).astype("str")
-    for part in parts[1:]:
-        names = names + INTERSECTION_JOINER + pd.Series(part).astype("str")
-    return np.asarray(names.to_numpy(dtype=object, na_value=None))
-
-
-def split_sizes(split: Split) -> dict[str, int]:
-    return {part: len(rows) for part, rows in vars(split).items()}
-
-
-def _is_fully_worded(cells: Cells, name: str) -> bool:
-    return set(to_labels(cells.table[name]).categories) <= set(cells.value_labels[name])
-
-
-def _with_scores(record: Record, population: Population) -> Population:
-    population = with_decisions(record, population)
-    population = population.without(record, np.isnan(_scores(population)), "no_score")
-    return population.without(record, population.labels["actual"].isna(), "no_label")
-
-
-def _scores(population: Population) -> NDArray[np.float64]:
-    assert population.cells
-    return population.cells.numbers(population.audit.columns.score or "").values
-
-
-def _sample(population: Population) -> Sample:
-    assert population.cells
-    audit, labels, ids = population.audit, population.labels, population.ids()
-    sensitive = audit.mitigation.sensitive if audit.mitigation else list(audit.protected)[:1]
-    model = audit.model
-    return Sample(
-        features=feature_table(population.cells, population.scores, model.features)
-        if model
-        else None,
-        score=None if model else _scores(population),
-        predicted=None if model else labels["predicted"].to_numpy(dtype=bool),
-        actual=labels["actual"].to_numpy(dtype=bool),
-        groups=joined_groups([labels[name].array for name in sensitive]),
-        ids=None if ids is None else joined_groups([ids]),
-    )
+    for method, rule in study.rules.items():
+        record.files[f"rules/{method}.json"] = rule.to_json().encode()
+        record.results.conclusions[method] = study.conclusions[method]
+    model = trained.training.model if trained else None
+    return _measured(record, population, study.split, study.predicted, model, study.rules)
 
 
 def _measured(
-    population: Population, split: Split, predicted: Mapping[str, NDArray[np.bool_]]
+    record: Record,
+    everyone: Population,
+    split: Split,
+    predicted: Mapping[str, Flags],
+    model: Model | None,
+    rules: Mapping[Method, Rule],
 ) -> dict[str, Population]:
-    measured = population.take(split.measured)
+    """The held-out people, joined by the same share of those who have no label.
+
+    Often only those who were selected have a label. Without the others, a gap in selection rates
+    would vanish.
+    """
+    has_label = everyone.labels["actual"].notna().to_numpy()
+    labelled, others = np.flatnonzero(has_label), np.flatnonzero(~has_label)
+    joining = round(len(others) * len(split.measured) / len(labelled))
+    joined = np.random.default_rng(everyone.audit.seed).choice(others, joining, replace=False)
+    if joining:
+        theirs = _decide(everyone.take(joined), model, rules)
+        predicted = {name: np.concatenate([own, theirs[name]]) for name, own in predicted.items()}
+    measured = everyone.take(np.concatenate([labelled[split.measured], joined]))
+    record.excluded["no_label"] += len(others) - joining
+    record.results.split = manifest.Split(
+        trained=len(split.trained), fitted=len(split.fitted), measured=len(measured.labels)
+    )
     return {
-        model: replace(measured, labels=measured.labels.assign(predicted=decisions))
-        for model, decisions in predicted.items()
+        name: replace(measured, labels=measured.labels.assign(predicted=decisions))
+        for name, decisions in predicted.items()
     }
+
+
+def _decide(
+    people: Population, model: Model | None, rules: Mapping[Method, Rule]
+) -> dict[str, Flags]:
+    audit, sample = people.audit, sample_of(people)
+    scores = (
+        model.scores(sample.features, read_options_of(audit)) if model else given_scores(people)
+    )
+    baseline = scores > CUT_OFF if sample.predicted is None else sample.predicted
+    # No rule was fitted to a group in which nobody has a label, so it counts as unknown.
+    fitted = {name for rule in rules.values() for name in rule.groups}
+    groups = as_groups(
+        pd.Series(sample.groups).where(lambda names: names.isin(fitted)), len(scores)
+    )
+    return decide_by_rules(rules, scores, baseline, groups, sample.identities)

@@ -11,8 +11,8 @@ from evenhand.data_contracts.checks import Check, WholeColumns
 from evenhand.data_contracts.implied import label_checks
 from evenhand.data_contracts.views import View
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.pipeline.job import Record
 from evenhand.pipeline.plan import Plan
+from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Scan
 
 if TYPE_CHECKING:

@@ -67,9 +67,9 @@ def _recompute(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
         if not _agrees(folder.table(name), table):
             yield f"{name}.parquet does not follow from the counts."
     found = verdicts_of(counts, tables["parity"], manifest.basis)
-    if (found["verdict"], found.get("decision")) != (manifest.verdict, manifest.decision) or any(
+    if (found.verdict, found.decision) != (manifest.verdict, manifest.decision) or any(
         model not in manifest.judgements or manifest.judgements[model].verdict != judgement.verdict
-        for model, judgement in found["judgements"].items()
+        for model, judgement in found.judgements.items()
     ):
         yield "The verdict does not follow from the counts."
 

@@ -15,8 +15,9 @@ from urllib.parse import unquote
 import fsspec
 import pyarrow as pa
 
-from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
 from evenhand.readers.parts import refusing_damage
+from evenhand.urls import without_credentials
 
 _NOT_DATA = re.compile(
     r"(^|/)(\.|~\$|__MACOSX/|_SUCCESS$|_(common_)?metadata$|_(started|committed)_\d+$)"
@@ -97,14 +98,6 @@ class File:
             return archive.open(members[0])
 
 
-def without_credentials(url: str) -> str:
-    """A URL without its user, password and query. A plain path stays as it is."""
-    if "://" not in url:
-        return url
-    url = re.sub(r"(?<=://)([^/:@]*:[^?]*@|[^/]*@)", "", url)
-    return re.sub(r"\?[^/]*=.*|(?<=://)[^/@]*:[^/]*\?.*", "", url)
-
-
 def list_files(location: str) -> tuple[File, ...]:
     """The data files at a path, under a folder or matching a glob, in order of name."""
     shown = without_credentials(location)
@@ -113,7 +106,7 @@ def list_files(location: str) -> tuple[File, ...]:
         system.invalidate_cache()
         found = {root: system.info(root)} if system.isfile(root) else _search(system, root, shown)
     if not found:
-        raise DataNotReadyError(f"There is no data file at {shown}. Check the path.")
+        raise DataAbsentError(f"There is no data file at {shown}. Check the path.")
     files = []
     for path, info in sorted(found.items()):
         name = path if "://" not in location else without_credentials(system.unstrip_protocol(path))

@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, ResourceClosedError
 from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.readers.headers import column_names, match_columns
 from evenhand.readers.parts import Part, cells_to_array
+from evenhand.urls import without_credentials
 
 _FETCH_ROWS = 100_000
 _CONNECT_SECONDS = "15"
@@ -48,7 +49,7 @@ def run_query(
 ) -> tuple[Part, dict[str, Any]]:
     """The wanted columns of the result, held in memory, and their fingerprint."""
     url = _url(database)
-    name = url.set(query={})._replace(username=None, password=None).render_as_string()
+    name = without_credentials(url.render_as_string())
     with _connected(url, name) as connection:
         try:
             result = connection.exec_driver_sql(query)

@@ -13,6 +13,7 @@ from evenhand.store.manifest import Basis, Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.verdicts.judgement import Finding, Judgement
 from evenhand.verdicts.policy import Policy
+from evenhand.verdicts.tally import BASELINE
 
 # Tables with a row for each person are not among these, so no report can show one.
 _SHOWN = (
@@ -56,7 +57,7 @@ class Run:
     @property
     def model(self) -> str:
         """The model that the run's verdict is about."""
-        return "candidate" if self.manifest.kind == "check" else "baseline"
+        return "candidate" if self.manifest.kind == "check" else BASELINE
 
     @property
     def judgement(self) -> Judgement:

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from evenhand.errors import RefusedError
 from evenhand.monitoring.status import AuditStatus
 from evenhand.reports import summary, wording
 from evenhand.reports.document import Item
-from evenhand.reports.run import Run
-from evenhand.store.run_folder import RunFolder
 
 
 def overview(statuses: Sequence[AuditStatus]) -> Item:
@@ -22,7 +19,10 @@ def overview(statuses: Sequence[AuditStatus]) -> Item:
 
 def headline(status: AuditStatus) -> Item:
     if status.latest is None:
-        return Item("No run has been recorded yet.", mark="no run")
+        text = (
+            "The latest run cannot be read." if status.run_dir else "No run has been recorded yet."
+        )
+        return Item(text, mark="no run")
     return summary.headline(status.latest)
 
 
@@ -33,27 +33,19 @@ def troubles(status: AuditStatus) -> list[Item]:
         "refusal": refusal or "The latest attempt to run was refused.",
         "crash": "The latest attempt to run crashed. Its log is in Prefect.",
         "overdue": "A scheduled run has not happened. Check that the schedule is being served.",
+        "damaged": f"See what is wrong with: evenhand verify {status.run_dir}",
     }
     items = [Item(sentences[kind], mark=kind) for kind in status.problems if kind in sentences]
-    if status.shifts and status.run_dir:
-        items += _shifts(status.run_dir)
+    items += [Item(shift, mark="change") for shift in status.shifts]
     if status.unsent_alerts:
         waiting = wording.counted(status.unsent_alerts, "alert is", "alerts are")
         items.append(Item(f"{waiting} waiting to be sent.", mark="warning"))
     return items
 
 
-def _shifts(run_dir: str) -> list[Item]:
-    """Read again, since an `AuditStatus` holds them unmasked."""
-    try:
-        return summary.shifts(Run.read(RunFolder.open(run_dir), "parity", "drift"))
-    except RefusedError as error:
-        return [Item(f"The latest run found a shift. {error}", mark="warning")]
-
-
 def last_run(status: AuditStatus) -> str:
     if status.latest is None:
-        return "Last run: never."
+        return f"Last run: {'unknown' if status.run_dir else 'never'}."
     period = summary.period(status.latest)
     return f"Last run: {age(status)}{period and f', on data of {period}'}."
 

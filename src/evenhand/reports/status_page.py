@@ -32,6 +32,7 @@ from evenhand.reports.run import grouped
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Manifest
 from evenhand.store.store import Store
+from evenhand.verdicts.tally import BASELINE
 
 _MOST_TROUBLES = 8
 _MOST_TRENDS = 8
@@ -116,7 +117,7 @@ def _with_privileged_size(status: AuditStatus) -> pd.DataFrame:
         (run.run_id, attribute): summary.people_tested(run) - unknown
         for run in status.recent
         if run.judgements
-        for attribute, unknown in run.judgements["baseline"].unknown.items()
+        for attribute, unknown in run.judgements[BASELINE].unknown.items()
     }
     trend = status.trend
     compared = trend.groupby(["run_id", "attribute", "metric"])["group_size"].transform("sum")

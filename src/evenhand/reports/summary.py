@@ -5,6 +5,7 @@ from evenhand.reports.document import Item
 from evenhand.reports.run import Run
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Manifest
+from evenhand.verdicts.tally import BASELINE
 
 _DECISIONS = {
     "promote": "The candidate model may go into use.",
@@ -31,7 +32,7 @@ def headline(manifest: Manifest) -> Item:
         return Item("The data was refused, so nothing was tested.", mark="refused")
     if manifest.decision:
         return Item(_DECISIONS[manifest.decision], mark=manifest.decision)
-    judgement, band = manifest.judgements["baseline"], wording.band(manifest.basis.policy)
+    judgement, band = manifest.judgements[BASELINE], wording.band(manifest.basis.policy)
     failed = wording.counted(len(judgement.failures), "test shows", "tests show")
     sentences = {
         "fail": f"{failed} a gap outside the band of {band}, by more than chance explains.",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key, label_text, usual_spellings
 from evenhand.limits import MAX_INTERSECTION_GROUPS
 
@@ -46,15 +46,6 @@ def as_column(values: Any, name: str, length: int | None = None) -> Any:
     if length is not None and len(values) != length:
         raise RefusedError(f"`{name}` has {len(values):,} values, but there are {length:,} scores.")
     return values
-
-
-def refuse_rows(wrong: Flags, problem: str, remedy: str) -> None:
-    """Refuse, naming the first rows that are `wrong`, if there are any."""
-    if wrong.any():
-        first = ", ".join(str(row + 1) for row in np.flatnonzero(wrong)[:5])
-        raise RefusedError(
-            f"{problem} in {wrong.sum():,} of {wrong.size:,} rows (first rows: {first}). {remedy}"
-        )
 
 
 def as_scores(scores: ArrayLike) -> Floats:

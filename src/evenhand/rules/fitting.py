@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.errors import RefusedError, suggestion
+from evenhand.errors import RefusedError, refuse_rows, suggestion
 from evenhand.rules.arguments import (
     UNKNOWN,
     Flags,
@@ -17,7 +17,6 @@ from evenhand.rules.arguments import (
     as_groups,
     as_outcomes,
     as_scores,
-    refuse_rows,
     require_two_groups,
 )
 from evenhand.rules.curve import Curve, curve

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
 from evenhand.rules.arguments import (
     UNKNOWN,
@@ -17,7 +17,6 @@ from evenhand.rules.arguments import (
     as_column,
     as_groups,
     as_scores,
-    refuse_rows,
 )
 from evenhand.rules.draws import draws, fingerprints
 from evenhand.settings import Settings, Share, parse_settings

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.audit_file.study import ScaleSettings
-from evenhand.errors import RefusedError
+from evenhand.errors import RefusedError, refuse_rows
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import open_source
-from evenhand.rules.arguments import Flags, Floats, refuse_rows
+from evenhand.rules.arguments import Flags, Floats
 from evenhand.scales.answers import answer_numbers
 from evenhand.scales.keys import Key, scoring_keys
 from evenhand.scales.reliability import Reliability, reliability

@@ -51,6 +51,8 @@ class Basis(Frozen):
     policy: Policy
     prior: float
     judged_on: dt.date
+    blind_spots: list[str] = []
+    """Groups that lost too many people, for want of a decision, for the run to pass."""
     stratified: bool = False
     impact_leave_out_below: float | None = None
     """None when no impact table was asked for."""

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key, usual_spellings
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.values import looks_numeric, to_labels, to_numbers
-from evenhand.rules.arguments import Floats, Indices, refuse_rows
+from evenhand.rules.arguments import Floats, Indices
 
 Matrix = NDArray[np.float32]
 

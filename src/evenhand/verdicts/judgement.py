@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from evenhand.errors import some
 from evenhand.statistics.metrics import METRICS
 from evenhand.verdicts.attributes import Attribute
 from evenhand.verdicts.policy import Policy
@@ -51,6 +52,8 @@ class Judgement(Frozen):
     """Tests that did not pass, and whose acceptance has run out."""
     not_judged: list[Finding]
     """Unsettled tests of groups too small to hold up a pass."""
+    gaps: list[str]
+    """Those of the reasons that say too much of the data is missing."""
     unknown: dict[str, int]
     """People of unknown group, by attribute."""
     unlabelled: int
@@ -63,11 +66,14 @@ def judge(
     attributes: Sequence[Attribute],
     policy: Policy,
     today: date,
+    blind_spots: Sequence[str] = (),
 ) -> dict[str, Judgement]:
     """The judgement of each model in a count table, given its parity table."""
     tests = parity[parity["verdict"].notna()]
     return {
-        model: _judge_model(tests[tests["model"] == model], own, attributes, policy, today)
+        model: _judge_model(
+            tests[tests["model"] == model], own, attributes, policy, today, blind_spots
+        )
         for model, own in by_model(counts).items()
     }
 
@@ -78,6 +84,7 @@ def _judge_model(
     attributes: Sequence[Attribute],
     policy: Policy,
     today: date,
+    blind_spots: Sequence[str],
 ) -> Judgement:
     found = _sort_findings(tests, policy, today)
     people = counts["n"].to_numpy()
@@ -87,11 +94,12 @@ def _judge_model(
     }
     unlabelled = int(people[counts["actual"].isna()].sum())
     failures = _sentence("Outside the band", found.failures)
+    gaps = [*blind_spots, *_missing_data(unknown, unlabelled, int(people.sum()), policy)]
     obstacles = [
         *_sentence("Too few rows to decide", found.inconclusive),
         *_sentence("Parity is undefined", found.undefined),
         *_untested_attributes(tests, attributes, policy),
-        *_missing_data(unknown, unlabelled, int(people.sum()), policy),
+        *gaps,
     ]
     small = f"Not judged, in groups of under {policy.min_group_size:,} people"
     return Judgement(
@@ -107,6 +115,7 @@ def _judge_model(
         accepted=found.accepted,
         expired=found.expired,
         not_judged=found.not_judged,
+        gaps=gaps,
         unknown=unknown,
         unlabelled=unlabelled,
     )
@@ -146,9 +155,7 @@ def _sort_findings(tests: pd.DataFrame, policy: Policy, today: date) -> _Finding
 
 
 def _sentence(lead: str, findings: Sequence[Finding]) -> list[str]:
-    named = "; ".join(map(str, findings[:_MOST_NAMED]))
-    more = f"; and {len(findings) - _MOST_NAMED:,} more" if len(findings) > _MOST_NAMED else ""
-    return [f"{lead}: {named}{more}."] if findings else []
+    return [f"{lead}: {some(map(str, findings), _MOST_NAMED)}."] if findings else []
 
 
 def _pass_sentence(policy: Policy, some_accepted: bool) -> str:

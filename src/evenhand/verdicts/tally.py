@@ -1,5 +1,6 @@
 """From the count table to each group's confusion matrix, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from evenhand.labels import INTERSECTION_JOINER
 from evenhand.statistics.metrics import CELLS, Metric
 from evenhand.statistics.pairs import Floats, Pairs
 from evenhand.verdicts.attributes import Attribute
+
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,20 @@ def by_model(counts: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def baseline(counts: pd.DataFrame) -> pd.DataFrame:
     """The counts of the model as it is, before any mitigation."""
-    return counts[counts["model"] == "baseline"]
+    return counts[counts["model"] == BASELINE]
+
+
+def group_names(parts: Sequence[pd.Series]) -> pd.Series:
+    """Each row's group in an attribute or intersection; missing if any part is unknown."""
+    names = parts[0].astype("str")
+    for part in parts[1:]:
+        names = names + INTERSECTION_JOINER + part.astype("str")
+    return names
 
 
 def _group_codes(counts: pd.DataFrame, attribute: Attribute) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's place among the groups; one past the last where any part is unknown."""
-    names = counts[attribute.columns[0]].astype("str")
-    for column in attribute.columns[1:]:
-        names = names + INTERSECTION_JOINER + counts[column].astype("str")
-    codes, distinct = names.array.factorize()
+    codes, distinct = group_names([counts[name] for name in attribute.columns]).array.factorize()
     found = distinct.tolist()
     groups = [attribute.privileged, *sorted(set(found) - {attribute.privileged})]
     place = {group: index for index, group in enumerate(groups)}

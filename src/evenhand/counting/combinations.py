@@ -13,7 +13,7 @@ from evenhand.labels import usual_spellings
 _DENSE_CELLS = 1 << 20
 
 
-def tally(
+def count_combinations(
     columns: Mapping[str, pd.Categorical], people: NDArray[np.int64] | None = None
 ) -> pd.DataFrame:
     """One row for each combination that occurs, missing values included, and its people as `n`."""
@@ -30,7 +30,7 @@ def add_up(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """The sum of tallies with the same columns."""
     stacked = stack(tallies)
     people = stacked.pop("n").to_numpy()
-    return tally({name: column.array for name, column in stacked.items()}, people)
+    return count_combinations({name: column.array for name, column in stacked.items()}, people)
 
 
 def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:

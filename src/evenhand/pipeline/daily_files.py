@@ -1,0 +1,27 @@
+"""A window over daily files, each of which may hold its own day or repeat earlier ones."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.counting.rows import FILE_DAY
+from evenhand.errors import RefusedError
+
+# Late rows, or a day that is cut at another zone's midnight, split a day unevenly between files.
+_ALIKE = 0.8
+
+
+def repeated_rows(labels: pd.DataFrame) -> NDArray[np.bool_]:
+    """The rows of earlier files, if the newest is a snapshot that holds them all; else none."""
+    days = labels[["day", FILE_DAY]].astype("datetime64[s]").assign(n=labels["n"])
+    sizes = days.pivot_table("n", "day", FILE_DAY, aggfunc="sum", fill_value=0)
+    if (sizes.iloc[:, -1] >= _ALIKE * sizes.max(axis=1)).all():
+        return np.asarray(days[FILE_DAY] != sizes.columns[-1])
+    second, first = np.sort(sizes.to_numpy())[:, -2:].T
+    if (twice := second >= _ALIKE * first).any():
+        raise RefusedError(
+            f"Two daily files hold about as many rows of {sizes.index[twice][0]:%Y-%m-%d}, so they "
+            "may be the same people. If they are, shorten `window` to the days that one file "
+            "holds. If they are not, name their folder in `data`, without {date}."
+        )
+    return np.zeros(len(labels), dtype=bool)

@@ -1,0 +1,14 @@
+"""Taking credentials out of URLs."""
+
+import re
+
+# A password may hold any character. A bare user name is a token, but Azure's is a container.
+_PASSWORD = re.compile(r"(?<=://)[^\s/:@]*:(?!\d+/)[^\n]*@")
+_USER = re.compile(r"\b(?!(?:abfss?|wasbs?|az)://)(\w+://)[^\s/]*@")
+# Outside HTTP, a question mark with no `key=` after it is part of a glob.
+_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*|(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+
+
+def without_credentials(text: str) -> str:
+    """The text with each URL's user, password and query left out. A plain path stays as it is."""
+    return _QUERY.sub(r"\1\2", _USER.sub(r"\1", _PASSWORD.sub("", text)))
