@@ -10,9 +10,10 @@ from evenhand.flows.common import publish_either_way, valid_population
 from evenhand.monitoring.delivery import alerting_on_crash
 from evenhand.pipeline.analysis import given_decisions
 from evenhand.pipeline.job import make_job
+from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunResult
 from evenhand.pipeline.record import Record
-from evenhand.pipeline.study import held_out_decisions
+from evenhand.pipeline.scan import Spread
 from evenhand.tasks import stages
 from evenhand.tasks.cluster import cluster
 
@@ -39,14 +40,20 @@ def _examine(record: Record, dask: str | None) -> None:
     audit = record.job.audit
     with cluster(dask) as spread:
         population = valid_population(record, spread)
-        trained = stages.train(record, population) if audit.model else None
-        if audit.mitigation:
-            models = stages.mitigate(record, population, trained, spread)
-        elif trained:
-            models = held_out_decisions(record, trained)
+        if audit.model or audit.mitigation:
+            models = _study(record, population, spread)
         else:
             models = given_decisions(record, population)
     stages.count(record, models)
     stages.test(record)
     stages.judge(record)
     stages.look_for_drift(record)
+
+
+def _study(record: Record, population: Population, spread: Spread | None) -> dict[str, Population]:
+    from evenhand.tasks import study_stages
+
+    trained = study_stages.train(record, population) if population.audit.model else None
+    if trained and not population.audit.mitigation:
+        return study_stages.hold_out(record, trained)
+    return study_stages.mitigate(record, population, trained, spread)

@@ -32,9 +32,11 @@ def check_flow(
 
 def _examine(record: Record) -> None:
     if record.job.audit.model:
-        champion = stages.find_champion(record)
+        from evenhand.tasks import study_stages
+
+        champion = study_stages.find_champion(record)
         population = valid_population(record, None, champion.columns if champion else ())
-        models = stages.compare(record, stages.train(record, population), champion)
+        models = study_stages.compare(record, study_stages.train(record, population), champion)
     else:
         models = given_decisions(record, valid_population(record, None))
     stages.count(record, models)

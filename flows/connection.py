@@ -1,6 +1,5 @@
 """Pointing Prefect at the user's server or, without one, at a temporary one."""
 
-import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,12 +25,12 @@ def connected() -> Iterator[None]:
             None if os.environ.get("PREFECT_API_URL") else stack.enter_context(temporary_server())
         )
         report_progress("start")
-        _load("evenhand.flows.audit")
+        import_module("evenhand.flows.audit")
         if server is None or configured_api():
             stack.close()
             require_answer()
         else:
-            _load("evenhand.data_contracts.validation")
+            import_module("evenhand.data_contracts.validation")
             stack.enter_context(using(server))
         yield
 
@@ -71,14 +70,3 @@ def require_answer() -> None:
         raise EvenhandError(
             f"{where} does not answer. Start it, or unset PREFECT_API_URL to use a temporary one."
         ) from None
-
-
-def _load(module: str) -> None:
-    """Imports make millions of objects and no garbage, so collecting meanwhile only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        import_module(module)
-    finally:
-        if was_enabled:
-            gc.enable()

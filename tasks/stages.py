@@ -10,9 +10,7 @@ from evenhand.pipeline import (
     plan,
     population,
     publish,
-    retraining,
     scan,
-    study,
     validate,
 )
 from evenhand.pipeline.record import Record
@@ -34,16 +32,12 @@ def _alert(record: Record) -> None:
     send_alerts(record.job.store, record.job.audit)
 
 
-find_champion = Stage("find champion", retraining.find_champion)
 find_data = Stage("find data", plan.make_plan)
 load_contract = Stage("load contract", validate.load_contract)
 read = Stage("read", scan.scan_data)
 validate_data = Stage("validate", validate.validate_data)
 gather = Stage("merge spellings", population.gather_population)
 score_scales = Stage("score scales", population.score_scales)
-train = Stage("train", study.train_model)
-mitigate = Stage("mitigate", study.mitigate)
-compare = Stage("compare", retraining.compare)
 count = Stage("count", analysis.count_people)
 test = Stage("test", analysis.run_tests)
 judge = Stage("judge", analysis.give_verdict)

@@ -1,3 +1,3 @@
-from evenhand.cli.main import main
+from evenhand.cli.main import as_program
 
-raise SystemExit(main())
+raise SystemExit(as_program())

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 INTERSECTION_JOINER = " & "
 
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,0{1,2}|(?:\.0+)?[eE]\+00)")
+# 52.000 may be fifty-two thousand, so exactly three zeros stay.
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|\.0{4,}|(?:\.0+)?[eE]\+00)")
 _TYPOGRAPHY = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 _TRUTH_KEYS = {"true": "1", "false": "0"}
 _OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes"}

@@ -12,7 +12,6 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
 from evenhand.mitigation.study import run_study
 from evenhand.pipeline import analysis
-from evenhand.pipeline.study import split_sizes
 from evenhand.reports.report import render_reports
 from evenhand.settings import parse_settings
 from evenhand.store.manifest import MANIFEST, Basis, Manifest, Rows, seal, sha256
@@ -100,6 +99,7 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
     tested = analysis.tests_of(counts, basis)
     people = int(counts["n"][counts["model"] == first_model].sum())
     when, kind = NOW - timedelta(days=days_ago), "audit" if first_model == "baseline" else "check"
+    verdicts = analysis.verdicts_of(counts, tested["parity"], basis)
     known = {
         "kind": kind,
         "name": audit.name,
@@ -118,7 +118,8 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
         "versions": {"evenhand": "1"},
         "started_at": when,
         "finished_at": when,
-        **analysis.verdicts_of(counts, tested["parity"], basis),
+        "decision": verdicts.decision,
+        **verdicts._asdict(),
     }
     return Made(Manifest(**known | (facts or {})), {"counts": counts, **tested, **(tables or {})})
 
@@ -187,7 +188,7 @@ def studied():
         pd.concat(decided, ignore_index=True).sort_values("team", kind="stable"),
         facts={
             "conclusions": study.conclusions,
-            "split": split_sizes(study.split),
+            "split": {part: len(rows) for part, rows in vars(study.split).items()},
             "parameters": training.parameters,
         },
         tables={

@@ -1,5 +1,6 @@
 """The `evenhand` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
+import gc
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -51,3 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         print_error(error)
         return exit_codes.of_error(error)
+
+
+def as_program() -> int:
+    """`main`, for a process of its own."""
+    # Loading the libraries makes millions of objects that live to the end. Searching them for
+    # garbage, while they load and again at exit, would take a third of a small run.
+    gc.set_threshold(1_000_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
