@@ -54,7 +54,7 @@ def scored_rows():
 
 
 def error_parity_seconds(scores, y, groups, constraint):
-    python = peer_python("error-parity", "error-parity", "pandas", "pyarrow")
+    python = peer_python("error-parity")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.npz")
         np.savez(path, scores=scores, y=y, groups=groups)

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,17 @@ ROOT = Path(__file__).parents[1]
 WORK = ROOT / "benchmarks" / ".work"
 EVENHAND = Path(sys.executable).with_name("evenhand")
 SHARED_DATA = ROOT.parent / "shared" / "data"
+
+PEERS = {
+    "aequitas": ["aequitas>=1.1", "pyarrow"],
+    "error-parity": ["error-parity", "pandas", "pyarrow<22"],  # It needs NumPy 1.
+    "fairlearn": ["fairlearn", "pyarrow"],
+    "script": [
+        "aequitas>=1.1",
+        "pyarrow",
+        *(f"{name}=={version(name)}" for name in ("prefect", "great-expectations")),
+    ],
+}
 
 
 def best_of(tries: int, work: Callable[[], object]) -> float:
@@ -38,13 +50,13 @@ def report_ratio(
     print(line, flush=True)
 
 
-def peer_python(name: str, *requirements: str) -> Path:
+def peer_python(name: str) -> Path:
     """The interpreter of an environment that holds a peer, built on first use."""
     home = WORK / "peers" / name
     python, ready = home / "bin" / "python", home / "ready"
     if not ready.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
         ready.touch()
     return python
 

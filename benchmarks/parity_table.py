@@ -16,7 +16,7 @@ TRIES = {"aequitas": 3, "error-parity": 3, "fairlearn": 1}
 
 
 def peer_seconds(peer: str, path: Path) -> float:
-    python = peer_python(peer, peer, "pandas", "pyarrow")
+    python = peer_python(peer)
     command = [python, ROOT / "benchmarks/peers/group_rates.py", peer, path, str(TRIES[peer])]
     return float(subprocess.check_output(command, text=True).split()[-1])
 

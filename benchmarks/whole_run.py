@@ -1,7 +1,5 @@
 """`evenhand run` with ten expectations, on a running server: against a script, and at 100M rows."""
 
-from importlib.metadata import version
-
 from benchmarks.decisions import GROUPS, decisions_file
 from benchmarks.harness import (
     EVENHAND,
@@ -33,8 +31,7 @@ AUDIT = {
 
 
 def main() -> None:
-    stack = [f"{name}=={version(name)}" for name in ("prefect", "great-expectations")]
-    python = peer_python("script", "aequitas>=1.1", "pyarrow", *stack)
+    python = peer_python("script")
     with workplace() as (folder, environment):
         options = {"cwd": folder, "env": environment}
         listed = [

@@ -13,7 +13,7 @@ from evenhand.readers.files import File
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import BATCH_ROWS, Part
 
-PART_ROWS = 2 * BATCH_ROWS
+PART_ROWS = 1_000_000
 
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError
 
-BATCH_ROWS = 2**20
+BATCH_ROWS = 2**18
 
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error)
 _DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
