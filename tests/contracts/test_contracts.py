@@ -154,10 +154,13 @@ def test_freshness(workspace, day, code):
     assert ("stale" in outcome.err) == bool(code)
 
 
-def test_row_numbers_name_their_file(workspace):
+@pytest.mark.parametrize("files", [1, 60])
+def test_row_numbers_name_their_file(workspace, files):
     (workspace.path / "days").mkdir()
     rows = applicants(each=50)
-    rows.to_csv("days/a.csv", index=False)
+    for number in range(files):
+        rows.to_csv(f"days/a{number}.csv", index=False)
+        rows.to_csv(f"days/c{number}.csv", index=False)
     rows.assign(hired=rows.hired.mask(rows.id == 100, "perhaps")).to_csv("days/b.csv", index=False)
     assert "first: days/b.csv row 100" in workspace.run(data="days").err
 

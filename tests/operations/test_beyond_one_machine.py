@@ -83,8 +83,8 @@ def kill_a_busy_worker(client, workers, killed):
 def test_a_cluster_that_loses_a_worker_gives_a_local_runs_tables(workspace, cluster, study):
     address, workers = cluster
     (workspace.path / "parts").mkdir()
-    for part in range(1 if study else 200):
-        scored(part, 3000, shift=0.5).to_parquet(f"parts/{part:03}.parquet")
+    for part in range(1 if study else 60):
+        scored(part, 3000 if study else 100_000, shift=0.5).to_parquet(f"parts/{part:03}.parquet")
     contract = {"columns": {"skill": {"range": [-3, 3], "severity": "warning"}}}
     settings = {
         "data": "parts",

@@ -18,6 +18,7 @@ from evenhand.counting.combinations import (
 )
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label
+from evenhand.readers.bundles import bundle
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import open_source
 
@@ -85,7 +86,7 @@ def count_labels(
     if target in value_labels:
         value_labels.setdefault(predictions, value_labels[target])
     tables, rows_before = [], 0
-    for batch in (batch for part in source.parts for batch in part.batches()):
+    for batch in (batch.table for files in bundle(source.parts) for batch in files.batches()):
         cells = Cells(batch, options, value_labels=value_labels)
         cells.require_counts(count, rows_before)
         columns = {

@@ -22,7 +22,8 @@ from evenhand.counting.rows import (
 )
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import find_label
-from evenhand.readers.source import Part, open_source
+from evenhand.readers.bundles import Bundle, bundle
+from evenhand.readers.source import open_source
 from evenhand.settings import parse_settings
 from evenhand.verdicts.parity import measure_parity
 from evenhand.verdicts.tally import BASELINE
@@ -69,8 +70,8 @@ def parity_table(
     source = open_source(data, counted_columns(audit), read_options_of(audit))
     words = outcome_words(audit, source.value_labels)
     audit = audit_in_words(audit, words)
-    by_part = on_threads(partial(_tally_part, audit, words), source.parts)
-    tallies = [counted for batches in by_part for counted in batches if len(counted)]
+    by_bundle = on_threads(partial(_count_bundle, audit, words), bundle(source.parts))
+    tallies = [counted for batches in by_bundle for counted in batches if len(counted)]
     if not tallies:
         raise RefusedError("The data has no rows. Check that it is the right file or frame.")
     labelled = add_up(tallies)
@@ -89,14 +90,14 @@ def parity_table(
     return table
 
 
-def _tally_part(audit: Audit, words: ValueLabels, part: Part) -> list[pd.DataFrame]:
+def _count_bundle(audit: Audit, words: ValueLabels, files: Bundle) -> list[pd.DataFrame]:
     columns, tallies, rows_before = audit.columns, [], 0
     banded = {audit.column_of(n): p.unknown for n, p in audit.protected.items() if p.bands}
     numeric = banded | ({columns.score: ()} if columns.score and not columns.prediction else {})
-    for batch in part.batches():
+    for batch, _ in files.batches():
         cells = Cells(batch, read_options_of(audit), audit.unknown, words)
         for column, missing in numeric.items():
-            problem = f"Column {column!r} of {part.name} does not hold a number"
+            problem = f"Column {column!r} does not hold a number"
             refuse_rows(
                 cells.numbers(column, missing).unreadable, problem, "Correct it.", rows_before
             )

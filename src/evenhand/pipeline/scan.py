@@ -1,7 +1,7 @@
 """The one pass over the data, which gathers the counts and the contract's evidence together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date
@@ -21,7 +21,7 @@ from evenhand.data_contracts.evidence import Evidence
 from evenhand.pipeline.plan import Gathering, Plan
 from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
-from evenhand.readers.source import Part
+from evenhand.readers.bundles import Bundle, bundle
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """An ordered map, on threads or on a cluster."""
@@ -46,8 +46,13 @@ class Scan:
     def selected(self) -> int:
         return self.received - self.excluded.total()
 
-    def extend(self, later: "Scan", file: str) -> None:
-        self.rows_before.setdefault(file, self.rows)
+    def note_files(self, rows_before: Mapping[str, int]) -> None:
+        """Place the files of the rows that come next."""
+        for file, rows in rows_before.items():
+            self.rows_before.setdefault(file, self.rows + rows)
+
+    def extend(self, later: "Scan") -> None:
+        self.note_files(later.rows_before)
         self.evidence.extend(later.evidence, self.rows)
         self.kept_rows += [rows + self.rows for rows in later.kept_rows]
         self.rows += later.rows
@@ -58,14 +63,14 @@ class Scan:
 
 
 def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
-    parts = [(day, part) for day, source in plan.sources.items() for part in source.parts]
+    bundles = [(day, each) for day, source in plan.sources.items() for each in bundle(source.parts)]
     total = Scan()
     with ThreadPoolExecutor(1) as hashing:
         inputs = [hashing.submit(source.fingerprints) for source in plan.sources.values()]
-        scans = (spread or on_threads)(partial(_scan_part, plan.gathering), parts)
-        for done, ((_, part), scan) in enumerate(zip(parts, scans, strict=True), start=1):
-            total.extend(scan, part.name)
-            report_progress("read", done, len(parts))
+        scans = (spread or on_threads)(partial(_scan_bundle, plan.gathering), bundles)
+        for done, scan in enumerate(scans, start=1):
+            total.extend(scan)
+            report_progress("read", done, len(bundles))
         record.inputs = [found for pending in inputs for found in pending.result()]
     for source in plan.sources.values():
         source.check_unchanged()
@@ -75,11 +80,12 @@ def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
     return total
 
 
-def _scan_part(gathering: Gathering, dated_part: tuple[date | None, Part]) -> Scan:
-    day, part = dated_part
+def _scan_bundle(gathering: Gathering, dated: tuple[date | None, Bundle]) -> Scan:
+    day, files = dated
     scan = Scan()
-    for batch in part.batches():
-        _scan_batch(scan, gathering, gathering.cells(batch), day)
+    for batch in files.batches():
+        scan.note_files(batch.rows_before)
+        _scan_batch(scan, gathering, gathering.cells(batch.table), day)
     return scan
 
 

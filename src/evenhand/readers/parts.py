@@ -1,4 +1,4 @@
-"""A part of the data: what one thread or worker reads, whatever its format."""
+"""A part of the data: a file or a run of its rows, whatever its format."""
 
 import csv
 import lzma
@@ -33,6 +33,7 @@ class Part:
     value_labels: Mapping[str, dict[str, str]] = field(default_factory=dict)
     has_guessed_header: bool = False
     """Whether the header is a row among others, which could be a person's."""
+    is_small: bool = False
     partition: Mapping[str, str | None] = field(default_factory=dict)
     """Columns that the file's folders give. They count as coming after the header's."""
     places: Mapping[str, int] = field(default_factory=dict)

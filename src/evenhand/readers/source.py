@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Part", "Source", "open_source"]
 
+_SMALL_BYTES = 2**19
 # A file's first bytes say what it is more reliably than its name does.
 _FORMATS = {
     rb"PAR[1E][\x00-\x1f]": "parquet",
@@ -116,7 +117,7 @@ def _file_parts(file: "File", wanted: Sequence[str] | None, options: ReadOptions
         kind = next((k for magic, k in _FORMATS.items() if re.match(magic, start)), "delimited")
         parts: list[Part] = import_module(f"evenhand.readers.{kind}").parts(file, wanted, options)
     partition = {key: value for key, value in file.partition.items() if key not in parts[0].header}
-    return [replace(part, partition=partition) for part in parts]
+    return [replace(part, partition=partition, is_small=file.size < _SMALL_BYTES) for part in parts]
 
 
 def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: bool) -> Source:
