@@ -106,6 +106,7 @@ def _expectation_checks(given: Expectation, audit: Audit, header: Sequence[str])
         kwargs.pop(bookkeeping, None)
     column = str(kwargs.pop("column")) if "column" in kwargs else None
     shown = ", ".join(f"{key}={value}" for key, value in kwargs.items() if value is not None)
+    kwargs |= {key: _as_bound(kwargs[key]) for key in ("min_value", "max_value") if key in kwargs}
     check = Check(f"{name}({shown[:200]})", name, Header(), column, kwargs)
     if name in (checks.ROW_COUNT, "expect_table_row_count_to_equal") and not _is_conditional(check):
         bounds = {"min_value": kwargs.pop("value"), **kwargs} if "value" in kwargs else kwargs
@@ -120,6 +121,13 @@ def _expectation_checks(given: Expectation, audit: Audit, header: Sequence[str])
     else:
         as_text = name == UNIQUE or bool(_ON_TEXT.search(name))
         yield replace(check, subject=WholeColumns(_mentioned_columns(check, header), as_text))
+
+
+def _as_bound(given: Any) -> Any:
+    try:
+        return datetime.fromisoformat(given)
+    except (TypeError, ValueError):
+        return given
 
 
 def _is_conditional(check: Check) -> bool:

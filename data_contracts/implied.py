@@ -66,8 +66,8 @@ def label_checks(audit: Audit, labelled: pd.DataFrame) -> Iterator[Check]:
                 outcomes.absent_privileged_message(settings.privileged, column, groups),
             )
     shown = {role: view for role, view in outcome_views(audit).items() if role in labelled}
-    found = {role: set(people_by_label(labelled, role)) for role in shown}
-    labels = set().union(*found.values())
+    found = {role: people_by_label(labelled, role) for role in shown}
+    labels = people_by_label(labelled, *shown)
     if not labels:
         return
     is_foreign = not audit.negative and outcomes.is_foreign(audit.positive, labels)
@@ -81,9 +81,9 @@ def label_checks(audit: Audit, labelled: pd.DataFrame) -> Iterator[Check]:
         outcomes.foreign_positive_message(audit.positive, labels),
     )
     stray = set() if is_foreign else outcomes.unknown_labels(found, audit.positive, audit.negative)
-    known = {audit.positive, *audit.negative, *(labels - stray)}
+    known = {audit.positive, *audit.negative, *(labels.keys() - stray)}
     for role, view in shown.items():
-        remedy = outcomes.stray_labels_message(stray & found[role], known)
+        remedy = outcomes.stray_labels_message(stray & found[role].keys(), labels)
         allowed = {"value_set": sorted(map(label_key, known))}
         yield Check("holds known labels", IN_SET, view, view.column, allowed, remedy)
 

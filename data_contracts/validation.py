@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -141,7 +142,7 @@ def _whole_exhibit(check: Check, subject: WholeColumns, exhibits: Exhibits) -> E
         return pd.DataFrame(), None, None
     cells, rows = exhibits.whole
     bounds = check.kwargs.get("min_value"), check.kwargs.get("max_value")
-    frame = whole_frame(cells, subject, dates=any(isinstance(bound, str) for bound in bounds))
+    frame = whole_frame(cells, subject, dates=any(isinstance(bound, datetime) for bound in bounds))
     if check.expectation != UNIQUE or len(subject.names) > 1 or check.kwargs.get("row_condition"):
         return frame, rows, np.ones(len(frame), np.int64)
     # One value that occurs once stands for all that do.
@@ -158,13 +159,13 @@ def _outcome(check: Check, result: Any, frame: pd.DataFrame, rows: Any, people: 
         note = "Great Expectations could not run it: it needs another type of column, or SQL."
         return Outcome(check, False, note=note)
     found = result.result
-    if rows is None or "unexpected_count" not in found:
+    if rows is None or "unexpected_index_list" not in found:
         observed = found.get("observed_value")
         is_safe = isinstance(observed, int | float) and _SUMMARY.search(check.expectation)
         return Outcome(
             check, bool(result.success), note=f"It is {observed:,.10g}." if is_safe else ""
         )
-    unexpected = np.array(found.get("unexpected_index_list") or [], dtype=np.intp)
+    unexpected = np.array(found["unexpected_index_list"] or [], dtype=np.intp)
     first_rows = tuple(np.sort(rows[unexpected])[:ROWS_NAMED].tolist())
     if people.sum() == len(people) and people.all():
         total = found["element_count"] - (found.get("missing_count") or 0)

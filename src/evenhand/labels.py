@@ -11,6 +11,7 @@ INTERSECTION_JOINER = " & "
 # 52.000 may be fifty-two thousand, so exactly three zeros stay.
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|\.0{4,}|(?:\.0+)?[eE]\+00)")
 _TYPOGRAPHY = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
+_INVISIBLE = str.maketrans("", "", "\u200b\u2060\ufeff")
 _TRUTH_KEYS = {"true": "1", "false": "0"}
 _OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
 
@@ -19,16 +20,17 @@ def label_text(value: object) -> str | None:
     """A value as a label: trimmed text, with 1.0 as ``1`` and 007 intact. None if it is empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    text = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text or None
 
 
 def label_key(value: object) -> str:
-    """What all spellings of a label share: case and typography are ignored, and true is 1."""
+    """What a label's spellings share: case, typography and a full stop aside, and true as 1."""
     folded = (
         unicodedata.normalize("NFKC", label_text(value) or "").translate(_TYPOGRAPHY).casefold()
     )
+    folded = folded.removesuffix(".") or folded
     return _TRUTH_KEYS.get(folded, folded)
 
 

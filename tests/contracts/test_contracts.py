@@ -134,6 +134,27 @@ def test_an_attributes_unknown_values_are_empty_cells_to_its_rules(workspace):
     assert failures(outcome).rule.tolist() == ["is at most 30% empty"]
 
 
+def test_a_rare_value_in_a_column_of_labels_is_not_quoted(workspace):
+    rows = applicants()
+    rows.loc[3, "hired"], rows.loc[4, "sex"] = "no, call 555-0101", "ann@example.org"
+    rows.loc[10:19, "hired"] = "pending"
+    outcome = workspace.run(rows, protected={"sex": "Men"})
+    assert "cannot place 'pending' and 1 rare value" in outcome.err
+    everything = outcome.err + outcome.out + (outcome.folder / "report.html").read_text()
+    assert "555-0101" not in everything
+    assert "ann@" not in everything
+
+
+@pytest.mark.parametrize(("last", "code"), [("2026-01-03", 0), ("2026-01-02", 2)])
+def test_dates_can_be_bounded(workspace, last, code):
+    kwargs = {"column": "day", "min_value": "2026-01-01", "max_value": last}
+    contract = {"expectations": [{"type": "expect_column_values_to_be_between", "kwargs": kwargs}]}
+    columns = {"prediction": "hired", "count": "n"}
+    outcome = workspace.run(daily_counts([0.3] * 3), columns=columns, contract=contract)
+    assert outcome.code == code
+    assert ("first: row 9" in outcome.err) == bool(code)
+
+
 def test_a_warning_is_reported_and_the_run_goes_on(workspace):
     rules = [{"range": [1, None]}, {"range": [1, 5], "severity": "warning"}]
     outcome = workspace.run(applicants(), contract={"columns": {"id": rules}})
@@ -190,6 +211,7 @@ EXPECTATIONS = [
     ("values_to_be_unique", {"column": "code", "mostly": 0.5}),
     ("values_to_be_increasing", {"column": "id"}),
     ("values_to_be_increasing", {"column": "k"}),
+    ("distinct_values_to_be_in_set", {"column": "sex", "value_set": ["Male"]}),
     ("mean_to_be_between", {"column": "x", "min_value": 0}),
     ("unique_value_count_to_be_between", {"column": "word", "max_value": 3}),
     ("pair_values_a_to_be_greater_than_b", {"column_A": "id", "column_B": "k"}),
@@ -236,10 +258,11 @@ def test_batches_give_what_a_saved_suite_gives_on_the_whole_frame(
     ours = ours[ours.rule.str.startswith("expect_")]
     assert {result.success for result in whole} == {True, False}
     for mine, theirs in zip(ours.itertuples(), whole, strict=True):
+        is_on_rows = "unexpected_index_list" in theirs.result
         count = None if pd.isna(mine.unexpected_count) else mine.unexpected_count
         first_rows = [row + 1 for row in theirs.result.get("unexpected_index_list", [])[:5]]
         assert (mine.success, count, list(mine.first_rows)) == (
             theirs.success,
-            theirs.result.get("unexpected_count"),
+            theirs.result["unexpected_count"] if is_on_rows else None,
             first_rows,
         ), mine.rule

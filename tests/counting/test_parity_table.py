@@ -156,6 +156,7 @@ def test_missing_cells_are_accounted_for():
         (["hired", "rejected"], "yes", True),
         (["yes", "no", "maybe"], "yes", True),
         (["0", "1", "99"], 1, True),
+        (["1", "2", "3"], 1, True),
     ],
 )
 def test_labels_in_doubt_are_refused(labels, positive, is_refused):

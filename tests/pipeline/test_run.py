@@ -296,3 +296,38 @@ def test_corrected_data_can_stand_in_for_a_day(workspace):
     assert set(workspace.run(None, *flags, data="{date}.csv").table("counts").day) == {
         date(2026, 1, 4)
     }
+
+
+def test_a_threshold_on_another_scale_cannot_pass(workspace):
+    workspace.run(scored(0), columns={"score": "skill"}, threshold=-50)
+    outcome = workspace.cli("run", "audit.yaml", "--strict")
+    assert outcome.code == 1
+    assert "everyone is selected" in outcome.out
+
+
+def test_the_summary_warns_of_copied_files_and_of_several_negative_labels(workspace):
+    for name in ("a.csv", "a (1).csv"):
+        applicants().assign(hired=np.resize(["hired", "rejected", "pending"], 2000)).to_csv(name)
+    write_audit(workspace.path, data="a*.csv", columns={"prediction": "hired"}, positive="hired")
+    summary = workspace.cli("run", "audit.yaml").out
+    assert "counted twice" in summary
+    assert "count as negative: 'pending', 'rejected'" in summary
+
+
+def test_a_study_of_given_scores_leaves_the_impact_table_whole(workspace):
+    settings = {
+        "columns": {"target": "good", "score": "skill"},
+        "threshold": 0,
+        "impact_table": True,
+    }
+    plain = workspace.run(scored(0, shift=0.5), **settings)
+    studied = workspace.run(mitigation={"sensitive": "sex", "repeats": 2}, **settings)
+    assert_frame_equal(studied.table("impact"), plain.table("impact"))
+    assert "not in this table: 0" in (studied.folder / "report.md").read_text().replace("\\", "")
+    assert workspace.cli("verify", plain.folder, studied.folder).code == 0
+
+
+def test_a_date_is_refused_as_a_feature(workspace):
+    rows = scored(0).assign(day=np.resize(["25/12/2026", "26/12/2026"], 2000))
+    outcome = workspace.run(rows, columns={"target": "good"}, model={"features": ["skill", "day"]})
+    assert "holds dates" in outcome.err

@@ -96,7 +96,7 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
         stratified=bool(audit.strata),
         impact_leave_out_below=0 if audit.impact_table else None,
     )
-    tested = analysis.tests_of(counts, basis)
+    tested = analysis.tests_of({"counts": counts}, basis)
     people = int(counts["n"][counts["model"] == first_model].sum())
     when, kind = NOW - timedelta(days=days_ago), "audit" if first_model == "baseline" else "check"
     verdicts = analysis.verdicts_of(counts, tested["parity"], basis)

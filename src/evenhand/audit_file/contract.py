@@ -39,7 +39,9 @@ class ColumnRules(Rule):
         if low is high is None or (low is not None and high is not None and low > high):
             raise ValueError("write `range` as [lowest, highest]")
         if self.range and self.type in ("text", "date"):
-            raise ValueError("`range` is for numbers")
+            raise ValueError(
+                "`range` is for numbers. Bound dates with expect_column_values_to_be_between"
+            )
         try:
             re.compile(self.matches or "")
         except re.error as error:

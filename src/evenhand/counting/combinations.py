@@ -1,5 +1,6 @@
 """Counting the people who share each combination of labels."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -48,17 +49,17 @@ def relabel(labels: pd.Categorical, rename: Callable[[Any], str | None]) -> pd.C
     return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], categories, validate=False)
 
 
-def people_by_label(table: pd.DataFrame, column: str) -> dict[str, int]:
-    return dict(table.groupby(column, observed=True)["n"].sum().items())
+def people_by_label(table: pd.DataFrame, *columns: str) -> Counter[str]:
+    """How many people have each label, added over the columns."""
+    people: Counter[str] = Counter()
+    for column in columns:
+        people.update(table.groupby(column, observed=True)["n"].sum().to_dict())
+    return people
 
 
 def merge_spellings(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """The table with each label, across these columns, in its most common spelling."""
-    people: dict[str, int] = {}
-    for column in columns:
-        for label, n in people_by_label(table, column).items():
-            people[label] = people.get(label, 0) + n
-    usual = usual_spellings(people)
+    usual = usual_spellings(people_by_label(table, *columns))
     return table.assign(**{column: relabel(table[column].array, usual.get) for column in columns})
 
 

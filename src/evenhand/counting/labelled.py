@@ -1,5 +1,6 @@
 """Counts by group and by actual and predicted label, for one parity test."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -16,7 +17,7 @@ from evenhand.counting.combinations import (
     people_by_label,
     stack,
 )
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import RefusedError
 from evenhand.labels import find_label
 from evenhand.readers.bundles import bundle
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -37,7 +38,7 @@ class LabelCounts:
 
     def privileged(self, given: object = None) -> str:
         """The group as the data spells it: by default the first category, or the first in order."""
-        groups = list(people_by_label(self.table, "group"))
+        groups = people_by_label(self.table, "group")
         if not groups:
             raise RefusedError(f"Column {self.protected!r} is empty. Name a column of groups.")
         if given is None:
@@ -49,22 +50,24 @@ class LabelCounts:
 
     def positive(self, given: object = None) -> str:
         """The label as the data spells it: by default the affirmative, or the first category."""
-        actual = set(people_by_label(self.table, "actual"))
-        predicted = set(people_by_label(self.table, "predicted"))
-        labels = sorted(actual | predicted)
+        actual = people_by_label(self.table, "actual")
+        predicted = people_by_label(self.table, "predicted")
+        labels = actual + predicted
         if given is None:
             given = outcomes.affirmative(actual or predicted) or self._first_category(
                 self.outcome_column, labels
             )
         if given is None:
-            raise RefusedError(f"Name the `positive` label. Choose from {listing(labels)}.")
+            raise RefusedError(
+                f"Name the `positive` label. Choose from {outcomes.label_listing(labels)}."
+            )
         wanted = in_words(given, self.outcome_column, self.value_labels)
         if outcomes.is_foreign(wanted, labels):
             raise RefusedError(outcomes.foreign_positive_message(wanted, labels))
         _refuse_stray_predictions(actual, predicted, wanted)
         return find_label(wanted, labels) or wanted
 
-    def _first_category(self, column: str, labels: list[str]) -> str | None:
+    def _first_category(self, column: str, labels: Counter[str]) -> str | None:
         in_use = (find_label(category, labels) for category in self.categories.get(column, []))
         return next(filter(None, in_use), None)
 
@@ -130,13 +133,13 @@ def _sort_order(group: str) -> tuple[bool, float, str]:
     return not is_number, float(group) if is_number else 0, group
 
 
-def _refuse_stray_predictions(actual: set[str], predicted: set[str], positive: str) -> None:
+def _refuse_stray_predictions(actual: Counter[str], predicted: Counter[str], positive: str) -> None:
     """A target may have any classes, but the predictions must speak of the same ones."""
     if not actual or (len(actual) > 2 and actual & predicted):
         return
     doubtful = outcomes.unknown_labels({"actual": actual, "predicted": predicted}, positive)
     if doubtful:
         raise RefusedError(
-            f"`predictions` has the labels {listing(sorted(predicted))}, but `target` has "
-            f"{listing(sorted(actual))}. Use the same ones, and leave a missing label empty."
+            f"`predictions` has the labels {outcomes.label_listing(predicted)}, but `target` has "
+            f"{outcomes.label_listing(actual)}. Use the same ones, and leave a missing label empty."
         )

@@ -1,10 +1,13 @@
 """Which outcome labels belong in the data, and which of them is the positive one."""
 
+import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
 from evenhand.errors import listing
 from evenhand.labels import find_label, label_key, opposite_key
+
+_SHARED_BY = 5
 
 
 def is_foreign(positive: str, labels: Collection[str]) -> bool:
@@ -28,13 +31,14 @@ def is_foreign(positive: str, labels: Collection[str]) -> bool:
 
 
 def unknown_labels(
-    found: Mapping[str, set[str]], positive: str, negative: Collection[str] = ()
+    found: Mapping[str, Collection[str]], positive: str, negative: Collection[str] = ()
 ) -> set[str]:
     """The labels that look like mistakes, and so must not count as negative in silence.
 
     `found` has the labels of each outcome column of the count table. Unless `negative` lists them,
-    the doubtful ones among more than two are a prediction that the target never takes, and
-    anything beside a complete pair, such as yes and no, that is not in both target and predictions.
+    the doubtful ones among more than two are a prediction that the target never takes, numbers
+    with no target to show that they are classes, and anything beside a complete pair, such as yes
+    and no, that is not in both target and predictions.
     """
     labels = set().union(*found.values())
     others = set(map(label_key, labels)) - {label_key(positive)}
@@ -46,6 +50,8 @@ def unknown_labels(
         doubtful = set()
     elif (opposite := opposite_key(positive)) in others:
         doubtful = others - {opposite} - (actual & predicted)
+    elif not actual and all(re.fullmatch(r"[-\d.,]+", key) for key in others):
+        doubtful = others
     else:
         doubtful = others - actual if actual & others else set()
     return {label for label in labels if label_key(label) in doubtful}
@@ -61,19 +67,35 @@ def affirmative(labels: Collection[str]) -> str | None:
     return None
 
 
-def foreign_positive_message(positive: str, labels: Collection[str]) -> str:
-    return f"`positive` is {positive!r}, but the labels are {listing(sorted(labels))}. Name one."
+def shared_labels(people: Mapping[str, int]) -> list[str]:
+    """The labels that may be named. A rare one may be a person's own text, in the wrong cell."""
+    least = min(_SHARED_BY, sum(people.values()) / 10)
+    return sorted(label for label, n in people.items() if n >= least)
 
 
-def absent_privileged_message(privileged: str, column: str, groups: Collection[str]) -> str:
+def label_listing(people: Mapping[str, int], among: Collection[str] | None = None) -> str:
+    wanted = people.keys() if among is None else among
+    named = [label for label in shared_labels(people) if label in wanted]
+    parts = [listing(named, most=30)] if named or not wanted else []
+    if rare := len(wanted) - len(named):
+        parts.append(f"{rare:,} rare {'value' if rare == 1 else 'values'}")
+    return " and ".join(parts)
+
+
+def foreign_positive_message(positive: str, labels: Mapping[str, int]) -> str:
+    return f"`positive` is {positive!r}, but the labels are {label_listing(labels)}. Name one."
+
+
+def absent_privileged_message(privileged: str, column: str, groups: Mapping[str, int]) -> str:
     return (
         f"`privileged` is {privileged!r}, but the groups in {column!r} are "
-        f"{listing(sorted(groups), most=30)}. Name one."
+        f"{label_listing(groups)}. Name one."
     )
 
 
-def stray_labels_message(stray: Collection[str], known: Collection[str]) -> str:
+def stray_labels_message(stray: Collection[str], labels: Mapping[str, int]) -> str:
     return (
-        f"It has {listing(sorted(stray))} beside {listing(sorted(known))}. Correct that, or list "
-        "the other real labels under `negative` and those that mean no label under `unknown`."
+        f"Among the labels {label_listing(labels)}, evenhand cannot place "
+        f"{label_listing(labels, stray)}. Correct the cells, list real labels under `negative` and "
+        "those that mean no label under `unknown`, or give scores a `threshold`."
     )

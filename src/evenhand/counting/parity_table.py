@@ -1,5 +1,6 @@
 """The pipeline's parity table, without the pipeline."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ from evenhand.counting.rows import (
     outcome_words,
     read_options_of,
 )
-from evenhand.errors import RefusedError, listing, refuse_rows
+from evenhand.errors import RefusedError, refuse_rows
 from evenhand.labels import find_label
 from evenhand.readers.bundles import Bundle, bundle
 from evenhand.readers.source import open_source
@@ -107,16 +108,18 @@ def _count_bundle(audit: Audit, words: ValueLabels, files: Bundle) -> list[pd.Da
     return tallies
 
 
-def _found_labels(audit: Audit, labelled: pd.DataFrame) -> dict[str, set[str]]:
+def _found_labels(audit: Audit, labelled: pd.DataFrame) -> dict[str, Counter[str]]:
     roles = {"actual": audit.columns.target, "predicted": audit.columns.prediction}
-    return {role: set(people_by_label(labelled, role)) for role, name in roles.items() if name}
+    return {role: people_by_label(labelled, role) for role, name in roles.items() if name}
 
 
 def _with_affirmative(audit: Audit, labelled: pd.DataFrame) -> Audit:
-    labels = sorted(set().union(*_found_labels(audit, labelled).values()))
+    labels = people_by_label(labelled, *_found_labels(audit, labelled))
     positive = outcomes.affirmative(labels) if labels else audit.positive
     if positive is None:
-        raise RefusedError(f"Name the `positive` label. Choose from {listing(labels)}.")
+        raise RefusedError(
+            f"Name the `positive` label. Choose from {outcomes.label_listing(labels)}."
+        )
     return audit.model_copy(update={"positive": positive})
 
 
@@ -128,9 +131,8 @@ def _refuse_foreign_labels(audit: Audit, labelled: pd.DataFrame) -> None:
                 outcomes.absent_privileged_message(settings.privileged, name, groups)
             )
     found = _found_labels(audit, labelled)
-    labels = set().union(*found.values())
+    labels = people_by_label(labelled, *found)
     if not audit.negative and outcomes.is_foreign(audit.positive, labels):
         raise RefusedError(outcomes.foreign_positive_message(audit.positive, labels))
     if stray := outcomes.unknown_labels(found, audit.positive, audit.negative):
-        message = outcomes.stray_labels_message(stray, labels - stray)
-        raise RefusedError(f"The data's labels are in doubt. {message}")
+        raise RefusedError(outcomes.stray_labels_message(stray, labels))

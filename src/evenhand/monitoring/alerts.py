@@ -55,6 +55,10 @@ class AlertState(BaseModel):
     def save(self, store: Store, name: str) -> None:
         store.write_state(name, self.model_dump_json(indent=2).encode())
 
+    @property
+    def _on_day(self) -> str:
+        return f" on the data of {self.day}" if self.day else ""
+
     def is_past(self, day: dt.date | None) -> bool:
         return bool(day and self.day and day < self.day)
 
@@ -82,7 +86,7 @@ class AlertState(BaseModel):
         drift: pd.DataFrame | None,
     ) -> list[Alert]:
         """A completed run, and the parity table of the model that its verdict is about."""
-        self.day, self.troubles = day or self.day, []
+        self.day, self.troubles = day, []
         alerts = self._note_failures(judgement, parity)
         if day and drift is not None:
             alerts += self._note_shifts(day, drift[drift["drifted"]])
@@ -94,7 +98,10 @@ class AlertState(BaseModel):
         if judgement.verdict == "pass" and self.owes_recovery:
             self.owes_recovery = False
             alerts.append(
-                self.post("recovery", " ".join(["The audit passes again.", *judgement.reasons]))
+                self.post(
+                    "recovery",
+                    " ".join([f"The audit passes again{self._on_day}.", *judgement.reasons]),
+                )
             )
         return alerts
 
@@ -109,11 +116,9 @@ class AlertState(BaseModel):
         if not new:
             return []
         self.owes_recovery = True
+        tests = some(map(str, new), _MOST_NAMED)
         return [
-            self.post(
-                "failure",
-                f"The audit fails. Newly outside the band: {some(map(str, new), _MOST_NAMED)}.",
-            )
+            self.post("failure", f"The audit fails{self._on_day}. Newly outside the band: {tests}.")
         ]
 
     def _note_shifts(self, day: dt.date, drifted: pd.DataFrame) -> list[Alert]:

@@ -16,6 +16,7 @@ from evenhand.store.store import Store
 
 # Where chat services would see a mention or a link in a group's name.
 _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>)|(?<=@)(?=\w)|(?<=\])(?=\()")
+_NO_APPRISE_URL = "not an Apprise URL, such as slack://..., or jsons://... for a webhook"
 _TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning"}
 
 
@@ -58,16 +59,13 @@ def report_crash(store: Store, audit: Audit, cause: str) -> None:
 def require_valid_destinations(audit: Audit) -> None:
     for number, url in enumerate(audit.notify, start=1):
         if not _notifier(url):
-            raise RefusedError(
-                f"{audit.name}: `notify` entry {number} is not an Apprise URL, such as "
-                "slack://..., mailtos://... or json://host/path."
-            )
+            raise RefusedError(f"{audit.name}: `notify` entry {number} is {_NO_APPRISE_URL}.")
 
 
 def _deliver(audit: Audit, state: AlertState) -> None:
     for number, url in enumerate(audit.notify, start=1):
         if not _send_all(url, audit.name, state.outbox):
-            why = "It will be tried again" if _notifier(url) else "It is not an Apprise URL"
+            why = "It will be tried again" if _notifier(url) else f"It is {_NO_APPRISE_URL}"
             logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
     everyone = set(map(_fingerprint, audit.notify))
     state.outbox = [waiting for waiting in state.outbox if not everyone <= set(waiting.sent_to)]

@@ -72,7 +72,7 @@ def count_people(record: Record, models: Mapping[str, Population]) -> None:
 
 
 def run_tests(record: Record) -> None:
-    record.tables |= tests_of(record.tables["counts"], record.basis)
+    record.tables |= tests_of(record.tables, record.basis)
 
 
 def give_verdict(record: Record) -> None:
@@ -83,13 +83,16 @@ def give_verdict(record: Record) -> None:
     results.decision = found.decision
 
 
-def tests_of(counts: pd.DataFrame, basis: Basis) -> dict[str, pd.DataFrame]:
-    counts = counts[counts["model"] != JOINT]
+def tests_of(counted: Mapping[str, pd.DataFrame], basis: Basis) -> dict[str, pd.DataFrame]:
+    """The tests that follow from a run's `counts`, and its `impact_counts` if it has them."""
+    counts = counted["counts"][counted["counts"]["model"] != JOINT]
     parity, overall = measure_parity(counts, basis.attributes, basis.policy, basis.prior)
     tables = {"parity": parity, "overall": overall}
     if basis.impact_leave_out_below is not None:
         tables["impact"] = impact_table(
-            counts, basis.attributes, leave_out_below=basis.impact_leave_out_below
+            counted.get("impact_counts", counts),
+            basis.attributes,
+            leave_out_below=basis.impact_leave_out_below,
         )
     if basis.stratified:
         tables["strata"] = stratified_tests(counts, basis.attributes, basis.policy)

@@ -126,7 +126,7 @@ def _open_days(record: Record, columns: list[str]) -> dict[date | None, Source]:
         except DataAbsentError:
             absent.append(day)
     if absent:
-        record.notes.append(f"The window has no data for {listing(reversed(absent))}.")
+        record.warnings.append(f"The window has no data for {listing(reversed(absent))}.")
     return dict(reversed(sources.items()))
 
 

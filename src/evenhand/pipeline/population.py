@@ -11,6 +11,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.counting.cells import Cells
 from evenhand.counting.combinations import people_by_label
 from evenhand.counting.count_table import attributes_of, settle_labels
+from evenhand.counting.outcomes import label_listing, shared_labels
 from evenhand.counting.rows import FILE_DAY, SCORE
 from evenhand.data_contracts.implied import outcome_views
 from evenhand.errors import RefusedError
@@ -124,7 +125,18 @@ def with_decisions(record: Record, population: Population) -> Population:
             population = population.without_undecided(
                 record, population.labels[column].isna(), reason
             )
+            _note_idle_threshold(record, population.audit, population.labels[column])
     return population
+
+
+def _note_idle_threshold(record: Record, audit: Audit, predicted: pd.Series) -> None:
+    """A threshold on another scale than the scores makes all selection rates equal."""
+    if audit.threshold is not None and predicted.nunique() == 1:
+        side, who = ("at or above", "everyone") if predicted.iloc[0] else ("below", "no one")
+        record.blind_spots.append(
+            f"Every score is {side} the threshold of {audit.threshold:g}, so {who} is selected. "
+            "Check that it is on the scores' scale."
+        )
 
 
 def _median(scores: NDArray[np.float64], people: NDArray[np.int64]) -> float:
@@ -135,9 +147,12 @@ def _median(scores: NDArray[np.float64], people: NDArray[np.int64]) -> float:
 
 
 def _name_labels(record: Record, audit: Audit, labelled: pd.DataFrame) -> None:
-    people = {
-        k: n for role in outcome_views(audit) for k, n in people_by_label(labelled, role).items()
-    }
+    people = people_by_label(labelled, *outcome_views(audit))
     labels = sorted(set(usual_spellings(people).values()))
     record.results.positive = find_label(audit.positive, labels) or audit.positive
-    record.results.negative = [x for x in labels if label_key(x) != label_key(audit.positive)]
+    negative = [label for label in labels if label_key(label) != label_key(audit.positive)]
+    record.results.negative = [label for label in shared_labels(people) if label in negative]
+    if len(negative) > 1 and not audit.negative:
+        record.warnings.append(
+            f"All of these count as negative: {label_listing(people, negative)}."
+        )

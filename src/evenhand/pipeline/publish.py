@@ -85,7 +85,8 @@ def _raise_alerts(record: Record, refusal: str | None, state: AlertState) -> lis
     if not record.job.recorded or state.is_past(day):
         return []
     if refusal:
-        return state.note_trouble("refusal", f"The run was refused. {refusal}")
+        which = f" for {day}" if day else ""
+        return state.note_trouble("refusal", f"The run{which} was refused. {refusal}")
     parity, judgement = baseline(record.tables["parity"]), record.results.judgements[BASELINE]
     return state.note_run(day, judgement, parity, record.tables.get("drift"))
 
@@ -111,6 +112,7 @@ def _manifest(record: Record, refusal: str | None, alerts: list[Alert]) -> Manif
             received=record.received, audited=record.received - excluded.total(), excluded=+excluded
         ),
         date=job.day,
+        warnings=record.warnings,
         notes=record.notes,
         mask_below=audit.mask_below,
         recorded=job.recorded,

@@ -42,6 +42,7 @@ class Record:
     received: int = 0
     excluded: Counter[str] = field(default_factory=Counter)
     blind_spots: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     results: Results = field(default_factory=Results)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)

@@ -18,6 +18,7 @@ from evenhand.counting.combinations import add_up, count_combinations, stack
 from evenhand.counting.parallel import on_threads
 from evenhand.counting.rows import FILE_DAY, label_rows
 from evenhand.data_contracts.evidence import Evidence
+from evenhand.errors import listing
 from evenhand.pipeline.plan import Gathering, Plan
 from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
@@ -74,10 +75,24 @@ def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
         record.inputs = [found for pending in inputs for found in pending.result()]
     for source in plan.sources.values():
         source.check_unchanged()
+    if None in plan.sources:
+        _warn_of_copies(record)
     if total.frames:
         total.frames = [(stack if plan.gathering.kept_columns else add_up)(total.frames)]
     record.received, record.excluded = total.received, total.excluded.copy()
     return total
+
+
+def _warn_of_copies(record: Record) -> None:
+    first_with: dict[str, dict[str, Any]] = {}
+    copies = [
+        file for file in record.inputs if first_with.setdefault(file["sha256"], file) is not file
+    ]
+    if copies:
+        names = listing(record.job.shown_path(file["path"]) for file in copies)
+        record.warnings.append(
+            f"People may be counted twice: another input is identical to {names}."
+        )
 
 
 def _scan_bundle(gathering: Gathering, dated: tuple[date | None, Bundle]) -> Scan:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from evenhand.counting.count_table import count_table
 from evenhand.counting.rows import read_options_of
 from evenhand.labels import label_key
 from evenhand.mitigation.repeat import decide_by_rules
@@ -71,6 +72,8 @@ def mitigate(
     assert audit.mitigation
     if trained is None:
         population = with_decisions(record, population)
+        if audit.impact_table:  # The study holds rows out, but these decisions were all made.
+            record.tables["impact_counts"] = count_table(population.labels, audit, BASELINE)
         population = population.without_undecided(
             record, np.isnan(given_scores(population)), "no_score"
         )

@@ -62,7 +62,8 @@ def _recompute(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
     measured = manifest.split.measured if manifest.split else rows.audited
     if (counts.groupby("model")["n"].sum() != measured).any():
         yield "The counts do not add up to the rows in the manifest."
-    tables = tests_of(counts, manifest.basis)
+    names = [name for name in ("counts", "impact_counts") if f"{name}.parquet" in manifest.outputs]
+    tables = tests_of({name: folder.table(name) for name in names}, manifest.basis)
     for name, table in tables.items():
         if not _agrees(folder.table(name), table):
             yield f"{name}.parquet does not follow from the counts."

@@ -30,10 +30,15 @@ def impact(run: Run) -> Iterator[Block]:
         "to be selected to reach that rate. The four-fifths rule takes no account of chance; a z "
         "below -2 is rarely chance alone."
     )
+    if is_held_out := run.manifest.parameters is not None:
+        yield "The model was trained in this run, so these tables count the held-out people alone."
+    people = (
+        summary.people_tested(run.manifest) if is_held_out else summary.people_decided(run.manifest)
+    )
     header = ["Group", "People", "Selected", "Rate", "Impact ratio"]
     header += ["Below four fifths", "z", "Shortfall"]
     for attribute, own in grouped(groups, lambda row: row.attribute).items():
-        unknown = run.judgement.unknown[attribute]
+        unknown = people - sum(row.n for row in own)
         notes = [f"People whose {attribute} is unknown, who are not in this table: {unknown:,}."]
         rows = [[row.group, f"{row.n:,}", *_impact(row)] for row in own]
         yield folded_if_long(Table(f"Impact ratios by {attribute}", header, rows, notes))

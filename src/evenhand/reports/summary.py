@@ -19,7 +19,7 @@ _EXCLUSIONS = {
     "skipped_scale": "who skipped a whole scale",
     "no_prediction": "with no prediction",
     "no_candidate": "with no prediction from the candidate",
-    "no_label": "with no actual label",
+    "no_label": "of those with no actual label",
     "no_score": "with no score",
     "champion_trained_on": "on whom the champion may have trained",
     "champion_cannot_score": "whom the champion cannot score",
@@ -79,7 +79,8 @@ def shifts(run: Run) -> list[Item]:
 
 def warnings(run: Run) -> list[Item]:
     """What puts the verdict in another light."""
-    texts = [
+    texts = [*run.manifest.warnings]
+    texts += [
         f"Within strata, the gap between {row.group} and {row.privileged} points the other way "
         "from the pooled gap."
         for row in run.rows("strata")
@@ -119,6 +120,12 @@ def rows_sentence(manifest: Manifest) -> str:
 
 def people_tested(manifest: Manifest) -> int:
     return manifest.split.measured if manifest.split else manifest.rows.audited
+
+
+def people_decided(manifest: Manifest) -> int:
+    """Those with a given decision, whether or not a study could use them."""
+    excluded = manifest.rows.excluded
+    return manifest.rows.audited + excluded.get("no_label", 0) + excluded.get("no_score", 0)
 
 
 def period(manifest: Manifest) -> str:

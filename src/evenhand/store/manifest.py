@@ -52,7 +52,7 @@ class Basis(Frozen):
     prior: float
     judged_on: dt.date
     blind_spots: list[str] = []
-    """Groups that lost too many people, for want of a decision, for the run to pass."""
+    """Faults in the decisions that the counts cannot show, and that withhold a pass."""
     stratified: bool = False
     impact_leave_out_below: float | None = None
     """None when no impact table was asked for."""
@@ -85,6 +85,8 @@ class Manifest(Frozen):
     negative: list[str] = []
     median_score: float | None = None
     """Where there is no threshold, those who scored above this count as selected."""
+    warnings: list[str] = []
+    """What puts the verdict in another light."""
     notes: list[str] = []
     mask_below: int
     basis: Basis | None = None

@@ -105,7 +105,7 @@ def grid_points(model: ModelSettings) -> list[Parameters]:
             try:
                 _class_of(kind)(**{name: value})._validate_params()
             except ValueError as error:
-                raise RefusedError(f"model.grid: {error}") from None
+                raise RefusedError(f"model.grid: {error} In YAML, None is written null.") from None
     return list(ParameterGrid(dict(grid)))
 
 

@@ -1,5 +1,6 @@
 """Raw columns as a model's inputs: a number stays one, and text becomes a 0/1 per category."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ MOST_CATEGORIES = 100
 # A rarer value teaches a model nothing, and could name a person in the model file or the report.
 FEWEST_ROWS = 5
 
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b")
 _MANY_NUMBERS = 10
 _STRAY_SHARE = 0.1
 
@@ -81,6 +83,11 @@ def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
     labels = to_labels(column)
     if labels.categories.empty:
         raise RefusedError(f"The feature {name!r} is empty. Take it out of model.features.")
+    if all(_DATE.match(label) for label in labels.categories[:100]) and len(labels.categories):
+        raise RefusedError(
+            f"The feature {name!r} holds dates, which new rows would not share. Take it out of "
+            "model.features, or give a number in its place, such as an age in days."
+        )
     spellings = labels.value_counts().to_dict()
     rows: Counter[str] = Counter()
     for spelling, usual in sorted(usual_spellings(spellings).items()):

@@ -53,7 +53,7 @@ class Judgement(Frozen):
     not_judged: list[Finding]
     """Unsettled tests of groups too small to hold up a pass."""
     gaps: list[str]
-    """Those of the reasons that say too much of the data is missing."""
+    """Those of the reasons that say the data is too incomplete, or too uniform, to judge."""
     unknown: dict[str, int]
     """People of unknown group, by attribute."""
     unlabelled: int
