@@ -2,6 +2,7 @@ import hashlib
 import stat
 from datetime import date, timedelta
 
+import cloudpickle
 import duckdb
 import numpy as np
 import pandas as pd
@@ -98,6 +99,7 @@ def test_python_gives_the_same_table_with_and_without_the_pipeline(workspace):
     with pytest.raises(evenhand.RefusedError, match="privileged") as refusal:
         evenhand.run(write_audit(workspace.path, protected={"sex": "Men"}))
     assert refusal.value.result.status == "refused"
+    assert b"fsspec" not in cloudpickle.dumps(refusal.value), "Prefect stores a flow's error"
 
 
 def test_exit_codes(workspace):

@@ -56,6 +56,10 @@ class RunRefusedError(RefusedError):
 
     result: RunResult
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Prefect writes a failed flow's error to disk, and a file system may hold credentials.
+        return RefusedError, self.args
+
 
 def publish_run(record: Record, refusal: str | None) -> RunResult:
     job = record.job

@@ -19,7 +19,7 @@ _EXCLUSIONS = {
     "skipped_scale": "who skipped a whole scale",
     "no_prediction": "with no prediction",
     "no_candidate": "with no prediction from the candidate",
-    "no_label": "of those with no actual label",
+    "no_label": "with no actual label",
     "no_score": "with no score",
     "champion_trained_on": "on whom the champion may have trained",
     "champion_cannot_score": "whom the champion cannot score",
