@@ -161,7 +161,9 @@ def _outcome(check: Check, result: Any, frame: pd.DataFrame, rows: Any, people: 
     found = result.result
     if rows is None or "unexpected_index_list" not in found:
         observed = found.get("observed_value")
-        is_safe = isinstance(observed, int | float | np.number) and _SUMMARY.search(check.expectation)
+        is_safe = isinstance(observed, int | float | np.number) and _SUMMARY.search(
+            check.expectation
+        )
         return Outcome(
             check, bool(result.success), note=f"It is {observed:,.10g}." if is_safe else ""
         )

@@ -13,7 +13,7 @@ from evenhand.pipeline.job import make_job
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunResult
 from evenhand.pipeline.record import Record
-from evenhand.pipeline.scan import Spread
+from evenhand.spread import Spread
 from evenhand.tasks import stages
 from evenhand.tasks.cluster import cluster
 

@@ -6,7 +6,7 @@ from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunRefusedError, RunResult
 from evenhand.pipeline.record import Record
-from evenhand.pipeline.scan import Spread
+from evenhand.spread import Spread
 from evenhand.tasks import stages
 
 
@@ -31,6 +31,8 @@ def publish_either_way(
     refusal = None
     try:
         examine()
+        if will_retry and record.silence:
+            raise DataNotReadyError(record.silence)
     except RefusedError as error:
         if will_retry and isinstance(error, DataNotReadyError):
             raise

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
-from evenhand.pipeline.scan import Spread
+from evenhand.spread import Spread
 
 _WAIT_FOR_A_WORKER = 120
 

@@ -13,7 +13,7 @@ _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|\.0{4,}|(?:\.0+)?[e
 _TYPOGRAPHY = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 _INVISIBLE = str.maketrans("", "", "\u200b\u2060\ufeff")
 _TRUTH_KEYS = {"true": "1", "false": "0"}
-_OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
+_OPPOSITE_KEYS = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}
 
 
 def label_text(value: object) -> str | None:
@@ -35,7 +35,7 @@ def label_key(value: object) -> str:
 
 
 def opposite_key(value: object) -> str | None:
-    """The key of the other half of 0/1, true/false or yes/no; None for any other label."""
+    """The key of the other half of 0/1, true/false, yes/no or y/n; None for any other label."""
     return _OPPOSITE_KEYS.get(label_key(value))
 
 

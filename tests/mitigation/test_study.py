@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from evenhand import RefusedError, score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.mitigation.conclusion import conclude
+from evenhand.mitigation.conclusion import _extreme, conclude
 from evenhand.mitigation.study import run_study
 from evenhand.rules.rule import Rule
 from evenhand.training.sample import Sample
@@ -236,3 +236,8 @@ def test_each_constraint_holds_for_new_people_in_adult():
 def test_rows_that_cannot_be_studied_are_refused(change, cause):
     with pytest.raises(RefusedError, match=cause):
         studied(replace(scored(), **change))
+
+
+def test_selecting_few_is_no_fault_where_the_outcome_is_rare():
+    assert _extreme(np.full(30, 0.03), base_rate=0.02) is None
+    assert _extreme(np.full(30, 0.03), base_rate=0.3) == "selects almost no one"

@@ -1,4 +1,5 @@
 import hashlib
+import re
 import stat
 from datetime import date, timedelta
 
@@ -333,3 +334,25 @@ def test_a_date_is_refused_as_a_feature(workspace):
     rows = scored(0).assign(day=np.resize(["25/12/2026", "26/12/2026"], 2000))
     outcome = workspace.run(rows, columns={"target": "good"}, model={"features": ["skill", "day"]})
     assert "holds dates" in outcome.err
+
+
+@pytest.mark.parametrize(("day", "alerts"), [("2026-01-18", []), ("2026-01-19", ["data_change"])])
+def test_a_window_notices_that_its_feed_has_stopped_but_not_a_weekend(workspace, day, alerts):
+    rows = daily_counts([0.3] * 16)
+    weekdays = rows[pd.to_datetime(rows.day).dt.weekday < 5]
+    outcome = workspace.run(weekdays, "--date", day, columns=DAILY, window="30d")
+    assert (outcome.manifest["verdict"], outcome.alerts) == ("pass", alerts)
+
+
+def test_a_study_does_not_give_away_a_small_group(workspace):
+    rows = scored(0, 400).assign(sex=["Female"] * 4 + ["Male"] * 396)
+    rows.loc[:3, "skill"] = -9
+    settings = {"columns": {"target": "good", "score": "skill"}, "threshold": 0}
+    outcome = workspace.run(rows, mitigation={"sensitive": "sex", "repeats": 4}, **settings)
+    assert all("is hidden" in c["sentence"] for c in outcome.manifest["conclusions"].values())
+    gap = (
+        outcome.table("improvement")
+        .query("measure == 'demographic_parity_difference'")
+        .before.iloc[0]
+    )
+    assert f"{gap:.1%}" not in re.sub(r"<[^>]*>", " ", (outcome.folder / "report.html").read_text())

@@ -182,6 +182,8 @@ def test_s3(monkeypatch):
         ("https://host:8443/me@work.csv", "https://host:8443/me@work.csv"),
         ("ftp://ann:two words@host/a?b/c=d", "ftp://host/a"),
         ("abfs://logs@account/a.csv", "abfs://logs@account/a.csv"),
+        ("postgresql+psycopg://u:123/abc@h/db?x=a'b", "postgresql+psycopg://h/db"),
+        ("ftp://u:p@a/x.csv, from me@work", "ftp://a/x.csv, from me@work"),
         ("exports/me@work.csv", "exports/me@work.csv"),
     ],
 )

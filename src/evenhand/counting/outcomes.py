@@ -60,8 +60,9 @@ def unknown_labels(
 def affirmative(labels: Collection[str]) -> str | None:
     """The positive label of a column of 0/1, true/false or yes/no, even if nobody has it."""
     keys = set(map(label_key, labels))
-    if keys and keys <= {"yes", "no"}:
-        return find_label("yes", labels) or "yes"
+    for yes in ("yes", "y"):
+        if keys and keys <= {yes, opposite_key(yes)}:
+            return find_label(yes, labels) or yes
     if keys and keys <= {"0", "1"}:
         return find_label("1", labels) or ("1" if "0" in labels else "true")
     return None

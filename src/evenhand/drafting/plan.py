@@ -7,12 +7,14 @@ from pathlib import PurePath
 from typing import Any
 
 from evenhand.audit_file.schema import COUNT_TABLE_COLUMNS
+from evenhand.counting.outcomes import affirmative
 from evenhand.drafting import clues
 from evenhand.drafting.profile import Column, Profile
 from evenhand.drafting.questions import Choices, Question, UnansweredError
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
+from evenhand.urls import without_credentials
 
 _ROLES = ("target", "prediction", "score", "id", "time", "count")
 _RESERVED = re.compile("|".join(["_.*", *COUNT_TABLE_COLUMNS]), re.IGNORECASE)
@@ -26,7 +28,6 @@ class Plan:
     name: str = ""
     roles: dict[str, Column] = field(default_factory=dict)
     positive: str = ""
-    negative: list[str] = field(default_factory=list)
     threshold: float | None = None
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
@@ -55,7 +56,7 @@ def make_plan(profile: Profile, choices: Choices) -> Plan:
 
 
 def _name(data: str) -> str:
-    stem = PurePath(data.split("?")[0].rpartition("@")[2]).name.split(".")[0]
+    stem = PurePath(without_credentials(data)).name.split(".")[0]
     return re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
 
 
@@ -222,13 +223,11 @@ def _settle_positive(plan: Plan, choices: Choices) -> Iterator[Question]:
     labels = _outcomes(columns)
     if choices.positive:
         plan.positive = _named_positive(choices.positive, columns, labels)
-    elif affirmative := _affirmative(labels):
-        plan.positive = affirmative
-        plan.guesses["positive"] = f"{affirmative!r}, the affirmative label"
+    elif yes := affirmative(labels.values()):
+        plan.positive = yes
+        plan.guesses["positive"] = f"{yes!r}, the affirmative label"
     else:
         yield Question("positive", "Which label is the positive outcome?", tuple(labels.values()))
-    if len(labels) > 2:
-        plan.negative = [label for key, label in labels.items() if key != label_key(plan.positive)]
 
 
 def _named_positive(given: str, columns: Sequence[Column], labels: Mapping[str, str]) -> str:
@@ -256,10 +255,3 @@ def _outcomes(columns: Sequence[Column]) -> dict[str, str]:
             f"{listing(predicted)}. They need the same labels; or give a --score."
         )
     return {label_key(label): label for label in predicted} | actual
-
-
-def _affirmative(labels: Mapping[str, str]) -> str | None:
-    for yes, no in ("1", "0"), ("yes", "no"), ("y", "n"):
-        if yes in labels and labels.keys() <= {yes, no}:
-            return labels[yes]
-    return None

@@ -59,8 +59,6 @@ def _audit_lines(plan: Plan, profile: Profile, data: str) -> Iterator[str]:
         if role in plan.roles:
             yield setting(("columns", role), plan.roles[role].name, note)
     yield setting(("positive",), plan.positive, "the label of a positive outcome")
-    if plan.negative:
-        yield setting(("negative",), plan.negative, "all the other labels")
     if plan.threshold is not None:
         yield setting(("threshold",), plan.threshold, "a score of at least this is positive")
     yield "\n# Each group is compared with the privileged one."

@@ -14,6 +14,7 @@ from evenhand.fairness_test.estimates import comparison_tables, overall_test, ra
 from evenhand.fairness_test.performance import confusion_matrices, performance_table
 from evenhand.fairness_test.result import FairnessTest
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.urls import without_credentials
 from evenhand.verdicts.attributes import Attribute
 from evenhand.verdicts.tally import Tally, tally
 
@@ -102,7 +103,7 @@ def model_fairness(
 def _name(data: Data) -> str:
     """A path's last part alone, since a URL may hold a password or a token."""
     if isinstance(data, str | PurePath):
-        return PurePath(str(data).partition("?")[0].rpartition("@")[2]).name
+        return PurePath(without_credentials(str(data))).name
     return type(data).__name__
 
 

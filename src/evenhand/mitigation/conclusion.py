@@ -54,11 +54,16 @@ def conclude(
     selected: Floats,
     set_aside: tuple[str, ...],
     alpha: float,
+    base_rate: float = 0.5,
+    hide_gap: bool = False,
 ) -> Conclusion:
-    """From the held-out improvement table, and the share selected in each repeat."""
+    """From the held-out improvement table, and the share selected in each repeat.
+
+    `hide_gap` leaves out the figures of the gap, which would give a small group away.
+    """
     subject, measure, aim = _AIMS[method]
     rows = held_out[held_out["method"] == method].set_index("measure")
-    change, extreme = rows.loc[measure], _extreme(selected)
+    change, extreme = rows.loc[measure], _extreme(selected, base_rate)
     significant = bool(change["p_corrected"] < alpha)
     helped = significant and bool(change["improved"]) and not extreme
     if extreme:
@@ -76,16 +81,16 @@ def conclude(
     aside = ""
     if set_aside:
         aside = f" with {len(set_aside):,} group{'s' * (len(set_aside) > 1)} set aside"
-    sentence = (
-        f"{subject} {finding}: on held-out rows{aside}, {aim} {_movement(change)}"
-        f"{_evidence(change['p_corrected'])}, while {cost}."
-    )
+    gap = "is hidden" if hide_gap else _movement(change) + _evidence(change["p_corrected"])
+    sentence = f"{subject} {finding}: on held-out rows{aside}, {aim} {gap}, while {cost}."
     return Conclusion(helped=helped, sentence=sentence, set_aside=set_aside)
 
 
-def _extreme(selected: Floats) -> str | None:
+def _extreme(selected: Floats, base_rate: float) -> str | None:
     """Treating nearly everyone alike closes any gap. The first repeat's rule is delivered."""
-    everyone, no_one = selected >= 1 - ALMOST_NONE, selected <= ALMOST_NONE
+    # Where the outcome itself is rare, selecting few is what a good rule does.
+    no_one = selected <= min(ALMOST_NONE, base_rate / 2)
+    everyone = selected >= 1 - min(ALMOST_NONE, (1 - base_rate) / 2)
     if everyone[0] or no_one[0]:
         return f"selects almost {'everyone' if everyone[0] else 'no one'}"
     if (everyone | no_one).mean() > _TOO_OFTEN:

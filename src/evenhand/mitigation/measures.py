@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from evenhand.rules.arguments import Flags, Floats, Indices
+from evenhand.statistics.pairs import divide
 
 _ONE_GROUP = "Fewer than two groups have measured rows."
 _ONE_OUTCOME = "Fewer than two groups have measured rows of each outcome."
@@ -68,7 +69,7 @@ def measures(counts: Indices, names: Sequence[str], compared: Flags) -> list[Mea
 
 def share_selected(counts: Indices) -> Floats:
     """From counts whose last axis is the predicted label."""
-    return _divide(counts[..., 1], counts.sum(axis=-1))
+    return divide(counts[..., 1], counts.sum(axis=-1))
 
 
 def _gaps(rates: Floats) -> tuple[Floats, Floats]:
@@ -76,9 +77,4 @@ def _gaps(rates: Floats) -> tuple[Floats, Floats]:
     enough = np.count_nonzero(~np.isnan(rates), axis=-1) >= 2
     lowest = np.where(enough, np.fmin.reduce(rates, axis=-1), np.nan)
     highest = np.fmax.reduce(rates, axis=-1)
-    return highest - lowest, _divide(lowest, highest)
-
-
-def _divide(part: Any, whole: Any) -> Floats:
-    shares: Floats = np.divide(part, whole, out=np.full(whole.shape, np.nan), where=whole > 0)
-    return shares
+    return highest - lowest, divide(lowest, highest)

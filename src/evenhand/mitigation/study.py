@@ -1,10 +1,9 @@
 """Repeat the mitigation over random splits, and report what it does for people it has not seen."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,11 +26,11 @@ from evenhand.mitigation.repeat import (
 from evenhand.mitigation.tables import changes_table, improvement_table, repeats_table
 from evenhand.rules.arguments import Flags, Indices, as_scores, require_two_groups
 from evenhand.rules.rule import Method, Rule
+from evenhand.spread import Spread
 from evenhand.training.cores import on_local_cores
 from evenhand.training.sample import FIT_MEASURE, TRAIN_FIT_MEASURE, Sample, Split, Splitter
 from evenhand.training.train import Training
 
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 Progress = Callable[[int, int], object]
 
 _CHUNKS = 16
@@ -59,6 +58,7 @@ def run_study(
     seed: int,
     max_accuracy_loss: float,
     conf_level: float = 0.95,
+    mask_below: int = 0,
     spread: Spread | None = None,
     progress: Progress | None = None,
 ) -> Study:
@@ -101,6 +101,8 @@ def run_study(
                 selected[:, model],
                 rule.set_aside or uncompared,
                 alpha=1 - conf_level,
+                base_rate=float(plan.actual.mean()),
+                hide_gap=sum(len(rows) >= mask_below for rows in plan.groups.rows()) < 2,
             )
             for model, (method, rule) in enumerate(first.rules.items(), start=1)
         },

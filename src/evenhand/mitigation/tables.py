@@ -78,6 +78,7 @@ def changes_table(plan: Plan, trial: Trial) -> pd.DataFrame:
                 "n": np.bincount(codes, minlength=len(names)),
                 "gained": np.bincount(codes[predicted & ~baseline], minlength=len(names)),
                 "lost": np.bincount(codes[baseline & ~predicted], minlength=len(names)),
+                "group_size": np.bincount(plan.groups.codes + 1, minlength=len(names)),
             }
         ).sort_values("group")
         for method, predicted in trial.predicted.items()

@@ -1,6 +1,7 @@
 """Deciding what is news: one alert when something changes, not one a night."""
 
 import datetime as dt
+from collections.abc import Sequence
 from typing import Literal
 
 import pandas as pd
@@ -90,11 +91,6 @@ class AlertState(BaseModel):
         alerts = self._note_failures(judgement, parity)
         if day and drift is not None:
             alerts += self._note_shifts(day, drift[drift["drifted"]])
-        if judgement.gaps and not self.has_gaps:
-            alerts.append(
-                self.post("data_change", " ".join(["The audit cannot pass.", *judgement.gaps]))
-            )
-        self.has_gaps = bool(judgement.gaps)
         if judgement.verdict == "pass" and self.owes_recovery:
             self.owes_recovery = False
             alerts.append(
@@ -104,6 +100,11 @@ class AlertState(BaseModel):
                 )
             )
         return alerts
+
+    def note_gaps(self, gaps: Sequence[str]) -> list[Alert]:
+        """Sentences on data that is too incomplete to rely on: news when there were none."""
+        is_news, self.has_gaps = gaps and not self.has_gaps, bool(gaps)
+        return [self.post("data_change", some(gaps, _MOST_NAMED, " "))] if is_news else []
 
     def _note_failures(self, judgement: Judgement, parity: pd.DataFrame) -> list[Alert]:
         # A failure has not gone away until its test passes or is accepted.

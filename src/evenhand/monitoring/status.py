@@ -62,7 +62,8 @@ def _latest_runs(store: Store, name: str, most: int) -> list[RunFolder]:
 
 def _place(run: RunFolder) -> tuple[date, str]:
     """A run about a day still to come must not stay the latest until then."""
-    return min(run.day or date.max, date.fromisoformat(run.run_id[:8]) - timedelta(1)), run.run_id
+    made = date.fromisoformat(run.run_id[:8])
+    return run.day if run.day and run.day <= made else made - timedelta(1), run.run_id
 
 
 def _is_overdue(store: Store, name: str, now: datetime) -> bool:

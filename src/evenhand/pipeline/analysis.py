@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -59,6 +61,7 @@ def count_people(record: Record, models: Mapping[str, Population]) -> None:
     record.tables["counts"] = counts[[*counts.columns.drop("n"), "n"]]
     if len(days := counts["day"].dropna()):
         record.results.first_day, record.results.last_day = days.min(), days.max()
+        _note_silence(record, sorted(set(days)))
     impact = ImpactSettings() if audit.impact_table is True else audit.impact_table
     record.results.basis = Basis(
         attributes=first.attributes,
@@ -69,6 +72,15 @@ def count_people(record: Record, models: Mapping[str, Population]) -> None:
         stratified=bool(audit.strata) and job.kind == "audit",
         impact_leave_out_below=impact.leave_out_below if impact and job.kind == "audit" else None,
     )
+
+
+def _note_silence(record: Record, days: list[date]) -> None:
+    """A window keeps passing on old rows after its feed has stopped. Weekends are no such stop."""
+    job = record.job
+    usual = max((later - day for day, later in pairwise(days)), default=timedelta(1))
+    if job.window and job.window[1] - days[-1] >= usual:
+        record.silence = f"No rows have come since {days[-1]}. Check the job that exports them."
+        record.warnings.append(record.silence)
 
 
 def run_tests(record: Record) -> None:

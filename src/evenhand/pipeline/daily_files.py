@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from evenhand.counting.rows import FILE_DAY
 from evenhand.errors import RefusedError
 
-# Late rows, or a day that is cut at another zone's midnight, split a day unevenly between files.
+# A snapshot may have lost a few of the rows that an earlier one had.
 _ALIKE = 0.8
+# Up to either of these, a day's rows in a second file are taken for late arrivals.
+_LATE_SHARE, _LATE_ROWS = 0.2, 30
 
 
 def repeated_rows(labels: pd.DataFrame) -> NDArray[np.bool_]:
@@ -18,9 +20,9 @@ def repeated_rows(labels: pd.DataFrame) -> NDArray[np.bool_]:
     if (sizes.iloc[:, -1] >= _ALIKE * sizes.max(axis=1)).all():
         return np.asarray(days[FILE_DAY] != sizes.columns[-1])
     second, first = np.sort(sizes.to_numpy())[:, -2:].T
-    if (twice := second >= _ALIKE * first).any():
+    if (twice := second > np.maximum(_LATE_SHARE * first, _LATE_ROWS)).any():
         raise RefusedError(
-            f"Two daily files hold about as many rows of {sizes.index[twice][0]:%Y-%m-%d}, so they "
+            f"Two daily files hold many rows of {sizes.index[twice][0]:%Y-%m-%d}, so they "
             "may be the same people. If they are, shorten `window` to the days that one file "
             "holds. If they are not, name their folder in `data`, without {date}."
         )

@@ -39,7 +39,7 @@ class Job:
         audit = self.audit
         if self.day and audit.window and (audit.columns.time or audit.is_dated):
             return self.day - audit.window + timedelta(days=1), self.day
-        if self.day and audit.columns.time and not audit.is_dated:
+        if self.day and audit.columns.time and not (audit.is_dated or self.file.audit.is_dated):
             return self.day, self.day
         return None
 

@@ -125,7 +125,8 @@ def with_decisions(record: Record, population: Population) -> Population:
             population = population.without_undecided(
                 record, population.labels[column].isna(), reason
             )
-            _note_idle_threshold(record, population.audit, population.labels[column])
+    judged = "candidate_predicted" if record.job.kind == "check" else "predicted"
+    _note_idle_threshold(record, population.audit, population.labels[judged])
     return population
 
 

@@ -92,7 +92,8 @@ def _raise_alerts(record: Record, refusal: str | None, state: AlertState) -> lis
         which = f" for {day}" if day else ""
         return state.note_trouble("refusal", f"The run{which} was refused. {refusal}")
     parity, judgement = baseline(record.tables["parity"]), record.results.judgements[BASELINE]
-    return state.note_run(day, judgement, parity, record.tables.get("drift"))
+    alerts = state.note_run(day, judgement, parity, record.tables.get("drift"))
+    return alerts + state.note_gaps([*judgement.gaps, *filter(None, [record.silence])])
 
 
 def _manifest(record: Record, refusal: str | None, alerts: list[Alert]) -> Manifest:

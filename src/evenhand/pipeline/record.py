@@ -42,6 +42,8 @@ class Record:
     received: int = 0
     excluded: Counter[str] = field(default_factory=Counter)
     blind_spots: list[str] = field(default_factory=list)
+    silence: str | None = None
+    """Set when the window's last days have no rows, for longer than is usual in it."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     results: Results = field(default_factory=Results)

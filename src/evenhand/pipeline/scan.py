@@ -1,7 +1,7 @@
 """The one pass over the data, which gathers the counts and the contract's evidence together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date
@@ -23,9 +23,7 @@ from evenhand.pipeline.plan import Gathering, Plan
 from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
 from evenhand.readers.bundles import Bundle, bundle
-
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-"""An ordered map, on threads or on a cluster."""
+from evenhand.spread import Spread
 
 
 @dataclass

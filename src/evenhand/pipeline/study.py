@@ -15,10 +15,10 @@ from evenhand.mitigation.study import run_study
 from evenhand.pipeline.population import Population, with_decisions
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.sample import given_scores, sample_of
-from evenhand.pipeline.scan import Spread
 from evenhand.progress import report_progress
-from evenhand.rules.arguments import Flags, as_groups
+from evenhand.rules.arguments import Flags, Indices, as_groups
 from evenhand.rules.rule import Method, Rule
+from evenhand.spread import Spread
 from evenhand.store import manifest
 from evenhand.training.model import CUT_OFF, Model, dump_model
 from evenhand.training.sample import Sample, Split
@@ -43,7 +43,7 @@ def train_model(record: Record, population: Population) -> Trained:
         sample,
         audit.model,
         seed=audit.seed,
-        with_mitigation=audit.mitigation is not None,
+        with_mitigation=audit.mitigation is not None and record.job.kind == "audit",
         options=read_options_of(audit),
     )
     record.tables["grid"] = training.grid
@@ -84,6 +84,7 @@ def mitigate(
         seed=audit.seed,
         max_accuracy_loss=audit.policy.max_accuracy_loss,
         conf_level=audit.policy.conf_level,
+        mask_below=audit.mask_below,
         spread=spread,
         progress=partial(report_progress, "mitigate"),
     )
@@ -114,13 +115,12 @@ def _measured(
     """
     has_label = everyone.labels["actual"].notna().to_numpy()
     labelled, others = np.flatnonzero(has_label), np.flatnonzero(~has_label)
-    joining = round(len(others) * len(split.measured) / len(labelled))
-    joined = np.random.default_rng(everyone.audit.seed).choice(others, joining, replace=False)
-    if joining:
+    joined = _same_share(everyone, labelled, labelled[split.measured], others)
+    if len(joined):
         theirs = _decide(everyone.take(joined), model, rules)
         predicted = {name: np.concatenate([own, theirs[name]]) for name, own in predicted.items()}
     measured = everyone.take(np.concatenate([labelled[split.measured], joined]))
-    record.excluded["no_label"] += len(others) - joining
+    record.excluded["no_label"] += len(others) - len(joined)
     record.results.split = manifest.Split(
         trained=len(split.trained), fitted=len(split.fitted), measured=len(measured.labels)
     )
@@ -128,6 +128,18 @@ def _measured(
         name: replace(measured, labels=measured.labels.assign(predicted=decisions))
         for name, decisions in predicted.items()
     }
+
+
+def _same_share(
+    everyone: Population, labelled: Indices, measured: Indices, others: Indices
+) -> Indices:
+    """Of the `others`, the rows of those who are measured, and a like share of the other people."""
+    rows, ids = np.arange(len(everyone.labels)), everyone.ids()
+    person = rows if ids is None else np.where(ids.codes < 0, -1 - rows, ids.codes)
+    strangers = np.setdiff1d(person[others], person[labelled])
+    size = round(len(strangers) * len(measured) / len(labelled))
+    drawn = np.random.default_rng(everyone.audit.seed).choice(strangers, size, replace=False)
+    return others[np.isin(person[others], np.concatenate([drawn, person[measured]]))]
 
 
 def _decide(

@@ -20,6 +20,7 @@ import pyarrow.csv
 
 from evenhand.errors import RefusedError
 from evenhand.readers import text
+from evenhand.readers.ahead import one_ahead
 from evenhand.readers.files import File
 from evenhand.readers.headers import (
     ROWS_SEARCHED,
@@ -53,8 +54,14 @@ class _Layout:
     repetitive: frozenset[int]
 
     def read(self, places: Sequence[int]) -> Iterator[pa.Table]:
+        blocks = text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES)
+        if self.file.size < text.BLOCK_BYTES:
+            return self._tables(blocks, places)
+        return one_ahead(self._tables(one_ahead(blocks), places))
+
+    def _tables(self, blocks: Iterator[bytes], places: Sequence[int]) -> Iterator[pa.Table]:
         lines_done, unfinished, block = 0, b"", b""
-        for block in text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES):
+        for block in blocks:
             block, unfinished = unfinished + block, b""
             while lines_done < self.lines_above and (end := re.search(rb"\r\n?|\n", block)):
                 block, lines_done = block[end.end() :], lines_done + 1

@@ -9,7 +9,7 @@ from itertools import islice
 from evenhand.errors import RefusedError
 from evenhand.readers.files import File
 
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**23
 HEAD_BYTES = 2**16
 
 # Given every code page, the library takes a few accented labels for some rare one.

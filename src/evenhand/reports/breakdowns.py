@@ -60,7 +60,10 @@ def strata(run: Run) -> Iterator[Block]:
         rows += [[test.group, f"{test.group_size:,}", *_stratified(test)] for test in own]
     header = ["Group", "People", "Pooled odds ratio", "Within strata", "χ²", "p"]
     readings = grouped((t for t in tests if t.p_value is not None), lambda test: test.reason)
-    notes = [f"{wording.series([t.group for t in own])}: {why}" for why, own in readings.items()]
+    notes = [
+        f"{wording.series([f'{t.group} ({METRICS[t.metric].rate_name})' for t in own])}: {why}"
+        for why, own in readings.items()
+    ]
     yield folded_if_long(Table("Mantel-Haenszel tests", header, rows, notes))
 
 

@@ -87,6 +87,7 @@ class _Mask:
         for row in rows:
             if row.kind == "parity" and (row.attribute, row.group) in hidden:
                 found = "has shifted" if row.drifted else "shows no shift"
+                found = "was not checked" if row.p_value is None else found
                 _hide([row], f"The parity of {row.group} ({row.attribute}) {found}. {self.own}")
 
     def study(self, rows: list[Row], changes: list[Row]) -> None:
@@ -95,6 +96,10 @@ class _Mask:
         by_group = [row for row in rows if row.group is not None] if self.below > 1 else []
         if len(shown) < 2:
             _hide(by_group, self.other)
+        # Over the repeats, the gaps take in a group's every member.
+        large = {row.group for row in changes if row.group_size >= self.below} - {None}
+        if len(large) < 2 and self.below > 1:
+            _hide((row for row in rows if "accuracy" not in row.measure), self.other)
         _hide((row for row in by_group if row.group not in shown), self.own)
 
     def trend(self, rows: list[Row]) -> None:

@@ -82,7 +82,9 @@ def methods(run: Run) -> Iterator[Block]:
             "A run fails if any test fails that is not accepted. It passes if each attribute has "
             f"a test of a group of {policy.min_group_size:,} or more people, all such tests pass "
             "or are accepted, and the group or a needed outcome is unknown for at most "
-            f"{100 * policy.max_unknown:g}% of people. Otherwise it is inconclusive.",
+            f"{100 * policy.max_unknown:g}% of people. It cannot pass if a larger share of such "
+            "a group has no prediction, or if a threshold puts everyone on one side. Otherwise it "
+            "is inconclusive.",
         ),
         (
             "Intervals",

@@ -81,7 +81,8 @@ def _conclusion(run: Run, method: str) -> Item:
     if judgement.verdict == "pass" and not conclusion.helped:
         detail += " A pass alone does not show that the rule helps."
     if conclusion.set_aside:
-        detail += f" Set aside for too few rows: {wording.series(conclusion.set_aside)}."
+        names = wording.series(conclusion.set_aside)
+        detail += f" Set aside for too few rows of an outcome: {names}."
     return Item(conclusion.sentence, detail, "helped" if conclusion.helped else "unproven")
 
 

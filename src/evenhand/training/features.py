@@ -83,7 +83,7 @@ def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
     labels = to_labels(column)
     if labels.categories.empty:
         raise RefusedError(f"The feature {name!r} is empty. Take it out of model.features.")
-    if all(_DATE.match(label) for label in labels.categories[:100]) and len(labels.categories):
+    if all(_DATE.match(label) for label in labels.categories[:100]):
         raise RefusedError(
             f"The feature {name!r} holds dates, which new rows would not share. Take it out of "
             "model.features, or give a number in its place, such as an age in days."
