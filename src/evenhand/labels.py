@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 INTERSECTION_JOINER = " & "
 
@@ -32,6 +33,12 @@ def label_key(value: object) -> str:
     )
     folded = folded.removesuffix(".") or folded
     return _TRUTH_KEYS.get(folded, folded)
+
+
+@lru_cache(maxsize=256)
+def label_keys(words: tuple[str, ...]) -> frozenset[str]:
+    """The keys of a list of words that every batch is compared with."""
+    return frozenset(map(label_key, words))
 
 
 def opposite_key(value: object) -> str | None:

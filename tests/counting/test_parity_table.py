@@ -101,7 +101,7 @@ def test_rates_equal_fairlearns(seed):
 
 def test_many_combinations_are_counted_like_few():
     random = np.random.default_rng(0)
-    rows = pd.DataFrame(random.integers(0, 900, (5000, 8)), columns=list("abcdefgh"))
+    rows = pd.DataFrame(random.integers(0, 900, (15_000, 8)), columns=list("abcdefgh"))
     rows = pd.concat([rows, rows[:100]])
     counted = count_combinations({name: pd.Categorical(rows[name]) for name in rows})
     assert sorted(counted.itertuples(index=False, name=None)) == sorted(

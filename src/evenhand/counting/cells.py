@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from evenhand.counting.combinations import relabel
 from evenhand.errors import RefusedError, refuse_rows
-from evenhand.labels import label_key, label_text
+from evenhand.labels import label_key, label_keys, label_text
 from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.values import MISSING_WORDS, Parsed, to_days, to_labels, to_numbers
@@ -44,7 +45,7 @@ class Cells:
             labels = to_labels(self.table[column], missing=missing)
             if column not in self.value_labels:
                 return labels
-            unknown = set(map(label_key, missing))
+            unknown = label_keys(missing)
             words = relabel(labels, lambda code: in_words(code, column, self.value_labels))
             return relabel(words, lambda word: None if label_key(word) in unknown else word)
 
@@ -56,7 +57,7 @@ class Cells:
         refuse_many_groups(labels.categories, column)
         return labels
 
-    def outcomes(self, column: str, named: Collection[str] = ()) -> pd.Categorical:
+    def outcomes(self, column: str, named: tuple[str, ...] = ()) -> pd.Categorical:
         """Actual or predicted labels, where NA and the like are missing unless they are `named`."""
         labels = self.labels(column, missing_outcomes(named))
         if len(labels.categories) > MAX_LABELS:
@@ -109,7 +110,8 @@ def in_words(code: object, column: str | None, value_labels: ValueLabels) -> str
     return label_text(value_labels.get(column or "", {}).get(text)) or text
 
 
-def missing_outcomes(named: Collection[str]) -> tuple[str, ...]:
+@lru_cache(maxsize=16)
+def missing_outcomes(named: tuple[str, ...]) -> tuple[str, ...]:
     # "None" is too often a real class, as in None, Mild and Severe, to be dropped unasked.
     real = {"none", *map(label_key, named)}
     return tuple(sorted(word for word in MISSING_WORDS if label_key(word) not in real))

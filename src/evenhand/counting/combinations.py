@@ -12,6 +12,7 @@ from evenhand.labels import usual_spellings
 
 # Up to this many combinations, counting by position beats hashing.
 _DENSE_CELLS = 1 << 20
+_HEAD = 10_000
 
 
 def count_combinations(
@@ -21,9 +22,11 @@ def count_combinations(
     cell, cells = _combine(columns.values())
     n = np.bincount(cell, weights=people, minlength=cells).astype(np.int64)
     occurring = np.flatnonzero(n)
-    example_row = np.empty(cells, dtype=np.intp)
-    example_row[cell] = np.arange(len(cell))
-    rows = example_row[occurring]
+    example_row = np.full(cells, -1)
+    for looked_at in (cell[:_HEAD], cell):  # The first rows mostly have every combination.
+        example_row[looked_at] = np.arange(len(looked_at))
+        if ((rows := example_row[occurring]) >= 0).all():
+            break
     return pd.DataFrame({**{name: c[rows] for name, c in columns.items()}, "n": n[occurring]})
 
 

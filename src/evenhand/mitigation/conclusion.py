@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenhand.rules.arguments import Floats
     from evenhand.rules.rule import Method
+    from evenhand.statistics.pairs import Floats
 
 ALMOST_NONE = 0.05
 _TOO_OFTEN = 0.25

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.rules.arguments import Flags, Floats, Indices
-from evenhand.statistics.pairs import divide
+from evenhand.rules.arguments import Indices
+from evenhand.statistics.pairs import Flags, Floats, divide
 
 _ONE_GROUP = "Fewer than two groups have measured rows."
 _ONE_OUTCOME = "Fewer than two groups have measured rows of each outcome."

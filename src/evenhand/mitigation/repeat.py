@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evenhand.rules.arguments import Flags, Floats, Groups, Indices
+from evenhand.rules.arguments import Groups, Indices
 from evenhand.rules.draws import Fingerprints, draws
 from evenhand.rules.fitting import FittingRows
 from evenhand.rules.rule import Method, Rule
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.estimators import Recipe
 from evenhand.training.features import Matrix
 from evenhand.training.model import CUT_OFF, positive_scores

@@ -24,9 +24,10 @@ from evenhand.mitigation.repeat import (
     summary,
 )
 from evenhand.mitigation.tables import changes_table, improvement_table, repeats_table
-from evenhand.rules.arguments import Flags, Indices, as_scores, require_two_groups
+from evenhand.rules.arguments import Indices, as_scores, require_two_groups
 from evenhand.rules.rule import Method, Rule
 from evenhand.spread import Spread
+from evenhand.statistics.pairs import Flags
 from evenhand.training.cores import on_local_cores
 from evenhand.training.sample import FIT_MEASURE, TRAIN_FIT_MEASURE, Sample, Split, Splitter
 from evenhand.training.train import Training

@@ -16,9 +16,10 @@ from evenhand.pipeline.population import Population, with_decisions
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.sample import given_scores, sample_of
 from evenhand.progress import report_progress
-from evenhand.rules.arguments import Flags, Indices, as_groups
+from evenhand.rules.arguments import Indices, as_groups
 from evenhand.rules.rule import Method, Rule
 from evenhand.spread import Spread
+from evenhand.statistics.pairs import Flags
 from evenhand.store import manifest
 from evenhand.training.model import CUT_OFF, Model, dump_model
 from evenhand.training.sample import Sample, Split

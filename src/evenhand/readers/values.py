@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.labels import label_key, label_text
+from evenhand.labels import label_key, label_keys, label_text
 from evenhand.readers.day_text import iso_days, local_days, parse_days
 from evenhand.readers.number_text import parse_numbers, plain_numbers, spells_number
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -165,7 +165,7 @@ def _label_texts(distinct: Any) -> Any:
 
 
 def _spells_any(text: Any, words: Collection[str]) -> Any:
-    keys = set(map(label_key, words))
+    keys = label_keys(tuple(words))
     if _are_plain(text) and keys.isdisjoint({"0", "1"}):  # Those two are also false and true.
         return pc.is_in(pc.ascii_lower(text), pa.array(keys))
     return pa.array([label_key(label) in keys for label in text.to_pylist()], pa.bool_())

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key, label_text, usual_spellings
 from evenhand.limits import MAX_INTERSECTION_GROUPS
+from evenhand.statistics.pairs import Flags, Floats
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 UNKNOWN = -1

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from evenhand.rules.arguments import Flags, Floats, Indices
+from evenhand.rules.arguments import Indices
+from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)

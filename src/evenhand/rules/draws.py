@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.labels import label_key
-from evenhand.rules.arguments import Flags, Floats
+from evenhand.statistics.pairs import Flags, Floats
 
 Fingerprints = NDArray[np.uint64]
 

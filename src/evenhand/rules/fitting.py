@@ -10,8 +10,6 @@ from numpy.typing import ArrayLike
 from evenhand.errors import RefusedError, refuse_rows, suggestion
 from evenhand.rules.arguments import (
     UNKNOWN,
-    Flags,
-    Floats,
     Groups,
     Indices,
     as_groups,
@@ -23,6 +21,7 @@ from evenhand.rules.curve import Curve, curve
 from evenhand.rules.rule import Method, Rule, Steps
 from evenhand.rules.solver import solve
 from evenhand.settings import Settings, Share, parse_settings
+from evenhand.statistics.pairs import Flags, Floats
 
 ENOUGH_OF_EACH_LABEL = 30
 LARGE_SHARE = 0.1

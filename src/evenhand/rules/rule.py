@@ -10,16 +10,10 @@ from pydantic import Field, model_validator
 
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
-from evenhand.rules.arguments import (
-    UNKNOWN,
-    Floats,
-    Groups,
-    as_column,
-    as_groups,
-    as_scores,
-)
+from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
 from evenhand.rules.draws import draws, fingerprints
 from evenhand.settings import Settings, Share, parse_settings
+from evenhand.statistics.pairs import Floats
 
 Method = Literal["demographic_parity", "equalized_odds", "common_threshold"]
 

@@ -14,9 +14,10 @@ import numpy as np
 from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 
-from evenhand.rules.arguments import Floats, Indices
+from evenhand.rules.arguments import Indices
 from evenhand.rules.curve import Curve
 from evenhand.rules.rule import Steps
+from evenhand.statistics.pairs import Floats
 
 _FEW_CUTS = 500
 _FEW_ROWS = 100_000

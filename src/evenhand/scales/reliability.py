@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.rules.arguments import Floats
+from evenhand.statistics.pairs import Floats
 
 _ROUNDING = 1e-12
 

@@ -12,11 +12,11 @@ from evenhand.audit_file.study import ScaleSettings
 from evenhand.errors import RefusedError, refuse_rows
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import open_source
-from evenhand.rules.arguments import Flags, Floats
 from evenhand.scales.answers import answer_numbers
 from evenhand.scales.keys import Key, scoring_keys
 from evenhand.scales.reliability import Reliability, reliability
 from evenhand.settings import parse_settings
+from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)

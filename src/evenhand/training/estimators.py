@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from evenhand.audit_file.study import EstimatorName, GridValue, ModelSettings
 from evenhand.errors import RefusedError, suggestion
-from evenhand.rules.arguments import Flags
+from evenhand.statistics.pairs import Flags
 from evenhand.training.cores import one_thread
 from evenhand.training.features import Matrix
 

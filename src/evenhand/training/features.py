@@ -14,7 +14,8 @@ from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key, usual_spellings
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.values import looks_numeric, to_labels, to_numbers
-from evenhand.rules.arguments import Floats, Indices
+from evenhand.rules.arguments import Indices
+from evenhand.statistics.pairs import Floats
 
 Matrix = NDArray[np.float32]
 

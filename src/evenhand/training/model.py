@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.rules.arguments import Flags, Floats
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import one_thread
 from evenhand.training.features import Feature, Matrix, encode
 

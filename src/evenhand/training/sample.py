@@ -11,8 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.rules.arguments import Flags, Floats, Groups, Indices, as_groups
+from evenhand.rules.arguments import Groups, Indices, as_groups
 from evenhand.rules.draws import Fingerprints, fingerprints
+from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from sklearn.model_selection import StratifiedKFold
 
 from evenhand.audit_file.study import EstimatorName
 from evenhand.errors import RefusedError
-from evenhand.rules.arguments import Flags, Floats, Indices
+from evenhand.rules.arguments import Indices
 from evenhand.rules.draws import Fingerprints
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import on_local_cores, one_thread
 from evenhand.training.estimators import Parameters, Recipe
 from evenhand.training.features import Matrix

@@ -8,7 +8,8 @@ import pandas as pd
 from evenhand.audit_file.study import ModelSettings
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.rules.arguments import Flags, Indices
+from evenhand.rules.arguments import Indices
+from evenhand.statistics.pairs import Flags
 from evenhand.training.estimators import Parameters, Recipe, grid_points
 from evenhand.training.features import Feature, Matrix, encode, inputs, learn_features
 from evenhand.training.model import CUT_OFF, Model, positive_scores
