@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
@@ -47,8 +48,10 @@ def using(server: Server) -> Iterator[None]:
         try:
             yield
         finally:  # What is still queued would otherwise be sent, at exit, to a server that is gone.
-            APILogWorker.drain_all(timeout=10)
-            EventsWorker.drain_all(timeout=10)
+            # On a thread, because under a notebook's event loop these would not wait.
+            with ThreadPoolExecutor() as threads:
+                for queue in (APILogWorker, EventsWorker):
+                    threads.submit(queue.drain_all, timeout=10)
 
 
 def require_answer() -> None:

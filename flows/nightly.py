@@ -1,18 +1,20 @@
 """The flow that a schedule starts: catch up on missed days in order, then audit its own."""
 
 import datetime as dt
+from contextlib import suppress
 from typing import Any
 
 from prefect import flow, runtime, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
-from evenhand.audit_file.loading import load_audit
-from evenhand.errors import DataNotReadyError, EvenhandError, recordable_errors
+from evenhand.audit_file.loading import load_audit, load_owners
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError, recordable_errors
 from evenhand.flows.audit import audit_flow
 from evenhand.flows.events import Retrained, send_event
 from evenhand.monitoring.catch_up import days_to_audit
-from evenhand.monitoring.delivery import report_crash
+from evenhand.monitoring.delivery import report_crash, send_alerts
 from evenhand.store.store import Store
 
 
@@ -20,6 +22,18 @@ def _alert_on_kill(_flow: Any, flow_run: FlowRun, _state: State[Any]) -> None:
     """The process that started the flow calls this, so it works when the flow's own is gone."""
     audit = load_audit(flow_run.parameters["audit"]).audit
     report_crash(Store(flow_run.parameters.get("out", "runs")), audit, "Its process was killed.")
+
+
+def _load_or_alert(path: str, store: Store) -> Audit:
+    try:
+        return load_audit(path).audit
+    except RefusedError as error:
+        message = f"The scheduled run was refused. {error}"
+        with suppress(RefusedError):  # The file may not even say whom to tell.
+            send_alerts(
+                store, load_owners(path), lambda state: state.note_trouble("refusal", message)
+            )
+        raise
 
 
 def _is_late(_task: Any, _task_run: Any, state: State[Any]) -> bool:
@@ -39,7 +53,7 @@ def _audit_day(audit: str, out: str, day: dt.date, dask: str | None, retries: in
 def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> None:
     """Audit the last complete day before the scheduled time, however late the run starts."""
     with recordable_errors():
-        settings = load_audit(audit).audit
+        settings = _load_or_alert(audit, Store(out))
         days = days_to_audit(Store(out), settings, runtime.flow_run.scheduled_start_time)
     for day in days:
         schedule = settings.schedule if day == days[-1] else None

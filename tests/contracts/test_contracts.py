@@ -48,6 +48,7 @@ def test_every_failure_is_listed_at_once_and_no_statistic_is_made(workspace):
     ("rows", "settings", "words"),
     [
         (applicants()[:0], {}, "number of rows is at least 1"),
+        (applicants(), {"columns": {"prediction": "hired", "id": "idd"}}, "Did you mean 'id'"),
         (applicants(), {"positive": "hired"}, "the labels are 'no', 'yes'"),
         (applicants().assign(hired=np.resize([0, 1], 2000)), {}, "holds known labels"),
         (applicants().assign(hired=None), {}, "at most 5% empty"),

@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 from evenhand.audit_file.loading import load_audit
+from evenhand.errors import RefusedError
 from evenhand.flows.monitor import monitor_flow
+from evenhand.flows.nightly import nightly_flow
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
 from evenhand.monitoring.history import read_history
@@ -158,6 +160,15 @@ def test_a_run_is_overdue_after_its_grace(workspace):
         note_if_missed(store, audit, now, state)
         assert audit_statuses(store, now)[0].problems == problems
         assert len(state.outbox) == len(problems)
+
+
+def test_a_served_audit_file_that_was_broken_by_an_edit_alerts_once(workspace, webhook):
+    audit = write_audit(workspace.path, schedule=NIGHTLY, notify=webhook.url, polcy={})
+    for _ in range(2):
+        with pytest.raises(RefusedError):
+            nightly_flow(str(audit))
+    assert webhook.kinds == ["refusal"]
+    assert "Did you mean 'policy'" in webhook.alerts[0]["message"]
 
 
 def test_the_monitor_notices_an_audit_that_never_ran(workspace, webhook):

@@ -62,6 +62,20 @@ def test_the_temporary_server_is_private_quiet_and_gone_afterwards(tmp_path):
     assert not list((tmp_path / "tmp").iterdir())
 
 
+def test_python_can_run_twice_under_a_notebooks_event_loop(tmp_path):
+    write_audit(tmp_path, applicants())
+    code = "import asyncio, evenhand\nasync def cell(): print(evenhand.run('audit.yaml').verdict)"
+    code += "\nasyncio.run(cell())" * 2
+    done = subprocess.run(
+        [BIN / "python", "-c", code],
+        cwd=tmp_path,
+        env=environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stdout, done.stderr) == ("pass\npass\n", "")
+
+
 def test_a_server_named_by_a_profile_is_used_and_must_answer(tmp_path):
     write_audit(tmp_path, applicants())
     url = f"http://127.0.0.1:{free_port()}/api"

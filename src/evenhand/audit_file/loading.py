@@ -43,6 +43,21 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
     return AuditFile(location, audit, contracts, _storable(audit, written), variables)
 
 
+def load_owners(path: str | Path) -> Audit:
+    """An audit with only the `name` and `notify` of a file whose other keys may be wrong."""
+    written = read_yaml(Path(path))
+    owners = expand_variables({key: written[key] for key in ("name", "notify") if key in written})[
+        0
+    ]
+    placeholder = {
+        "data": "-",
+        "positive": 1,
+        "protected": {"-": "-"},
+        "columns": {"prediction": "-"},
+    }
+    return parse_settings(Audit, placeholder | owners, str(path))
+
+
 def locate(location: str, folder: Path) -> str:
     """A path made absolute against `folder`; a URL as it is."""
     return location if "://" in location else str(folder / Path(location).expanduser())

@@ -11,7 +11,8 @@ import pandas as pd
 
 from evenhand.audit_file.schema import ImpactSettings
 from evenhand.counting.count_table import count_table
-from evenhand.pipeline.population import Population, with_decisions
+from evenhand.pipeline.decisions import with_decisions
+from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
 from evenhand.store.manifest import Basis
 from evenhand.verdicts.impact import impact_table

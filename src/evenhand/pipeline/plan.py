@@ -16,6 +16,7 @@ from evenhand.data_contracts.views import View
 from evenhand.errors import DataAbsentError, listing
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.record import Record
+from evenhand.readers.headers import match_columns
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.scales.of_audit import keys_of, raw_features
@@ -59,19 +60,20 @@ def make_plan(record: Record, also_keep: Sequence[str] = ()) -> Plan:
         )
     )
     sources = _open_days(record, wanted)
-    missing = {name: why for source in sources.values() for name, why in source.missing.items()}
+    named = list(dict.fromkeys([*wanted, *filter(None, [audit.columns.id, audit.columns.score])]))
+    missing = _missing_columns(list(sources.values()), unread=named[len(wanted) :])
     words = outcome_words(audit, next(iter(sources.values())).value_labels)
     audit = audit_in_words(audit, words)
     checks = _checks(job, audit, header, words)
     checks = [check for check in checks if not missing.keys() & check.columns]
-    found = tuple(name for name in wanted if name not in missing)
+    found = tuple(name for name in named if name not in missing)
     audit = _without(audit, set(missing))
     subjects = [check.subject for check in checks]
     views = [*(s for s in subjects if isinstance(s, View)), *outcome_views(audit).values()]
     return Plan(
         sources,
         [
-            *(has_column(name, found, missing.get(name, "")) for name in wanted),
+            *(has_column(name, found, missing.get(name, "")) for name in named),
             _has_rows(job),
             *checks,
         ],
@@ -85,6 +87,12 @@ def make_plan(record: Record, also_keep: Sequence[str] = ()) -> Plan:
             kept_columns=[] if missing else kept,
         ),
     )
+
+
+def _missing_columns(sources: Sequence[Source], unread: Sequence[str]) -> dict[str, str]:
+    """A sentence on each absent column, among them those that are named but need not be read."""
+    absent = {name: why for source in sources for name, why in source.missing.items()}
+    return absent | match_columns(sources[-1].header, unread, "The data", is_header=not absent)[1]
 
 
 def _checks(job: Job, audit: Audit, header: Sequence[str], words: ValueLabels) -> list[Check]:

@@ -12,7 +12,7 @@ from evenhand.counting.cells import Cells
 from evenhand.counting.combinations import people_by_label
 from evenhand.counting.count_table import attributes_of, settle_labels
 from evenhand.counting.outcomes import label_listing, shared_labels
-from evenhand.counting.rows import FILE_DAY, SCORE
+from evenhand.counting.rows import FILE_DAY
 from evenhand.data_contracts.implied import outcome_views
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
@@ -55,20 +55,6 @@ class Population:
         record.excluded[reason] += int(self.labels["n"][left_out].sum())
         return self.take(np.flatnonzero(~left_out))
 
-    def without_undecided(self, record: Record, left_out: Any, reason: str) -> "Population":
-        """Like `without`. A group that loses many of its people this way cannot pass unseen."""
-        policy, others = self.audit.policy, self.without(record, left_out, reason)
-        for name in self.audit.protected if others is not self else ():
-            left = people_by_label(others.labels, name)
-            for group, people in people_by_label(self.labels, name).items():
-                lost = 1 - left.get(group, 0) / people
-                if people >= policy.min_group_size and lost > policy.max_unknown:
-                    record.blind_spots.append(
-                        f"{lost:.0%} of {group} ({name}) have {reason.replace('_', ' ')}, "
-                        "more than max_unknown allows."
-                    )
-        return others
-
     def labelled(self) -> "Population":
         has_label = self.labels["actual"].notna().to_numpy()
         if not has_label.any():
@@ -108,43 +94,6 @@ def score_scales(record: Record, population: Population) -> Population:
     record.tables["scores"] = pd.DataFrame(who).join(population.scores)
     record.tables["reliability"] = scored.reliability
     return population
-
-
-def with_decisions(record: Record, population: Population) -> Population:
-    """The people who have a prediction, and a candidate's where there is one."""
-    if SCORE in population.labels:
-        population = population.without_undecided(
-            record, population.labels[SCORE].isna(), "no_prediction"
-        )
-        labels = population.labels
-        scores = labels[SCORE].to_numpy(dtype=float)
-        median = record.results.median_score = _median(scores, labels["n"].to_numpy())
-        return replace(population, labels=labels.assign(predicted=scores > median))
-    for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
-        if column in population.labels:
-            population = population.without_undecided(
-                record, population.labels[column].isna(), reason
-            )
-    judged = "candidate_predicted" if record.job.kind == "check" else "predicted"
-    _note_idle_threshold(record, population.audit, population.labels[judged])
-    return population
-
-
-def _note_idle_threshold(record: Record, audit: Audit, predicted: pd.Series) -> None:
-    """A threshold on another scale than the scores makes all selection rates equal."""
-    if audit.threshold is not None and predicted.nunique() == 1:
-        side, who = ("at or above", "everyone") if predicted.iloc[0] else ("below", "no one")
-        record.blind_spots.append(
-            f"Every score is {side} the threshold of {audit.threshold:g}, so {who} is selected. "
-            "Check that it is on the scores' scale."
-        )
-
-
-def _median(scores: NDArray[np.float64], people: NDArray[np.int64]) -> float:
-    order = np.argsort(scores)
-    so_far = np.cumsum(people[order])
-    middle = np.searchsorted(so_far, [(so_far[-1] + 1) // 2, so_far[-1] // 2 + 1])
-    return float(scores[order[middle]].mean())
 
 
 def _name_labels(record: Record, audit: Audit, labelled: pd.DataFrame) -> None:

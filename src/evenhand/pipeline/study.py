@@ -12,7 +12,8 @@ from evenhand.counting.rows import read_options_of
 from evenhand.labels import label_key
 from evenhand.mitigation.repeat import decide_by_rules
 from evenhand.mitigation.study import run_study
-from evenhand.pipeline.population import Population, with_decisions
+from evenhand.pipeline.decisions import with_decisions, without_undecided
+from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.sample import given_scores, sample_of
 from evenhand.progress import report_progress
@@ -75,8 +76,8 @@ def mitigate(
         population = with_decisions(record, population)
         if audit.impact_table:  # The study holds rows out, but these decisions were all made.
             record.tables["impact_counts"] = count_table(population.labels, audit, BASELINE)
-        population = population.without_undecided(
-            record, np.isnan(given_scores(population)), "no_score"
+        population = without_undecided(
+            record, population, np.isnan(given_scores(population)), "no_score"
         )
     study = run_study(
         trained.sample if trained else sample_of(population.labelled()),
