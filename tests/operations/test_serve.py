@@ -41,9 +41,12 @@ class Served:
     def post(self, path, body):
         password = (self.home / f"evenhand-{self.port}" / "password").read_text()
         url = f"http://127.0.0.1:{self.port}/api/{path}"
-        return httpx.post(
-            url, json=body, auth=tuple(password.split(":")), timeout=60
-        ).raise_for_status()
+
+        def answer():  # 503 means that SQLite is busy, and Prefect's own client tries again too.
+            response = httpx.post(url, json=body, auth=tuple(password.split(":")), timeout=60)
+            return response.status_code != 503 and response
+
+        return wait_for(answer).raise_for_status()
 
     def flow_runs(self, flow):
         return self.post("flow_runs/filter", {"flows": {"name": {"any_": [flow]}}}).json()
