@@ -48,7 +48,7 @@ def has_row_conditions(contract: Contract) -> bool:
 
 def _missing_words(column: str, audit: Audit) -> Collection[str]:
     """NA is an empty cell, except in a column of groups."""
-    words = missing_outcomes((audit.positive, *audit.negative))
+    words = missing_outcomes(audit.named_labels)
     for name, settings in audit.protected.items():
         if audit.column_of(name) == column:
             return (*settings.unknown, *(words if settings.bands else ()))
@@ -72,8 +72,7 @@ def _column_checks(
         yield checks.lies_within(column, "number", views.as_numbers(column, missing), rules.range)
     if rules.allowed:
         allowed = [label_key(in_words(value, column, value_labels)) for value in rules.allowed]
-        # A column may list NA as a value; then it is one.
-        view = views.label_keys(column, tuple(w for w in missing if label_key(w) not in allowed))
+        view = _set_view(column, allowed, missing)
         yield Check(
             f"is one of {listing(rules.allowed)}", IN_SET, view, column, {"value_set": allowed}
         )
@@ -83,6 +82,11 @@ def _column_checks(
         yield Check(f"matches {rules.matches}", expectation, views.text(column), column, regex)
     if rules.unique:
         yield Check("has no repeats", UNIQUE, WholeColumns((column,), as_text=True), column)
+
+
+def _set_view(column: str, members: Collection[str], missing: Collection[str]) -> views.View:
+    """A set may list NA as a value; then it is one."""
+    return views.label_keys(column, tuple(w for w in missing if label_key(w) not in members))
 
 
 def _freshness_checks(freshness: Freshness, audit: Audit, day: date) -> Iterator[Check]:
@@ -152,7 +156,7 @@ def _row_wise(check: Check, column: str, audit: Audit) -> list[Check]:
             view = views.values(column, "number", numbers)
             return [checks.holds_numbers(column, missing), replace(check, subject=view)]
         keys = [label_key(member) for member in members]
-        view = views.label_keys(column, tuple(w for w in missing if label_key(w) not in keys))
+        view = _set_view(column, keys, missing)
         return [replace(check, subject=view, kwargs={**kwargs, "value_set": keys})]
     return []
 

@@ -45,7 +45,7 @@ def implied_checks(audit: Audit, windowed: bool) -> Iterator[Check]:
 
 def outcome_views(audit: Audit) -> dict[str, View]:
     """A view of each column of labels, by its name in the count table."""
-    columns, missing = audit.columns, missing_outcomes((audit.positive, *audit.negative))
+    columns, missing = audit.columns, missing_outcomes(audit.named_labels)
     roles = {"actual": columns.target, "predicted": columns.prediction}
     if columns.prediction:
         roles["candidate_predicted"] = columns.candidate
@@ -81,7 +81,7 @@ def label_checks(audit: Audit, labelled: pd.DataFrame) -> Iterator[Check]:
         outcomes.foreign_positive_message(audit.positive, labels),
     )
     stray = set() if is_foreign else outcomes.unknown_labels(found, audit.positive, audit.negative)
-    known = {audit.positive, *audit.negative, *(labels.keys() - stray)}
+    known = {*audit.named_labels, *(labels.keys() - stray)}
     for role, view in shown.items():
         remedy = outcomes.stray_labels_message(stray & found[role].keys(), labels)
         allowed = {"value_set": sorted(map(label_key, known))}
@@ -96,7 +96,7 @@ def _decision_checks(audit: Audit) -> Iterator[Check]:
     if columns.candidate:
         (labels or scores).append(columns.candidate)
     for column in labels:
-        missing = missing_outcomes((audit.positive, *audit.negative))
+        missing = missing_outcomes(audit.named_labels)
         yield checks.is_filled(column, missing, MOST_WITHOUT_DECISION, remedy)
     for column in filter(None, scores):
         yield checks.holds_numbers(column)
@@ -117,4 +117,5 @@ def _answer_checks(key: Key) -> Iterator[Check]:
 
 
 def _answers(key: Key, item: str, cells: Cells) -> Parsed:
-    return answer_numbers(cells.table[item], key, cells.options)
+    parse = partial(answer_numbers, cells.table[item], key, cells.options)
+    return cells.once(("answers", key.name, item), parse)

@@ -9,6 +9,7 @@ from importlib import import_module
 from evenhand.errors import EvenhandError
 from evenhand.flows.server import Server, temporary_server
 from evenhand.progress import report_progress
+from evenhand.urls import without_credentials
 
 
 def configured_api() -> str | None:
@@ -58,9 +59,7 @@ def require_answer() -> None:
     from prefect.client.orchestration import get_client
     from prefect.exceptions import PrefectHTTPStatusError
 
-    from evenhand.audit_file.secrets import conceal
-
-    where = f"The Prefect server at {conceal(configured_api() or '', {})}"
+    where = f"The Prefect server at {without_credentials(configured_api() or '')}"
     try:
         with get_client(sync_client=True) as client:
             client.hello().raise_for_status()

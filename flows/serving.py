@@ -1,6 +1,5 @@
 """Registering the audits' schedules and triggers with Prefect, and running what they start."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -28,7 +27,7 @@ _MONITOR_EVERY = timedelta(minutes=15), timedelta(minutes=1)
 _COMMON: dict[str, Any] = {"entrypoint_type": EntrypointType.MODULE_PATH, "concurrency_limit": 1}
 
 
-def serve(
+async def serve(
     files: Sequence[AuditFile],
     out: str,
     dask: str | None,
@@ -36,16 +35,6 @@ def serve(
     on_ready: Callable[[], None],
 ) -> None:
     """Run until interrupted."""
-    asyncio.run(_serve(files, out, dask, owns_server, on_ready))
-
-
-async def _serve(
-    files: Sequence[AuditFile],
-    out: str,
-    dask: str | None,
-    owns_server: bool,
-    on_ready: Callable[[], None],
-) -> None:
     # No limit: a run that waits for late data must not keep another audit from its turn.
     runner = Runner(name="evenhand", query_seconds=3, prefetch_seconds=0, limit=None)
     shared = {"audits": [str(file.path) for file in files], "out": out}

@@ -10,20 +10,18 @@ from evenhand.audit_file.secrets import conceal, conceal_destination, expand_var
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 from evenhand.settings import parse_settings
+from evenhand.urls import without_credentials
 
 
 @dataclass(frozen=True)
 class AuditFile:
-    """An audit as loaded. Only `stored`, and text passed through `conceal`, may be recorded."""
+    """An audit as loaded. Of its settings, only `stored` may be recorded."""
 
     path: Path
     audit: Audit = field(repr=False)
     contracts: tuple[Contract, ...]
     stored: dict[str, Any]
     variables: dict[str, str] = field(repr=False)
-
-    def conceal(self, text: str) -> str:
-        return conceal(text, self.variables)
 
 
 def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) -> AuditFile:
@@ -46,9 +44,9 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
 def load_owners(path: str | Path) -> Audit:
     """An audit with only the `name` and `notify` of a file whose other keys may be wrong."""
     written = read_yaml(Path(path))
-    owners = expand_variables({key: written[key] for key in ("name", "notify") if key in written})[
-        0
-    ]
+    owners, _ = expand_variables(
+        {key: written[key] for key in ("name", "notify") if key in written}
+    )
     placeholder = {
         "data": "-",
         "positive": 1,
@@ -72,7 +70,7 @@ def _load_contract(path: Path, audit: Audit) -> Contract:
 
 def _storable(audit: Audit, written: dict[str, Any]) -> dict[str, Any]:
     """What the user wrote, over the defaults of what they left out."""
-    stored = _overlay(audit.model_dump(mode="json"), map_text(written, lambda t: conceal(t, {})))
+    stored = _overlay(audit.model_dump(mode="json"), map_text(written, without_credentials))
     notify = written.get("notify", [])
     urls = notify if isinstance(notify, list) else [notify]
     return {**stored, "notify": [conceal_destination(str(url)) for url in urls]}

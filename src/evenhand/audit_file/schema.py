@@ -105,6 +105,10 @@ class Audit(Settings):
     def cuts_at_median(self) -> bool:
         return not (self.columns.prediction or self.model) and self.threshold is None
 
+    @property
+    def named_labels(self) -> tuple[str, ...]:
+        return self.positive, *self.negative
+
     def column_of(self, attribute: str) -> str:
         return self.protected[attribute].column or attribute
 

@@ -8,7 +8,6 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from evenhand.errors import listing
-from evenhand.labels import INTERSECTION_JOINER
 from evenhand.limits import MAX_COLUMNS, MAX_FOLDS, MAX_GRID_POINTS, MAX_REPEATS
 from evenhand.settings import Label, Settings, Several
 
@@ -125,8 +124,3 @@ class MitigationSettings(Settings):
     """How many random splits of the rows to measure."""
     in_sample: bool = False
     """Also train, fit and measure on the same rows, beside the held-out figures."""
-
-    @property
-    def attribute(self) -> str:
-        """The sensitive attribute's name in tables."""
-        return INTERSECTION_JOINER.join(self.sensitive)

@@ -3,15 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from evenhand.cli.running import add_run_options, prefect_ready, run_and_show
+from evenhand.cli.options import add_check_options, add_out
+from evenhand.cli.running import prefect_ready, run_and_show
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("audit", metavar="AUDIT", help="an audit file")
-    parser.add_argument(
-        "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
-    )
-    add_run_options(parser, "the day whose rows to use, as 2026-03-31")
+    add_check_options(parser)
+    add_out(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from evenhand.cli import exit_codes
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError, listing
 from evenhand.fairness_test.tree import Question, choose_metric, draw, metric_name, questions
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.tree:
         print_json({"tree": draw()}) if arguments.json else print("\n".join(draw()))
-        return 0
+        return exit_codes.DONE
     answers: dict[str, str] = {}
 
     def answer(question: Question) -> str:
@@ -36,7 +37,7 @@ def execute(arguments: Namespace) -> int:
         print(f"{metric}: {metric_name(metric)}")
         print(f"  In an audit file:   policy: {{metrics: [{metric}]}}")
         print(f"  For a single test:  evenhand test with {flags}")
-    return 0
+    return exit_codes.DONE
 
 
 def _ask(question: Question) -> str:

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evenhand.cli import exit_codes
 from evenhand.cli.options import add_read_options, read_options
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
@@ -68,7 +69,7 @@ def execute(arguments: Namespace) -> int:
         print_json(vars(draft))
     else:
         print(terminal_text(_summary(draft)))
-    return 0
+    return exit_codes.DONE
 
 
 def _choices(arguments: Namespace) -> "Choices":

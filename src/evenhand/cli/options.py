@@ -24,6 +24,18 @@ def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(**{name: getattr(arguments, name) for name in _READ_FLAGS})
 
 
+def add_data(parser: ArgumentParser, date_help: str) -> None:
+    parser.add_argument("--data", metavar="PATH", help="use this data in place of the audit file's")
+    parser.add_argument("--date", metavar="DAY", help=date_help)
+
+
+def add_check_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
+    )
+    add_data(parser, "the day whose rows to use, as 2026-03-31")
+
+
 def add_out(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", default="runs", metavar="DIR", help="the folder or URL of the runs (default: runs)"

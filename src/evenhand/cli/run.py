@@ -4,17 +4,16 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_dask
+from evenhand.cli.options import add_dask, add_data, add_out
 from evenhand.cli.output import print_error
-from evenhand.cli.running import add_run_options, prefect_ready, run_and_show
+from evenhand.cli.running import prefect_ready, run_and_show
 from evenhand.errors import RefusedError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("audits", nargs="+", metavar="AUDIT", help="an audit file")
-    add_run_options(
-        parser, "the day to audit, as 2026-03-31, or a range to backfill, as FIRST..LAST"
-    )
+    add_data(parser, "the day to audit, as 2026-03-31, or a range to backfill, as FIRST..LAST")
+    add_out(parser)
     parser.add_argument(
         "--record", action="store_true", help="let a --data run into history, alerts and status"
     )

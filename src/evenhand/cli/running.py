@@ -1,24 +1,17 @@
-"""What `run` and `check` share: their flags, and showing a flow's outcome."""
+"""What `run` and `check` share: reaching Prefect, and showing a flow's outcome."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_out
 from evenhand.cli.output import print_error, print_json
 from evenhand.cli.progress import showing_progress
 from evenhand.errors import EvenhandError
 
 if TYPE_CHECKING:
     from evenhand.pipeline.publish import RunResult
-
-
-def add_run_options(parser: ArgumentParser, date_help: str) -> None:
-    parser.add_argument("--data", metavar="PATH", help="use this data in place of the audit file's")
-    parser.add_argument("--date", metavar="DAY", help=date_help)
-    add_out(parser)
 
 
 @contextmanager

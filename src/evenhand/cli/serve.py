@@ -27,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    import asyncio
+
     from evenhand.audit_file.loading import load_audit, locate
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.flows.connection import configured_api, require_answer, using
@@ -53,13 +55,8 @@ def execute(arguments: Namespace) -> int:
             stack.enter_context(using(server))
         else:
             require_answer()
-        serve(
-            files,
-            out,
-            arguments.dask,
-            server is not None,
-            partial(_announce, files, out, server, arguments.json),
-        )
+        announce = partial(_announce, files, out, server, arguments.json)
+        asyncio.run(serve(files, out, arguments.dask, server is not None, announce))
     return exit_codes.DONE
 
 

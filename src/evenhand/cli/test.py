@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evenhand.cli import exit_codes
 from evenhand.cli.options import add_read_options, read_options
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
@@ -79,7 +80,7 @@ def execute(arguments: Namespace) -> int:
         print_json(result.to_dict())
     else:
         print(terminal_text(str(result.summary() if arguments.summary else result)))
-    return 0
+    return exit_codes.DONE
 
 
 def _save_plot(result: "FairnessTest", kind: str, path: str) -> None:

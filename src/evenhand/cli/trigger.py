@@ -5,17 +5,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_port
+from evenhand.cli.options import add_check_options, add_port
 from evenhand.cli.output import print_json
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the `name` of a served audit")
-    parser.add_argument(
-        "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
-    )
-    parser.add_argument("--data", metavar="PATH", help="use this data in place of the audit file's")
-    parser.add_argument("--date", metavar="DAY", help="the day whose rows to use, as 2026-03-31")
+    add_check_options(parser)
     add_port(parser)
 
 

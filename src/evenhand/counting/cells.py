@@ -49,7 +49,7 @@ class Cells:
             words = relabel(labels, lambda code: in_words(code, column, self.value_labels))
             return relabel(words, lambda word: None if label_key(word) in unknown else word)
 
-        return self._once(("labels", column, missing), convert)
+        return self.once(("labels", column, missing), convert)
 
     def groups(self, column: str, missing: Collection[str] = ()) -> pd.Categorical:
         """Labels that sort people into groups, of which there are never very many."""
@@ -92,12 +92,13 @@ class Cells:
     def _parse(self, parse: Callable[..., Parsed], column: str, missing: Collection[str]) -> Parsed:
         # The usual words always mean missing here; leaving them out lets callers share one parse.
         missing = tuple(word for word in (*self.unknown, *missing) if word not in MISSING_WORDS)
-        return self._once(
+        return self.once(
             (parse, column, missing),
             lambda: parse(self.table[column], options=self.options, missing=missing, column=column),
         )
 
-    def _once(self, key: Hashable, convert: Callable[[], T]) -> T:
+    def once(self, key: Hashable, convert: Callable[[], T]) -> T:
+        """The conversion that `key` names, made the first time that it is asked for."""
         if key not in self._converted:
             self._converted[key] = convert()
         converted: T = self._converted[key]

@@ -58,9 +58,7 @@ class LabelCounts:
                 self.outcome_column, labels
             )
         if given is None:
-            raise RefusedError(
-                f"Name the `positive` label. Choose from {outcomes.label_listing(labels)}."
-            )
+            raise RefusedError(outcomes.unnamed_positive_message(labels))
         wanted = in_words(given, self.outcome_column, self.value_labels)
         if outcomes.is_foreign(wanted, labels):
             raise RefusedError(outcomes.foreign_positive_message(wanted, labels))

@@ -83,6 +83,10 @@ def label_listing(people: Mapping[str, int], among: Collection[str] | None = Non
     return " and ".join(parts)
 
 
+def unnamed_positive_message(labels: Mapping[str, int]) -> str:
+    return f"Name the `positive` label. Choose from {label_listing(labels)}."
+
+
 def foreign_positive_message(positive: str, labels: Mapping[str, int]) -> str:
     return f"`positive` is {positive!r}, but the labels are {label_listing(labels)}. Name one."
 

@@ -117,9 +117,7 @@ def _with_affirmative(audit: Audit, labelled: pd.DataFrame) -> Audit:
     labels = people_by_label(labelled, *_found_labels(audit, labelled))
     positive = outcomes.affirmative(labels) if labels else audit.positive
     if positive is None:
-        raise RefusedError(
-            f"Name the `positive` label. Choose from {outcomes.label_listing(labels)}."
-        )
+        raise RefusedError(outcomes.unnamed_positive_message(labels))
     return audit.model_copy(update={"positive": positive})
 
 

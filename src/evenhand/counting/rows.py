@@ -19,35 +19,33 @@ FILE_DAY = "_file_day"
 
 def label_rows(cells: Cells, audit: Audit) -> dict[str, pd.Categorical]:
     """Each row's groups, stratum, day and outcomes, under the count table's column names."""
-    columns, named = audit.columns, (audit.positive, *audit.negative)
+    columns = audit.columns
     labels = {name: read_groups(cells, audit, name) for name in audit.protected}
     if audit.strata:
         labels["stratum"] = cells.groups(audit.strata)
     if columns.time:
         labels["day"] = pd.Categorical(cells.days(columns.time).values)
     if columns.target:
-        labels["actual"] = cells.outcomes(columns.target, named)
-    for role, column in (
-        ("predicted", columns.prediction),
-        ("candidate_predicted", columns.candidate),
-    ):
-        if columns.prediction and column:
-            labels[role] = cells.outcomes(column, named)
-    if audit.threshold is not None:
-        for role, column in (
-            ("predicted", columns.score),
-            ("candidate_predicted", columns.candidate),
-        ):
-            if column:
-                scores = cells.numbers(column).values
-                labels[role] = _decisions(scores >= audit.threshold, np.isnan(scores))
-    if audit.cuts_at_median and columns.score:
-        labels[SCORE] = pd.Categorical(cells.numbers(columns.score).values)
-    return labels
+        labels["actual"] = cells.outcomes(columns.target, audit.named_labels)
+    if audit.cuts_at_median:
+        if columns.score:
+            labels[SCORE] = pd.Categorical(cells.numbers(columns.score).values)
+        return labels
+    deciding = {
+        "predicted": columns.prediction or columns.score,
+        "candidate_predicted": columns.candidate,
+    }
+    return labels | {
+        role: _decisions(cells, audit, name) for role, name in deciding.items() if name
+    }
 
 
-def _decisions(selected: NDArray[np.bool_], missing: NDArray[np.bool_]) -> pd.Categorical:
-    codes = selected.view(np.int8) - missing.view(np.int8)
+def _decisions(cells: Cells, audit: Audit, column: str) -> pd.Categorical:
+    """A model's labels, or its scores cut at the threshold."""
+    if audit.threshold is None:
+        return cells.outcomes(column, audit.named_labels)
+    scores = cells.numbers(column).values
+    codes = (scores >= audit.threshold).view(np.int8) - np.isnan(scores).view(np.int8)
     return pd.Categorical.from_codes(codes, [False, True], validate=False)
 
 

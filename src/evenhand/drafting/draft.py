@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
-from evenhand.audit_file.secrets import conceal, expand_variables
+from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.drafting.plan import Plan, make_plan
 from evenhand.drafting.profile import Profile
@@ -17,6 +17,7 @@ from evenhand.drafting.yaml_text import AUDIT_FILE, CONTRACT_FILE, audit_text, c
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.settings import parse_settings
+from evenhand.urls import without_credentials
 
 DATA_VARIABLE = "EVENHAND_DATA"
 
@@ -100,7 +101,7 @@ def _location(data: str, folder: Path) -> str:
     if data.startswith("sqlite:///"):
         return _location(data.removeprefix("sqlite:///"), folder)
     if "://" in data:
-        return data if conceal(data, {}) == data else f"${{{DATA_VARIABLE}}}"
+        return data if without_credentials(data) == data else f"${{{DATA_VARIABLE}}}"
     return Path(os.path.relpath(data, folder.resolve())).as_posix()
 
 

@@ -88,6 +88,7 @@ def run_study(
         by_protocol["held_out"][:, :, 1:][:, :, first.compared].sum(axis=(2, 3))
     )
     uncompared = tuple(compress(plan.groups.names, ~first.compared))
+    large_groups = sum(len(rows) >= mask_below for rows in plan.groups.rows())
     return Study(
         repeats=pd.concat(repeats, ignore_index=True),
         improvement=pd.concat(improvements, ignore_index=True),
@@ -103,7 +104,7 @@ def run_study(
                 rule.set_aside or uncompared,
                 alpha=1 - conf_level,
                 base_rate=float(plan.actual.mean()),
-                hide_gap=sum(len(rows) >= mask_below for rows in plan.groups.rows()) < 2,
+                hide_gap=large_groups < 2,
             )
             for model, (method, rule) in enumerate(first.rules.items(), start=1)
         },

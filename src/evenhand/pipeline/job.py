@@ -1,4 +1,4 @@
-"""What one run was asked to do, and the record of what it has found so far."""
+"""What one run was asked to do."""
 
 import re
 from dataclasses import dataclass, field

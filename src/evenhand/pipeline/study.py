@@ -136,6 +136,8 @@ def _same_share(
     everyone: Population, labelled: Indices, measured: Indices, others: Indices
 ) -> Indices:
     """Of the `others`, the rows of those who are measured, and a like share of the other people."""
+    if not len(others):
+        return others
     rows, ids = np.arange(len(everyone.labels)), everyone.ids()
     person = rows if ids is None else np.where(ids.codes < 0, -1 - rows, ids.codes)
     strangers = np.setdiff1d(person[others], person[labelled])

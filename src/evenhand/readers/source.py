@@ -22,8 +22,6 @@ from evenhand.readers.parts import Part, refusing_damage, table_part
 if TYPE_CHECKING:
     from evenhand.readers.files import File
 
-__all__ = ["Part", "Source", "open_source"]
-
 _SMALL_BYTES = 2**19
 # A file's first bytes say what it is more reliably than its name does.
 _FORMATS = {

@@ -14,7 +14,7 @@ from evenhand.store.manifest import MANIFEST, Manifest, parse_manifest, sha256
 from evenhand.store.tables import from_parquet
 
 # A run's id says when it was made and what it is about, so a listing is enough to pick runs.
-RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(?P<tag>\d{4}-\d\d-\d\d|audit|trial|check)")
+RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(?:\d{4}-\d\d-\d\d|audit|trial|check)")
 
 
 def new_run_id(now: datetime, kind: str, recorded: bool, day: date | None) -> str:
@@ -35,6 +35,11 @@ def file_system(location: str) -> tuple[Any, str]:
     return system, path.rstrip("/")
 
 
+def location_of(system: Any, path: str) -> str:
+    """The inverse of `file_system`: a local path as it is, and any other as a URL."""
+    return path if "file" in system.protocol else str(system.unstrip_protocol(path))
+
+
 @dataclass(frozen=True)
 class RunFolder:
     system: Any = field(repr=False)
@@ -51,8 +56,7 @@ class RunFolder:
 
     @property
     def location(self) -> str:
-        is_local = "file" in self.system.protocol
-        return self.path if is_local else str(self.system.unstrip_protocol(self.path))
+        return location_of(self.system, self.path)
 
     @property
     def run_id(self) -> str:

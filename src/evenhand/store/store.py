@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from evenhand.errors import RefusedError
 from evenhand.store.manifest import MANIFEST, sha256
-from evenhand.store.run_folder import RUN_ID, RunFolder, file_system
+from evenhand.store.run_folder import RUN_ID, RunFolder, file_system, location_of
 
 # Deep enough that <out>/*/*/parity.parquet never matches a run that is still being written.
 _PRIVATE = ".evenhand/audits"
@@ -70,7 +70,9 @@ class Store:
 
     def write_page(self, name: str, content: bytes) -> str:
         """Put a file at the top of the store, and say where it is."""
-        return RunFolder(self.system, self._replace(f"{self.root}/{name}", content, 0o666)).location
+        path = f"{self.root}/{name}"
+        self._replace(path, content, 0o666)
+        return location_of(self.system, path)
 
     def _private(self, name: str) -> str:
         return f"{self.root}/{_PRIVATE}/{name}"
@@ -85,12 +87,11 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def _replace(self, path: str, content: bytes, mode: int) -> str:
+    def _replace(self, path: str, content: bytes, mode: int) -> None:
         if self.is_local:
             write_whole(Path(path), content, mode)
         else:
             self.system.pipe_file(path, content)
-        return path
 
     def _upload(self, folder: RunFolder, files: Mapping[str, bytes]) -> None:
         """Object stores cannot rename a folder. A run exists once its manifest, sent last, does."""
