@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.stats import binom
 
+from evenhand.policy.equivalence import equivalence_test
+from evenhand.policy.settings import Policy
 from evenhand.statistics.exact import fisher_p_value
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.pairs import Pairs, divide
-from evenhand.verdicts.policy import Policy
-from evenhand.verdicts.weighing import weigh
 
 SIZES = [(20, 30), (50, 50), (100, 100), (500, 500), (100, 2_000), (2_000, 100)]
 RUNS = 4_000
@@ -28,7 +28,9 @@ def verdict_shares(n, n0, rate, parity, groups, rng):
     runs = Pairs.of(x, n, rng.binomial(n0, rate, (RUNS, 1)), n0)
     p_values = fisher_p_value(Pairs.of(x.ravel(), n, runs.x0.ravel(), n0)).reshape(x.shape)
     policy, rows = Policy(), groups * n + n0
-    verdicts = np.array([weigh(runs[i], p_values[i], policy, rows).verdict for i in range(RUNS)])
+    verdicts = np.array(
+        [equivalence_test(runs[i], p_values[i], policy, rows).verdict for i in range(RUNS)]
+    )
     return (verdicts == "fail").any(axis=1).mean(), (verdicts == "pass").all(axis=1).mean()
 
 

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from evenhand.monitoring.drift import PARITY_ALPHA, SHARES_ALPHA, VOLUME_ALPHA, detect_drift
+from evenhand.analyses.drift.tables import PARITY_ALPHA, SHARES_ALPHA, VOLUME_ALPHA, detect_drift
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.settings import Policy
 from evenhand.statistics.contrasts import parity_contrast, share_contrast, shares, volume_contrast
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.shifts import find_shifts
-from evenhand.verdicts.attributes import Attribute
-from evenhand.verdicts.policy import Policy
 
 HISTORY_DAYS = 128
 LONGEST_WAIT = 40

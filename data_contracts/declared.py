@@ -8,11 +8,11 @@ from typing import Any
 
 from evenhand.audit_file.contract import ColumnRules, Contract, Expectation, Freshness
 from evenhand.audit_file.schema import Audit
-from evenhand.counting.cells import ValueLabels, in_words, missing_outcomes
 from evenhand.data_contracts import checks, views
 from evenhand.data_contracts.checks import BETWEEN, IN_SET, UNIQUE, Check, Header, WholeColumns
 from evenhand.errors import listing
 from evenhand.labels import label_key
+from evenhand.rows.cells import ValueLabels, in_words, missing_outcomes
 
 _ON_TEXT = re.compile(r"regex|value_lengths|strftime|json|dateutil")
 _ON_HEADER = re.compile(r"expect_table_column|expect_column_to_exist")

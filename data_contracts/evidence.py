@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
 from evenhand.data_contracts.views import Bounds, View
+from evenhand.rows.cells import Cells
 
 ROWS_NAMED = 5
 _HEAD = 512

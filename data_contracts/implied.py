@@ -7,15 +7,15 @@ from functools import partial
 import pandas as pd
 
 from evenhand.audit_file.schema import Audit
-from evenhand.counting import outcomes
-from evenhand.counting.cells import Cells, missing_outcomes
-from evenhand.counting.combinations import people_by_label
-from evenhand.counting.rows import counted_columns
 from evenhand.data_contracts import checks, views
 from evenhand.data_contracts.checks import IN_SET, Check, Labels
 from evenhand.data_contracts.views import View
 from evenhand.labels import label_key
 from evenhand.readers.values import MISSING_WORDS, Parsed
+from evenhand.rows import outcomes
+from evenhand.rows.cells import Cells, missing_outcomes
+from evenhand.rows.combinations import people_by_label
+from evenhand.rows.rows import counted_columns
 from evenhand.scales.answers import answer_numbers
 from evenhand.scales.keys import Key
 from evenhand.scales.of_audit import keys_of, raw_features

@@ -15,13 +15,13 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
 from evenhand.data_contracts.checks import UNIQUE, Check, Header, Labels, People, WholeColumns
 from evenhand.data_contracts.evidence import ROWS_NAMED, Evidence
 from evenhand.data_contracts.views import View
 from evenhand.data_contracts.whole_columns import whole_frame
 from evenhand.errors import RefusedError, suggestion
 from evenhand.readers.joining import join_tables
+from evenhand.rows.cells import Cells
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
-from evenhand.counting.combinations import relabel
 from evenhand.labels import label_key
 from evenhand.readers.values import Parsed
+from evenhand.rows.cells import Cells
+from evenhand.rows.combinations import relabel
 
 SOUND = "sound"
 Bounds = tuple[float | None, float | None]

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evenhand.counting.cells import Cells
 from evenhand.data_contracts.checks import WholeColumns
 from evenhand.data_contracts.views import trimmed_text
 from evenhand.readers.values import looks_numeric
+from evenhand.rows.cells import Cells
 
 
 def whole_frame(cells: Cells, subject: WholeColumns, dates: bool) -> pd.DataFrame:

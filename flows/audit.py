@@ -6,6 +6,7 @@ from functools import partial
 from prefect import flow
 
 from evenhand.errors import recordable_errors
+from evenhand.executor import Executor
 from evenhand.flows.common import publish_either_way, valid_population
 from evenhand.monitoring.delivery import alerting_on_crash
 from evenhand.pipeline.analysis import given_decisions
@@ -13,7 +14,6 @@ from evenhand.pipeline.job import make_job
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunResult
 from evenhand.pipeline.record import Record
-from evenhand.spread import Spread
 from evenhand.tasks import stages
 from evenhand.tasks.cluster import cluster
 
@@ -38,10 +38,10 @@ def audit_flow(
 
 def _examine(record: Record, dask: str | None) -> None:
     audit = record.job.audit
-    with cluster(dask) as spread:
-        population = valid_population(record, spread)
+    with cluster(dask) as executor:
+        population = valid_population(record, executor)
         if audit.model or audit.mitigation:
-            models = _study(record, population, spread)
+            models = _study(record, population, executor)
         else:
             models = given_decisions(record, population)
     stages.count(record, models)
@@ -50,10 +50,12 @@ def _examine(record: Record, dask: str | None) -> None:
     stages.look_for_drift(record)
 
 
-def _study(record: Record, population: Population, spread: Spread | None) -> dict[str, Population]:
+def _study(
+    record: Record, population: Population, executor: Executor | None
+) -> dict[str, Population]:
     from evenhand.tasks import study_stages
 
     trained = study_stages.train(record, population) if population.audit.model else None
     if trained and not population.audit.mitigation:
         return study_stages.hold_out(record, trained)
-    return study_stages.mitigate(record, population, trained, spread)
+    return study_stages.mitigate(record, population, trained, executor)

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 
 from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.executor import Executor
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.publish import RunRefusedError, RunResult
 from evenhand.pipeline.record import Record
-from evenhand.spread import Spread
 from evenhand.tasks import stages
 
 
 def valid_population(
-    record: Record, spread: Spread | None, also_keep: Sequence[str] = ()
+    record: Record, executor: Executor | None, also_keep: Sequence[str] = ()
 ) -> Population:
     plan = stages.find_data(record, also_keep)
-    reading = stages.read.start(record, plan, spread)
+    reading = stages.read.start(record, plan, executor)
     try:
         stages.load_contract(record, plan)
     finally:

@@ -12,7 +12,7 @@ from evenhand.errors import RefusedError, recordable_errors
 from evenhand.monitoring.catch_up import note_if_missed
 from evenhand.monitoring.delivery import send_alerts
 from evenhand.monitoring.status import audit_statuses
-from evenhand.reports.status_page import write_status_page
+from evenhand.render.status_page import write_status_page
 from evenhand.store.store import Store
 
 

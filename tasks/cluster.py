@@ -1,4 +1,4 @@
-"""Spreading a stage's work over a Dask cluster."""
+"""Handing out a stage's work over a Dask cluster."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
-from evenhand.spread import Spread
+from evenhand.executor import Executor
 
 _WAIT_FOR_A_WORKER = 120
 
@@ -27,7 +27,7 @@ def _call(sealed: _Sealed, item: Any) -> Any:
 
 
 @contextmanager
-def cluster(address: str | None) -> Iterator[Spread | None]:
+def cluster(address: str | None) -> Iterator[Executor | None]:
     """An ordered map on the scheduler's workers; None without an address.
 
     The workers run plain functions, so they need evenhand and the data but no Prefect server.
@@ -49,11 +49,11 @@ def cluster(address: str | None) -> Iterator[Spread | None]:
             f"No Dask scheduler with a worker answers at {address}. Check --dask."
         ) from None
 
-    def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         # Part of the graph, not scattered: scattered data is lost with the worker that holds it.
         sealed = client.submit(_Sealed, function, pure=False)
         futures = [client.submit(_call, sealed, item, pure=False) for item in items]
         return (future.result() for future in futures)
 
     with client:
-        yield spread
+        yield executor

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from evenhand.errors import EvenhandError, RefusedError
 
 if TYPE_CHECKING:
-    from evenhand.counting.parity_table import parity_table
     from evenhand.fairness_test.model_fairness import model_fairness
     from evenhand.flows.launch import run
+    from evenhand.pipeline.parity_table import parity_table
     from evenhand.rules.fitting import fit_rule
     from evenhand.scales.scoring import score_scales
     from evenhand.statistics.improvement import improvement
@@ -32,7 +32,7 @@ _HOMES = {
     "fit_rule": "evenhand.rules.fitting",
     "improvement": "evenhand.statistics.improvement",
     "model_fairness": "evenhand.fairness_test.model_fairness",
-    "parity_table": "evenhand.counting.parity_table",
+    "parity_table": "evenhand.pipeline.parity_table",
     "run": "evenhand.flows.launch",
     "score_scales": "evenhand.scales.scoring",
 }

@@ -32,7 +32,7 @@ def scored(rows=3000, bias=1.0, groups="abc"):
     return Sample(None, score, score >= 0.5, actual, group.astype(object), ids)
 
 
-def studied(sample, training=None, *, seed=0, spread=None, progress=None, **settings):
+def studied(sample, training=None, *, seed=0, executor=None, progress=None, **settings):
     mitigation = MitigationSettings(**{"sensitive": "group", "repeats": 4} | settings)
     return run_study(
         sample,
@@ -40,7 +40,7 @@ def studied(sample, training=None, *, seed=0, spread=None, progress=None, **sett
         mitigation,
         seed=seed,
         max_accuracy_loss=0.01,
-        spread=spread,
+        executor=executor,
         progress=progress,
     )
 
@@ -176,7 +176,7 @@ def test_the_seed_alone_decides_the_tables():
     sample, training = with_model(features, given.actual, given.groups, grid={"max_depth": 4})
     steps = []
     here = studied(sample, training, in_sample=True, progress=lambda *step: steps.append(step))
-    there = studied(sample, training, in_sample=True, spread=far_away_and_backwards)
+    there = studied(sample, training, in_sample=True, executor=far_away_and_backwards)
     pd.testing.assert_frame_equal(here.repeats, there.repeats, check_exact=True)
     pd.testing.assert_frame_equal(here.improvement, there.improvement, check_exact=True)
     assert steps[-1] == (8, 8)

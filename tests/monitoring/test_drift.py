@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from evenhand.monitoring.drift import DRIFT_COLUMNS, PARITY_ALPHA, detect_drift
+from evenhand.analyses.drift.tables import DRIFT_COLUMNS, PARITY_ALPHA, detect_drift
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.settings import Policy
 from evenhand.statistics.contrasts import parity_contrast
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.shifts import find_shifts
-from evenhand.verdicts.attributes import Attribute
-from evenhand.verdicts.policy import Policy
 
 pytestmark = pytest.mark.filterwarnings("error")
 

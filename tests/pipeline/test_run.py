@@ -13,7 +13,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey, FlowRunFilter
 
 import evenhand
-from evenhand.counting import rows as row_labels
+from evenhand.rows import rows as row_labels
 from support.audits import applicants, daily_counts, scored, write_audit
 from support.services import wait_for
 from support.shared import ROOT

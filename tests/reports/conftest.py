@@ -12,7 +12,8 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
 from evenhand.mitigation.study import run_study
 from evenhand.pipeline import analysis
-from evenhand.reports.report import render_reports
+from evenhand.policy.attributes import Attribute
+from evenhand.render.report import render_reports
 from evenhand.settings import parse_settings
 from evenhand.store.manifest import MANIFEST, Basis, Manifest, Rows, seal, sha256
 from evenhand.store.run_folder import new_run_id
@@ -21,7 +22,6 @@ from evenhand.store.tables import to_parquet
 from evenhand.training.sample import Sample
 from evenhand.training.train import train
 from evenhand.training.tree import tree_nodes
-from evenhand.verdicts.attributes import Attribute
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 CELLS = [(False, False), (False, True), (True, False), (True, True)]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evenhand.monitoring.status import audit_statuses
-from evenhand.reports.status_page import write_status_page
+from evenhand.render.status_page import write_status_page
 from evenhand.store.store import Store
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from evenhand.monitoring.drift import detect_drift
-from evenhand.reports.masking import masked
+from evenhand.analyses.drift.tables import detect_drift
+from evenhand.document.masking import masked
 
 EVEN = (300, 200, 200, 300)
 OUTCOMES = [(4, 0, 0, 0), (0, 0, 3, 1), (1, 1, 1, 1)]

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from evenhand.reports import wording
-from evenhand.reports.axis import parity_axis
+from evenhand.document import wording
+from evenhand.document.axis import parity_axis
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Rows
 
@@ -193,7 +193,7 @@ def test_many_groups_keep_the_failures_in_view_and_markdown_small(made):
 
 
 def test_reports_load_no_plotting_library_and_no_prefect():
-    modules = ", ".join(f"evenhand.reports.{m}" for m in ("report", "terminal", "status_page"))
+    modules = ", ".join(f"evenhand.render.{m}" for m in ("report", "terminal", "status_page"))
     code = f"import sys, {modules}; sys.exit(bool({{'matplotlib', 'prefect'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from evenhand.monitoring.status import audit_statuses
-from evenhand.reports.status_page import write_status_page
-from evenhand.reports.terminal import print_statuses, print_summary
+from evenhand.render.status_page import write_status_page
+from evenhand.render.terminal import print_statuses, print_summary
 from evenhand.store.store import Store
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)

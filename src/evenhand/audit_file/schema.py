@@ -11,8 +11,8 @@ from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSe
 from evenhand.errors import listing, suggestion
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_ATTRIBUTES
+from evenhand.policy.settings import Policy
 from evenhand.settings import Label, Settings, Several, Share
-from evenhand.verdicts.policy import Policy
 
 COUNT_TABLE_COLUMNS = ("model", "stratum", "day", "actual", "predicted", "candidate_predicted", "n")
 

@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.monitoring.status import audit_statuses
-    from evenhand.reports.status_page import write_status_page
-    from evenhand.reports.terminal import print_statuses
+    from evenhand.render.status_page import write_status_page
+    from evenhand.render.terminal import print_statuses
     from evenhand.store.store import Store
 
     store, now = Store(arguments.out), datetime.now(UTC)

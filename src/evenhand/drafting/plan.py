@@ -7,13 +7,13 @@ from pathlib import PurePath
 from typing import Any
 
 from evenhand.audit_file.schema import COUNT_TABLE_COLUMNS
-from evenhand.counting.outcomes import affirmative
 from evenhand.drafting import clues
 from evenhand.drafting.profile import Column, Profile
 from evenhand.drafting.questions import Choices, Question, UnansweredError
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
+from evenhand.rows.outcomes import affirmative
 from evenhand.urls import without_credentials
 
 _ROLES = ("target", "prediction", "score", "id", "time", "count")

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evenhand.counting.cells import Cells, in_words, missing_outcomes
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
 from evenhand.limits import MAX_GROUPS
@@ -18,6 +17,7 @@ from evenhand.readers.joining import join_tables
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import MISSING_WORDS, looks_numeric, to_days
+from evenhand.rows.cells import Cells, in_words, missing_outcomes
 
 SAMPLE_ROWS = 20_000
 

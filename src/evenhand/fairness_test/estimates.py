@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from evenhand.fairness_test.arguments import Method
+from evenhand.policy import reasons
+from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.statistics import posterior
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
 from evenhand.statistics.exact import fisher_p_value, odds_ratio
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.pairs import Floats, Pairs, divide, scatter
-from evenhand.verdicts import reasons
-from evenhand.verdicts.tally import Tally
 
 Figures = dict[str, Floats]
 
 
-def rate_table(groups: Tally, method: Method) -> pd.DataFrame:
+def rate_table(groups: ConfusionByGroup, method: Method) -> pd.DataFrame:
     metric = method.metric
     x, n = groups.fraction(metric)
     if not metric.is_rate:
@@ -34,7 +34,7 @@ def rate_table(groups: Tally, method: Method) -> pd.DataFrame:
 
 
 def comparison_tables(
-    groups: Tally, rates: pd.DataFrame, method: Method
+    groups: ConfusionByGroup, rates: pd.DataFrame, method: Method
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The parities and the odds ratios of the unprivileged groups."""
     pairs = groups.pairs(method.metric)[1:]
@@ -52,7 +52,7 @@ def comparison_tables(
     return _by_group(groups.groups[1:], parity, why), _by_group(groups.groups[1:], odds, why)
 
 
-def overall_test(groups: Tally, method: Method) -> dict[str, Any]:
+def overall_test(groups: ConfusionByGroup, method: Method) -> dict[str, Any]:
     """The figures of the test that all rates are equal. One that is undefined is None."""
     x, n = groups.fraction(method.metric)
     if method.prior is None:

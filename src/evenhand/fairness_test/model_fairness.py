@@ -7,16 +7,16 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from evenhand.counting.labelled import Data, LabelCounts, count_labels
 from evenhand.errors import RefusedError
 from evenhand.fairness_test.arguments import Method, check_columns, check_method
 from evenhand.fairness_test.estimates import comparison_tables, overall_test, rate_table
 from evenhand.fairness_test.performance import confusion_matrices, performance_table
 from evenhand.fairness_test.result import FairnessTest
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rows.labelled import Data, LabelCounts, count_labels
 from evenhand.urls import without_credentials
-from evenhand.verdicts.attributes import Attribute
-from evenhand.verdicts.tally import Tally, tally
 
 _SEQUENCE_STEPS = 100
 
@@ -67,7 +67,7 @@ def model_fairness(
     positive = labels.positive(positive)
     rows = labels.table
     used, excluded = _account(rows, method)
-    groups = tally(_count_table(rows, positive), attribute)
+    groups = confusion_by_group(_count_table(rows, positive), attribute)
     negative = sorted({*rows["actual"].dropna(), *rows["predicted"].dropna()} - {positive})
     rates = rate_table(groups, method)
     parity, odds_ratio = comparison_tables(groups, rates, method)
@@ -95,7 +95,7 @@ def model_fairness(
         metric=rates,
         parity=parity,
         odds_ratio=odds_ratio,
-        running_tally=partial(_running_tally, read, attribute, positive, groups),
+        running_confusion=partial(_running_confusion, read, attribute, positive, groups),
         **overall_test(groups, method),
     )
 
@@ -133,14 +133,14 @@ def _count_table(rows: pd.DataFrame, positive: str) -> pd.DataFrame:
     )
 
 
-def _running_tally(
-    read: Callable[..., LabelCounts], attribute: Attribute, positive: str, whole: Tally
-) -> Tally:
+def _running_confusion(
+    read: Callable[..., LabelCounts], attribute: Attribute, positive: str, whole: ConfusionByGroup
+) -> ConfusionByGroup:
     """The tally after each of up to a hundred even steps through the rows."""
     rows = _count_table(read(keep_order=True).table, positive)
     steps = np.arange(len(rows)) * min(_SEQUENCE_STEPS, len(rows)) // len(rows)
-    each = tally(rows, attribute, steps)
-    running = Tally(each.groups, each.cells.cumsum(axis=1), each.unknown.cumsum(axis=0))
+    each = confusion_by_group(rows, attribute, steps)
+    running = ConfusionByGroup(each.groups, each.cells.cumsum(axis=1), each.unknown.cumsum(axis=0))
     if not np.array_equal(running.cells[:, -1], whole.cells):
         raise RefusedError("The data has changed since it was tested. Run the test again.")
     return running

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from evenhand.policy import reasons
+from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.pairs import divide
-from evenhand.verdicts import reasons
-from evenhand.verdicts.tally import Tally
 
 _SCORES = {"accuracy": METRICS["ap"], "precision": METRICS["prp"], "recall": METRICS["tprp"]}
 
@@ -26,7 +26,7 @@ def confusion_matrices(
     return {group: pd.DataFrame(own, *axes[1:]) for group, own in zip(groups, people, strict=True)}
 
 
-def performance_table(groups: Tally) -> pd.DataFrame:
+def performance_table(groups: ConfusionByGroup) -> pd.DataFrame:
     """Scores of the positive class against the rest. `support` counts the labelled people."""
     fractions = {name: groups.fraction(metric) for name, metric in _SCORES.items()}
     (_, support), (hits, predicted), (_, actual) = fractions.values()

@@ -161,7 +161,7 @@ def _robustness(test: "FairnessTest") -> Panel:
 
 
 def _sequential(test: "FairnessTest") -> Panel:
-    running = test.running_tally()
+    running = test.running_confusion()
     pairs, people = running.pairs(METRICS[test.measure]), running.sizes.sum(axis=0)
 
     def draw(axes: Axes, group: str) -> None:

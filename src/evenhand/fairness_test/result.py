@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evenhand.fairness_test.printing import Page, headline, summary
+from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.statistics.pairs import Alternative
-from evenhand.verdicts.tally import Tally
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ class FairnessTest:
     metric: pd.DataFrame
     parity: pd.DataFrame
     odds_ratio: pd.DataFrame
-    running_tally: Callable[[], Tally]
+    running_confusion: Callable[[], ConfusionByGroup]
     """Reads the data again, in order, for the sequential plot."""
     statistic: float | None = None
     df: int | None = None
@@ -69,7 +69,9 @@ class FairnessTest:
     def to_dict(self) -> dict[str, Any]:
         """Everything but the data, as plain values. A table becomes a dict by group."""
         names = (field.name for field in fields(self))
-        return {n: _plain(getattr(self, n)) for n in names if n not in ("data", "running_tally")}
+        return {
+            n: _plain(getattr(self, n)) for n in names if n not in ("data", "running_confusion")
+        }
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from evenhand.policy.confusion import BASELINE
 from evenhand.rules.arguments import Groups, Indices
 from evenhand.rules.draws import Fingerprints, draws
 from evenhand.rules.fitting import FittingRows
@@ -15,7 +16,6 @@ from evenhand.training.estimators import Recipe
 from evenhand.training.features import Matrix
 from evenhand.training.model import CUT_OFF, positive_scores
 from evenhand.training.sample import Split, Splitter, learning_rows, repeat_random
-from evenhand.verdicts.tally import BASELINE
 
 Protocol = Literal["held_out", "in_sample"]
 

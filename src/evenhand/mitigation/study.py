@@ -10,6 +10,7 @@ import pandas as pd
 
 from evenhand.audit_file.study import MitigationSettings
 from evenhand.errors import RefusedError
+from evenhand.executor import Executor
 from evenhand.mitigation.conclusion import Conclusion, conclude
 from evenhand.mitigation.measures import measures, share_selected
 from evenhand.mitigation.repeat import (
@@ -26,7 +27,6 @@ from evenhand.mitigation.repeat import (
 from evenhand.mitigation.tables import changes_table, improvement_table, repeats_table
 from evenhand.rules.arguments import Indices, as_scores, require_two_groups
 from evenhand.rules.rule import Method, Rule
-from evenhand.spread import Spread
 from evenhand.statistics.pairs import Flags
 from evenhand.training.cores import on_local_cores
 from evenhand.training.sample import FIT_MEASURE, TRAIN_FIT_MEASURE, Sample, Split, Splitter
@@ -60,12 +60,12 @@ def run_study(
     max_accuracy_loss: float,
     conf_level: float = 0.95,
     mask_below: int = 0,
-    spread: Spread | None = None,
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Study:
     """Study a model trained with the same seed and `with_mitigation`, or the sample's scores.
 
-    `spread` is an ordered map, and has no effect on the results. Rows with no group train the
+    `executor` is an ordered map, and has no effect on the results. Rows with no group train the
     model and count towards accuracy. They are in no gap, and a rule by group leaves them their
     baseline decision.
     """
@@ -74,7 +74,7 @@ def run_study(
         first = run_trial(plan, "held_out", 0)
     else:
         first = decide(plan, training.split, training.model.estimator, 0)
-    summaries = _all_repeats(plan, first, mitigation.repeats, spread, progress)
+    summaries = _all_repeats(plan, first, mitigation.repeats, executor, progress)
     counts = np.stack([counted for counted, _ in summaries])
     by_protocol = dict(zip(plan.protocols, np.split(counts, len(plan.protocols)), strict=True))
     share_measured = float(np.mean([share for _, share in summaries[: mitigation.repeats]]))
@@ -143,18 +143,18 @@ def _plan(
 
 
 def _all_repeats(
-    plan: Plan, first: Trial, repeats: int, spread: Spread | None, progress: Progress | None
+    plan: Plan, first: Trial, repeats: int, executor: Executor | None, progress: Progress | None
 ) -> list[tuple[Indices, float]]:
     """The summary of every repeat, protocol by protocol."""
-    if spread is None:
-        spread = partial(on_local_cores, rows=plan.actual.size)
+    if executor is None:
+        executor = partial(on_local_cores, rows=plan.actual.size)
     everything: list[tuple[Protocol, int]] = [
         (protocol, repeat) for protocol in plan.protocols for repeat in range(repeats)
     ]
     size = -(-len(everything) // _CHUNKS)
     chunks = [everything[start : start + size] for start in range(1, len(everything), size)]
     summaries = [summary(plan, first)]
-    for counted in spread(partial(count_repeats, plan), chunks):
+    for counted in executor(partial(count_repeats, plan), chunks):
         summaries += counted
         if progress is not None:
             progress(len(summaries), len(everything))

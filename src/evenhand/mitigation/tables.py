@@ -9,9 +9,9 @@ import pandas as pd
 
 from evenhand.mitigation.measures import Measure
 from evenhand.mitigation.repeat import Plan, Protocol, Trial
+from evenhand.policy.confusion import BASELINE
 from evenhand.rules.rule import Method
 from evenhand.statistics.improvement import corrected_p_value, improvement
-from evenhand.verdicts.tally import BASELINE
 
 _IMPROVEMENT_TYPES = {
     **dict.fromkeys(["protocol", "method", "measure", "group"], "str"),

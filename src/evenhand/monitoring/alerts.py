@@ -8,10 +8,10 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from evenhand.errors import some
+from evenhand.policy.judgement import Finding, Judgement
 from evenhand.progress import logger
 from evenhand.store.manifest import Alert, AlertKind
 from evenhand.store.store import Store
-from evenhand.verdicts.judgement import Finding, Judgement
 
 Trouble = Literal["refusal", "crash", "missed"]
 

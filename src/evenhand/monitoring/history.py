@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
+from evenhand.policy.confusion import BASELINE
 from evenhand.store.manifest import sha256
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 from evenhand.store.tables import from_parquet
-from evenhand.verdicts.tally import BASELINE
 
 # Looking no further back keeps a night's cost the same after years of runs.
 HISTORY_DAYS = 128

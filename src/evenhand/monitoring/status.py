@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
+from evenhand.policy.confusion import BASELINE
 from evenhand.store.manifest import Manifest, NewerFormatError
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 from evenhand.store.tables import from_parquet
-from evenhand.verdicts.tally import BASELINE
 
 RUNS_SHOWN = 60
 _TREND = [

@@ -9,18 +9,18 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
+from evenhand.analyses.impact.tables import impact_table
+from evenhand.analyses.parity.tables import measure_parity
+from evenhand.analyses.strata.tables import stratified_tests
 from evenhand.audit_file.schema import ImpactSettings
-from evenhand.counting.count_table import count_table
 from evenhand.pipeline.decisions import with_decisions
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
+from evenhand.policy.confusion import BASELINE
+from evenhand.policy.judgement import Judgement, Verdict, judge
+from evenhand.policy.promotion import Decision, Promotion, decide_promotion
+from evenhand.rows.count_table import count_table
 from evenhand.store.manifest import Basis
-from evenhand.verdicts.impact import impact_table
-from evenhand.verdicts.judgement import Judgement, Verdict, judge
-from evenhand.verdicts.parity import measure_parity
-from evenhand.verdicts.promotion import Decision, Promotion, decide_promotion
-from evenhand.verdicts.strata import stratified_tests
-from evenhand.verdicts.tally import BASELINE
 
 JOINT = "joint"
 

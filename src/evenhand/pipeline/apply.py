@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
-from evenhand.counting.rows import read_groups, read_options_of
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.pipeline.deployed import Deployed
+from evenhand.policy.confusion import BASELINE, group_names
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
+from evenhand.rows.cells import Cells
+from evenhand.rows.rows import read_groups, read_options_of
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
 from evenhand.training.model import CUT_OFF
-from evenhand.verdicts.tally import BASELINE, group_names
 
 DECISION = "decision"
 

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
-from evenhand.counting.combinations import people_by_label
-from evenhand.counting.rows import SCORE
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
+from evenhand.rows.combinations import people_by_label
+from evenhand.rows.rows import SCORE
 
 
 def with_decisions(record: Record, population: Population) -> Population:

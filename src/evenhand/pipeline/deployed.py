@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
-from evenhand.counting.cells import Cells
 from evenhand.pipeline.sample import feature_table
+from evenhand.rows.cells import Cells
 from evenhand.scales.keys import Key
 from evenhand.scales.of_audit import keys_of, raw_features
 from evenhand.scales.scoring import score

@@ -1,10 +1,10 @@
 """Setting tonight's counts against the audit's history."""
 
+from evenhand.analyses.drift.tables import detect_drift
 from evenhand.errors import listing
-from evenhand.monitoring.drift import detect_drift
 from evenhand.monitoring.history import read_history
 from evenhand.pipeline.record import Record
-from evenhand.verdicts.tally import baseline
+from evenhand.policy.confusion import baseline
 
 
 def look_for_drift(record: Record) -> None:

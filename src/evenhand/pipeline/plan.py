@@ -7,8 +7,6 @@ from datetime import date, timedelta
 import pyarrow as pa
 
 from evenhand.audit_file.schema import Audit
-from evenhand.counting.cells import Cells, ValueLabels
-from evenhand.counting.rows import audit_in_words, counted_columns, outcome_words, read_options_of
 from evenhand.data_contracts.checks import Check, WholeColumns, columns_of, counts_rows, has_column
 from evenhand.data_contracts.declared import declared_checks, has_row_conditions
 from evenhand.data_contracts.implied import implied_checks, outcome_views
@@ -19,6 +17,8 @@ from evenhand.pipeline.record import Record
 from evenhand.readers.headers import match_columns
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
+from evenhand.rows.cells import Cells, ValueLabels
+from evenhand.rows.rows import audit_in_words, counted_columns, outcome_words, read_options_of
 from evenhand.scales.of_audit import keys_of, raw_features
 
 

@@ -8,11 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
-from evenhand.counting.cells import Cells
-from evenhand.counting.combinations import people_by_label
-from evenhand.counting.count_table import attributes_of, settle_labels
-from evenhand.counting.outcomes import label_listing, shared_labels
-from evenhand.counting.rows import FILE_DAY
 from evenhand.data_contracts.implied import outcome_views
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
@@ -20,10 +15,15 @@ from evenhand.pipeline.daily_files import repeated_rows
 from evenhand.pipeline.plan import Plan
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Scan
+from evenhand.policy.attributes import Attribute
 from evenhand.readers.joining import join_tables
+from evenhand.rows.cells import Cells
+from evenhand.rows.combinations import people_by_label
+from evenhand.rows.count_table import attributes_of, settle_labels
+from evenhand.rows.outcomes import label_listing, shared_labels
+from evenhand.rows.rows import FILE_DAY
 from evenhand.scales.of_audit import keys_of
 from evenhand.scales.scoring import score
-from evenhand.verdicts.attributes import Attribute
 
 ROW = "_row"
 

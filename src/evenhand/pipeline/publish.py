@@ -15,11 +15,11 @@ from evenhand.monitoring.history import history_key
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.scan import Scan
 from evenhand.pipeline.validate import validation_table
-from evenhand.reports.report import render_reports
+from evenhand.policy.confusion import BASELINE, baseline
+from evenhand.render.report import render_reports
 from evenhand.store.manifest import MANIFEST, Alert, Manifest, Rows, seal, sha256
 from evenhand.store.run_folder import RunFolder, new_run_id
 from evenhand.store.tables import to_parquet
-from evenhand.verdicts.tally import BASELINE, baseline
 
 _LIBRARIES = (
     "prefect",

@@ -9,9 +9,9 @@ import pandas as pd
 
 from evenhand.mitigation.conclusion import Conclusion
 from evenhand.pipeline.job import Job
+from evenhand.policy.judgement import Judgement, Verdict
+from evenhand.policy.promotion import Decision, Promotion
 from evenhand.store.manifest import Basis, Split
-from evenhand.verdicts.judgement import Judgement, Verdict
-from evenhand.verdicts.promotion import Decision, Promotion
 
 
 @dataclass

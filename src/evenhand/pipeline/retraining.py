@@ -13,9 +13,9 @@ from evenhand.pipeline.deployed import Deployed
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.study import Trained, held_out_decisions
+from evenhand.policy.confusion import BASELINE
 from evenhand.rules.draws import fingerprints
 from evenhand.training.model import CUT_OFF
-from evenhand.verdicts.tally import BASELINE
 
 
 def find_champion(record: Record) -> Deployed | None:

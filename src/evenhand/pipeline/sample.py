@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
 from evenhand.pipeline.population import Population
+from evenhand.policy.confusion import group_names
 from evenhand.readers.values import to_labels
+from evenhand.rows.cells import Cells
 from evenhand.training.sample import Sample
-from evenhand.verdicts.tally import group_names
 
 
 def sample_of(people: Population) -> Sample:

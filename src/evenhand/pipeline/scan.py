@@ -13,17 +13,17 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.counting.cells import Cells
-from evenhand.counting.combinations import add_up, count_combinations, stack
-from evenhand.counting.parallel import on_threads
-from evenhand.counting.rows import FILE_DAY, label_rows
 from evenhand.data_contracts.evidence import Evidence
 from evenhand.errors import listing
+from evenhand.executor import Executor
 from evenhand.pipeline.plan import Gathering, Plan
 from evenhand.pipeline.record import Record
 from evenhand.progress import report_progress
 from evenhand.readers.bundles import Bundle, bundle
-from evenhand.spread import Spread
+from evenhand.rows.cells import Cells
+from evenhand.rows.combinations import add_up, count_combinations, stack
+from evenhand.rows.parallel import on_threads
+from evenhand.rows.rows import FILE_DAY, label_rows
 
 
 @dataclass
@@ -61,12 +61,12 @@ class Scan:
         self.kept += later.kept
 
 
-def scan_data(record: Record, plan: Plan, spread: Spread | None = None) -> Scan:
+def scan_data(record: Record, plan: Plan, executor: Executor | None = None) -> Scan:
     bundles = [(day, each) for day, source in plan.sources.items() for each in bundle(source.parts)]
     total = Scan()
     with ThreadPoolExecutor(1) as hashing:
         inputs = [hashing.submit(source.fingerprints) for source in plan.sources.values()]
-        scans = (spread or on_threads)(partial(_scan_bundle, plan.gathering), bundles)
+        scans = (executor or on_threads)(partial(_scan_bundle, plan.gathering), bundles)
         for done, scan in enumerate(scans, start=1):
             total.extend(scan)
             report_progress("read", done, len(bundles))

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evenhand.counting.count_table import count_table
-from evenhand.counting.rows import read_options_of
+from evenhand.executor import Executor
 from evenhand.labels import label_key
 from evenhand.mitigation.repeat import decide_by_rules
 from evenhand.mitigation.study import run_study
@@ -16,17 +15,18 @@ from evenhand.pipeline.decisions import with_decisions, without_undecided
 from evenhand.pipeline.population import Population
 from evenhand.pipeline.record import Record
 from evenhand.pipeline.sample import given_scores, sample_of
+from evenhand.policy.confusion import BASELINE
 from evenhand.progress import report_progress
+from evenhand.rows.count_table import count_table
+from evenhand.rows.rows import read_options_of
 from evenhand.rules.arguments import Indices, as_groups
 from evenhand.rules.rule import Method, Rule
-from evenhand.spread import Spread
 from evenhand.statistics.pairs import Flags
 from evenhand.store import manifest
 from evenhand.training.model import CUT_OFF, Model, dump_model
 from evenhand.training.sample import Sample, Split
 from evenhand.training.train import Training, train
 from evenhand.training.tree import tree_nodes
-from evenhand.verdicts.tally import BASELINE
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def held_out_decisions(record: Record, trained: Trained) -> dict[str, Population
 
 
 def mitigate(
-    record: Record, population: Population, trained: Trained | None, spread: Spread | None
+    record: Record, population: Population, trained: Trained | None, executor: Executor | None
 ) -> dict[str, Population]:
     """Run the study. Returns the measured people, with each model's decisions."""
     audit = population.audit
@@ -87,7 +87,7 @@ def mitigate(
         max_accuracy_loss=audit.policy.max_accuracy_loss,
         conf_level=audit.policy.conf_level,
         mask_below=audit.mask_below,
-        spread=spread,
+        executor=executor,
         progress=partial(report_progress, "mitigate"),
     )
     record.tables |= {

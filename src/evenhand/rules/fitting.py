@@ -17,7 +17,7 @@ from evenhand.rules.arguments import (
     as_scores,
     require_two_groups,
 )
-from evenhand.rules.curve import Curve, curve
+from evenhand.rules.roc import Curve, curve
 from evenhand.rules.rule import Method, Rule, Steps
 from evenhand.rules.solver import solve
 from evenhand.settings import Settings, Share, parse_settings

@@ -15,7 +15,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 
 from evenhand.rules.arguments import Indices
-from evenhand.rules.curve import Curve
+from evenhand.rules.roc import Curve
 from evenhand.rules.rule import Steps
 from evenhand.statistics.pairs import Floats
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import kl_div
 
-from evenhand.statistics.intervals import likeliest_rates, parity_score
+from evenhand.statistics.intervals import constrained_mle, parity_score
 from evenhand.statistics.pairs import Floats, Pairs, divide
 from evenhand.statistics.shifts import Contrast
 
@@ -77,7 +77,7 @@ def _root_deviance(*periods: Pairs) -> Floats:
     common = _finite(divide(top, bottom))
     deviance = np.zeros_like(common)
     for period in periods:
-        rate, rate0 = likeliest_rates(period, common)
+        rate, rate0 = constrained_mle(period, common)
         fitted = Pairs(rate * period.n, period.n, rate0 * period.n0, period.n0)
         deviance += 2 * kl_div(period.cells, np.maximum(fitted.cells, 1e-30)).sum(axis=0)
     return np.sqrt(np.maximum(deviance, 0))

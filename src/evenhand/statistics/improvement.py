@@ -32,7 +32,7 @@ def improvement(before: ArrayLike, after: ArrayLike) -> Improvement:
 
     `percent` is |after - before| / before x 100, between the means. It has no sign, so read it
     with `direction`. The test is Student's two-sample test, and `t` is positive for a fall. It
-    takes the runs to be independent, and is too bold when they share rows.
+    takes the runs to be independent, and is anti-conservative when they share rows.
 
     >>> change = improvement([0.4, 0.5, 0.3], [0.1, 0.2, 0.0])
     >>> change.direction, round(change.percent), round(change.t, 2), change.df

@@ -33,13 +33,13 @@ def parity_score(pairs: Pairs, parity: Floats | float) -> Floats:
     """The z statistic against a true ratio of `parity`; positive when the data show more."""
     x, n, x0, n0 = pairs.x, pairs.n, pairs.x0, pairs.n0
     total = n + n0
-    rate, rate0 = likeliest_rates(pairs, parity)
+    rate, rate0 = constrained_mle(pairs, parity)
     variance = rate * (1 - rate) / n + parity**2 * rate0 * (1 - rate0) / n0
     variance = np.maximum(variance * total / (total - 1), 1e-200)
     return (x / n - parity * x0 / n0) / np.sqrt(variance)
 
 
-def likeliest_rates(pairs: Pairs, parity: Floats | float) -> tuple[Floats, Floats]:
+def constrained_mle(pairs: Pairs, parity: Floats | float) -> tuple[Floats, Floats]:
     """The two rates in the ratio `parity` that fit best: a quadratic's root, in a stable form."""
     x, n, x0, n0 = pairs.x, pairs.n, pairs.x0, pairs.n0
     left, right = parity * (n + x0), x + n0

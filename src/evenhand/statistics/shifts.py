@@ -116,16 +116,21 @@ def _p_value(found: Contrast) -> Floats:
     df *= divide(daily.sum(axis=1) ** 2, days * np.vecdot(daily, daily))
 
     if recent.shape[1] > 1:
-        # Sampling noise hides some likeness, so it is taken to fade slowly after its first step.
-        likeness, lags = _likeness(residuals, spread, days), np.arange(1, recent.shape[1])
-        variance *= 1 + 2 * likeness[:, None] ** ((lags + 1) / 2) @ (1 - lags / recent.shape[1])
-        df *= (1 - likeness) / (1 + likeness)
+        # Sampling noise hides some of it, so it is taken to fade slowly after the first lag.
+        autocorrelation, lags = (
+            _lag1_autocorrelation(residuals, spread, days),
+            np.arange(1, recent.shape[1]),
+        )
+        variance *= 1 + 2 * autocorrelation[:, None] ** ((lags + 1) / 2) @ (
+            1 - lags / recent.shape[1]
+        )
+        df *= (1 - autocorrelation) / (1 + autocorrelation)
 
     z = -np.abs(found.z)
     return np.asarray(2 * np.maximum(ndtr(z), stdtr(df, z / np.sqrt(variance + 1e-12))))
 
 
-def _likeness(residuals: Floats, spread: Floats, days: Floats) -> Floats:
+def _lag1_autocorrelation(residuals: Floats, spread: Floats, days: Floats) -> Floats:
     """How much a day resembles the one before, erring high as far as the days do wander."""
     spread = np.maximum(spread, 1)
     seen = divide(np.vecdot(residuals[:, 1:], residuals[:, :-1]), spread * (days - 1))

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from evenhand.errors import RefusedError
 from evenhand.mitigation.conclusion import Conclusion
-from evenhand.verdicts.attributes import Attribute
-from evenhand.verdicts.judgement import Frozen, Judgement, Verdict
-from evenhand.verdicts.policy import Policy
-from evenhand.verdicts.promotion import Decision, Promotion
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.judgement import Frozen, Judgement, Verdict
+from evenhand.policy.promotion import Decision, Promotion
+from evenhand.policy.settings import Policy
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

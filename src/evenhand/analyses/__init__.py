@@ -1,0 +1,1 @@
+"""Each analysis is one folder."""

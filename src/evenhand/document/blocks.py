@@ -1,0 +1,156 @@
+"""What a page says, apart from how it looks. All text is plain; each renderer escapes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from evenhand.document.axis import Axis
+
+_LONG_TABLE = 40
+_TONES = {
+    **dict.fromkeys(["pass", "promote", "helped", "met"], "good"),
+    **dict.fromkeys(["fail", "block", "below", "error", "expired", "failure"], "bad"),
+    **dict.fromkeys(["refused", "refusal", "crash", "overdue", "drift", "attention"], "bad"),
+    **dict.fromkeys(["inconclusive", "warning", "change", "unproven", "legal"], "open"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    """A statement, its small print, and a word such as `fail` that is shown as a badge."""
+
+    text: str = ""
+    detail: str = ""
+    mark: str = ""
+
+
+Cell: TypeAlias = Item | str
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[Item]
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row of one cell heads those below it. In any other short row, the last cell spans."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+    text_columns: int = 1
+    """How many of the first columns hold words. The others hold numbers."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """An estimate and its interval. Without an estimate, `text` stands alone."""
+
+    label: str
+    text: str
+    mark: str = ""
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Points against one axis. A string among them heads those that follow."""
+
+    title: str
+    axis: Axis
+    points: Sequence[Point | str]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`kind` is `parities` (one under another), `bars` (side by side) or `trends` (over time)."""
+
+    kind: str
+    panels: Sequence[Panel]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node of a decision tree, and the answer that leads to it."""
+
+    answer: str
+    item: Item
+    branches: Sequence["Branch"] = ()
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that opens on a click and always prints. Markdown keeps only short lists."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block: TypeAlias = str | Heading | Note | Items | Facts | Table | Figure | Branch | Link | Folded
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    kind: str
+    title: str
+    description: str | None
+    dateline: str
+    headline: Item
+    opening: Sequence[Block]
+    sections: Sequence[Section]
+
+
+def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
+    """The first items in view, and any others folded."""
+    blocks: list[Block] = [Items(items[:most])] if items else []
+    if rest := items[most:]:
+        blocks.append(Folded(f"More {noun} ({len(rest):,})", [Items(rest)]))
+    return blocks
+
+
+def folded_if_long(table: Table) -> Block:
+    return Folded(table.caption, [table]) if len(table.rows) > _LONG_TABLE else table
+
+
+def intervals(points: Iterable[Point | str]) -> Iterator[tuple[float, float, float]]:
+    for point in points:
+        match point:
+            case Point(estimate=float(estimate), low=float(low), high=float(high)):
+                yield estimate, low, high
+
+
+def tone(mark: str) -> str:
+    """Good, bad, open or plain. It sets a mark's shape as well as its colour."""
+    return _TONES.get(mark, "plain")

@@ -1,0 +1,96 @@
+"""A run as its readers may see it: the manifest, and the tables with small groups masked."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import pandas as pd
+
+from evenhand.document.masking import Row, masked
+from evenhand.policy.confusion import BASELINE
+from evenhand.policy.judgement import Finding, Judgement
+from evenhand.policy.settings import Policy
+from evenhand.store.manifest import Basis, Manifest
+from evenhand.store.run_folder import RunFolder
+
+# Tables with a row for each person are not among these, so no report can show one.
+_SHOWN = (
+    *("validation", "parity", "overall", "impact", "strata", "drift"),
+    *("reliability", "grid", "tree", "improvement", "changes"),
+)
+_MEASURE = ["protocol", "method", "measure", "group"]
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    tables: Mapping[str, list[Row]]
+
+    @classmethod
+    def of(cls, manifest: Manifest, tables: Mapping[str, pd.DataFrame]) -> "Run":
+        shown = {name: tables[name] for name in _SHOWN if name in tables}
+        if "repeats" in tables:
+            shown["improvement"] = _with_spread(shown["improvement"], tables["repeats"])
+        return cls(manifest, masked(shown, manifest.mask_below))
+
+    @classmethod
+    def read(cls, folder: RunFolder, *names: str) -> "Run":
+        stored = [name for name in names if f"{name}.parquet" in folder.manifest.outputs]
+        return cls.of(folder.manifest, {name: folder.table(name) for name in stored})
+
+    def rows(self, table: str) -> list[Row]:
+        return self.tables.get(table, [])
+
+    @property
+    def basis(self) -> Basis:
+        assert self.manifest.basis
+        return self.manifest.basis
+
+    @property
+    def policy(self) -> Policy:
+        return self.basis.policy
+
+    @property
+    def model(self) -> str:
+        """The model that the run's verdict is about."""
+        return "candidate" if self.manifest.kind == "check" else BASELINE
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.manifest.judgements[self.model]
+
+    @cached_property
+    def tests(self) -> list[Row]:
+        """That model's rows that have a verdict."""
+        return [row for row in self.rows("parity") if row.model == self.model and row.verdict]
+
+    def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
+        """A model's row for the same attribute and metric, and the same group unless named."""
+        return self._parities[model, of.attribute, group or of.group, of.metric]
+
+    @cached_property
+    def _parities(self) -> dict[tuple[str, str, str, str], Row]:
+        return {(r.model, r.attribute, r.group, r.metric): r for r in self.rows("parity")}
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
+
+
+def _with_spread(improvement: pd.DataFrame, repeats: pd.DataFrame) -> pd.DataFrame:
+    """Add the first and last decile, over the same repeats as the means."""
+    defined = repeats.dropna(subset=["before", "after"])
+    values = defined.groupby(_MEASURE, dropna=False)[["before", "after"]]
+    for suffix, share in ("_low", 0.1), ("_high", 0.9):
+        decile = values.quantile(share).add_suffix(suffix).reset_index()
+        improvement = improvement.merge(
+            decile.astype(dict.fromkeys(_MEASURE, "str")), "left", on=_MEASURE
+        )
+    return improvement

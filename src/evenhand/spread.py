@@ -1,7 +1,0 @@
-"""How a stage hands out its work."""
-
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
-
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-"""An ordered map, on threads or on a cluster."""
