@@ -117,14 +117,9 @@ def _p_value(found: Contrast) -> Floats:
 
     if recent.shape[1] > 1:
         # Sampling noise hides some of it, so it is taken to fade slowly after the first lag.
-        autocorrelation, lags = (
-            _lag1_autocorrelation(residuals, spread, days),
-            np.arange(1, recent.shape[1]),
-        )
-        variance *= 1 + 2 * autocorrelation[:, None] ** ((lags + 1) / 2) @ (
-            1 - lags / recent.shape[1]
-        )
-        df *= (1 - autocorrelation) / (1 + autocorrelation)
+        lag1, lags = _lag1_autocorrelation(residuals, spread, days), np.arange(1, recent.shape[1])
+        variance *= 1 + 2 * lag1[:, None] ** ((lags + 1) / 2) @ (1 - lags / recent.shape[1])
+        df *= (1 - lag1) / (1 + lag1)
 
     z = -np.abs(found.z)
     return np.asarray(2 * np.maximum(ndtr(z), stdtr(df, z / np.sqrt(variance + 1e-12))))
