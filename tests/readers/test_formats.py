@@ -1,9 +1,12 @@
 import json
 from datetime import date
 
+import duckdb
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
@@ -176,6 +179,42 @@ def test_frames_of_any_types():
         "band": ["(0, 2]", "(2, 4]"],
         "7": ["True", "False"],
     }
+
+
+TABLE = pa.Table.from_pandas(FRAME)
+FRAMES = {
+    "polars": lambda: pl.from_arrow(TABLE),
+    "polars categories": lambda: pl.from_arrow(TABLE).cast(
+        {"region": pl.Categorical, "id": pl.Enum(["009", "008", "007"])}
+    ),
+    "duckdb": lambda: duckdb.connect().from_arrow(TABLE),
+    "record batch": lambda: TABLE.to_batches()[0],
+    "one-shot stream": lambda: TABLE.to_reader(max_chunksize=2),
+    "views": lambda: TABLE.set_column(1, "region", TABLE["region"].cast(pa.string_view())),
+    "runs": lambda: TABLE.set_column(1, "region", pc.run_end_encode(TABLE["region"])),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_every_kind_of_frame_gives_the_same_values_as_often_as_asked(kind):
+    source = open_source(FRAMES[kind](), ["Day", "score", "region", "id"])
+    assert source.header == tuple(FRAME)
+    for table in source.read(), source.read().filter([True] * 3):
+        assert list(to_labels(table["id"])) == ["007", "008", "009"]
+        assert list(to_labels(table["region"])) == ["NA", "None", "Zürich"]
+        assert to_numbers(table["score"]).values.tolist() == [0.7, 0.25, 1.0]
+        assert to_days(table["Day"]).values.tolist() == [date(2026, 3, 4)] * 3
+
+
+def test_a_stream_that_breaks_is_refused_without_its_message():
+    def batches():
+        yield TABLE.to_batches()[0]
+        raise ValueError("SECRET")
+
+    for broken in pa.RecordBatchReader.from_batches(TABLE.schema, batches()), TABLE["id"]:
+        with pytest.raises(RefusedError, match="did not give its rows") as refusal:
+            open_source(broken, ["id"])
+        assert "SECRET" not in str(refusal.value)
 
 
 def test_what_is_no_data_is_refused():

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenhand.errors import DataNotReadyError, RefusedError
 
 BATCH_ROWS = 2**18
 
+_WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error)
 _DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
@@ -44,7 +46,7 @@ class Part:
         stored = sorted({place for place in self.places.values() if place < len(self.header)})
         with refusing_damage(self.name):
             for table in self.read(stored or [0]):
-                columns = dict(zip(stored, table.columns, strict=False))
+                columns = dict(zip(stored, map(_computable, table.columns), strict=False))
                 for place, value in enumerate(self.partition.values(), len(self.header)):
                     columns[place] = _constant(value, table.num_rows)
                 wanted = {name: columns[place] for name, place in self.places.items()}
@@ -84,6 +86,16 @@ def refusing_damage(name: str, *also: type[Exception]) -> Iterator[None]:
         raise RefusedError(
             f"{name} is cut short, damaged or locked by a password. Save or copy it again."
         ) from None
+
+
+def _computable(column: Any) -> Any:
+    """The same values in a layout that Arrow's functions take: few take views or runs."""
+    kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _computable(pc.run_end_decode(column))
+    if pa.types.is_dictionary(kind) and (plain := _WITHOUT_VIEWS.get(str(kind.value_type))):
+        return column.cast(pa.dictionary(pa.int32(), plain))
+    return column.cast(plain) if (plain := _WITHOUT_VIEWS.get(str(kind))) else column
 
 
 def _cell_text(cell: object, decimal: str) -> str | None:

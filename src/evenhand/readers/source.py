@@ -9,18 +9,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
-from evenhand.readers.frames import frame_part
+from evenhand.readers.frames import Frame, frame_part
 from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
 from evenhand.readers.joining import join_tables
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import Part, refusing_damage, table_part
+from evenhand.readers.parts import Part, refusing_damage
 
 if TYPE_CHECKING:
     from evenhand.readers.files import File
+
+Data = str | Path | Frame
 
 _SMALL_BYTES = 2**19
 # A file's first bytes say what it is more reliably than its name does.
@@ -73,7 +74,7 @@ class Source:
 
 
 def open_source(
-    data: str | Path | pd.DataFrame | pa.Table,
+    data: Data,
     columns: Sequence[str] | None,
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
@@ -84,13 +85,12 @@ def open_source(
     `columns` are matched exactly, or else ignoring case and stray spaces. None means all.
     """
     wanted = None if columns is None else list(dict.fromkeys(columns))
-    if isinstance(data, pd.DataFrame):
-        return _select([frame_part(data)], wanted, missing_ok)
-    if isinstance(data, pa.Table):
-        return _select([table_part("the data", data)], wanted, missing_ok)
+    if isinstance(data, Frame):
+        return _select([frame_part(data, wanted)], wanted, missing_ok)
     if not isinstance(data, str | Path):
         raise RefusedError(
-            f"The data must be a pandas frame, an Arrow table or a path, not {type(data).__name__}."
+            "The data must be a path, or a frame of pandas, polars, Arrow or DuckDB, "
+            f"not {type(data).__name__}. Collect a lazy frame first."
         )
     if options.query is not None:
         from evenhand.readers.sql import run_query
