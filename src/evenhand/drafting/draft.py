@@ -10,10 +10,11 @@ from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
-from evenhand.drafting.plan import Plan, make_plan
+from evenhand.drafting.audit_text import AUDIT_FILE, audit_text
+from evenhand.drafting.contract_text import CONTRACT_FILE, contract_text
+from evenhand.drafting.outline import Outline, make_outline
 from evenhand.drafting.profile import Profile
 from evenhand.drafting.questions import Choices, Question, UnansweredError
-from evenhand.drafting.yaml_text import AUDIT_FILE, CONTRACT_FILE, audit_text, contract_text
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.settings import parse_settings
@@ -47,11 +48,11 @@ def write_draft(
         if os.path.lexists(path) and not force:
             raise RefusedError(f"{path} exists. Choose another --out, or replace it with --force.")
     profile = Profile(expand_variables(data)[0], options)
-    plan = _interview(profile, choices, ask) if ask else _without_asking(profile, choices)
+    outline = _interview(profile, choices, ask) if ask else _without_asking(profile, choices)
     location = _location(data, folder)
     texts = {
-        AUDIT_FILE: audit_text(plan, profile, location),
-        CONTRACT_FILE: contract_text(plan, profile),
+        AUDIT_FILE: audit_text(outline, options, location),
+        CONTRACT_FILE: contract_text(outline, profile),
     }
     _check(texts)
     try:
@@ -60,38 +61,40 @@ def write_draft(
             (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise RefusedError(f"Cannot write in {folder}: {error.strerror}. Try --out.") from None
-    return Draft(folder / AUDIT_FILE, folder / CONTRACT_FILE, plan.guesses, _notes(plan, location))
+    return Draft(
+        folder / AUDIT_FILE, folder / CONTRACT_FILE, outline.guesses, _notes(outline, location)
+    )
 
 
-def _interview(profile: Profile, choices: Choices, ask: Ask) -> Plan:
+def _interview(profile: Profile, choices: Choices, ask: Ask) -> Outline:
     """Ask one question at a time, and ask it again if the answer does not fit the data."""
-    state, complaint = _plan_or_question(profile, choices), ""
+    state, complaint = _outline_or_question(profile, choices), ""
     while isinstance(state, Question):
         answer = ask(state, complaint)
         try:
             answered = choices.answered(state.flag, answer)
-            state, choices, complaint = _plan_or_question(profile, answered), answered, ""
+            state, choices, complaint = _outline_or_question(profile, answered), answered, ""
         except RefusedError as error:
             complaint = str(error)
     return state
 
 
-def _plan_or_question(profile: Profile, choices: Choices) -> Plan | Question:
+def _outline_or_question(profile: Profile, choices: Choices) -> Outline | Question:
     try:
-        return make_plan(profile, choices)
+        return make_outline(profile, choices)
     except UnansweredError as error:
         return error.questions[0]
 
 
-def _without_asking(profile: Profile, choices: Choices) -> Plan:
+def _without_asking(profile: Profile, choices: Choices) -> Outline:
     try:
-        return make_plan(profile, choices)
+        return make_outline(profile, choices)
     except UnansweredError as error:
         if not all(question.optional for question in error.questions):
             raise
         for question in error.questions:
             choices = choices.answered(question.flag, "")
-    return make_plan(profile, choices)
+    return make_outline(profile, choices)
 
 
 def _location(data: str, folder: Path) -> str:
@@ -120,9 +123,9 @@ def _check(texts: dict[str, str]) -> None:
                 )
 
 
-def _notes(plan: Plan, location: str) -> tuple[str, ...]:
+def _notes(outline: Outline, location: str) -> tuple[str, ...]:
     notes = []
-    if "target" not in plan.roles:
+    if "target" not in outline.roles:
         notes.append("There is no --target, so selection rates alone will be tested.")
     if DATA_VARIABLE in location:
         notes.append(

@@ -22,7 +22,7 @@ _AGE_CUT = 40
 
 
 @dataclass
-class Plan:
+class Outline:
     """An audit's settings as they are worked out."""
 
     name: str = ""
@@ -36,23 +36,23 @@ class Plan:
     """What was guessed and why, by the setting's place in the audit file."""
 
 
-def make_plan(profile: Profile, choices: Choices) -> Plan:
+def make_outline(profile: Profile, choices: Choices) -> Outline:
     """Settle everything, or raise UnansweredError with all that only the user can say."""
     if profile.may_lack_header and not (choices.protected or clues.attributes(profile.sampled)):
         raise RefusedError(
             "The first row looks like values, not names. Add a header; or, if that row is one, "
             "name a column of groups with --protected."
         )
-    plan = Plan(name=choices.name or _name(profile.data))
-    _assign_roles(plan, profile, choices)
+    outline = Outline(name=choices.name or _name(profile.data))
+    _assign_roles(outline, profile, choices)
     questions = [
-        *_settle_groups(plan, profile, choices),
-        *_settle_decisions(plan, profile, choices),
-        *_settle_positive(plan, choices),
+        *_settle_groups(outline, profile, choices),
+        *_settle_decisions(outline, profile, choices),
+        *_settle_positive(outline, choices),
     ]
     if questions:
         raise UnansweredError(questions)
-    return plan
+    return outline
 
 
 def _name(data: str) -> str:
@@ -60,9 +60,9 @@ def _name(data: str) -> str:
     return re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
 
 
-def _assign_roles(plan: Plan, profile: Profile, choices: Choices) -> None:
+def _assign_roles(outline: Outline, profile: Profile, choices: Choices) -> None:
     given = {role: getattr(choices, role) for role in _ROLES}
-    plan.roles = {role: profile.column(name) for role, name in given.items() if name}
+    outline.roles = {role: profile.column(name) for role, name in given.items() if name}
     decided = choices.prediction or choices.score or choices.features
     ruled_out = {
         "prediction": decided or choices.threshold is not None,
@@ -72,14 +72,14 @@ def _assign_roles(plan: Plan, profile: Profile, choices: Choices) -> None:
     }
     rivals = {"score": "prediction", "count": "id"}
     for role in _ROLES:
-        if given[role] is not None or ruled_out.get(role) or rivals.get(role) in plan.roles:
+        if given[role] is not None or ruled_out.get(role) or rivals.get(role) in outline.roles:
             continue
-        column = clues.evident(role, _unused(plan, profile))
+        column = clues.evident(role, _unused(outline, profile))
         if column and _bears_out(role, profile.column(column.name), profile):
-            plan.roles[role] = profile.column(column.name)
+            outline.roles[role] = profile.column(column.name)
             why = "the one column of dates" if role == "time" else "going by its name and contents"
-            plan.guesses[f"columns.{role}"] = f"{column.name!r}, {why}"
-    if (time := plan.roles.get("time")) and time.cells.days(time.name).unreadable.any():
+            outline.guesses[f"columns.{role}"] = f"{column.name!r}, {why}"
+    if (time := outline.roles.get("time")) and time.cells.days(time.name).unreadable.any():
         raise RefusedError(
             f"Column {time.name!r} has cells that are not dates. Mend them or give --date-format."
         )
@@ -95,25 +95,27 @@ def _bears_out(role: str, column: Column, profile: Profile) -> bool:
         return False
 
 
-def _unused(plan: Plan, profile: Profile) -> list[Column]:
-    used = {column.name for column in plan.roles.values()}
-    used |= {column.name for column, _ in plan.protected.values()}
+def _unused(outline: Outline, profile: Profile) -> list[Column]:
+    used = {column.name for column in outline.roles.values()}
+    used |= {column.name for column, _ in outline.protected.values()}
     return [column for column in profile.sampled if column.name not in used]
 
 
-def _ask(role: str, text: str, plan: Plan, profile: Profile, *, optional: bool = False) -> Question:
-    names = [column.name for column in clues.candidates(role, _unused(plan, profile))]
+def _ask(
+    role: str, text: str, outline: Outline, profile: Profile, *, optional: bool = False
+) -> Question:
+    names = [column.name for column in clues.candidates(role, _unused(outline, profile))]
     return Question(role, text, tuple(names), optional)
 
 
-def _settle_groups(plan: Plan, profile: Profile, choices: Choices) -> Iterator[Question]:
+def _settle_groups(outline: Outline, profile: Profile, choices: Choices) -> Iterator[Question]:
     wanted = [_column_and_group(text, profile) for text in choices.protected]
     if not wanted:
-        wanted = [(profile.column(c.name), "") for c in clues.attributes(_unused(plan, profile))]
+        wanted = [(profile.column(c.name), "") for c in clues.attributes(_unused(outline, profile))]
         names = listing(column.name for column, _ in wanted)
-        plan.guesses["protected"] = f"{names}, going by the columns' names"
+        outline.guesses["protected"] = f"{names}, going by the columns' names"
     if not wanted:
-        yield _ask("protected", "Which columns hold protected groups?", plan, profile)
+        yield _ask("protected", "Which columns hold protected groups?", outline, profile)
     for column, group in wanted:
         name = (
             f"{column.name.lstrip('_')} group" if _RESERVED.fullmatch(column.name) else column.name
@@ -121,14 +123,16 @@ def _settle_groups(plan: Plan, profile: Profile, choices: Choices) -> Iterator[Q
         settings = _bands(column, group) or _groups(column, group)
         if not group:
             reason = "the usual reference" if _is_usual(settings) else "the largest group"
-            plan.guesses[f"protected.{name}.privileged"] = f"{settings['privileged']!r}, {reason}"
+            outline.guesses[f"protected.{name}.privileged"] = (
+                f"{settings['privileged']!r}, {reason}"
+            )
         if "bands" in settings and not group:
-            plan.guesses[f"protected.{name}.bands"] = f"a cut at {_AGE_CUT}, as in US age law"
+            outline.guesses[f"protected.{name}.bands"] = f"a cut at {_AGE_CUT}, as in US age law"
         if "unknown" in settings:
-            plan.guesses[f"protected.{name}.unknown"] = (
+            outline.guesses[f"protected.{name}.unknown"] = (
                 f"{listing(settings['unknown'])} is no group"
             )
-        plan.protected[name] = (
+        outline.protected[name] = (
             column,
             settings | ({} if name == column.name else {"column": column.name}),
         )
@@ -174,58 +178,62 @@ def _groups(column: Column, group: str) -> dict[str, Any]:
     return {"privileged": privileged} | ({"unknown": unknown} if unknown else {})
 
 
-def _settle_decisions(plan: Plan, profile: Profile, choices: Choices) -> Iterator[Question]:
+def _settle_decisions(outline: Outline, profile: Profile, choices: Choices) -> Iterator[Question]:
     """Decisions come from a column of labels, a score and a threshold, or a model to train."""
-    plan.threshold, plan.scales = choices.threshold, clues.scales(profile)
-    trains = bool(choices.features) or not plan.roles.keys() & {"prediction", "score"}
-    if "target" not in plan.roles and (choices.target is None or trains):
+    outline.threshold, outline.scales = choices.threshold, clues.scales(profile)
+    trains = bool(choices.features) or not outline.roles.keys() & {"prediction", "score"}
+    if "target" not in outline.roles and (choices.target is None or trains):
         text = "Which column holds what really happened?"
-        needed = trains and bool(choices.features or plan.scales)
-        question = _ask("target", text, plan, profile, optional=not needed)
+        needed = trains and bool(choices.features or outline.scales)
+        question = _ask("target", text, outline, profile, optional=not needed)
         if needed or (choices.target is None and question.candidates):
             yield question
     if trains:
-        yield from _settle_model(plan, profile, choices)
-    elif score := plan.roles.get("score"):
+        yield from _settle_model(outline, profile, choices)
+    elif score := outline.roles.get("score"):
         if score.kind != "number":
             raise RefusedError(f"Column {score.name!r} does not hold numbers. Try --prediction.")
-        if choices.threshold is None and "prediction" not in plan.roles:
+        if choices.threshold is None and "prediction" not in outline.roles:
             yield Question("threshold", f"From which {score.name!r} up is a decision positive?")
 
 
-def _settle_model(plan: Plan, profile: Profile, choices: Choices) -> Iterator[Question]:
-    scales = {name_key(name): name for name in plan.scales}
-    plan.features = [scales.get(name_key(f)) or profile.column(f).name for f in choices.features]
-    if not plan.features and plan.scales and choices.threshold is None:
-        plan.features = list(plan.scales)
-        plan.guesses["model.features"] = f"{listing(plan.scales)}, as there are no predictions"
-    for name in plan.scales.keys() & plan.features:
-        scale = plan.scales[name]
-        plan.guesses[f"scales.{name}"] = (
+def _settle_model(outline: Outline, profile: Profile, choices: Choices) -> Iterator[Question]:
+    scales = {name_key(name): name for name in outline.scales}
+    outline.features = [scales.get(name_key(f)) or profile.column(f).name for f in choices.features]
+    if not outline.features and outline.scales and choices.threshold is None:
+        outline.features = list(outline.scales)
+        outline.guesses["model.features"] = (
+            f"{listing(outline.scales)}, as there are no predictions"
+        )
+    for name in outline.scales.keys() & outline.features:
+        scale = outline.scales[name]
+        outline.guesses[f"scales.{name}"] = (
             f"{scale.instrument}, with answers from {scale.range[0]} to {scale.range[1]} "
             "that are not yet reversed"
         )
-    if plan.features:
+    if outline.features:
         return
     if choices.prediction is None and choices.threshold is None:
-        yield _ask("prediction", "Which column holds the decisions?", plan, profile, optional=True)
+        yield _ask(
+            "prediction", "Which column holds the decisions?", outline, profile, optional=True
+        )
     if choices.score is None:
-        yield _ask("score", "Or which holds scores to cut?", plan, profile, optional=True)
-    names = tuple(column.name for column in _unused(plan, profile))
+        yield _ask("score", "Or which holds scores to cut?", outline, profile, optional=True)
+    names = tuple(column.name for column in _unused(outline, profile))
     yield Question("features", "Or, with neither, which should a model learn from?", names)
 
 
-def _settle_positive(plan: Plan, choices: Choices) -> Iterator[Question]:
-    columns = [plan.roles[role] for role in ("target", "prediction") if role in plan.roles]
+def _settle_positive(outline: Outline, choices: Choices) -> Iterator[Question]:
+    columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
     if not columns:
-        plan.positive = label_text(choices.positive) or "selected"
+        outline.positive = label_text(choices.positive) or "selected"
         return
     labels = _outcomes(columns)
     if choices.positive:
-        plan.positive = _named_positive(choices.positive, columns, labels)
+        outline.positive = _named_positive(choices.positive, columns, labels)
     elif yes := affirmative(labels.values()):
-        plan.positive = yes
-        plan.guesses["positive"] = f"{yes!r}, the affirmative label"
+        outline.positive = yes
+        outline.guesses["positive"] = f"{yes!r}, the affirmative label"
     else:
         yield Question("positive", "Which label is the positive outcome?", tuple(labels.values()))
 
