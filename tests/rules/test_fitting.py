@@ -1,3 +1,6 @@
+import importlib
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +147,28 @@ def test_unusable_arguments_are_refused(change, cause):
     usable = {"scores": [0.1, 0.2, 0.3, 0.4], "y": [0, 1, 0, 1], "groups": list("aabb")}
     with pytest.raises(RefusedError, match=cause):
         fit_rule(**usable | change)
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize(("rows", "digits"), [(300, 9), (600, 0), (900, 1), (4000, 9)])
+def test_the_solution_for_many_groups_is_fairlearns_too(constraint, rows, digits, monkeypatch):
+    scores, y, groups = scored(rows, seed=rows)
+    scores = scores.round(digits)
+    monkeypatch.setattr(solver, "_FEW_GROUPS", 0)
+    found = fit_rule(scores, y, groups, constraint).probabilities(scores, groups)
+    expected = fairlearns(scores, y, groups, constraint)(scores, groups)
+    # Corners in one line give several rules with the same rates.
+    rates = pd.DataFrame({"found": found, "expected": expected}).groupby([y, groups]).mean()
+    np.testing.assert_allclose(rates["found"], rates["expected"], atol=1e-9)
+
+
+def test_many_groups_raise_no_warning_and_leave_the_filters_alone():
+    random = np.random.default_rng(0)
+    y, groups = random.random(24_000) < 0.5, np.arange(24_000) % 120
+    scores = random.normal(2 * y + groups / 100)
+    with warnings.catch_warnings(action="error"):
+        before = list(warnings.filters)
+        importlib.reload(solver)
+        selected = fit_rule(scores, y, groups).probabilities(scores, groups)
+        assert warnings.filters == before
+    assert np.ptp(pd.Series(selected[y]).groupby(groups[y]).mean()) < 1e-9

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evenhand import RefusedError
+from evenhand import RefusedError, fit_rule
 from evenhand.labels import label_key
 from evenhand.rules.draws import _splitmix, draws, fingerprints
 from evenhand.rules.rule import Rule, Steps
@@ -111,7 +111,7 @@ def test_infinite_thresholds_survive_strict_json():
     [
         ("{", "not valid JSON"),
         ("[]", "block of keys"),
-        (STORED.replace('version": 1', 'version": 2'), "Upgrade"),
+        (STORED.replace('version": 1', 'version": 3'), "Upgrade"),
         (STORED.replace("0.25, 0.75", "0.75, 0.25"), "must rise"),
         (STORED.replace("0, 0.3, 1", "0, 1"), "one more probability"),
         (STORED.replace("0.3", "3"), "less than or equal to 1"),
@@ -129,3 +129,23 @@ def test_applying_a_rule_loads_no_solver():
         "print({'fairlearn', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, STORED], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("fitted", "same", "other"),
+    [
+        ((0.02, 0.97), [0, 1, np.nan], [0.5, 0.3, 40]),
+        ((1, 99), [0.5], np.linspace(0, 1, 20)),
+        ((310, 840), [300, 850, 900], [0.7]),
+        ((-3, 3), [-4, 0, 25], [300, 850]),
+    ],
+)
+def test_a_stored_rule_refuses_scores_on_another_scale(fitted, same, other):
+    rule = fit_rule(np.linspace(*fitted, 8), [0, 0, 0, 0, 1, 1, 1, 1], list("abababab"))
+    stored = Rule.from_json(rule.to_json())
+    stored.check_scale(same)
+    with pytest.raises(RefusedError, match="same scale"):
+        stored.check_scale(other)
+    older = json.loads(rule.to_json()) | {"format_version": 1}
+    del older["score_range"]
+    Rule.from_json(json.dumps(older)).check_scale(other)

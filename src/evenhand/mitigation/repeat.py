@@ -38,7 +38,7 @@ class Learner:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Design:
     """All that a repeat needs. It travels to the workers of a cluster."""
 
     model: GivenScores | Learner
@@ -65,48 +65,50 @@ class Trial:
 
 
 def count_repeats(
-    plan: Plan, repeats: Sequence[tuple[Protocol, int]]
+    design: Design, repeats: Sequence[tuple[Protocol, int]]
 ) -> list[tuple[Indices, float]]:
     """Each repeat's counts, and the share of all rows that it measured."""
-    return [summary(plan, run_trial(plan, protocol, repeat)) for protocol, repeat in repeats]
+    return [summary(design, run_trial(design, protocol, repeat)) for protocol, repeat in repeats]
 
 
-def summary(plan: Plan, trial: Trial) -> tuple[Indices, float]:
+def summary(design: Design, trial: Trial) -> tuple[Indices, float]:
     """Rows by model, group (unknown first), actual and predicted label; and the share measured."""
-    rows, shape = trial.split.measured, (len(plan.groups.names) + 1, 2, 2)
-    cells = 4 * (plan.groups.codes[rows] + 1) + 2 * plan.actual[rows]
+    rows, shape = trial.split.measured, (len(design.groups.names) + 1, 2, 2)
+    cells = 4 * (design.groups.codes[rows] + 1) + 2 * design.actual[rows]
     counts = [
         np.bincount(cells + predicted, minlength=4 * shape[0]).reshape(shape)
         for predicted in trial.predicted.values()
     ]
-    return np.stack(counts), rows.size / plan.actual.size
+    return np.stack(counts), rows.size / design.actual.size
 
 
-def run_trial(plan: Plan, protocol: Protocol, repeat: int) -> Trial:
-    random = repeat_random(plan.seed, repeat)
-    everyone = np.arange(plan.actual.size)
-    split = plan.splitter.split(random) if protocol == "held_out" else Split(*[everyone] * 3)
-    if isinstance(plan.model, GivenScores):
-        return decide(plan, split, None, repeat)
-    learned = learning_rows(split.trained, plan.actual, random, balance=plan.model.balance)
+def run_trial(design: Design, protocol: Protocol, repeat: int) -> Trial:
+    random = repeat_random(design.seed, repeat)
+    everyone = np.arange(design.actual.size)
+    split = design.splitter.split(random) if protocol == "held_out" else Split(*[everyone] * 3)
+    if isinstance(design.model, GivenScores):
+        return decide(design, split, None, repeat)
+    learned = learning_rows(split.trained, design.actual, random, balance=design.model.balance)
     if protocol == "in_sample":
         split = Split(*[np.sort(learned)] * 3)
-    fitted = plan.model.recipe.fit(plan.model.matrix[learned], plan.actual[learned])
-    return decide(plan, split, fitted, repeat)
+    fitted = design.model.recipe.fit(design.model.matrix[learned], design.actual[learned])
+    return decide(design, split, fitted, repeat)
 
 
-def decide(plan: Plan, split: Split, fitted: Any, repeat: int) -> Trial:
+def decide(design: Design, split: Split, fitted: Any, repeat: int) -> Trial:
     """Fit the rules and apply them. `fitted` is the repeat's classifier, if it trained one."""
-    seed = plan.seed + repeat
-    scores, baseline = _scored(plan.model, fitted, split.fitted)
-    rows = FittingRows(scores, plan.actual[split.fitted], plan.groups.take(split.fitted), baseline)
+    seed = design.seed + repeat
+    scores, baseline = _scored(design.model, fitted, split.fitted)
+    rows = FittingRows(
+        scores, design.actual[split.fitted], design.groups.take(split.fitted), baseline
+    )
     rules = {
-        method: rows.rule(method, seed=seed, max_accuracy_loss=plan.max_accuracy_loss)
-        for method in plan.methods
+        method: rows.rule(method, seed=seed, max_accuracy_loss=design.max_accuracy_loss)
+        for method in design.methods
     }
 
-    scores, baseline = _scored(plan.model, fitted, split.measured)
-    groups, identities = plan.groups.take(split.measured), plan.identities[split.measured]
+    scores, baseline = _scored(design.model, fitted, split.measured)
+    groups, identities = design.groups.take(split.measured), design.identities[split.measured]
     predicted = decide_by_rules(rules, scores, baseline, groups, identities)
     return Trial(split, rules, predicted, rows.compared)
 

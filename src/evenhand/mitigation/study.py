@@ -14,9 +14,9 @@ from evenhand.executor import Executor
 from evenhand.mitigation.conclusion import Conclusion, conclude
 from evenhand.mitigation.measures import measures, share_selected
 from evenhand.mitigation.repeat import (
+    Design,
     GivenScores,
     Learner,
-    Plan,
     Protocol,
     Trial,
     count_repeats,
@@ -69,33 +69,33 @@ def run_study(
     model and count towards accuracy. They are in no gap, and a rule by group leaves them their
     baseline decision.
     """
-    plan = _plan(sample, training, mitigation, seed, max_accuracy_loss)
+    design = _design(sample, training, mitigation, seed, max_accuracy_loss)
     if training is None:
-        first = run_trial(plan, "held_out", 0)
+        first = run_trial(design, "held_out", 0)
     else:
-        first = decide(plan, training.split, training.model.estimator, 0)
-    summaries = _all_repeats(plan, first, mitigation.repeats, executor, progress)
+        first = decide(design, training.split, training.model.estimator, 0)
+    summaries = _all_repeats(design, first, mitigation.repeats, executor, progress)
     counts = np.stack([counted for counted, _ in summaries])
-    by_protocol = dict(zip(plan.protocols, np.split(counts, len(plan.protocols)), strict=True))
+    by_protocol = dict(zip(design.protocols, np.split(counts, len(design.protocols)), strict=True))
     share_measured = float(np.mean([share for _, share in summaries[: mitigation.repeats]]))
 
     repeats, improvements = [], []
     for protocol, counted in by_protocol.items():
-        found = measures(counted, plan.groups.names, first.compared)
-        repeats.append(repeats_table(protocol, plan.methods, found))
-        improvements.append(improvement_table(protocol, plan.methods, found, share_measured))
+        found = measures(counted, design.groups.names, first.compared)
+        repeats.append(repeats_table(protocol, design.methods, found))
+        improvements.append(improvement_table(protocol, design.methods, found, share_measured))
     selected = share_selected(
         by_protocol["held_out"][:, :, 1:][:, :, first.compared].sum(axis=(2, 3))
     )
-    uncompared = tuple(compress(plan.groups.names, ~first.compared))
-    large_groups = sum(len(rows) >= mask_below for rows in plan.groups.rows())
+    uncompared = tuple(compress(design.groups.names, ~first.compared))
+    large_groups = sum(len(rows) >= mask_below for rows in design.groups.rows())
     return Study(
         repeats=pd.concat(repeats, ignore_index=True),
         improvement=pd.concat(improvements, ignore_index=True),
         rules=first.rules,
         split=first.split,
         predicted=first.predicted,
-        changes=changes_table(plan, first),
+        changes=changes_table(design, first),
         conclusions={
             method: conclude(
                 method,
@@ -103,7 +103,7 @@ def run_study(
                 selected[:, model],
                 rule.set_aside or uncompared,
                 alpha=1 - conf_level,
-                base_rate=float(plan.actual.mean()),
+                base_rate=float(design.actual.mean()),
                 hide_gap=large_groups < 2,
             )
             for model, (method, rule) in enumerate(first.rules.items(), start=1)
@@ -111,13 +111,13 @@ def run_study(
     )
 
 
-def _plan(
+def _design(
     sample: Sample,
     training: Training | None,
     mitigation: MitigationSettings,
     seed: int,
     max_accuracy_loss: float,
-) -> Plan:
+) -> Design:
     require_two_groups(sample.coded_groups)
     model: Learner | GivenScores
     if training is not None:
@@ -129,7 +129,7 @@ def _plan(
             "Mitigation moves thresholds on a score. Add `model`, or `columns.score` with "
             "`threshold` or `columns.prediction`."
         )
-    return Plan(
+    return Design(
         model=model,
         actual=sample.actual,
         groups=sample.coded_groups,
@@ -143,18 +143,18 @@ def _plan(
 
 
 def _all_repeats(
-    plan: Plan, first: Trial, repeats: int, executor: Executor | None, progress: Progress | None
+    design: Design, first: Trial, repeats: int, executor: Executor | None, progress: Progress | None
 ) -> list[tuple[Indices, float]]:
     """The summary of every repeat, protocol by protocol."""
     if executor is None:
-        executor = partial(on_local_cores, rows=plan.actual.size)
+        executor = partial(on_local_cores, rows=design.actual.size)
     everything: list[tuple[Protocol, int]] = [
-        (protocol, repeat) for protocol in plan.protocols for repeat in range(repeats)
+        (protocol, repeat) for protocol in design.protocols for repeat in range(repeats)
     ]
     size = -(-len(everything) // _CHUNKS)
     chunks = [everything[start : start + size] for start in range(1, len(everything), size)]
-    summaries = [summary(plan, first)]
-    for counted in executor(partial(count_repeats, plan), chunks):
+    summaries = [summary(design, first)]
+    for counted in executor(partial(count_repeats, design), chunks):
         summaries += counted
         if progress is not None:
             progress(len(summaries), len(everything))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.mitigation.measures import Measure
-from evenhand.mitigation.repeat import Plan, Protocol, Trial
+from evenhand.mitigation.repeat import Design, Protocol, Trial
 from evenhand.policy.confusion import BASELINE
 from evenhand.rules.rule import Method
 from evenhand.statistics.improvement import corrected_p_value, improvement
@@ -66,10 +66,10 @@ def improvement_table(
     return pd.DataFrame(rows, columns=list(_IMPROVEMENT_TYPES)).astype(_IMPROVEMENT_TYPES)
 
 
-def changes_table(plan: Plan, trial: Trial) -> pd.DataFrame:
+def changes_table(design: Design, trial: Trial) -> pd.DataFrame:
     """How many measured rows gain or lose a positive decision. The unknown group is null."""
-    codes, baseline = plan.groups.codes[trial.split.measured] + 1, trial.predicted[BASELINE]
-    names = _text([None, *plan.groups.names])
+    codes, baseline = design.groups.codes[trial.split.measured] + 1, trial.predicted[BASELINE]
+    names = _text([None, *design.groups.names])
     tables = [
         pd.DataFrame(
             {
@@ -78,7 +78,7 @@ def changes_table(plan: Plan, trial: Trial) -> pd.DataFrame:
                 "n": np.bincount(codes, minlength=len(names)),
                 "gained": np.bincount(codes[predicted & ~baseline], minlength=len(names)),
                 "lost": np.bincount(codes[baseline & ~predicted], minlength=len(names)),
-                "group_size": np.bincount(plan.groups.codes + 1, minlength=len(names)),
+                "group_size": np.bincount(design.groups.codes + 1, minlength=len(names)),
             }
         ).sort_values("group")
         for method, predicted in trial.predicted.items()

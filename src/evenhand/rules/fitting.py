@@ -1,7 +1,7 @@
 """Fit a threshold rule to scores."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import get_args
 
 import numpy as np
@@ -17,8 +17,9 @@ from evenhand.rules.arguments import (
     as_scores,
     require_two_groups,
 )
-from evenhand.rules.roc import Curve, curve
+from evenhand.rules.roc import RocCurve, roc_curve
 from evenhand.rules.rule import Method, Rule, Steps
+from evenhand.rules.score_range import score_range
 from evenhand.rules.solver import solve
 from evenhand.settings import Settings, Share, parse_settings
 from evenhand.statistics.pairs import Flags, Floats
@@ -47,6 +48,18 @@ def fit_rule(
     `demographic_parity` and `equalized_odds` are solved by fairlearn for the best balanced
     accuracy. `common_threshold` is the one cut-off with the highest selection-rate ratio, among
     those within `max_accuracy_loss` of the best balanced accuracy.
+
+    Args:
+        scores: A finite number for each row.
+        y: Each row's true outcome: 0 and 1, false and true, or no and yes.
+        groups: Each row's group. Spellings that differ in case or spacing are one group.
+        constraint: `equalized_odds` for equal true and false positive rates,
+            `demographic_parity` for equal selection rates, or `common_threshold`.
+        seed: With a person's id, this fixes their draw wherever the rule randomises.
+        max_accuracy_loss: The balanced accuracy, from 0 to 1, that `common_threshold` may give up.
+
+    Returns:
+        A `Rule`, which decides new rows and can be stored as JSON.
 
     >>> scores, groups = [0.1, 0.4, 0.5, 0.9], ["a", "a", "b", "b"]
     >>> rule = fit_rule(scores, [0, 1, 0, 1], groups, constraint="demographic_parity")
@@ -79,18 +92,19 @@ class FittingRows:
     """Today's decisions, against which a common threshold's loss is measured."""
 
     def rule(self, method: Method, *, seed: int, max_accuracy_loss: float) -> Rule:
+        rule = partial(Rule, method=method, seed=seed, score_range=score_range(self.scores))
         if method == "common_threshold":
-            cut = self._common_cut(max_accuracy_loss)
-            return Rule(method=method, seed=seed, everyone=Steps.of((cut, 1.0)))
+            threshold = self._common_threshold(max_accuracy_loss)
+            return rule(everyone=Steps.of((threshold, 1.0)))
         names, kept = self.groups.names, np.flatnonzero(~self.set_aside).tolist()
         solved = solve([self._curve_of(group) for group in kept], method) if kept else []
         steps = {names[group]: found for group, found in zip(kept, solved, strict=True)}
         aside = tuple(name for name in names if name not in steps)
         if aside:
-            best = self._overall.cuts[self._overall.balanced_accuracy().argmax()]
+            best = self._overall.thresholds[self._overall.balanced_accuracy().argmax()]
             steps |= dict.fromkeys(aside, Steps.of((best, 1.0)))
         table = {name: steps[name] for name in names}
-        return Rule(method=method, seed=seed, groups=table, set_aside=aside)
+        return rule(groups=table, set_aside=aside)
 
     @cached_property
     def set_aside(self) -> Flags:
@@ -109,33 +123,33 @@ class FittingRows:
         return kept if kept.sum() >= 2 else np.ones_like(kept)
 
     @cached_property
-    def _overall(self) -> Curve:
-        return curve(self.scores, self.actual)
+    def _overall(self) -> RocCurve:
+        return roc_curve(self.scores, self.actual)
 
     @cached_property
     def _rows(self) -> list[Indices]:
         return self.groups.rows()
 
-    def _curve_of(self, group: int) -> Curve:
-        return curve(self.scores[self._rows[group]], self.actual[self._rows[group]])
+    def _curve_of(self, group: int) -> RocCurve:
+        return roc_curve(self.scores[self._rows[group]], self.actual[self._rows[group]])
 
-    def _common_cut(self, max_accuracy_loss: float) -> float:
+    def _common_threshold(self, max_accuracy_loss: float) -> float:
         accuracy = self._overall.balanced_accuracy()
         reference = accuracy.max()
         if self.baseline is not None:
             today = (self.baseline[self.actual].mean() + 1 - self.baseline[~self.actual].mean()) / 2
             reference = min(reference, today)
         affordable = accuracy >= reference - max_accuracy_loss - _ROUNDING
-        cuts = self._overall.cuts[affordable]
-        ratio = self._selection_ratio(cuts)
+        thresholds = self._overall.thresholds[affordable]
+        ratio = self._selection_ratio(thresholds)
         fairest = ratio >= ratio.max() - _ROUNDING
-        return float(cuts[fairest][accuracy[affordable][fairest].argmax()])
+        return float(thresholds[fairest][accuracy[affordable][fairest].argmax()])
 
-    def _selection_ratio(self, cuts: Floats) -> Floats:
-        lowest, highest = np.ones(cuts.size), np.zeros(cuts.size)
+    def _selection_ratio(self, thresholds: Floats) -> Floats:
+        lowest, highest = np.ones(thresholds.size), np.zeros(thresholds.size)
         for group in np.flatnonzero(self.compared):
             if (ranked := np.sort(self.scores[self._rows[group]])).size:
-                rate = 1 - np.searchsorted(ranked, cuts, side="right") / ranked.size
+                rate = 1 - np.searchsorted(ranked, thresholds, side="right") / ranked.size
                 lowest, highest = np.minimum(lowest, rate), np.maximum(highest, rate)
-        ratio: Floats = np.divide(lowest, highest, out=np.zeros(cuts.size), where=highest > 0)
+        ratio: Floats = np.divide(lowest, highest, out=np.zeros(thresholds.size), where=highest > 0)
         return ratio

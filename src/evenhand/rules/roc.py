@@ -10,10 +10,10 @@ from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)
-class Curve:
+class RocCurve:
     """Cut-offs from -inf to inf, with the rows of each label that fall under them."""
 
-    cuts: Floats
+    thresholds: Floats
     negatives_under: Indices
     positives_under: Indices
 
@@ -29,16 +29,16 @@ class Curve:
         rejected = self.negatives_under / self.negatives
         return (rejected + 1 - self.positives_under / self.positives) / 2
 
-    def hull(self) -> "Curve":
+    def hull(self) -> "RocCurve":
         """The cut-offs on the ROC curve's convex hull. No other is ever the best choice."""
         rows = np.diff(self.negatives_under + self.positives_under)
         corners = isotonic_regression(np.diff(self.positives_under) / rows, weights=rows).blocks
-        return Curve(
-            self.cuts[corners], self.negatives_under[corners], self.positives_under[corners]
+        return RocCurve(
+            self.thresholds[corners], self.negatives_under[corners], self.positives_under[corners]
         )
 
 
-def curve(scores: Floats, actual: Flags) -> Curve:
+def roc_curve(scores: Floats, actual: Flags) -> RocCurve:
     """One cut-off halfway between each two neighbouring scores, as fairlearn places them."""
     # Sorting each label's scores and merging the two runs is much faster than one argsort.
     negatives = np.sort(scores[~actual])
@@ -49,7 +49,7 @@ def curve(scores: Floats, actual: Flags) -> Curve:
     below, above = ranked[starts - 1], ranked[starts]
     halfway = below / 2 + above / 2
     # Between adjacent floats, halfway may round up to the score that has to pass it.
-    cuts = np.concatenate([[-np.inf], np.where(halfway < above, halfway, below), [np.inf]])
+    thresholds = np.concatenate([[-np.inf], np.where(halfway < above, halfway, below), [np.inf]])
     rows_under = np.concatenate([[0], starts, [scores.size]])
     positives_under = np.concatenate([[0], np.cumsum(order >= negatives.size)])[rows_under]
-    return Curve(cuts, rows_under - positives_under, positives_under)
+    return RocCurve(thresholds, rows_under - positives_under, positives_under)

@@ -12,12 +12,13 @@ from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
 from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
 from evenhand.rules.draws import draws, fingerprints
+from evenhand.rules.score_range import ScoreRange, require_same_scale
 from evenhand.settings import Settings, Share, parse_settings
 from evenhand.statistics.pairs import Floats
 
 Method = Literal["demographic_parity", "equalized_odds", "common_threshold"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ROUNDING = 1e-12
 
 
@@ -57,7 +58,13 @@ class Steps(Settings):
 
 
 class Rule(Settings):
-    """Steps for each group, or one set of steps for everyone."""
+    """Steps for each group, or one set of steps for everyone. `fit_rule` makes one.
+
+    >>> steps = {"thresholds": [0.4, 0.6], "probabilities": [0, 0.5, 1]}
+    >>> rule = Rule(method="equalized_odds", seed=0, groups={"north": steps})
+    >>> rule.needs_groups, rule.randomises
+    (True, True)
+    """
 
     format_version: int = FORMAT_VERSION
     method: Method
@@ -67,6 +74,8 @@ class Rule(Settings):
     everyone: Steps | None = None
     set_aside: tuple[str, ...] = ()
     """Groups too small to equalise, which have the cut-off that was best over all rows."""
+    score_range: ScoreRange | None = None
+    """Roughly the lowest and highest score that it was fitted on. Format 1 did not record it."""
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
@@ -76,6 +85,7 @@ class Rule(Settings):
 
     @property
     def needs_groups(self) -> bool:
+        """Whether a decision depends on the person's group."""
         return self.everyone is None
 
     @property
@@ -84,8 +94,35 @@ class Rule(Settings):
         table = self.groups.values() if self.everyone is None else [self.everyone]
         return any(0 < p < 1 for steps in table for p in steps.probabilities)
 
+    def check_scale(self, scores: ArrayLike) -> None:
+        """Refuse scores that are plainly on another scale than those it was fitted on.
+
+        Args:
+            scores: The new scores, all together. NaN stands for a row that has none.
+
+        >>> steps = {"thresholds": [0.5], "probabilities": [0, 1]}
+        >>> rule = Rule(method="common_threshold", seed=0, everyone=steps, score_range=(0, 1))
+        >>> rule.check_scale([0.2, 0.9])
+        >>> rule.check_scale([20, 90])  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        evenhand.errors.RefusedError: The scores that the rule was fitted on run from 0 to 1, ...
+        """
+        if self.score_range is not None:
+            require_same_scale(self.score_range, np.asarray(scores, dtype=np.float64))
+
     def probabilities(self, scores: ArrayLike, groups: ArrayLike | None = None) -> Floats:
-        """Each row's probability of a positive decision. A common threshold ignores `groups`."""
+        """Each row's probability of a positive decision.
+
+        Args:
+            scores: A finite number for each row, on the scale that the rule was fitted on.
+            groups: Each row's group. A common threshold ignores it, and other rules refuse a
+                group that is missing or that they do not know.
+
+        >>> steps = {"thresholds": [0.4, 0.6], "probabilities": [0, 0.5, 1]}
+        >>> rule = Rule(method="equalized_odds", seed=0, groups={"north": steps})
+        >>> rule.probabilities([0.3, 0.5, 0.7], ["north"] * 3).tolist()
+        [0.0, 0.5, 1.0]
+        """
         numbers = as_scores(scores)
         if self.everyone is not None:
             return self.everyone.at(numbers)
@@ -117,7 +154,18 @@ class Rule(Settings):
     def decide(
         self, scores: ArrayLike, groups: ArrayLike | None = None, ids: ArrayLike | None = None
     ) -> NDArray[np.int64]:
-        """Each row's decision, 0 or 1. A person gets the same one in any order or batch."""
+        """Each row's decision, 0 or 1. A person gets the same one in any order or batch.
+
+        Args:
+            scores: A finite number for each row, on the scale that the rule was fitted on.
+            groups: Each row's group, if the rule `needs_groups`.
+            ids: Each person's id, if the rule `randomises`. It fixes their draw.
+
+        >>> steps = {"thresholds": [0.4, 0.6], "probabilities": [0, 0.5, 1]}
+        >>> rule = Rule(method="equalized_odds", seed=0, groups={"north": steps})
+        >>> rule.decide([0.3, 0.7], ["north", "north"], ids=["A17", "B02"]).tolist()
+        [0, 1]
+        """
         probabilities = self.probabilities(scores, groups)
         if not self.randomises:
             return probabilities.astype(np.int64)
@@ -131,10 +179,21 @@ class Rule(Settings):
         return (draws(hashes, self.seed) < probabilities).astype(np.int64)
 
     def to_json(self) -> str:
+        """The rule as JSON text, which `from_json` reads in this and every later release."""
         return self.model_dump_json(indent=2, exclude_none=True) + "\n"
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Open a stored rule.
+
+        Args:
+            text: What `to_json` gave, or the content of a run's `rules/<method>.json`.
+
+        >>> steps = {"thresholds": [0.5], "probabilities": [0, 1]}
+        >>> rule = Rule(method="common_threshold", seed=0, everyone=steps)
+        >>> Rule.from_json(rule.to_json()).decide([0.2, 0.9]).tolist()
+        [0, 1]
+        """
         try:
             stored = json.loads(text)
         except ValueError as error:

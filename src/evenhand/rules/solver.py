@@ -2,11 +2,11 @@
 
 Its time grows with the rows and, far more steeply, with the distinct scores. So it sees each
 group's scores as ranks between the corners of that group's ROC hull, which loses nothing, and a
-very large sample in proportion.
+very large sample in proportion. It also spends milliseconds on each group, so many groups are
+solved on their hulls directly.
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,15 +15,14 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 
 from evenhand.rules.arguments import Indices
-from evenhand.rules.roc import Curve
+from evenhand.rules.hulls import solve_on_hulls
+from evenhand.rules.roc import RocCurve
 from evenhand.rules.rule import Steps
 from evenhand.statistics.pairs import Floats
 
-_FEW_CUTS = 500
+_FEW_THRESHOLDS = 500
 _FEW_ROWS = 100_000
-
-# Past 100 groups, pandas scolds fairlearn. `catch_warnings` is not safe among threads.
-warnings.filterwarnings("ignore", "DataFrame is highly fragmented", module="fairlearn")
+_FEW_GROUPS = 20
 
 
 class _GivenScores(BaseEstimator):  # type: ignore[misc]
@@ -39,10 +38,12 @@ class _GivenScores(BaseEstimator):  # type: ignore[misc]
         return features[:, 0]
 
 
-def solve(curves: Sequence[Curve], constraint: str) -> list[Steps]:
+def solve(curves: Sequence[RocCurve], constraint: str) -> list[Steps]:
     """Each group's steps under the constraint, at the best balanced accuracy."""
+    if len(curves) > _FEW_GROUPS:
+        return solve_on_hulls([curve.hull() for curve in curves], constraint)
     # A small problem goes as it is, so that even ties between solutions fall as fairlearn has them.
-    if sum(curve.cuts.size for curve in curves) > _FEW_CUTS:
+    if sum(curve.thresholds.size for curve in curves) > _FEW_THRESHOLDS:
         curves = [curve.hull() for curve in curves]
     thinning = _thinning(curves)
     ranks, labels, groups = [], [], []
@@ -64,10 +65,10 @@ def solve(curves: Sequence[Curve], constraint: str) -> list[Steps]:
         sensitive_features=np.concatenate(groups),
     )
     solution = optimizer.interpolated_thresholder_.interpolation_dict
-    return [_steps(solution[group], curve.cuts) for group, curve in enumerate(curves)]
+    return [_steps(solution[group], curve.thresholds) for group, curve in enumerate(curves)]
 
 
-def _thinning(curves: Sequence[Curve]) -> float:
+def _thinning(curves: Sequence[RocCurve]) -> float:
     """How many rows each row handed over stands for.
 
     Rounding then moves no group's rate by more than 0.025 / sqrt(rows), which is a twentieth
@@ -77,14 +78,16 @@ def _thinning(curves: Sequence[Curve]) -> float:
     return max(1.0, min(sum(cells) / _FEW_ROWS, math.sqrt(min(cells)) / 20))
 
 
-def _steps(solution: Any, cuts: Floats) -> Steps:
-    def cut(operation: Any) -> float:
-        # Rank r lies between cuts r and r + 1.
-        return float(cuts[int(np.clip(np.floor(operation.threshold) + 1, 0, cuts.size - 1))])
+def _steps(solution: Any, thresholds: Floats) -> Steps:
+    def threshold(operation: Any) -> float:
+        # Rank r lies between thresholds r and r + 1.
+        return float(
+            thresholds[int(np.clip(np.floor(operation.threshold) + 1, 0, thresholds.size - 1))]
+        )
 
     ignored = float(np.clip(solution.get("p_ignore", 0.0), 0, 1))
     return Steps.of(
-        (cut(solution.operation0), (1 - ignored) * solution.p0),
-        (cut(solution.operation1), (1 - ignored) * solution.p1),
+        (threshold(solution.operation0), (1 - ignored) * solution.p0),
+        (threshold(solution.operation1), (1 - ignored) * solution.p1),
         base=ignored * solution.get("prediction_constant", 0.0),
     )

@@ -34,6 +34,13 @@ def improvement(before: ArrayLike, after: ArrayLike) -> Improvement:
     with `direction`. The test is Student's two-sample test, and `t` is positive for a fall. It
     takes the runs to be independent, and is anti-conservative when they share rows.
 
+    Args:
+        before: The measure in each of two or more runs without mitigation.
+        after: The measure in each of two or more runs with it. The counts need not match.
+
+    Returns:
+        The two means, the change and the test. Its `reason` explains any NaN.
+
     >>> change = improvement([0.4, 0.5, 0.3], [0.1, 0.2, 0.0])
     >>> change.direction, round(change.percent), round(change.t, 2), change.df
     ('fell', 75, 3.67, 4)

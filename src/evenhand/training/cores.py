@@ -1,6 +1,7 @@
 """Fit models side by side on the local cores, each on one."""
 
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
@@ -24,9 +25,14 @@ def on_local_cores(
     """
     if rows < _ROWS_WORTH_THREADS:
         return map(function, items)
+    return _on_threads(function, items)
+
+
+def _on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     threads = Parallel(n_jobs=-1, backend="threading", return_as="generator")
-    results: Iterable[Result] = threads(delayed(function)(item) for item in items)
-    return results
+    # scikit-learn changes the warnings filters and puts them back, which threads do out of order.
+    with warnings.catch_warnings():
+        yield from threads(delayed(function)(item) for item in items)
 
 
 def one_thread() -> AbstractContextManager[object]:

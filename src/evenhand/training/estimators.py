@@ -102,11 +102,17 @@ def grid_points(model: ModelSettings) -> list[Parameters]:
                 + suggestion(name, sorted(known))
             )
         for value in values:
-            try:
-                _class_of(kind)(**{name: value})._validate_params()
-            except ValueError as error:
-                raise RefusedError(f"model.grid: {error} In YAML, None is written null.") from None
+            _check_value(kind, name, value)
     return list(ParameterGrid(dict(grid)))
+
+
+def _check_value(kind: _Kind, name: str, value: GridValue) -> None:
+    """`fit` checks its parameters before its rows, so fitting no rows checks them at no cost."""
+    try:
+        _class_of(kind)(**{name: value}).fit(np.empty((0, 1)), np.empty(0))
+    except ValueError as error:
+        if f"{name!r} parameter" in str(error):
+            raise RefusedError(f"model.grid: {error} In YAML, None is written null.") from None
 
 
 def _class_of(kind: _Kind) -> Any:

@@ -52,15 +52,17 @@ class Split:
     measured: Indices
 
 
-class Part(IntEnum):
+class Role(IntEnum):
+    """What a row is used for in one repeat."""
+
     TRAINED = 0
     FITTED = 1
     MEASURED = 2
 
 
-TRAIN_FIT_MEASURE = (Part.TRAINED, Part.FITTED, Part.TRAINED, Part.MEASURED)
-TRAIN_MEASURE = (Part.TRAINED, Part.MEASURED)
-FIT_MEASURE = (Part.FITTED, Part.MEASURED)
+TRAIN_FIT_MEASURE = (Role.TRAINED, Role.FITTED, Role.TRAINED, Role.MEASURED)
+TRAIN_MEASURE = (Role.TRAINED, Role.MEASURED)
+FIT_MEASURE = (Role.FITTED, Role.MEASURED)
 
 
 class Splitter:
@@ -69,7 +71,7 @@ class Splitter:
     Every repeat thus gives a part the same number from each, and a person's rows stay together.
     """
 
-    def __init__(self, sample: Sample, turns: tuple[Part, ...]) -> None:
+    def __init__(self, sample: Sample, turns: tuple[Role, ...]) -> None:
         self._person, first_rows = people(sample.identities)
         actual, groups = sample.actual[first_rows], sample.coded_groups
         rarer = min(actual.sum(), (~actual).sum())
@@ -85,10 +87,10 @@ class Splitter:
 
     def split(self, random: np.random.Generator) -> Split:
         shuffled = random.permutation(self._strata.size)
-        parts = np.empty_like(self._turns)
-        parts[shuffled[np.argsort(self._strata[shuffled], kind="stable")]] = self._turns
-        by_row = parts[self._person]
-        return Split(*(np.flatnonzero(by_row == part) for part in Part))
+        roles = np.empty_like(self._turns)
+        roles[shuffled[np.argsort(self._strata[shuffled], kind="stable")]] = self._turns
+        by_row = roles[self._person]
+        return Split(*(np.flatnonzero(by_row == role) for role in Role))
 
 
 def people(identities: Fingerprints) -> tuple[Indices, Indices]:
