@@ -1,6 +1,8 @@
 import io
+import warnings
 from dataclasses import replace
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -212,3 +214,22 @@ def test_a_foreign_damaged_or_newer_model_file_is_refused():
     ]:
         with pytest.raises(RefusedError, match=cause):
             load_model(content)
+
+
+def stored_by_another_scikit_learn(model, change):
+    stored = skops.io.loads(dump_model(model), trusted=["sklearn.tree._tree.Tree"])
+    change(stored)
+    with mock.patch("sklearn.base.__version__", "1.2.3"):
+        return skops.io.dumps(stored)
+
+
+def test_a_model_of_another_scikit_learn_is_used_only_if_it_scores_as_it_did():
+    model = trained(applicants()).model
+    with warnings.catch_warnings(action="error"):
+        assert load_model(stored_by_another_scikit_learn(model, len)).features == model.features
+    for change in [
+        lambda stored: delattr(stored["estimator"], "n_outputs_"),
+        lambda stored: stored.update(probe_scores=1 - stored["probe_scores"]),
+    ]:
+        with pytest.raises(RefusedError, match=r"Install scikit-learn==1\.2\.3"):
+            load_model(stored_by_another_scikit_learn(model, change))
