@@ -1,5 +1,7 @@
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
@@ -178,3 +180,43 @@ def test_a_bad_answer_is_refused_by_row_and_not_by_value(answer, cause):
 def test_a_wrong_key_is_refused(scale, cause):
     with pytest.raises(RefusedError, match=cause):
         score_scales(survey([1] * 20), {"GF": scale})
+
+
+FREQUENCY = {"Never": 1, "Rarely": 2, "Sometimes": 3, "Often": 4, "Always": 5}
+
+
+def spss_scores(tmp_path, codes, wordings, **scale):
+    path = tmp_path / "survey.sav"
+    pyreadstat.write_sav(pd.DataFrame({"q": codes}), path, variable_value_labels={"q": wordings})
+    return score_scales(path, {"s": {"items": "q", "range": [1, 5]} | scale})["s"].tolist()
+
+
+def test_answers_apply_to_the_wording_of_spss_codes(tmp_path):
+    backwards = {6 - number: word for word, number in FREQUENCY.items()} | {9: "Refused"}
+    found = spss_scores(
+        tmp_path, [1, 2, 3, 4, 5, 9], backwards, answers=FREQUENCY, missing="refused"
+    )
+    assert found == pytest.approx([1, 0.8, 0.6, 0.4, 0.2, np.nan], nan_ok=True)
+    assert spss_scores(tmp_path, [1, 5], backwards) == [0.2, 1]
+
+
+def test_spss_codes_are_never_mixed_with_answers_that_overrule_them(tmp_path):
+    agreeing, backwards = {1: "Never", 5: "Always"}, {1: "Always", 5: "Never"}
+    assert spss_scores(tmp_path, [1, 2, 5], agreeing, answers=FREQUENCY) == [0.2, 0.4, 1]
+    with pytest.raises(RefusedError, match=r"that `answers` gives.*first rows: 2"):
+        spss_scores(tmp_path, [1, 2, 5], backwards, answers=FREQUENCY)
+
+
+def test_min_answered_withholds_the_score_of_someone_who_answered_too_few():
+    answers = pd.DataFrame([[4] * n + [None] * (10 - n) for n in (10, 7, 6, 0)]).add_prefix("q")
+    scale = {"items": "q{0..9}", "range": [0, 4]}
+    assert score_scales(answers, {"s": scale})["s"].notna().tolist() == [True, True, True, False]
+    scored = score(pa.table(answers), keys(s=scale | {"min_answered": 0.7}))
+    assert scored.skipped.tolist() == [False, False, True, True]
+
+
+def test_any_arrow_compatible_frame_is_scored():
+    answers = pd.DataFrame({"q1": [5, 2], "q2": [1, 4]})
+    scales = {"s": {"items": "q{1..2}", "range": [1, 5], "reverse": "q2"}}
+    for frame in (pa.table(answers), pl.from_pandas(answers), duckdb.from_df(answers)):
+        assert score_scales(frame, scales)["s"].tolist() == [1, 0.4]

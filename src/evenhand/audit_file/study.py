@@ -67,6 +67,8 @@ class ScaleSettings(Settings):
     """The lowest and highest answer. With an instrument, this shifts its own range."""
     denominator: Literal["answered", "all"] = "answered"
     """Average over the items answered, or over all items with a skipped one as 0."""
+    min_answered: float | None = Field(default=None, gt=0, le=1)
+    """The share of a scale's items that someone must answer to get a score. By default, any one."""
     answers: dict[Label, float] = Field(default_factory=dict)
     """The number that each worded answer stands for, such as `Never: 0`."""
     missing: Several[Label] = ()

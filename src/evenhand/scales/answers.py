@@ -1,12 +1,13 @@
 """Answers, as survey tools export them, as numbers."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from evenhand.labels import label_key, label_text
+from evenhand.labels import label_key, label_keys, label_text
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.values import Parsed, to_labels, to_numbers
 from evenhand.scales.keys import Key
@@ -19,8 +20,17 @@ _CODED = re.compile(
 )
 
 
-def answer_numbers(array: Any, key: Key, options: ReadOptions = DEFAULT_OPTIONS) -> Parsed:
-    """One item's answers, NaN where there is none. Their range is not checked here."""
+def answer_numbers(
+    array: Any,
+    key: Key,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    wordings: Mapping[str, str] | None = None,
+) -> Parsed:
+    """One item's answers, NaN where there is none. Their range is not checked here.
+
+    `wordings` are the value labels of the item's codes. The key's `answers` and `missing` apply
+    to them as they would to the same words in a text file.
+    """
     labels = to_labels(array, missing=key.missing)
     worded = {label_key(answer): number for answer, number in key.answers.items()}
     spellings = list(labels.categories)
@@ -30,10 +40,23 @@ def answer_numbers(array: Any, key: Key, options: ReadOptions = DEFAULT_OPTIONS)
         codes, options=options if is_text else ReadOptions(decimal="."), missing=key.missing
     )
     values, unreadable = np.append(parsed.values, np.nan), np.append(parsed.unreadable, False)
+    words = {code: label_key(wording) for code, wording in (wordings or {}).items()}
+    # Once `answers` overrules one of the file's codes, its other codes are on another scale.
+    recoded = any(
+        label_text(worded[word]) not in (code, *key.missing)
+        for code, word in words.items()
+        if word in worded
+    )
     for place, spelling in enumerate(spellings):
-        if (number := worded.get(label_key(spelling))) is not None:
+        word = words.get(spelling)
+        number = worded.get(word or "", worded.get(label_key(spelling)))
+        if word in label_keys(key.missing):
+            values[place], unreadable[place] = np.nan, False
+        elif number is not None:
             values[place] = np.nan if label_text(number) in key.missing else number
             unreadable[place] = False
+        elif recoded:
+            unreadable[place] = True
     return Parsed(values[labels.codes], unreadable[labels.codes])
 
 

@@ -21,6 +21,7 @@ class Key:
     high: float
     reverse: tuple[str, ...]
     denominator: Literal["answered", "all"]
+    min_answered: float
     answers: Mapping[str, float]
     missing: tuple[str, ...]
     subscales: Mapping[str, tuple[str, ...]]
@@ -77,6 +78,7 @@ def _key(name: str, scale: ScaleSettings, prefix: str) -> Key:
         high=high,
         reverse=columns(instrument.reverse) if scale.reverse is None else scale.reverse,
         denominator=scale.denominator,
+        min_answered=scale.min_answered or 0.0,
         answers=scale.answers,
         missing=scale.missing,
         subscales={prefix + part: columns(items) for part, items in instrument.subscales.items()},
