@@ -11,7 +11,8 @@ from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.alerts import AlertState, Waiting
 from evenhand.plain_text import terminal_text
 from evenhand.progress import logger
-from evenhand.store.manifest import sha256
+from evenhand.store.manifest import AlertKind, sha256
+from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 # Where chat services would see a mention or a link in a group's name.
@@ -54,6 +55,20 @@ def report_crash(store: Store, audit: Audit, cause: str) -> None:
         state = AlertState()
         state.post("crash", message)
         _deliver(audit, state)
+
+
+def report_event(store: Store, audit: Audit, kind: AlertKind, message: str) -> None:
+    """Tell of something that is over once it has happened, and so opens no problem."""
+    send_alerts(store, audit, lambda state: state.post(kind, message))
+
+
+def report_check(store: Store, audit: Audit, check: RunFolder) -> None:
+    """Tell of a retraining check, unless it ended in promotion."""
+    promotion = check.manifest.promotion
+    if promotion and promotion.decision != "promote":
+        candidate = check.manifest.audit["columns"]["candidate"] or "the retrained model"
+        lead = f"The check of {candidate} ends in {promotion.decision}."
+        report_event(store, audit, "failure", " ".join([lead, *promotion.reasons]))
 
 
 def require_valid_destinations(audit: Audit) -> None:

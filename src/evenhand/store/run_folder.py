@@ -1,6 +1,10 @@
 """Reading one run's folder."""
 
+import errno
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -9,7 +13,7 @@ from typing import Any
 import fsspec
 import pandas as pd
 
-from evenhand.errors import RefusedError
+from evenhand.errors import EvenhandError, RefusedError
 from evenhand.store.manifest import MANIFEST, Manifest, parse_manifest, sha256
 from evenhand.store.tables import from_parquet
 
@@ -37,7 +41,39 @@ def file_system(location: str) -> tuple[Any, str]:
 
 def location_of(system: Any, path: str) -> str:
     """The inverse of `file_system`: a local path as it is, and any other as a URL."""
-    return path if "file" in system.protocol else str(system.unstrip_protocol(path))
+    return path if is_local(system) else str(system.unstrip_protocol(path))
+
+
+def is_local(system: Any) -> bool:
+    return "file" in system.protocol
+
+
+class StoreError(EvenhandError):
+    """The store did not say what it holds, which is not the same as holding nothing."""
+
+
+@contextmanager
+def reading(system: Any, path: str) -> Iterator[None]:
+    """Let FileNotFoundError mean that nothing is there, and any other error a StoreError."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+    except Exception as error:
+        # The library's own message may hold a signed URL.
+        number = error.errno if isinstance(error, OSError) else None
+        cause = os.strerror(number) if number else type(error).__name__
+        raise StoreError(
+            f"The store could not be read at {location_of(system, path)} ({cause}). "
+            "Check that it is up and that you may read it, and try again."
+        ) from None
+
+
+def read_file(system: Any, path: str) -> bytes | None:
+    """None only if there is no such file. fsspec's `isfile` says False on any error."""
+    with suppress(FileNotFoundError), reading(system, path):
+        return bytes(system.cat_file(path))
+    return None
 
 
 @dataclass(frozen=True)
@@ -77,24 +113,34 @@ class RunFolder:
 
     @property
     def is_whole(self) -> bool:
-        return bool(self.system.isfile(f"{self.path}/{MANIFEST}"))
+        return self._manifest_file is not None
+
+    @property
+    def is_published(self) -> bool:
+        """False for an upload that broke off. A local run appears whole, so it never is one."""
+        return is_local(self.system) or self.is_whole
+
+    @cached_property
+    def _manifest_file(self) -> bytes | None:
+        return read_file(self.system, f"{self.path}/{MANIFEST}")
 
     @cached_property
     def manifest(self) -> Manifest:
-        return parse_manifest(self.read(MANIFEST), self.location)
+        if self._manifest_file is None:
+            raise RefusedError(f"The manifest of {self.location} is missing. Restore it.")
+        return parse_manifest(self._manifest_file, self.location)
 
     def file_names(self) -> list[str]:
-        return [path.removeprefix(f"{self.path}/") for path in self.system.find(self.path)]
+        with reading(self.system, self.path):
+            return [path.removeprefix(f"{self.path}/") for path in self.system.find(self.path)]
 
     def read(self, name: str) -> bytes:
-        return bytes(self.system.cat_file(f"{self.path}/{name}"))
+        with reading(self.system, f"{self.path}/{name}"):
+            return bytes(self.system.cat_file(f"{self.path}/{name}"))
 
     def read_unchanged(self, name: str) -> bytes:
         """A file, refused unless it is the one that the run wrote."""
-        try:
-            content = self.read(name)
-        except FileNotFoundError:
-            content = b""
+        content = read_file(self.system, f"{self.path}/{name}") or b""
         if sha256(content) != self.manifest.outputs.get(name):
             raise RefusedError(f"{self.location}/{name} is missing or has changed. Restore it.")
         return content

@@ -11,7 +11,15 @@ from filelock import FileLock
 
 from evenhand.errors import RefusedError
 from evenhand.store.manifest import MANIFEST, sha256
-from evenhand.store.run_folder import RUN_ID, RunFolder, file_system, location_of
+from evenhand.store.run_folder import (
+    RUN_ID,
+    RunFolder,
+    file_system,
+    is_local,
+    location_of,
+    read_file,
+    reading,
+)
 
 # Deep enough that <out>/*/*/parity.parquet never matches a run that is still being written.
 _PRIVATE = ".evenhand/audits"
@@ -21,7 +29,7 @@ _SHAREABLE = (".html", ".md", MANIFEST)
 class Store:
     def __init__(self, out: str) -> None:
         self.system, self.root = file_system(out)
-        self.is_local = "file" in self.system.protocol
+        self.is_local = is_local(self.system)
         if self.is_local and Path(self.root).is_file():
             raise RefusedError(f"{out} is a file. Name a folder for the runs with --out.")
 
@@ -31,9 +39,11 @@ class Store:
 
     def runs(self, name: str) -> list[RunFolder]:
         """An audit's runs, oldest first. On an object store, check `is_whole` before reading."""
-        folder = f"{self.root}/{name}"
-        run_ids = sorted(filter(RUN_ID.fullmatch, self._list(folder)))
-        return [RunFolder(self.system, f"{folder}/{run_id}") for run_id in run_ids]
+        run_ids = sorted(filter(RUN_ID.fullmatch, self._list(f"{self.root}/{name}")))
+        return [self.run(name, run_id) for run_id in run_ids]
+
+    def run(self, name: str, run_id: str) -> RunFolder:
+        return RunFolder(self.system, f"{self.root}/{name}/{run_id}")
 
     def newest_recorded(self, name: str) -> RunFolder | None:
         return next((r for r in reversed(self.runs(name)) if r.is_recorded and r.is_whole), None)
@@ -52,21 +62,18 @@ class Store:
 
     def publish(self, name: str, run_id: str, files: Mapping[str, bytes]) -> RunFolder:
         """Write a run, under the audit's lock."""
-        folder = RunFolder(self.system, f"{self.root}/{name}/{run_id}")
+        folder = self.run(name, run_id)
         if self.is_local:
             _rename_into_place(Path(self._private(name), "staging"), Path(folder.path), files)
         else:
             self._upload(folder, files)
         return folder
 
-    def read_state(self, name: str) -> bytes | None:
-        try:
-            return bytes(self.system.cat_file(f"{self._private(name)}/state.json"))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+    def read_state(self, name: str, file: str = "state.json") -> bytes | None:
+        return read_file(self.system, f"{self._private(name)}/{file}")
 
-    def write_state(self, name: str, content: bytes) -> None:
-        self._replace(f"{self._private(name)}/state.json", content, 0o600)
+    def write_state(self, name: str, content: bytes, file: str = "state.json") -> None:
+        self._replace(f"{self._private(name)}/{file}", content, 0o600)
 
     def write_page(self, name: str, content: bytes) -> str:
         """Put a file at the top of the store, and say where it is."""
@@ -78,14 +85,13 @@ class Store:
         return f"{self.root}/{_PRIVATE}/{name}"
 
     def _list(self, folder: str) -> list[str]:
-        try:
+        with suppress(FileNotFoundError), reading(self.system, folder):
             if self.is_local:
                 return os.listdir(folder)  # noqa: PTH208 (years of runs, and no need to stat them)
             return [
                 path.rstrip("/").rpartition("/")[2] for path in self.system.ls(folder, detail=False)
             ]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
+        return []
 
     def _replace(self, path: str, content: bytes, mode: int) -> None:
         if self.is_local:
