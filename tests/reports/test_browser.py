@@ -11,7 +11,7 @@ from evenhand.store.store import Store
 pytestmark = pytest.mark.slow
 
 NO_NETWORK = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
-PHONE = {"width": 360, "height": 740}
+PHONE = {"width": 375, "height": 740}
 
 
 @pytest.fixture(scope="module")

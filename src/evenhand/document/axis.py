@@ -1,7 +1,7 @@
 """Where a number falls along a chart, in percent of its length."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 _EDGE = 2.5
@@ -45,6 +45,19 @@ class Axis:
 
 
 SHARES = Axis(0, 1, ((0, "0"), (0.5, "50%"), (1, "100%")))
+
+
+def linear_axis(values: Iterable[float], worded: Callable[[float], str] = "{:,g}".format) -> Axis:
+    """A scale that holds every finite value, with ticks at round numbers."""
+    finite = [value for value in values if math.isfinite(value)] or [0]
+    low, high = min(finite), max(finite)
+    least = ((high - low) or abs(high) or 1) / _MOST_STEPS
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least * (1 - 1e-9))
+    first = math.floor(round(low / step, 9))
+    last = max(math.ceil(round(high / step, 9)), first + 1)
+    ticks = tuple((at * step, worded(at * step)) for at in range(first, last + 1))
+    return Axis(first * step, last * step, ticks)
 
 
 def parity_axis(intervals: Iterable[tuple[float, float, float]], band: tuple[float, float]) -> Axis:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from evenhand.document.axis import Axis
 
@@ -22,9 +22,12 @@ class Item:
     text: str = ""
     detail: str = ""
     mark: str = ""
+    link: str = ""
+    """A path from the page's folder, which the text leads to."""
 
 
-Cell: TypeAlias = Item | str
+Cell: TypeAlias = "Item | Panel | str"
+"""A panel in a table is drawn as a small trend."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Point:
     estimate: float | None = None
     low: float | None = None
     high: float | None = None
+    link: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,50 @@ class Figure:
 
     kind: str
     panels: Sequence[Panel]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Line:
+    """Values of y by x. A None leaves a gap. A guide, such as a diagonal, is drawn faintly."""
+
+    label: str
+    points: Sequence[tuple[float, float | None]]
+    is_guide: bool = False
+
+
+@dataclass(frozen=True)
+class Dot:
+    """A single place on a chart. Its label, if it has one, is written beside it."""
+
+    x: float
+    y: float
+    label: str = ""
+    mark: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Lines and dots against two axes. An axis's band is shaded. Six lines can be told apart."""
+
+    title: str
+    x_name: str
+    x: Axis
+    y_name: str
+    y: Axis
+    lines: Sequence[Line] = ()
+    dots: Sequence[Dot] = ()
+    marks: Sequence[tuple[float, str]] = ()
+    """Values of x to rule and label."""
+    spans: Sequence[tuple[float, float]] = ()
+    """Ranges of x to shade as good."""
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Charts two abreast. Markdown leaves them out, so the text should say what they show."""
+
+    charts: Sequence[Chart]
     caption: str
 
 
@@ -112,7 +160,17 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = str | Heading | Note | Items | Facts | Table | Figure | Branch | Link | Folded
+@dataclass(frozen=True)
+class Lead:
+    """A statement that a section hands up to the report's opening, and does not show itself."""
+
+    topic: Literal["warning", "cause", "remedy"]
+    item: Item
+
+
+Block: TypeAlias = (
+    str | Heading | Note | Items | Facts | Table | Figure | Charts | Branch | Link | Folded | Lead
+)
 
 
 @dataclass(frozen=True)
@@ -127,7 +185,7 @@ class Document:
     title: str
     description: str | None
     dateline: str
-    headline: Item
+    headline: Item | None
     opening: Sequence[Block]
     sections: Sequence[Section]
 

@@ -4,17 +4,27 @@ import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from evenhand.document.blocks import Document, tone
+from evenhand.document.blocks import Chart, Document, Line, tone
 from evenhand.plain_text import terminal_text
 
 
 def to_html(document: Document) -> str:
     # Control characters, and those that reverse the direction of text, could disguise a figure.
     return terminal_text(_template().render(page=document))
+
+
+def _path(line: Line, chart: Chart) -> str:
+    """A line as an SVG path, in percent of the chart. A lone point is drawn too."""
+    strokes = (
+        [f"{chart.x.at(x):g} {100 - chart.y.at(y):g}" for x, y in points if y is not None]
+        for _, points in groupby(line.points, lambda point: point[1] is None)
+    )
+    return "".join(f"M{' '.join(stroke)}h0" for stroke in strokes if stroke)
 
 
 @cache
@@ -28,6 +38,7 @@ def _template() -> Template:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["tone"] = tone
+    environment.filters["path"] = _path
     style = (files(__package__) / "templates" / "page.css").read_text(encoding="utf-8")
     environment.globals["style"] = Markup(style)
     environment.globals["style_hash"] = Markup(

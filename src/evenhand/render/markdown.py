@@ -13,6 +13,7 @@ from evenhand.document.blocks import (
     Item,
     Items,
     Note,
+    Panel,
     Table,
 )
 from evenhand.plain_text import terminal_text
@@ -34,7 +35,8 @@ _ENTITY = re.compile(r"&(?=[\w#])")
 def to_markdown(document: Document) -> str:
     parts = [f"# {document.kind}: {_text(document.title)}"]
     parts += [_text(text) for text in (document.description, document.dateline) if text]
-    parts += [_cell(document.headline), *_blocks(document.opening)]
+    parts += [_cell(document.headline)] if document.headline else []
+    parts += _blocks(document.opening)
     for section in document.sections:
         if blocks := list(_blocks(section.blocks)):
             parts += [f"## {section.title}", *blocks]
@@ -51,6 +53,8 @@ def _text(text: str) -> str:
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return _text(cell)
+    if isinstance(cell, Panel):
+        return ""
     parts = [
         cell.mark and f"**{cell.mark.capitalize()}**",
         _text(cell.text),
