@@ -7,11 +7,16 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evenhand.audit_file.loading import load_audit
+from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import main
 from evenhand.drafting import profile
+from evenhand.drafting.yaml_text import yaml_text
 from support.shared import shared
 
 
@@ -142,15 +147,31 @@ def test_the_data_is_named_relative_to_the_audit_file():
 )
 def test_users_text_stays_text(text):
     column = f"{text}\nnotify: x"
-    frame = pd.DataFrame({column: [text, text, "other"] * 4, "hired": [0, 1] * 6})
+    frame = pd.DataFrame({column: [text, text, "other"] * 6, "hired": [0, 1] * 9})
     assert init(frame, f"--protected={column}") == 0
     loaded = load_audit("audit.yaml")
     assert (loaded.audit.protected[column].privileged, loaded.audit.notify) == (text, ())
     assert set(loaded.contracts[0].columns[column][0].allowed) == {text, "other"}
 
 
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.text(min_size=1), st.text(" -.0179_aenoxNT~?:#\n", min_size=1, max_size=5))
+def test_any_text_is_read_back_as_it_was_written(tmp_path_factory, first, second):
+    path = tmp_path_factory.getbasetemp() / "any.yaml"
+    written = {first: {second: [first, second], "flow": {second: first}}}
+    path.write_text(yaml_text(written, {first: "a", f"{first}.{second}": "b"}, 2), "utf-8")
+    as_text = json.loads(json.dumps(read_yaml(path)), parse_int=str)
+    assert as_text == written
+
+
+def test_a_draft_explains_its_settings():
+    assert init(applicants()) == 0
+    assert "\n  prediction: hired                     # the decision; guessed\n" in drafts()
+    assert "\n    - {allowed: [no, yes], max_missing: 0.1, severity: warning}\n" in drafts()
+
+
 def test_text_that_would_read_the_environment_is_refused():
-    assert init(pd.DataFrame({"sex": ["${HOME}", "${HOME}", "F"] * 2, "hired": [0, 1] * 3})) == 2
+    assert init(pd.DataFrame({"sex": ["${HOME}", "${HOME}", "F"] * 6, "hired": [0, 1] * 9})) == 2
 
 
 @pytest.mark.parametrize(
@@ -177,9 +198,94 @@ def test_a_file_without_a_header_is_refused_unquoted(capsys):
     assert "PRIVATE" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("row", ["Jo PRIVATE,Female,hired", "Jo PRIVATE,Race Not Available,hired"])
+def test_a_first_row_of_words_is_not_taken_for_a_header(capsys, row):
+    Path("people.csv").write_text(f"{row}\n" + "Al,Male,hired\nDi,Female,rejected\n" * 9)
+    assert main(["init", "people.csv"]) == 2
+    message = capsys.readouterr().err
+    assert "first row looks like values" in message
+    assert "PRIVATE" not in message
+
+
+@pytest.mark.parametrize("column", ["Gender", "hired", "stayed"])
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--positive", "maybe"], ["--protected", "Gender=Men"], ["--target", "Gender"]],
+)
+def test_a_label_is_named_only_if_five_people_share_it(capsys, column, flags):
+    frame = applicants()
+    frame.loc[:3, column] = "declined to PRIVATE"
+    frame.loc[10:29, [column, "applicant_id"]] = "PRIVATE@example.org", "one person"
+    written = drafts() if init(frame, "--target", "stayed", *flags) == 0 else ""
+    said = "".join(capsys.readouterr())
+    assert "PRIVATE" not in written + said
+    assert bool(written) == (not flags) == (f"{column!r} has values that fewer than five" in said)
+
+
+def protected():
+    return {
+        name: (each.privileged, each.bands, each.unknown)
+        for name, each in audit().protected.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "drafted"),
+    [
+        ("race1", ["black", "black", "white"], ("white", (), ())),
+        ("q7", ["Black or African American", "White", "Asian", "Other"], ("White", (), ())),
+        ("q8", ["F", "M", "F"], ("M", (), ())),
+        ("colour", ["red", "white", "black", "blue", "grey"], None),
+        ("size", ["S", "M", "L"], None),
+        (
+            "derived_ethnicity",
+            ["Ethnicity Not Available"] * 3 + ["Not Hispanic or Latino"] * 2 + ["Hispanic"],
+            ("Not Hispanic or Latino", (), ("Ethnicity Not Available",)),
+        ),
+        ("v12age", range(20, 70), ("under 40", (40,), ())),
+        ("age", [*range(40, 70), -99, 999], ("40 and over", (40,), ("-99", "999"))),
+        ("age_in_days", range(9000, 9200), None),
+    ],
+)
+def test_attributes_are_found_by_name_or_by_their_groups(name, values, drafted):
+    frame = pd.DataFrame({name: np.resize(list(values), 300), "hired": [0, 1] * 150})
+    assert init(frame) == (0 if drafted else 2)
+    assert not drafted or protected() == {name: drafted}
+
+
+def test_years_are_cut_and_not_made_a_group_each():
+    assert init(applicants().rename(columns={"age": "q3"}), "--protected", "q3") == 0
+    assert protected() == {"q3": ("under 40", (40,), ())}
+
+
+def test_attributes_are_found_by_spss_labels():
+    frame = pd.DataFrame({"v1": np.resize(range(20, 70), 100), "v2": [1, 2] * 50, "hired": 1})
+    words = {"v2": {1: "Black", 2: "White"}}
+    pyreadstat.write_sav(frame, "d.sav", variable_value_labels=words)
+    assert main(["init", "d.sav"]) == 0
+    assert protected() == {"v2": ("White", (), ())}
+
+
+@pytest.mark.parametrize(
+    "features",
+    [["Pay, gross", "age"], ["Pay, gross,age"], ["pay,gross, age"], ['"Pay, gross",age']],
+)
+def test_a_features_name_may_hold_a_comma(features):
+    frame = applicants().assign(**{"Pay, gross": 1.5, "Pay": 2})
+    assert init(frame, "--target", "stayed", "--features", *features) == 0
+    assert audit().model.features == ("Pay, gross", "age")
+
+
+@pytest.mark.parametrize(("name", "guess"), [("PersonID", "PersonID"), ("job_id", "visit_id")])
+def test_a_persons_id_is_found_though_it_repeats(name, guess):
+    frame = applicants().rename(columns={"applicant_id": "visit_id"})
+    assert init(frame.assign(**{name: np.arange(200) // 4})) == 0
+    assert audit().columns.id == guess
+
+
 def test_labels_come_from_every_row(monkeypatch):
     monkeypatch.setattr(profile, "SAMPLE_ROWS", 10)
-    frame = pd.DataFrame({"race": ["Black", "Asian"] * 9 + ["White"], "hired": [0] * 18 + [1]})
+    frame = pd.DataFrame({"race": ["Black", "Asian"] * 9 + ["White"] * 5, "hired": [0] * 22 + [1]})
     assert init(frame) == 0
     assert (audit().protected["race"].privileged, audit().positive) == ("White", "1")
 

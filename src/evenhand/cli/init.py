@@ -73,12 +73,12 @@ def execute(arguments: Namespace) -> int:
 
 
 def _choices(arguments: Namespace) -> "Choices":
-    from evenhand.drafting.questions import Choices, split_names
+    from evenhand.drafting.questions import Choices
 
     choices = Choices(
         **{flag: getattr(arguments, flag) for flag in (*_COLUMN_FLAGS, "name", "positive")},
         protected=tuple(arguments.protected),
-        features=tuple(name for names in arguments.features for name in split_names(names)),
+        features=tuple(arguments.features),
     )
     if arguments.threshold is None:
         return choices

@@ -32,7 +32,7 @@ def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
         place: "; ".join(filter(None, [_NOTES.get(place), "guessed"])) for place in outline.guesses
     }
 
-    def block(levels: int = 2, **settings: Any) -> str:
+    def block(levels: int = 2, /, **settings: Any) -> str:
         given = {key: value for key, value in settings.items() if value not in (None, {})}
         return yaml_text(given, notes, levels) if given else ""
 

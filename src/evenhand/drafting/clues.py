@@ -21,19 +21,26 @@ _NAMES = {
     "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
     "count": r"^(n|count|freq|frequency)$",
 }
-_ATTRIBUTES = (
-    r"\b(sex|gender)\b",
-    r"\b(race|racial)\b",
-    r"\bethnic(ity)?\b",
-    r"\bage\b",
-    r"\b(disability|disabled)\b",
-    r"\breligion\b",
-    r"\b(nationality|national origin)\b",
-    r"\bveteran\b",
+_PERSON_ID = (
+    r"^((person|applicant|candidate|customer|client|user|employee|member|patient|student"
+    r"|respondent|subject|participant|borrower|defendant) )?(id|uuid)$"
 )
+# For each characteristic: a pattern for a column's name, and one for its groups.
+_ATTRIBUTES = {
+    r"\b(sex|gender)\b": r"(fe)?males?|(wo)?m[ae]n|m|f|non.?binary",
+    r"\b(race|racial)\b": r"(non.hispanic )?(white|caucasian|black|african.american|asian"
+    r"|native (american|hawaiian)|american indian|pacific islander)\b.*",
+    r"\bethnic(ity)?\b": r"(no[nt].)?(hispanic|latin[aox])\b.*",
+    r"\bage\b": "",
+    r"\b(disability|disabled)\b": "",
+    r"\breligion\b": r"christian|catholic|protestant|muslim|jewish|hindu|buddhist|sikh",
+    r"\b(nationality|national origin)\b": "",
+    r"\bveteran\b": "",
+}
+_OLDEST = 130
 _USUALLY_PRIVILEGED = {"male", "males", "man", "men", "m", "white", "caucasian"}
 _UNKNOWN_GROUP = re.compile(
-    r"unknown|unspecified|undisclosed|missing|refused|not (stated|given|specified)"
+    r"unknown|unspecified|undisclosed|missing|refused|(\w+ )?not (stated|given|specified|available)"
     r"|declined?( to .*)?|(i )?(prefer not|do not wish|don.t wish) to .*"
 )
 
@@ -56,24 +63,54 @@ def candidates(role: str, columns: Iterable[Column]) -> list[Column]:
 def evident(role: str, columns: Iterable[Column]) -> Column | None:
     """The one column that both is named and looks like a role, if there is just one."""
     found = [column for column in columns if _is_named(role, column) and _suits(role, column)]
+    if role == "id":  # A person may have many rows, each with an id of its own.
+        found = [column for column in found if _mentions(_PERSON_ID, column)] or found
     return found[0] if len(found) == 1 else None
 
 
 def attributes(columns: Sequence[Column]) -> list[Column]:
-    """For each protected characteristic, the column whose name is closest to its own."""
+    """For each protected characteristic, the column named most like it, or else with its groups."""
     found = {}
-    for pattern in _ATTRIBUTES:
-        named = [c for c in columns if re.search(pattern, _words(c.name))]
-        if suited := [c for c in named if is_age(c) or _suits("protected", c)]:
+    for name, groups in _ATTRIBUTES.items():
+        named = [c for c in columns if _mentions(name, c) and (is_age(c) or _suits("protected", c))]
+        if suited := named or [c for c in columns if groups and _holds(groups, c)]:
             best = min(suited, key=lambda column: len(column.name))
             found[best.name] = best
     return list(found.values())
 
 
+def shows_header(columns: Sequence[Column]) -> bool:
+    """Whether a column is named for a characteristic, as no person's cell would be."""
+    return any(
+        re.search(name, _words(column.name)) and not column.repeats_its_name
+        for column in attributes(columns)
+        if not unknown_groups([column.name])
+        for name in _ATTRIBUTES
+    )
+
+
 def is_age(column: Column) -> bool:
-    """Whether it holds ages in years, and not codes for age groups."""
-    named = "age" in _words(column.name).split()
-    return named and column.kind == "number" and 18 < column.span[1] < 130
+    """Whether it is named for ages and holds years, not days or codes for age groups."""
+    if not _mentions(r"\bage\b", column) or column.kind != "number":
+        return False
+    years = column.numbers[(column.numbers >= 0) & (column.numbers < _OLDEST)]
+    return len(years) > (column.numbers >= _OLDEST).sum() and bool(years.max() > 18)
+
+
+def spreads_like_ages(column: Column) -> bool:
+    """Whether a column that is known to hold groups holds adults' ages, whatever its name."""
+    is_plain = column.kind == "number" and column.name not in column.cells.value_labels
+    return (
+        is_plain
+        and 14 <= column.span[0] <= column.span[1] - 15 < _OLDEST - 15
+        and (len(column.people()) > 15)
+    )
+
+
+def impossible_ages(labels: Iterable[str]) -> list[str]:
+    """Codes such as -99 and 999."""
+    codes = [label for label in labels if re.fullmatch(r"-?\d+", label)]
+    return [code for code in codes if not 0 <= int(code) < _OLDEST]
 
 
 def usual_reference(groups: Sequence[str]) -> str | None:
@@ -109,9 +146,23 @@ def scales(profile: Profile) -> dict[str, Scale]:
 
 
 def _words(name: str) -> str:
-    """TwoYrRecidivism and two_yr_recidivism alike as lower-case words."""
+    """TwoYrRecidivism, two_yr_recidivism and v12age alike as lower-case words."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+    return " ".join(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
+
+
+def _mentions(pattern: str, column: Column) -> bool:
+    return any(re.search(pattern, _words(text)) for text in (column.name, column.title))
+
+
+def _holds(groups: str, column: Column) -> bool:
+    """Whether two labels or more, which most rows have, are among a characteristic's groups."""
+    if not _suits("protected", column):
+        return False
+    rows = column.people()
+    known = [label for label in rows if re.fullmatch(groups, label_key(label))]
+    answered = sum(rows.values()) - sum(map(rows.__getitem__, unknown_groups(list(rows))))
+    return len(known) >= 2 and 2 * sum(map(rows.__getitem__, known)) > answered
 
 
 def _is_named(role: str, column: Column) -> bool:
@@ -131,4 +182,4 @@ def _suits(role: str, column: Column) -> bool:
         case "time":
             return column.kind == "date"
         case _:
-            return column.is_unique
+            return column.is_unique or _mentions(_PERSON_ID, column)

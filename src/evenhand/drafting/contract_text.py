@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from evenhand.drafting.outline import Outline
-from evenhand.drafting.profile import Column, Profile
+from evenhand.drafting.profile import Column
 from evenhand.drafting.yaml_text import commented_out, yaml_text
 
 CONTRACT_FILE = "contract.yaml"
@@ -19,16 +19,14 @@ _HEADING = """\
 _MOST_ALLOWED = 30
 
 
-def contract_text(outline: Outline, profile: Profile) -> str:
+def contract_text(outline: Outline) -> str:
     columns = [
         *outline.roles.values(),
         *(column for column, _ in outline.protected.values()),
-        *(profile.column(name) for name in outline.features if name not in outline.scales),
+        *(outline.profile.column(name) for name in outline.features if name not in outline.scales),
     ]
     counted = outline.roles.get("count")
-    people = int(
-        counted.cells.numbers(counted.name).values.sum() if counted else len(columns[0].cells)
-    )
+    people = int(counted.numbers.sum() if counted else len(columns[0].cells))
     rows = {"min": 10 ** max(0, len(str(people)) - 2), "severity": "warning"}
     rules = {column.name: _rules(column, outline) for column in columns}
     text = _HEADING + yaml_text({"rows": rows})
@@ -37,45 +35,33 @@ def contract_text(outline: Outline, profile: Profile) -> str:
     return f"{text}\n{yaml_text({'columns': rules}, levels=3)}"
 
 
+def labelled_columns(outline: Outline) -> list[Column]:
+    """The columns whose labels are listed: groups and outcomes. Other values may be personal."""
+    columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
+    columns += [column for column, given in outline.protected.values() if "bands" not in given]
+    return [c for c in columns if len(c.labels) <= _MOST_ALLOWED and len(outline.shared(c)) >= 2]
+
+
 def _rules(column: Column, outline: Outline) -> list[dict[str, Any]]:
-    warnings = _warnings(column, outline) | {"severity": "warning"}
-    return [{"type": kind}, warnings] if (kind := _required_type(column, outline)) else [warnings]
-
-
-def _required_type(column: Column, outline: Outline) -> str | None:
-    if column is outline.roles.get("time"):
-        return "date"
-    is_label = column is outline.roles.get("id") or _allowed(column, outline)
-    return "number" if column.kind == "number" and not is_label else None
-
-
-def _allowed(column: Column, outline: Outline) -> list[str]:
-    """Only groups and outcomes are listed: another column's values may be personal."""
-    if column in (outline.roles.get("target"), outline.roles.get("prediction")):
-        labels = [outline.positive, *outline.roles.get("target", column).outcomes, *column.outcomes]
-        return sorted(set(labels)) if 2 <= len(column.outcomes) <= _MOST_ALLOWED else []
-    for attribute, settings in outline.protected.values():
-        if attribute is column and "bands" not in settings and len(column.labels) <= _MOST_ALLOWED:
-            return sorted(set(column.labels) - set(settings.get("unknown", ())))
-    return []
-
-
-def _warnings(column: Column, outline: Outline) -> dict[str, Any]:
-    rules: dict[str, Any] = {}
-    if allowed := _allowed(column, outline):
-        rules["allowed"] = allowed
-    elif column is outline.roles.get("id"):
-        rules |= {"unique": True} if column.is_unique else {}
-    elif _required_type(column, outline) == "number" and column.span[0] >= 0:
-        is_probability = column is outline.roles.get("score") and column.span[1] <= 1
-        rules["range"] = [0, 1 if is_probability else None]
-    share = _share_missing(column, outline)
-    return rules | {"max_missing": min(1, math.ceil(20 * (2 * share + 0.1)) / 20)}
-
-
-def _share_missing(column: Column, outline: Outline) -> float:
-    unknown = [
-        u for c, s in outline.protected.values() if c is column for u in s.get("unknown", ())
-    ]
-    declared = column.cells.labels(column.name, unknown).isna().mean() if unknown else 0
-    return max(column.share_missing, float(declared))
+    roles = {role for role, played_by in outline.roles.items() if played_by is column}
+    attribute = next((given for c, given in outline.protected.values() if c is column), {})
+    unknown = attribute.get("unknown", ())
+    required: dict[str, Any] = {}
+    warnings: dict[str, Any] = {}
+    if column in labelled_columns(outline):
+        labels = {*outline.shared(column), attribute.get("privileged", outline.positive)}
+        if not attribute:
+            target = outline.roles.get("target", column)
+            labels = {*labels, *outline.shared(target)} & {*column.outcomes, *target.outcomes}
+        warnings["allowed"] = sorted(labels.difference(unknown))
+    elif "id" in roles:
+        warnings |= {"unique": True} if column.is_unique else {}
+    elif "time" in roles:
+        required["type"] = "date"
+    elif column.kind == "number":
+        required["type"] = "number"
+        if column.span[0] >= 0:
+            warnings["range"] = [0, 1 if "score" in roles and column.span[1] <= 1 else None]
+    most_missing = min(1, math.ceil(20 * (2 * column.share_missing(unknown) + 0.1)) / 20)
+    warnings |= {"max_missing": most_missing, "severity": "warning"}
+    return [required, warnings] if required else [warnings]

@@ -1,20 +1,26 @@
 """Drafting an audit file and a contract, checking them, and writing them."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.drafting import clues
 from evenhand.drafting.audit_text import AUDIT_FILE, audit_text
-from evenhand.drafting.contract_text import CONTRACT_FILE, contract_text
-from evenhand.drafting.outline import Outline, make_outline
+from evenhand.drafting.contract_text import CONTRACT_FILE, contract_text, labelled_columns
+from evenhand.drafting.decisions import settle_decisions
+from evenhand.drafting.groups import settle_groups
+from evenhand.drafting.outline import Outline
+from evenhand.drafting.positive import settle_positive
 from evenhand.drafting.profile import Profile
 from evenhand.drafting.questions import Choices, Question, UnansweredError
+from evenhand.drafting.roles import assign_roles
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.settings import parse_settings
@@ -52,7 +58,7 @@ def write_draft(
     location = _location(data, folder)
     texts = {
         AUDIT_FILE: audit_text(outline, options, location),
-        CONTRACT_FILE: contract_text(outline, profile),
+        CONTRACT_FILE: contract_text(outline),
     }
     _check(texts)
     try:
@@ -66,13 +72,30 @@ def write_draft(
     )
 
 
+def _outline(profile: Profile, choices: Choices) -> Outline:
+    """Settle everything, or raise UnansweredError with all that only the user can say."""
+    if profile.may_lack_header and not (choices.protected or clues.shows_header(profile.sampled)):
+        raise RefusedError(
+            "The first row looks like values, not names. Add a header; or, if that row is one, "
+            "name a column of groups with --protected."
+        )
+    stem = PurePath(without_credentials(profile.data)).name.split(".")[0]
+    name = choices.name or re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
+    outline = Outline(profile, name)
+    assign_roles(outline, choices)
+    steps = settle_groups, settle_decisions, settle_positive
+    if questions := [question for settle in steps for question in settle(outline, choices)]:
+        raise UnansweredError(questions)
+    return outline
+
+
 def _interview(profile: Profile, choices: Choices, ask: Ask) -> Outline:
     """Ask one question at a time, and ask it again if the answer does not fit the data."""
     state, complaint = _outline_or_question(profile, choices), ""
     while isinstance(state, Question):
         answer = ask(state, complaint)
         try:
-            answered = choices.answered(state.flag, answer)
+            answered = choices.answered(state.flag, answer, profile.names)
             state, choices, complaint = _outline_or_question(profile, answered), answered, ""
         except RefusedError as error:
             complaint = str(error)
@@ -81,20 +104,20 @@ def _interview(profile: Profile, choices: Choices, ask: Ask) -> Outline:
 
 def _outline_or_question(profile: Profile, choices: Choices) -> Outline | Question:
     try:
-        return make_outline(profile, choices)
+        return _outline(profile, choices)
     except UnansweredError as error:
         return error.questions[0]
 
 
 def _without_asking(profile: Profile, choices: Choices) -> Outline:
     try:
-        return make_outline(profile, choices)
+        return _outline(profile, choices)
     except UnansweredError as error:
         if not all(question.optional for question in error.questions):
             raise
         for question in error.questions:
             choices = choices.answered(question.flag, "")
-    return make_outline(profile, choices)
+    return _outline(profile, choices)
 
 
 def _location(data: str, folder: Path) -> str:
@@ -127,6 +150,12 @@ def _notes(outline: Outline, location: str) -> tuple[str, ...]:
     notes = []
     if "target" not in outline.roles:
         notes.append("There is no --target, so selection rates alone will be tested.")
+    notes += [
+        f"Column {column.name!r} has values that fewer than five people share. The drafts do not "
+        "name them, so the contract warns of their rows until you list them."
+        for column in labelled_columns(outline)
+        if set(column.outcomes) - {*outline.shared(column), outline.positive}
+    ]
     if DATA_VARIABLE in location:
         notes.append(
             f"The URL holds credentials, so it is not written. Export it as {DATA_VARIABLE}."

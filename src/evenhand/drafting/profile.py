@@ -1,6 +1,6 @@
 """What each column of the data is like."""
 
-from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
@@ -18,6 +19,7 @@ from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import MISSING_WORDS, looks_numeric, to_days
 from evenhand.rows.cells import Cells, in_words, missing_outcomes
+from evenhand.rows.combinations import relabel
 
 SAMPLE_ROWS = 20_000
 
@@ -28,6 +30,8 @@ class Column:
 
     name: str
     cells: Cells
+    title: str = ""
+    """What an SPSS file says that the column holds."""
 
     @cached_property
     def kind(self) -> Literal["number", "date", "text"]:
@@ -43,16 +47,28 @@ class Column:
     @cached_property
     def labels(self) -> list[str]:
         """Its labels, commonest first. None are given if they could identify people."""
-        found = self.cells.labels(self.name)
-        if len(found.categories) > 2 * MAX_GROUPS:
+        if len(self.cells.labels(self.name).categories) > 2 * MAX_GROUPS:
             return []
-        rows = pd.Series(found).value_counts().to_dict()
-        merged: Counter[str] = Counter()
-        for spelling, usual in usual_spellings(rows).items():
-            merged[usual] += rows[spelling]
-        if len(merged) > min(MAX_GROUPS, max(2, merged.total() * 2 // 3)):
-            return []
-        return sorted(merged, key=lambda label: (-merged[label], label))
+        rows = self.people()
+        too_many = len(rows) > min(MAX_GROUPS, max(2, sum(rows.values()) * 2 // 3))
+        return [] if too_many else list(rows)
+
+    def people(self, count: "Column | None" = None, ids: "Column | None" = None) -> dict[str, int]:
+        """How many people have each label, most first. A row without an id counts for nobody."""
+
+        def tally() -> dict[str, int]:
+            found = self.cells.labels(self.name)
+            usual = usual_spellings(pd.Series(found).value_counts().to_dict())
+            rows = pd.DataFrame({"label": relabel(found, usual.__getitem__), "n": 1})
+            if count:
+                rows["n"] = count.cells.people(count.name)
+            elif ids and not ids.is_unique:
+                rows["id"] = ids.cells.labels(ids.name, MISSING_WORDS)
+                rows = rows.dropna().drop_duplicates()
+            people = rows.groupby("label")["n"].sum()
+            return dict(sorted(people.items(), key=lambda item: (-item[1], item[0])))
+
+        return self.cells.once((self, count, ids), tally)
 
     @property
     def outcomes(self) -> list[str]:
@@ -60,21 +76,27 @@ class Column:
         missing = set(map(label_key, missing_outcomes(())))
         return [label for label in self.labels if label_key(label) not in missing]
 
+    @property
+    def numbers(self) -> NDArray[np.float64]:
+        return self.cells.numbers(self.name).values
+
     @cached_property
     def span(self) -> tuple[float, float]:
         """The lowest and highest of its numbers."""
-        numbers = self.cells.numbers(self.name).values
-        return float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+        return float(np.fmin.reduce(self.numbers)), float(np.fmax.reduce(self.numbers))
+
+    def share_missing(self, unknown: Collection[str]) -> float:
+        if self.kind == "number":
+            return float(np.isnan(self.cells.numbers(self.name, unknown).values).mean())
+        return float(self.cells.labels(self.name, (*MISSING_WORDS, *unknown)).isna().mean())
 
     @cached_property
-    def share_missing(self) -> float:
-        if self.kind == "number":
-            return float(np.isnan(self.cells.numbers(self.name).values).mean())
-        return float(self.cells.labels(self.name, MISSING_WORDS).isna().mean())
-
-    @property
     def is_unique(self) -> bool:
         return len(self.cells.table[self.name].unique()) == len(self.cells)
+
+    @property
+    def repeats_its_name(self) -> bool:
+        return self.name in self.cells.labels(self.name).categories
 
     def label(self, given: str) -> str | None:
         """The label that `given` spells, or whose SPSS code it is."""
@@ -87,21 +109,23 @@ class Profile:
     def __init__(self, data: str, options: ReadOptions) -> None:
         self.data, self.options = data, options
         source = open_source(data, None, options, missing_ok=True)
-        self.may_lack_header = source.parts[0].has_guessed_header and looks_like_data(source.header)
         sample = _first_rows(source)
         cells = Cells(sample[:SAMPLE_ROWS], options, value_labels=source.value_labels)
         self.sampled = [Column(name, cells) for name in sample.column_names]
+        self.names = sample.column_names
+        self.may_lack_header = source.parts[0].has_guessed_header and (
+            looks_like_data(self.names) or any(c.repeats_its_name for c in self.sampled)
+        )
         self._whole = {c.name: c for c in self.sampled} if len(sample) <= SAMPLE_ROWS else {}
 
     def column(self, given: str) -> Column:
         """The column that `given` names, on every row."""
-        header = [column.name for column in self.sampled]
         places, missing = match_columns(
-            header, [given], "The data", is_header=not self.may_lack_header
+            self.names, [given], "The data", is_header=not self.may_lack_header
         )
         if missing:
             raise RefusedError(missing[given])
-        name = header[places[given]]
+        name = self.names[places[given]]
         if name not in self._whole:
             source = open_source(self.data, [name], self.options)
             cells = Cells(source.read(), self.options, value_labels=source.value_labels)

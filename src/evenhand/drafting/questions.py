@@ -2,11 +2,12 @@
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from evenhand.errors import RefusedError, listing
+from evenhand.readers.headers import name_key
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class Choices:
     protected: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
 
-    def answered(self, flag: str, answer: str) -> Self:
+    def answered(self, flag: str, answer: str, columns: Sequence[str] = ()) -> Self:
         """These choices with one more, as it was typed."""
         value: Any = answer
         if flag == "threshold":
             value = _number(answer)
         elif flag in ("protected", "features"):
-            value = split_names(answer)
+            value = split_names([answer], columns)
         return replace(self, **{flag: value})
 
 
@@ -57,10 +58,19 @@ class UnansweredError(RefusedError):
         )
 
 
-def split_names(text: str) -> tuple[str, ...]:
-    """Names between commas. One that holds a comma goes in double quotes."""
-    names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
-    return tuple(name.strip() for name in names if name.strip())
+def split_names(texts: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
+    """Names between commas. A comma within a `known` name, or in double quotes, is part of it."""
+    with_comma = {tuple(map(name_key, name.split(","))): name for name in known if "," in name}
+    lengths = sorted(set(map(len, with_comma)), reverse=True)
+    names = []
+    for text in texts:
+        parts = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+        while parts:
+            runs = (tuple(map(name_key, parts[:length])) for length in lengths)
+            run = next((run for run in runs if run in with_comma), ())
+            names.append(with_comma.get(run, parts[0].strip()))
+            del parts[: len(run) or 1]
+    return tuple(filter(None, names))
 
 
 def _number(text: str) -> float:

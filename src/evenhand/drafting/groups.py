@@ -1,0 +1,92 @@
+"""The protected attributes, and the group of each that the others are compared with."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from evenhand.audit_file.schema import COUNT_TABLE_COLUMNS
+from evenhand.drafting import clues
+from evenhand.drafting.outline import SHARED_BY, Outline
+from evenhand.drafting.profile import Column, Profile
+from evenhand.drafting.questions import Choices, Question
+from evenhand.errors import RefusedError, listing
+from evenhand.readers.headers import name_key
+
+_RESERVED = re.compile("|".join(["_.*", *COUNT_TABLE_COLUMNS]), re.IGNORECASE)
+_AGE_CUT = 40
+
+Guesses = dict[str, tuple[Any, str]]
+"""An attribute's settings, each with the reason for it if it is a guess."""
+
+
+def settle_groups(outline: Outline, choices: Choices) -> Iterator[Question]:
+    profile = outline.profile
+    wanted = [_column_and_group(text, profile) for text in choices.protected]
+    if not wanted:
+        wanted = [(profile.column(c.name), "") for c in clues.attributes(outline.unused)]
+        names = listing(column.name for column, _ in wanted)
+        outline.guesses["protected"] = f"{names}, going by their names and contents"
+    if not wanted:
+        yield outline.ask_for("protected", "Which columns hold protected groups?")
+    for column, group in wanted:
+        name = column.name
+        guesses = _bands(column, group, outline) or _groups(column, group, outline)
+        if _RESERVED.fullmatch(name):
+            name, guesses["column"] = f"{name.lstrip('_')} group", (name, "")
+        outline.protected[name] = column, {key: value for key, (value, _) in guesses.items()}
+        outline.guesses |= {f"protected.{name}.{k}": why for k, (_, why) in guesses.items() if why}
+
+
+def _column_and_group(text: str, profile: Profile) -> tuple[Column, str]:
+    """Split COLUMN=GROUP, where either half may hold an equals sign of its own."""
+    names = set(map(name_key, profile.names))
+    cuts = [len(text), *(sign.start() for sign in re.finditer("=", text))]
+    cut = next((cut for cut in cuts if name_key(text[:cut]) in names), min(cuts))
+    return profile.column(text[:cut]), text[cut + 1 :].strip()
+
+
+def _bands(column: Column, group: str, outline: Outline) -> Guesses:
+    band = re.fullmatch(r"under (\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) and over", group)
+    guesses: Guesses
+    if band and column.kind == "number" and not column.label(group):
+        guesses = {"privileged": (group, ""), "bands": ([float(band[1] or band[2])], "")}
+    elif not group and (clues.is_age(column) or clues.spreads_like_ages(column)):
+        has_young = ((column.numbers >= 0) & (column.numbers < _AGE_CUT)).any()
+        privileged = f"under {_AGE_CUT}" if has_young else f"{_AGE_CUT} and over"
+        guesses = {
+            "privileged": (privileged, f"{privileged!r}, the usual reference"),
+            "bands": ([_AGE_CUT], f"a cut at {_AGE_CUT}, as in US age law"),
+        }
+    else:
+        return {}
+    codes = clues.impossible_ages(outline.shared(column)) if clues.is_age(column) else []
+    return guesses | ({"unknown": (codes, f"{listing(codes)} is no age")} if codes else {})
+
+
+def _groups(column: Column, group: str, outline: Outline) -> Guesses:
+    shared = outline.shared(column)
+    unknown = [label for label in clues.unknown_groups(shared) if label != column.label(group)]
+    groups = [label for label in shared if label not in unknown]
+    if not column.labels:
+        raise RefusedError(
+            f"Column {column.name!r} is empty or has too many values to hold groups. "
+            "To cut numbers into two bands, write --protected 'COLUMN=under 40'."
+        )
+    privileged: tuple[str | None, str]
+    if group:
+        privileged = column.label(group), ""
+    elif usual := clues.usual_reference(groups or column.labels):  # A word of ours, and no one's.
+        privileged = usual, f"{usual!r}, the usual reference"
+    elif groups:
+        privileged = groups[0], f"{groups[0]!r}, the largest group"
+    else:
+        raise RefusedError(
+            f"No group in column {column.name!r} has {SHARED_BY} people. "
+            "Name the one to compare with, as --protected COLUMN=GROUP."
+        )
+    if privileged[0] is None:
+        raise RefusedError(
+            f"Column {column.name!r} has no group {group!r}, only {outline.listing(column)}."
+        )
+    guesses: Guesses = {"privileged": privileged}
+    return guesses | ({"unknown": (unknown, f"{listing(unknown)} is no group")} if unknown else {})
