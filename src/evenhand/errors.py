@@ -41,8 +41,18 @@ def describe(error: BaseException) -> str:
     places = [f"{PurePath(f.filename).name}:{f.lineno}" for f in [*ours[-3:], *frames[-1:]]]
     return (
         f"Unexpected {type(error).__name__} at {' > '.join(places)}. "
-        "Its message is withheld, as it could quote the data. Please report this."
+        "Its message is withheld, as it could quote the data; --debug shows it. Please report this."
     )
+
+
+def whole_traceback(error: BaseException) -> str:
+    """The error with all that led to it, concealed or not. It may quote data: never record it."""
+    whole = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = whole
+    while link:
+        link.__suppress_context__ = False
+        link = link.__cause__ or link.__context__
+    return "".join(whole.format())
 
 
 @contextmanager
@@ -52,6 +62,7 @@ def recordable_errors(conceal: Callable[[str], str] = str) -> Iterator[None]:
         yield
     except EvenhandError as error:
         error.args = (conceal(str(error)),)
+        error.__context__ = error.__cause__ or error.__context__  # For `whole_traceback`.
         raise error from None
     except Exception as error:
         raise EvenhandError(conceal(describe(error))) from None

@@ -14,6 +14,8 @@ from evenhand.limits import MAX_DAYS
 from evenhand.settings import Settings
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+# Prefect reads a step from a field's last value as a step from its first, and ends a week earlier.
+_UNCLEAR_STARTS = ("59", "23", "31", "12|DEC", r"\w+")
 
 
 def _duration_type(units: str, example: str) -> tuple[BeforeValidator, WithJsonSchema]:
@@ -58,6 +60,25 @@ def parse_days(text: str) -> list[date]:
     return [first + timedelta(days=day) for day in range((last - first).days + 1)]
 
 
+def _ambiguity(cron: str) -> str | None:
+    """What to write instead, if Prefect's scheduler would not read the line as cron does."""
+    fields = cron.upper().split()
+    days, weekdays = fields[2], fields[4]
+    both = "*" not in (days, weekdays)
+    if re.search(r"LW|L/|\dL", f"{days} {weekdays}"):
+        return "Write L for the last day of the month, or 5#4 for its fourth Friday"
+    if "#" in weekdays and (both or not re.fullmatch(r"\w+#\d", weekdays)):
+        return 'Give a weekday with # alone, as in "0 2 * * 5#2"'
+    if both and "*" in days + weekdays:
+        return "Put * in the day of the month or of the week, or list the days in both"
+    if any("," in field and "*" in field for field in fields):
+        return "Write * alone, or list the values"
+    for field, start in zip(fields, _UNCLEAR_STARTS, strict=True):
+        if re.search(rf"(^|,)({start})/|\b(\w+)-\3\b|[A-Z]-\d|\d-[A-Z]", field):
+            return "List the values, as in 1,3,5"
+    return None
+
+
 class Schedule(Settings):
     """When `evenhand serve` runs the audit."""
 
@@ -77,10 +98,14 @@ class Schedule(Settings):
     def _check_cron(cls, cron: str) -> str:
         try:
             CronSim(cron, datetime.now(UTC))
+            # A day that no month has is a mistake, even if a weekday would still match.
+            CronSim(" ".join([*cron.split()[:-1], "*"]), datetime.now(UTC))
         except CronSimError as error:
             raise ValueError(f'{error}. Write five fields, as in "0 2 * * *"') from None
         if len(cron.split()) != 5:
             raise ValueError('write five fields, as in "0 2 * * *"')
+        if remedy := _ambiguity(cron):
+            raise ValueError(f"schedulers read this line in different ways. {remedy}")
         return cron
 
     @field_validator("timezone")

@@ -38,6 +38,11 @@ def build_parser() -> ArgumentParser:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, one object a line")
+        command.add_argument(
+            "--debug",
+            action="store_true",
+            help="print an error's whole traceback, which may quote data and secrets",
+        )
         command.set_defaults(execute=module.execute)
     return parser
 
@@ -50,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return exit_codes.BROKE
     except Exception as error:
-        print_error(error)
+        print_error(error, arguments.debug)
         return exit_codes.of_error(error)
 
 

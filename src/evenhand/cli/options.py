@@ -44,7 +44,7 @@ def add_out(parser: ArgumentParser) -> None:
 
 def add_dask(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--dask", metavar="ADDRESS", help="executor the work over this Dask scheduler's workers"
+        "--dask", metavar="ADDRESS", help="spread the work over this Dask scheduler's workers"
     )
 
 

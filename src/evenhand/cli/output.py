@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from evenhand.errors import describe
+from evenhand.errors import describe, whole_traceback
 from evenhand.plain_text import terminal_text
 
 
@@ -15,7 +15,9 @@ def print_json(record: Mapping[str, Any]) -> None:
     print(json.dumps(_plain(record), allow_nan=False, default=str), flush=True)
 
 
-def print_error(error: BaseException) -> None:
+def print_error(error: BaseException, debug: bool = False) -> None:
+    if debug:
+        print(terminal_text(whole_traceback(error)), file=sys.stderr)
     print(f"evenhand: {terminal_text(describe(error))}", file=sys.stderr)
 
 

@@ -33,7 +33,7 @@ def execute(arguments: Namespace) -> int:
         try:
             files.append(load_audit(path, alerts=not data, own_data=not data))
         except RefusedError as error:
-            print_error(error)
+            print_error(error, arguments.debug)
             statuses.append(exit_codes.REFUSED)
     if files:
         with prefect_ready():

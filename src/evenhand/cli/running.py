@@ -37,7 +37,7 @@ def run_and_show(
         with showing_progress(name):
             result = run()
     except EvenhandError as error:
-        print_error(error)
+        print_error(error, arguments.debug)
         if isinstance(error, RunRefusedError):
             _show(error.result, arguments)
         return exit_codes.of_error(error)

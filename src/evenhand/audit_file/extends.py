@@ -1,0 +1,79 @@
+"""`extends`: an audit file's keys, laid over those of the files that it shares with others."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from evenhand.audit_file.secrets import expand_variables
+from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.errors import RefusedError
+from evenhand.limits import MAX_EXTENDS_DEPTH
+
+# A URL, or a path that does not start from a file's folder.
+_ABSOLUTE = re.compile(r"[/~]|.*://")
+
+
+def read_extended(path: Path) -> dict[str, Any]:
+    """The keys of a file and of all that it extends, with their paths as seen from the file."""
+    merged: dict[str, Any] = {}
+    for source, written in reversed(lineage(path).items()):
+        folder = os.path.relpath(source.parent.resolve(), path.parent.resolve())
+        merged = _merge(merged, written if folder == "." else _rebase(written, folder))
+    return merged
+
+
+def lineage(path: Path) -> dict[Path, dict[str, Any]]:
+    """What the file itself says, then the file that it extends, and so on."""
+    files = {path: read_yaml(path)}
+    while (named := files[path].pop("extends", None)) is not None:
+        if not isinstance(named, str) or "://" in named:
+            raise RefusedError(f"{path}: `extends` takes the path of one file, as in policy.yaml.")
+        base = path.parent / Path(expand_variables(named)[0]).expanduser()
+        if os.path.realpath(base) in map(os.path.realpath, files):
+            circle = " > ".join(file.name for file in [*files, base])
+            raise RefusedError(f"`extends` runs in a circle: {circle}. Remove one of them.")
+        if len(files) > MAX_EXTENDS_DEPTH:
+            raise RefusedError(
+                f"{path}: `extends` goes more than {MAX_EXTENDS_DEPTH} files deep. Merge some."
+            )
+        try:
+            files[base] = read_yaml(base)
+        except RefusedError as error:
+            raise RefusedError(f"{path} extends a file that cannot be used. {error}") from None
+        path = base
+    return files
+
+
+def _merge(shared: Any, own: Any) -> Any:
+    if not (isinstance(shared, dict) and isinstance(own, dict)):
+        return own
+    merged = shared | {key: _merge(shared.get(key), value) for key, value in own.items()}
+    # An inherited key that is set to null goes back to its default.
+    return {key: value for key, value in merged.items() if value is not None or key not in shared}
+
+
+def _rebase(written: dict[str, Any], folder: str) -> dict[str, Any]:
+    """Put `folder` before each relative path."""
+    moved = dict(written)
+    for key in written.keys() & {"data", "contract"}:
+        moved[key] = _under(folder, written[key])
+    if "join" in written:
+        joins = written["join"] if isinstance(written["join"], list) else [written["join"]]
+        moved["join"] = [_rebase(j, folder) if isinstance(j, dict) else j for j in joins]
+    return moved
+
+
+def _under(folder: str, location: Any) -> Any:
+    if isinstance(location, list):
+        return [_under(folder, one) for one in location]
+    if not isinstance(location, str) or _ABSOLUTE.match(_expanded(location)):
+        return location
+    return f"{folder}/{location}"
+
+
+def _expanded(location: str) -> str:
+    try:
+        return str(expand_variables(location)[0])
+    except RefusedError:  # Whoever needs the variable says that it is not set.
+        return "/"
