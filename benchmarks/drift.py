@@ -6,7 +6,6 @@ side by side through the functions that `detect_drift` calls; delays come from i
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -71,7 +70,7 @@ def false_alarms(world, years, rng):
         checks = [
             (parities, parity_contrast, PARITY_ALPHA / (world.groups - 1)),
             (mix, share_contrast, SHARES_ALPHA / (world.groups + 1)),
-            (rows[:, 0], partial(volume_contrast, weekdays=ages % 7), VOLUME_ALPHA),
+            (rows[:, 0], volume_contrast, VOLUME_ALPHA),
         ]
         for raised, (series, contrast, alpha) in zip(alarms, checks, strict=True):
             drifted = find_shifts(series[:, kept], contrast, ages, alpha).drifted

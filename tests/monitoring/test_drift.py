@@ -149,3 +149,27 @@ def test_most_falls_to_three_quarters_are_caught_within_two_nights():
         for end in (61, 62)
     ]
     assert np.any(nights, axis=0).mean() > 0.55
+
+
+@pytest.mark.parametrize(("low_days", "days_back"), [(1, 1), (4, 2), (20, 6)])
+def test_a_parity_that_has_come_back_is_no_drift_and_says_so(low_days, days_back):
+    rates = np.repeat([0.3, 0.1, 0.3], [60, low_days, days_back])
+    parity = detect_drift(history(len(rates), {"F": rates}), SEX, Policy()).iloc[0]
+    assert not parity["drifted"]
+    assert parity["after"] == pytest.approx(1 / 3, abs=0.05)
+    assert parity["reason"].endswith(
+        f"on {day(60)}, and has been back at its old level since {day(60 + low_days)}."
+    )
+
+
+def test_a_parity_that_has_come_part_of_the_way_back_still_drifts():
+    rates = np.repeat([0.3, 0.1, 0.21], [60, 4, 3])
+    assert alarms(history(67, {"F": rates}))["began"].tolist() == [day(60)]
+
+
+def test_a_lucky_day_seldom_ends_a_lasting_shift():
+    rng = np.random.default_rng(0)
+    x = rng.binomial(1000, step(70, 60, 0.3, 0.2), (300, 70))
+    days = Pairs.of(x, 1000, rng.binomial(1000, 0.3, x.shape), 1000)
+    shifts = find_shifts(days, parity_contrast, np.arange(70)[::-1], PARITY_ALPHA)
+    assert shifts.drifted.mean() > 0.99

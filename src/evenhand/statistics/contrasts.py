@@ -1,12 +1,11 @@
 """The recent days against the earlier ones, for a parity, a share and a number of rows."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import kl_div
 
 from evenhand.statistics.intervals import constrained_mle, parity_score
 from evenhand.statistics.pairs import Floats, Pairs, divide
-from evenhand.statistics.shifts import Contrast
+from evenhand.statistics.shifts import Ages, Contrast
 
 LEAST_PEOPLE = 5
 """With fewer on a side, a contrast could tell one person's outcome."""
@@ -18,7 +17,7 @@ _LEAST_VOLUME_FACTOR = 1.5
 _DAMPING_ROWS = 10  # Added before taking logs, which would make much of a few rows.
 
 
-def parity_contrast(days: Pairs, split: int) -> Contrast:
+def parity_contrast(days: Pairs, split: int, _ages: Ages) -> Contrast:
     """The likelihood ratio test that parity is the same before and after the split."""
     earlier = days[:, :split]
     before, after = earlier.total(), days[:, split:].total()
@@ -38,16 +37,23 @@ def shares(x: Floats, n: Floats) -> Pairs:
     return Pairs.of(x, n, 1e6 * n, 1e6 * n)
 
 
-def share_contrast(days: Pairs, split: int) -> Contrast:
-    found = parity_contrast(days, split)
+def share_contrast(days: Pairs, split: int, ages: Ages) -> Contrast:
+    found = parity_contrast(days, split, ages)
     low, high = np.sort([found.before, found.after], axis=0)
     odds_differ = high * (1 - low) >= _LEAST_ODDS_FACTOR * low * (1 - high)
     return found._replace(matters=odds_differ & (high - low >= _LEAST_SHARE_SHIFT))
 
 
-def volume_contrast(rows: Floats, split: int, weekdays: NDArray[np.intp]) -> Contrast:
+def rate_contrast(days: Pairs, split: int, ages: Ages) -> Contrast:
+    """A share's contrast, where a move to none or to all matters however small it is."""
+    found = share_contrast(days, split, ages)
+    is_one_sided = np.isin(found.after, (0, 1)) & (found.after != found.before)
+    return found._replace(matters=found.matters | is_one_sided)
+
+
+def volume_contrast(rows: Floats, split: int, ages: Ages) -> Contrast:
     """The recent rows a day against what their days of the week had before."""
-    logs = np.log(rows + _DAMPING_ROWS)
+    logs, weekdays = np.log(rows + _DAMPING_ROWS), ages % 7
     same_weekday = weekdays[:split, None] == weekdays
     seen = same_weekday.sum(axis=0)
     expected = logs[:, :split] @ same_weekday / np.maximum(seen, 1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,8 +106,7 @@ def _parity_checks(
 
 
 def _volume_check(rows: Floats, calendar: _Calendar) -> Iterator[Row]:
-    contrast = partial(volume_contrast, weekdays=calendar.ages % 7)
-    shifts = find_shifts(rows[None], contrast, calendar.ages, VOLUME_ALPHA)
+    shifts = find_shifts(rows[None], volume_contrast, calendar.ages, VOLUME_ALPHA)
     yield _row("volume", "The number of rows a day", shifts, 0, calendar)
 
 
@@ -142,12 +140,14 @@ def _new_groups(attribute: str, groups: ConfusionByGroup, calendar: _Calendar) -
 
 def _row(kind: str, subject: str, shifts: Shifts, index: int, calendar: _Calendar) -> Row:
     row = {"kind": kind, **{name: values[index] for name, values in shifts._asdict().items()}}
-    row["began"] = calendar.days[row["began"]] if row["drifted"] else None
+    began, ended = calendar.days[row["began"]], row.pop("ended")
+    row["began"] = began if row["drifted"] else None
     if np.isnan(row["p_value"]):
         return row | {"reason": f"{subject} was not checked: {_NEEDS[kind]}."}
-    if not row["drifted"]:
+    if not (row["drifted"] or ended):
         return row | {"reason": f"{subject} shows no clear shift."}
     verb = "rose" if row["after"] > row["before"] else "fell"
     before, after = (format(row[when], _FORMATS[kind]) for when in ("before", "after"))
-    reason = f"{subject} {verb} from {before} to {after}, probably on {row['began']}."
-    return row | {"reason": reason}
+    reason = f"{subject} {verb} from {before} to {after}, probably on {began}"
+    back = f", and has been back at its old level since {calendar.days[ended]}" if ended else ""
+    return row | {"reason": f"{reason}{back}."}
