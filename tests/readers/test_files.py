@@ -73,8 +73,8 @@ def test_data_that_is_not_there_yet(tmp_path, files):
 
 
 def test_a_table_with_deleted_rows_is_refused(tmp_path):
-    write(tmp_path, {"a.csv": "y\n1\n", "_delta_log/0.json": "{}"})
-    with pytest.raises(RefusedError, match="Delta"):
+    write(tmp_path, {"a.csv": "y\n1\n", ".hoodie/0.commit": "{}"})
+    with pytest.raises(RefusedError, match="Hudi"):
         open_source(tmp_path, ["y"])
 
 

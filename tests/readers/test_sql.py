@@ -1,19 +1,26 @@
+import getpass
 import os
 import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date
 from pathlib import Path
 
+import duckdb
 import pytest
+import sqlalchemy
 
 from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers import spool
+from evenhand.readers.databases.query import is_database
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
 from evenhand.readers.values import to_days, to_labels, to_numbers
+from support.services import free_port, is_listening, running, wait_for
 
 PEOPLE = """
 create table people (id text, sex text, score numeric, at timestamptz);
@@ -76,7 +83,7 @@ def test_mistakes_are_named(sqlite, tmp_path):
     with pytest.raises(RefusedError, match="`query:`"):
         open_source(sqlite, None)
     (tmp_path / "a.csv").write_text("y\n1\n")
-    with pytest.raises(RefusedError, match="not a SQLite database"):
+    with pytest.raises(RefusedError, match="not a SQLite or DuckDB file"):
         query(tmp_path / "a.csv", "select * from a")
 
 
@@ -85,6 +92,124 @@ def test_the_fingerprint_follows_the_result(sqlite):
         query(sqlite, f"select sex from people limit {rows}").fingerprints() for rows in (1, 1, 2)
     )
     assert one == again != other
+
+
+def test_sqlite_table_functions(sqlite):
+    source = query(sqlite, "select value from json_each('[3, 4]')")
+    assert source.read().to_pydict() == {"value": [3, 4]}
+    with pytest.raises(RefusedError, match="one SELECT"):
+        query(sqlite, "pragma journal_mode = wal")
+
+
+@contextmanager
+def unable_to_write(folder):
+    folder.chmod(0o555)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # Permissions do not bind root.
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    "files", [["a.db"], ["a.db", "a.db-wal"], ["a.db", "a.db-wal", "a.db-shm"]]
+)
+def test_sqlite_in_wal_mode_in_a_read_only_folder(sqlite, files):
+    assert_reads_people(sqlite)  # Imports all that is needed while it can.
+    original = sqlite.with_name("a.db")
+    with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(original)) as connection:
+        connection.executescript(f"pragma journal_mode = wal; {PEOPLE}")
+        if len(files) == 1:
+            connection.close()
+        for name in files:
+            shutil.copy(original.with_name(name), folder)
+        with unable_to_write(Path(folder)):
+            assert_reads_people(f"{folder}/a.db")
+
+
+def test_a_long_result_comes_in_parts_and_waits_on_disk(sqlite, monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1_000)
+    monkeypatch.setattr(spool, "RUN_ROWS", 100_000)
+    sql = "with recursive t(n) as (select 1 union all select n + 1 from t limit 150000)"
+    source = query(sqlite, f"{sql} select n from t")
+    assert len(source.parts) == 2
+    assert source.read()["n"].to_pylist() == list(range(1, 150_001))
+
+
+@pytest.fixture
+def duck(tmp_path):
+    with duckdb.connect(tmp_path / "people.duckdb") as connection:
+        connection.execute(PEOPLE.replace(" at ", ' "at" '))
+    return tmp_path / "people.duckdb"
+
+
+def test_duckdb_by_path_or_url(duck):
+    assert_reads_people(duck)
+    assert_reads_people(f"duckdb:///{duck}")
+    assert query(duck, "select sex from people where false").read().to_pydict() == {"sex": []}
+    with pytest.raises(RefusedError, match=r"is a database\. Choose its rows with `query:`"):
+        open_source(duck, None)
+
+
+@pytest.mark.parametrize("sql", [*WRITES, "copy people to '{copy}'", "export database '{copy}'"])
+def test_duckdb_cannot_be_changed(duck, sql):
+    before = duck.read_bytes()
+    with pytest.raises(RefusedError, match="one SELECT"):
+        query(duck, sql.format(copy=duck.with_name("copy")))
+    assert duck.read_bytes() == before
+    assert list(duck.parent.iterdir()) == [duck]
+
+
+def test_duckdb_fetches_no_extension_and_does_not_spill(duck):
+    names = "autoinstall_known_extensions", "autoload_known_extensions", "temp_directory"
+    sql = f"select value from duckdb_settings() where name in {names} order by name"
+    assert query(duck, sql).read()["value"].to_pylist() == ["false", "false", ""]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [("select id::integer from people", "does not fit"), ("from persons", "does not exist")],
+)
+def test_duckdb_failures_hold_no_cell(duck, sql, message):
+    with pytest.raises(RefusedError, match=message) as refusal:
+        query(duck, sql)
+    assert "SECRET" not in str(refusal.value)
+
+
+def test_a_duckdb_file_that_is_being_written_is_not_ready(duck, tmp_path):
+    script = f"import duckdb, time; c = duckdb.connect({str(duck)!r}); print(1); time.sleep(60)"
+    with running(sys.executable, "-uc", script, log=tmp_path / "log"):
+        wait_for((tmp_path / "log").read_text)
+        with pytest.raises(DataNotReadyError, match="busy"):
+            query(duck, "from people")
+
+
+def test_any_dialect_is_read_and_is_given_only_a_select(sqlite):
+    sqlalchemy.dialects.registry.register(
+        "warehouse", "sqlalchemy.dialects.sqlite.pysqlite", "SQLiteDialect_pysqlite"
+    )
+    url = f"warehouse:///{sqlite.rename(sqlite.with_name('a.db'))}"
+    for sql in [*WRITES, "select * into copied from people"]:
+        with pytest.raises(RefusedError, match="one SELECT"):
+            query(url, sql)
+    assert_reads_people(url)
+    assert query(url, "-- a; b\n select ';' as x").read().to_pydict() == {"x": [";"]}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "message"), [("nosuch", "knows no database"), ("mssql+pymssql", "no module pymssql")]
+)
+def test_a_missing_driver_is_named(scheme, message):
+    with pytest.raises(RefusedError, match=message) as refusal:
+        query(f"{scheme}://ann:SECRET@127.0.0.1:{free_port()}/people", "select 1")
+    assert "SECRET" not in str(refusal.value)
+
+
+def test_databases_are_told_from_files():
+    assert all(map(is_database, ["a.duckdb", "sqlite:///a", "mysql+pymysql://host/name"]))
+    assert not any(map(is_database, ["a.csv", "s3://b/a", "zip://a::file://b", "iceberg://c/n.t"]))
 
 
 @pytest.fixture(scope="module")
@@ -157,3 +282,42 @@ def test_postgresql_failures_hold_no_secret(postgresql, change, sql, kind, messa
         query(postgresql.replace(*change), sql)
     assert refusal.type is kind
     assert "SECRET" not in str(refusal.value)
+
+
+@pytest.fixture(scope="module")
+def mysql(tmp_path_factory):
+    pymysql = pytest.importorskip("pymysql")
+    if (mysqld := shutil.which("mysqld")) is None:
+        pytest.skip("needs MySQL's mysqld")
+    home, port = tmp_path_factory.mktemp("mysql"), free_port()
+    command = mysqld, "--no-defaults", f"--datadir={home}/data", f"--user={getpass.getuser()}"
+    subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
+    local = "--bind-address=127.0.0.1", f"--port={port}", "--socket=socket", "--mysqlx=OFF"
+    with running(*command, *local, log=home / "log"):
+        wait_for(lambda: is_listening(port))
+        with pymysql.connect(host="127.0.0.1", port=port, user="root", autocommit=True) as server:
+            for statement in (
+                "create database hr",
+                "use hr",
+                "create table people (id text, sex text, score decimal(3, 1), at datetime)",
+                "insert into people values ('007', 'F', 0.7, '2026-03-05'), "
+                "('SECRET', 'NA', 1, '2026-03-04')",
+                "create function wipe() returns int deterministic "
+                "begin delete from people; return 1; end",
+                "create user ann identified by 'SECRET'",
+                "grant all on hr.* to ann",
+            ):
+                server.cursor().execute(statement)
+        yield f"mysql+pymysql://ann:SECRET@127.0.0.1:{port}/hr"
+
+
+@pytest.mark.slow
+def test_mysql_is_read_and_cannot_be_changed(mysql):
+    for sql in [*WRITES, "select wipe()", "with t as (select 1) delete from people"]:
+        with pytest.raises(RefusedError, match="one SELECT"):
+            query(mysql, sql)
+    assert_reads_people(mysql)
+    with pytest.raises(RefusedError, match="table that does not exist"):
+        query(mysql, "select * from persons")
+    with pytest.raises(RefusedError, match="did not accept"):
+        query(mysql.replace("SECRET", "SECRET2"), "select 1")

@@ -101,8 +101,8 @@ class File:
 def list_files(location: str) -> tuple[File, ...]:
     """The data files at a path, under a folder or matching a glob, in order of name."""
     shown = without_credentials(location)
-    system, root = _file_system(location, shown)
-    with _reaching(shown):
+    system, root = file_system(location, shown)
+    with reaching(shown):
         system.invalidate_cache()
         found = {root: system.info(root)} if system.isfile(root) else _search(system, root, shown)
     if not found:
@@ -118,10 +118,10 @@ def list_files(location: str) -> tuple[File, ...]:
     return tuple(files)
 
 
-def _file_system(location: str, shown: str) -> tuple[Any, str]:
+def file_system(location: str, shown: str) -> tuple[Any, str]:
     if "://" not in location:
         return fsspec.filesystem("file"), Path(location).expanduser().absolute().as_posix()
-    with _reaching(shown):
+    with reaching(shown):
         try:
             system, root = fsspec.url_to_fs(location)
         except ImportError:
@@ -136,7 +136,7 @@ def _file_system(location: str, shown: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def _reaching(shown: str) -> Iterator[None]:
+def reaching(shown: str) -> Iterator[None]:
     try:
         yield
     except RefusedError:
@@ -163,8 +163,8 @@ def _search(system: Any, root: str, shown: str) -> dict[str, Any]:
         below = path.removeprefix(base)
         if _VERSIONED_TABLE.search(below):
             raise RefusedError(
-                f"{shown} is a Delta or Hudi table, whose files hold deleted rows too. "
-                "Export its current rows as Parquet."
+                f"{shown} holds a Delta or Hudi table, whose files hold deleted rows too. "
+                "Name a Delta table's own folder; export a Hudi table's current rows as Parquet."
             )
         if _NOT_DATA.search(below) or (info["size"] == 0 and path.rpartition("/")[0] in finished):
             continue

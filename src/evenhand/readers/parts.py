@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from evenhand.errors import DataNotReadyError, RefusedError
 
 BATCH_ROWS = 2**18
+SMALL_BYTES = 2**19
 
 _WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error)

@@ -16,14 +16,14 @@ from evenhand.readers.frames import Frame, frame_part
 from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
 from evenhand.readers.joining import join_tables
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import Part, refusing_damage
+from evenhand.readers.parts import SMALL_BYTES, Part, refusing_damage
+from evenhand.readers.window import Window
 
 if TYPE_CHECKING:
     from evenhand.readers.files import File
 
 Data = str | Path | Frame
 
-_SMALL_BYTES = 2**19
 # A file's first bytes say what it is more reliably than its name does.
 _FORMATS = {
     rb"PAR[1E][\x00-\x1f]": "parquet",
@@ -46,7 +46,8 @@ class Source:
     """For SPSS: the label of each code, by wanted column."""
     location: str = field(default="", repr=False)
     files: tuple["File", ...] = ()
-    query_fingerprint: dict[str, Any] | None = None
+    fingerprint: dict[str, Any] | None = None
+    """Of a query's result or a table's snapshot, which stands for the files."""
 
     def read(self) -> pa.Table:
         """All rows, in one table."""
@@ -56,8 +57,8 @@ class Source:
 
     def fingerprints(self) -> list[dict[str, Any]]:
         """`path`, `bytes` and `sha256` of each file, or of a query's result. A frame has none."""
-        if self.query_fingerprint is not None:
-            return [self.query_fingerprint]
+        if self.fingerprint is not None:
+            return [self.fingerprint]
         return [file.fingerprint() for file in self.files]
 
     def check_unchanged(self) -> None:
@@ -79,6 +80,7 @@ def open_source(
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     missing_ok: bool = False,
+    window: Window | None = None,
 ) -> Source:
     """Open a frame, a table, a file, a folder, a glob, a URL or a query.
 
@@ -93,13 +95,18 @@ def open_source(
             f"not {type(data).__name__}. Collect a lazy frame first."
         )
     if options.query is not None:
-        from evenhand.readers.sql import run_query
+        from evenhand.readers.databases.query import run_query
 
-        part, fingerprint = run_query(str(data), options.query, wanted)
-        return replace(_select([part], wanted, missing_ok), query_fingerprint=fingerprint)
+        parts, fingerprint = run_query(str(data), options.query, wanted)
+        return replace(_select(parts, wanted, missing_ok), fingerprint=fingerprint)
     from evenhand.readers.files import list_files
+    from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
 
+    if snapshot := find_snapshot(str(data), options, window):
+        source = _select(snapshot.parts, wanted, missing_ok)
+        return replace(source, fingerprint=snapshot.fingerprint())
     files = list_files(str(data))
+    refuse_files_of_tables(files)
     with ThreadPoolExecutor(1 if files[0].is_local else 16) as pool:
         opened = pool.map(partial(_file_parts, wanted=wanted, options=options), files)
         parts = [part for file_parts in opened for part in file_parts]
@@ -110,12 +117,12 @@ def _file_parts(file: "File", wanted: Sequence[str] | None, options: ReadOptions
     with refusing_damage(file.name):
         with file.unpacked() as stream:
             start = stream.read(256)
-        if start.startswith(b"SQLite format 3"):
-            raise RefusedError(f"{file.name} is a SQLite database. Choose its rows with `query:`.")
+        if start.startswith(b"SQLite format 3") or re.match(rb"(?s).{8}DUCK..\0", start):
+            raise RefusedError(f"{file.name} is a database. Choose its rows with `query:`.")
         kind = next((k for magic, k in _FORMATS.items() if re.match(magic, start)), "delimited")
         parts: list[Part] = import_module(f"evenhand.readers.{kind}").parts(file, wanted, options)
     partition = {key: value for key, value in file.partition.items() if key not in parts[0].header}
-    return [replace(part, partition=partition, is_small=file.size < _SMALL_BYTES) for part in parts]
+    return [replace(part, partition=partition, is_small=file.size < SMALL_BYTES) for part in parts]
 
 
 def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: bool) -> Source:

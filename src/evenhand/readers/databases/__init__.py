@@ -1,0 +1,1 @@
+"""The rows of a query, on a connection that cannot write."""

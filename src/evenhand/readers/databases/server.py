@@ -1,0 +1,147 @@
+"""A query on a database server, through SQLAlchemy."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy.exc import (
+    ArgumentError,
+    DBAPIError,
+    NoSuchModuleError,
+    ResourceClosedError,
+    SQLAlchemyError,
+)
+
+from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers.databases.result import (
+    BAD_SYNTAX,
+    BAD_VALUE,
+    NO_COLUMN,
+    NO_TABLE,
+    NOT_A_SELECT,
+    Result,
+    busy,
+    failed,
+    fetched,
+)
+from evenhand.urls import without_credentials
+
+_CONNECT_SECONDS = "15"
+_READ_ONLY = {
+    "mariadb": "SET SESSION TRANSACTION READ ONLY",
+    "mysql": "SET SESSION TRANSACTION READ ONLY",
+    "oracle": "SET TRANSACTION READ ONLY",
+}
+_COMMENTS_AND_QUOTES = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_ONE_SELECT = re.compile(r"[\s(]*(select|with)\b(?!.*\binto\b)[^;]*[;\s]*", re.I | re.DOTALL)
+_NOT_ALLOWED = "this user may not read what it asks for"
+# SQLSTATE codes and their classes, and then MySQL's numbers.
+_CAUSES = {
+    **dict.fromkeys(("42P01", "42S02", "1146"), NO_TABLE),
+    **dict.fromkeys(("42703", "42S22", "1054"), NO_COLUMN),
+    **dict.fromkeys(("42501", "1142", "1143"), _NOT_ALLOWED),
+    **dict.fromkeys(("42601", "1064"), BAD_SYNTAX),
+    **dict.fromkeys(("25", "0A", "1792"), NOT_A_SELECT),
+    "22": BAD_VALUE,
+}
+_PASSING = {"08", "40", "53", "57", "1205", "1213", "2006", "2013"}
+_BAD_LOGIN = re.compile("authentication failed|no password|access denied|login failed", re.I)
+
+
+@contextmanager
+def executing(database: str, query: str) -> Iterator[Result]:
+    """Nothing is ever committed, and the transaction is read-only where there is such a thing."""
+    url = _url(database)
+    name, backend = without_credentials(url.render_as_string()), url.get_backend_name()
+    is_postgresql = backend in ("postgres", "postgresql")
+    # PostgreSQL's own cursor takes one SELECT and nothing else.
+    if not (is_postgresql or _ONE_SELECT.fullmatch(_COMMENTS_AND_QUOTES.sub(" ", query))):
+        raise failed(name, NOT_A_SELECT)
+    with _connect(_postgresql(url) if is_postgresql else _engine(url), name) as connection:
+        try:
+            if backend in _READ_ONLY:
+                connection.exec_driver_sql(_READ_ONLY[backend])
+            streamed = {"stream_results": True, "no_parameters": True}
+            with connection.exec_driver_sql(query, execution_options=streamed) as rows:
+                yield Result(name, tuple(rows.keys()), partial(fetched, rows))
+        except DBAPIError as error:
+            raise _refusal(error, name) from None
+        except ResourceClosedError:
+            raise failed(name, NOT_A_SELECT) from None
+
+
+def _url(database: str) -> sqlalchemy.URL:
+    try:
+        url = sqlalchemy.make_url(database)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or (url.password and "@" in f"{url.host}{url.database}{url.query}"):
+        raise RefusedError(
+            "`data:` is not a database URL such as postgresql://user:password@host/name. "
+            "Write an @ in the password as %40."
+        )
+    return url
+
+
+def _postgresql(url: sqlalchemy.URL) -> sqlalchemy.Engine:
+    settings = {"connect_timeout": _CONNECT_SECONDS, **url.query}
+    try:
+        return sqlalchemy.create_engine(
+            url.set(drivername="postgresql+psycopg", query=settings),
+            poolclass=sqlalchemy.NullPool,
+            execution_options={"postgresql_readonly": True},
+        )
+    except ImportError:
+        raise RefusedError("To read PostgreSQL, install evenhand[postgresql].") from None
+
+
+def _engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
+    scheme = f"{url.drivername}://"
+    try:
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    except NoSuchModuleError:
+        raise RefusedError(
+            f"SQLAlchemy knows no database {scheme}. Install the package of its dialect. "
+            "For files, leave out `query:`."
+        ) from None
+    except ImportError as error:
+        raise RefusedError(
+            f"The driver for {scheme} is not installed: there is no module {error.name}. "
+            "Install it, or name another driver, as in mysql+pymysql://."
+        ) from None
+    if engine.dialect.is_async:
+        raise RefusedError(f"The driver of {scheme} is for asyncio. Name an ordinary one.")
+    return engine
+
+
+def _connect(engine: sqlalchemy.Engine, name: str) -> sqlalchemy.Connection:
+    try:
+        return engine.connect()
+    except SQLAlchemyError as error:
+        if _BAD_LOGIN.search(str(error)):
+            raise RefusedError(f"{name} did not accept the user and password.") from None
+        raise DataNotReadyError(
+            f"{name} is out of reach. Check its address and name, and that it is running."
+        ) from None
+
+
+def _refusal(error: DBAPIError, name: str) -> RefusedError:
+    codes = _codes(error.orig)
+    went_away = not codes and isinstance(error, sqlalchemy.exc.OperationalError)
+    if error.connection_invalidated or went_away or _PASSING.intersection(codes):
+        return busy(name)
+    otherwise = f"error {codes[0]}" if codes else f"the driver's {type(error).__name__}"
+    return failed(name, next((_CAUSES[code] for code in codes if code in _CAUSES), otherwise))
+
+
+def _codes(error: Any) -> list[str]:
+    """The driver's own number for an error, its SQLSTATE and that state's class, as it has them."""
+    first = next(iter(error.args), None)
+    state = getattr(error, "sqlstate", None)
+    return [
+        *([str(first)] if isinstance(first, int) else []),
+        *([state, state[:2]] if state else []),
+    ]

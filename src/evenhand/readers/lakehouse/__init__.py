@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, whose folders hold deleted rows beside the live ones."""

@@ -1,0 +1,57 @@
+"""A table at one moment."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError
+from evenhand.readers.parts import Part
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    id: str | None
+    """Delta's version or Iceberg's snapshot id. None for a table that was never written to."""
+    parts: Sequence[Part]
+    files: Sequence[tuple[str, int, str]]
+    """The path and size of each file to be read, and what has been deleted from it."""
+
+    def fingerprint(self) -> dict[str, Any]:
+        """A table's files never change, so their names stand for their contents."""
+        return {
+            "path": self.name,
+            "bytes": sum(size for _, size, _ in self.files),
+            "sha256": hashlib.sha256(json.dumps(sorted(self.files)).encode()).hexdigest(),
+            "snapshot": self.id,
+        }
+
+
+def no_rows(places: Sequence[int]) -> tuple[()]:
+    """What a table reads when no file of it is wanted."""
+    return ()
+
+
+@contextmanager
+def refusing_failures(name: str, extra: str) -> Iterator[None]:
+    """Word a library's failure anew, since its own message may quote a row or a password."""
+    try:
+        yield
+    except EvenhandError:
+        raise
+    except ImportError:
+        raise RefusedError(f"To read {name}, install evenhand[{extra}].") from None
+    except PermissionError:
+        raise RefusedError(f"There is no permission to read {name}.") from None
+    except OSError:
+        raise DataNotReadyError(
+            f"A file of the table {name} is gone or out of reach. Try again later."
+        ) from None
+    except Exception as error:
+        raise RefusedError(
+            f"The table {name} is damaged, or uses a feature that its library cannot read "
+            f"({type(error).__name__}). Rewrite or compact it, or export its rows."
+        ) from None
