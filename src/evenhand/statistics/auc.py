@@ -1,0 +1,76 @@
+"""The area under the ROC curve from a histogram, whose bins run from low scores to high."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.statistics.pairs import Floats, divide
+from evenhand.statistics.sketch import EMPTY, Sample, isolating_edges
+
+_POINTS_A_LABEL = 1_024
+
+
+class Auc(NamedTuple):
+    auc: float
+    se: float
+
+
+def auc_edges(negatives: Sample, positives: Sample) -> Floats:
+    """Bins that give the AUC exactly if either label has few distinct scores.
+
+    Otherwise no bin mixes the scores of more than a thousandth of either label.
+    """
+    points = [sample.sketch(_POINTS_A_LABEL).values for sample in (negatives, positives)]
+    return isolating_edges(np.concatenate(points))
+
+
+def placements(negatives: Floats, positives: Floats) -> tuple[Floats, Floats]:
+    """For a negative and for a positive in each bin, the share of its pairs in the right order."""
+    below = negatives.cumsum() - negatives / 2
+    above = positives[::-1].cumsum()[::-1] - positives / 2
+    return divide(above, positives.sum()), divide(below, negatives.sum())
+
+
+def delong(negatives: Floats, positives: Floats) -> Auc:
+    """The AUC, with ties counted as half, and DeLong's standard error.
+
+    The AUC is NaN without both labels, and its error without two of each.
+
+    >>> round(delong(np.array([3.0, 1]), np.array([1.0, 3])).auc, 3)
+    0.75
+    """
+    of_negatives, of_positives = placements(negatives, positives)
+    auc = min(float(divide(positives @ of_positives, positives.sum())), 1)
+    variance = sum(
+        divide(people @ (placed - auc) ** 2, people.sum() * (people.sum() - 1))
+        for people, placed in ((negatives, of_negatives), (positives, of_positives))
+    )
+    enough = min(negatives.sum(), positives.sum()) > 1
+    return Auc(auc, float(np.sqrt(variance)) if enough else np.nan)
+
+
+def auc_of_numbers(first: Sample, second: Sample, missing: tuple[float, float]) -> float:
+    """How well a number tells two sets of people apart, from a half to 1.
+
+    Either end may mark the second set, and the `missing` of each set go to the end that helps.
+    """
+    first, second = first + EMPTY, second + EMPTY
+    edges = np.union1d(first.values, second.values)
+    known = np.stack([first.histogram(edges), second.histogram(edges)])
+    aucs = np.array(
+        [delong(*np.insert(known, end, missing, axis=1)).auc for end in (0, known.shape[1])]
+    )
+    return float(0.5 + np.abs(aucs - 0.5).max())
+
+
+def auc_of_categories(first: Floats, second: Floats, one_person: float = 1) -> float:
+    """How well a category tells two sets of people apart, given each set's weight in each.
+
+    Each pair of people is ranked by their categories' odds among everyone else. Ranked by odds
+    that they helped to make, many small categories would tell any two sets apart.
+    """
+    fewer_first, fewer_second = (np.maximum(side - one_person, 0) for side in (first, second))
+    order = np.sign(np.outer(fewer_first, fewer_second) - np.outer(second, first))
+    np.fill_diagonal(order, 0)
+    lead = divide(first @ order @ second, first.sum() * second.sum())
+    return float(np.maximum(0.5 + lead / 2, 0.5))

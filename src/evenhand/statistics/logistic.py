@@ -1,0 +1,90 @@
+"""Logistic regression by Newton's method.
+
+Where some terms separate the outcomes, their coefficients grow until the likelihood stops
+improving. The others reach their limits, which are the fit to the rows that are not separated.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from evenhand.statistics.linear_model import LinearFit
+from evenhand.statistics.model_matrix import ModelMatrix
+from evenhand.statistics.pairs import Flags, Floats
+
+_MOST_STEPS = 100
+_CONVERGED = 1e-8
+_ROUNDING = 1e-12
+_LEAST_EIGENVALUE = 1e-14
+_LARGEST_ERROR = 30  # A separated term's error is in the thousands, and one person's is about 2.
+_LARGEST_STEP = 0.1
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    coefficients: Floats
+    covariance: Floats
+    """The inverse of the information."""
+    determined: Flags
+    """The terms that the data give a finite estimate."""
+
+
+class _Derivatives(NamedTuple):
+    deviance: float
+    score: Floats
+    information: Floats
+
+
+def fit_logistic(
+    matrix: ModelMatrix, y: Flags, weights: Floats | None, linear: LinearFit
+) -> LogisticFit:
+    """Fit the terms that are free in the linear model. `y` must hold both outcomes."""
+    free = linear.free
+    rate = linear.gram[0] @ linear.coefficients / linear.gram[0, 0]
+    coefficients = np.zeros(matrix.width)
+    coefficients[0] = logit(rate)
+    # The first step from the overall rate is the linear fit, rescaled.
+    step = (linear.coefficients - rate * (np.arange(matrix.width) == 0)) / (rate * (1 - rate))
+    deviance = -2 * linear.gram[0, 0] * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
+    covariance = np.zeros_like(linear.gram)
+    for _ in range(_MOST_STEPS):
+        found = _derivatives(matrix, y, weights, coefficients + step)
+        if not found.deviance <= deviance * (1 + _ROUNDING):
+            step /= 2
+            continue
+        coefficients, deviance = coefficients + step, found.deviance
+        covariance[np.ix_(free, free)] = _inverse(found.information[np.ix_(free, free)])
+        step = covariance @ found.score
+        if step @ found.score < _CONVERGED:
+            settled = (np.diag(covariance) < _LARGEST_ERROR**2) & (np.abs(step) < _LARGEST_STEP)
+            return LogisticFit(coefficients + step, covariance, free & settled)
+    return LogisticFit(coefficients, covariance, np.zeros_like(free))
+
+
+def _derivatives(
+    matrix: ModelMatrix, y: Flags, weights: Floats | None, coefficients: Floats
+) -> _Derivatives:
+    deviance, score = 0.0, np.zeros(matrix.width)
+    information = np.zeros((matrix.width, matrix.width))
+    for rows, terms in matrix.blocks():
+        sign = 2.0 * y[rows] - 1
+        # In terms of the odds against what happened, which stay exact as they near 0.
+        odds = np.exp(np.minimum(-sign * (coefficients @ terms), 300))
+        chance = 1 / (1 + odds)
+        weight = 1.0 if weights is None else weights[rows]
+        miss = weight * odds * chance
+        deviance += 2 * float((weight * np.log1p(odds)).sum())
+        score += terms @ (sign * miss)
+        terms *= np.sqrt(miss * chance)
+        information += terms @ terms.T
+    return _Derivatives(deviance, score, information)
+
+
+def _inverse(information: Floats) -> Floats:
+    """A direction without information gets a vast variance, where a pseudo-inverse gives it 0."""
+    scale = np.sqrt(np.maximum(np.diag(information), 1e-200))
+    values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+    vectors /= scale[:, None]
+    return np.asarray(vectors / np.maximum(values, _LEAST_EIGENVALUE) @ vectors.T)

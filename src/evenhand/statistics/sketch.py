@@ -1,0 +1,111 @@
+"""A distribution in bounded memory: its values while they are few, and then its quantiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.statistics.pairs import Floats
+
+_MOST_VALUES = 32_768
+_QUANTILES = 4_096
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Values in ascending order, and their weights. Without weights, each counts once."""
+
+    values: Floats
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None = None) -> "Sample":
+        if weights is None:
+            return cls(np.sort(values))
+        order = np.argsort(values)
+        return cls(values[order], weights[order])
+
+    @property
+    def weight(self) -> float:
+        return float(len(self.values) if self.weights is None else self.weights.sum())
+
+    def __add__(self, other: "Sample") -> "Sample":
+        """The sketch of both samples together."""
+        ours, theirs = self.sketch(), other.sketch()
+        values = np.concatenate([ours.values, theirs.values])
+        return Sample.of(values, np.concatenate([ours._weights, theirs._weights])).sketch()
+
+    def sketch(self, most: int = _MOST_VALUES) -> "Sample":
+        """The distinct values if there are at most `most`, or else evenly spaced quantiles.
+
+        >>> Sample.of(np.array([2.0, 1, 2])).sketch()
+        Sample(values=array([1., 2.]), weights=array([1., 2.]))
+        """
+        is_new = np.ones(len(self.values), dtype=bool)
+        np.not_equal(self.values[1:], self.values[:-1], out=is_new[1:])
+        if np.count_nonzero(is_new) <= most:
+            starts = np.flatnonzero(is_new)
+            return Sample(self.values[starts], self._weight_between(np.append(starts, len(is_new))))
+        size = min(most, _QUANTILES)
+        quantiles = self.quantiles((np.arange(size) + 0.5) / size)
+        return Sample(quantiles, np.full(size, self.weight / size)).sketch(most)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """The least value that has more than each share of the weight at or below it."""
+        if self.weights is None:
+            places = (shares * len(self.values)).astype(np.intp)
+        else:
+            places = np.searchsorted(self.weights.cumsum(), shares * self.weight, side="right")
+        return self.values[np.minimum(places, len(self.values) - 1)]
+
+    def histogram(self, edges: Floats, times: Floats | None = None) -> Floats:
+        """The weight below the first edge, from each edge up to the next, and from the last on.
+
+        With `times`, which has a number for each value, their weighted sum in each bin.
+        """
+        bounds = np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
+        if times is None:
+            return self._weight_between(bounds)
+        return _sums_between(times if self.weights is None else times * self.weights, bounds)
+
+    @property
+    def _weights(self) -> Floats:
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    def _weight_between(self, bounds: NDArray[np.intp]) -> Floats:
+        if self.weights is None:
+            return np.diff(bounds).astype(float)
+        return _sums_between(self.weights, bounds)
+
+
+EMPTY = Sample(np.empty(0))
+
+
+def rows_by_code(codes: NDArray[np.integer[Any]], size: int) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each code from 0 up to `size` that occurs, and the rows that have it."""
+    narrow = codes.astype(np.min_scalar_type(-size - 1), copy=False)  # Then NumPy sorts by radix.
+    order = np.argsort(narrow, kind="stable")
+    bounds = np.searchsorted(narrow, np.arange(size + 1, dtype=narrow.dtype), sorter=order)
+    for code in np.flatnonzero(np.diff(bounds)):
+        yield int(code), order[bounds[code] : bounds[code + 1]]
+
+
+def samples_by_code(
+    codes: NDArray[np.integer[Any]], size: int, values: Floats, weights: Floats | None
+) -> Iterator[tuple[int, Sample]]:
+    for code, rows in rows_by_code(codes, size):
+        yield code, Sample.of(values[rows], None if weights is None else weights[rows])
+
+
+def isolating_edges(points: Floats) -> Floats:
+    """Edges that give each point a bin of its own, and each gap between two points another."""
+    return np.union1d(points, np.nextafter(points, np.inf))
+
+
+def _sums_between(numbers: Floats, bounds: NDArray[np.intp]) -> Floats:
+    sums = np.zeros(len(bounds) - 1)
+    occupied = np.diff(bounds) > 0
+    sums[occupied] = np.add.reduceat(numbers, bounds[:-1][occupied])
+    return sums

@@ -1,0 +1,324 @@
+"""The exhaustive search for slices of the rows that stand out from the rest.
+
+A test has a few samples, along an array's first axis. Without groups they are the slice and the
+other rows. With groups they are a group and the privileged one in the slice, and then in the rest.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import kl_div, log_ndtr, ndtri, ndtri_exp, stdtr
+
+from evenhand.statistics.intervals import constrained_mle
+from evenhand.statistics.metrics import CELLS, Metric
+from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+from evenhand.statistics.slices import Codes, Conditions, Slices, meets
+from evenhand.statistics.units import Units
+
+_MOST_CONFIRMED = 20
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A batch of rows as the search reads it."""
+
+    columns: Sequence[Codes]
+    group: Codes
+    """0 for the privileged group, and one past the last group for a row that has none."""
+    cell: Codes
+    """The row's place in `CELLS`."""
+    units: Units
+
+    def take(self, rows: NDArray[np.intp]) -> "Coded":
+        columns = [column[rows] for column in self.columns]
+        return Coded(columns, self.group[rows], self.cell[rows], self.units.take(rows))
+
+
+OverBatches: TypeAlias = Callable[[Callable[[Coded], Any]], Iterable[Any]]
+"""Calls a function on each batch, and gives its results."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """A metric, and the group whose gap is sought; with no group, the slice's own rate."""
+
+    metric: Metric
+    group: int | None = None
+    direction: int = 0
+    """-1 to find only a parity under the band, 1 only one over it, and 0 either."""
+
+
+@dataclass(frozen=True)
+class Criteria:
+    band: tuple[float, float]
+    fewest_people: int
+    """In each sample."""
+    fewest_counted: int = 1
+    """In each sample's denominator."""
+
+
+class Samples(NamedTuple):
+    x: Floats
+    n: Floats
+    rows: Floats
+    counted: Floats
+    """The rows in the denominator, whatever their weights."""
+
+
+class Lead(NamedTuple):
+    question: Question
+    conditions: Conditions
+    z: float
+    rates: Floats
+    people: Floats
+    counted: Floats
+    """The people in each sample's denominator."""
+
+
+class _Tally(NamedTuple):
+    """By group, by cell and by slice. The last slice is all the rows."""
+
+    weight: Floats
+    rows: Floats
+
+    def minus(self, other: "_Tally") -> "_Tally":
+        # Weights can leave a rounding error where no row is left.
+        rows = self.rows - other.rows
+        return _Tally(np.where(rows > 0, np.maximum(self.weight - other.weight, 0), 0), rows)
+
+    def samples(self, question: Question, slices: Any) -> Samples:
+        groups = [0] if question.group is None else [question.group, 0]
+
+        def total(counts: Floats, cells: Sequence[str]) -> Floats:
+            chosen = [[counts[group, CELLS.index(cell)] for cell in cells] for group in groups]
+            inside = np.array([sum(cell[slices] for cell in group) for group in chosen])
+            whole = np.array([[sum(cell[-1] for cell in group)] for group in chosen])
+            return np.concatenate([inside, np.maximum(whole - inside, 0)])
+
+        metric = question.metric
+        return Samples(
+            total(self.weight, metric.numerator),
+            total(self.weight, metric.denominator),
+            total(self.rows, CELLS),
+            total(self.rows, metric.denominator),
+        )
+
+
+class _Precision(NamedTuple):
+    """What the weights and units make of each sample."""
+
+    scale: Floats
+    """Effective size over weight."""
+    df: float
+    people: Floats
+    counted: Floats
+
+
+@dataclass
+class _Candidates:
+    """The slices that may still be an answer to one question."""
+
+    question: Question
+    slices: NDArray[np.intp]
+    z: Floats
+    scale: Floats
+    unexplained: _Tally
+    confirmed: dict[int, _Precision] = field(default_factory=dict)
+
+    def keep(self, which: Flags) -> None:
+        self.slices, self.z, self.scale = self.slices[which], self.z[which], self.scale[:, which]
+
+
+class Search:
+    """Counts every slice at once. `examined` is the number of tests, for Bonferroni's rule."""
+
+    def __init__(
+        self,
+        over_batches: OverBatches,
+        slices: Slices,
+        groups: int,
+        questions: Sequence[Question],
+        criteria: Criteria,
+        is_simple: bool = True,
+    ) -> None:
+        self._over_batches, self._slices, self._groups = over_batches, slices, groups
+        self._questions, self._criteria, self._is_simple = questions, criteria, is_simple
+        self._tally = self._count(lambda batch: batch)
+        self.examined = sum(
+            int(self._is_testable(self._tally.samples(question, slice(-1))).sum())
+            for question in questions
+        )
+
+    def leads(self, alpha: float) -> Iterator[Lead]:
+        """What is significant at `alpha` and no earlier lead explains, strongest first."""
+        critical = float(-ndtri(alpha / 2))
+        waiting = [self._screen(question, critical) for question in self._questions]
+        found: dict[Question, list[Conditions]] = {question: [] for question in self._questions}
+        confirmations = 0
+        while waiting := [each for each in waiting if len(each.slices)]:
+            best = max(waiting, key=lambda each: each.z.max())
+            # Of slices that hold the same rows, the shallowest comes first.
+            top = int(best.z.round(9).argmax())
+            index = int(best.slices[top])
+            if not self._is_simple and index not in best.confirmed:
+                if (confirmations := confirmations + 1) > _MOST_CONFIRMED:
+                    return
+                self._confirm(best, top, critical)
+                continue
+            yield self._lead(best, top)
+            best.keep(best.slices != index)
+            if len(best.slices):
+                self._drop_explained(best, self._slices[index], found[best.question], critical)
+            found[best.question].append(self._slices[index])
+
+    def _count(self, choose: Callable[[Coded], Coded]) -> _Tally:
+        cells = (self._groups + 1) * len(CELLS)
+
+        def count(batch: Coded) -> Floats:
+            batch = choose(batch)
+            cell = batch.group.astype(np.min_scalar_type(cells)) * len(CELLS) + batch.cell
+            units = batch.units
+            return np.stack(
+                [
+                    np.column_stack(
+                        [
+                            self._slices.count(batch.columns, cell, cells, weights),
+                            np.bincount(cell, weights, cells),
+                        ]
+                    )
+                    for weights in [units.weights, units.count][: 1 + (units.weight is not None)]
+                ]
+            )
+
+        counts = np.asarray(sum(self._over_batches(count)))
+        counts = counts.reshape(len(counts), self._groups + 1, len(CELLS), -1)
+        return _Tally(counts[0], counts[-1])
+
+    def _is_testable(self, samples: Samples) -> Flags:
+        enough = (samples.rows >= self._criteria.fewest_people) & (samples.n > 0)
+        return np.asarray((enough & (samples.counted >= self._criteria.fewest_counted)).all(axis=0))
+
+    def _evidence(self, question: Question, samples: Samples, scale: Floats) -> Floats:
+        """Each slice's z, or 0 unless it can be tested and its parity lies outside the band."""
+        parity = Pairs(samples.x[0], samples.n[0], samples.x[1], samples.n[1]).parity
+        low, high = self._criteria.band
+        side = (parity > high).astype(int) - (parity < low)
+        wanted = self._is_testable(samples) & (side != 0) & (side != -question.direction)
+        x, n = (samples.x * scale)[:, wanted], (samples.n * scale)[:, wanted]
+        test = rate_contrast if question.group is None else parity_contrast
+        z = np.zeros(len(parity))
+        z[wanted] = np.maximum(side[wanted] * test(np.minimum(x, n), n), 0)
+        return z
+
+    def _screen(self, question: Question, critical: float) -> _Candidates:
+        samples = self._tally.samples(question, slice(-1))
+        scale = np.ones_like(samples.n)
+        if not self._is_simple and self._is_testable(samples).any():
+            # Until a slice is confirmed, it is taken to be as precise as the whole.
+            whole = self._precision(question, -1).scale[: len(scale) // 2]
+            scale *= np.tile(whole, 2)[:, None]
+        z = self._evidence(question, samples, scale)
+        candidates = _Candidates(question, np.arange(len(z)), z, scale, self._tally)
+        candidates.keep(z > critical)
+        return candidates
+
+    def _confirm(self, candidates: _Candidates, place: int, critical: float) -> None:
+        """Weigh a slice by its own units, which may be fewer or less alike than the whole's."""
+        question, index = candidates.question, int(candidates.slices[place])
+        precision = candidates.confirmed[index] = self._precision(question, index)
+        samples, scale = self._tally.samples(question, [index]), precision.scale[:, None]
+        samples = samples._replace(
+            rows=precision.people[:, None], counted=precision.counted[:, None]
+        )
+        z = self._evidence(question, samples, scale)[0]
+        with np.errstate(divide="ignore"):
+            log_p = max(np.log(stdtr(precision.df, -z)), log_ndtr(-z))
+        candidates.z[place], candidates.scale[:, place] = -ndtri_exp(log_p), precision.scale
+        candidates.keep(candidates.z > critical)
+
+    def _precision(self, question: Question, index: int) -> _Precision:
+        samples = self._tally.samples(question, [index])
+        n, rates = samples.n[:, 0], np.nan_to_num(divide(samples.x, samples.n)[:, 0])
+        hit, counted = (
+            np.isin(CELLS, cells)
+            for cells in (question.metric.numerator, question.metric.denominator)
+        )
+
+        def add_up(batch: Coded) -> Floats:
+            inside = np.ones(batch.units.rows, dtype=bool)
+            if index >= 0:
+                inside = meets(self._slices[index], batch.columns)
+            groups = [0] if question.group is None else [question.group, 0]
+            members = [side & (batch.group == g) for side in (inside, ~inside) for g in groups]
+            sums = []
+            for member, rate in zip(members, rates, strict=True):
+                rows = np.flatnonzero(member & counted[batch.cell])
+                units = batch.units.take(rows)
+                spread, sizes = hit[batch.cell[rows]] - rate, np.ones(len(rows))
+                people = batch.units.take(np.flatnonzero(member)).people()
+                sums.append([units.squares(spread), units.squares(sizes), people, units.people()])
+            return np.array(sums).T
+
+        spread, sizes, people, people_counted = np.asarray(sum(self._over_batches(add_up)))
+        kish = divide(n**2, sizes)
+        effective = np.where(spread > 0, divide(rates * (1 - rates) * n**2, spread), kish)
+        scale = np.nan_to_num(divide(np.minimum(effective, samples.counted[:, 0]), n))
+        return _Precision(scale, max(np.nan_to_num(kish).min() - 1, 1), people, people_counted)
+
+    def _lead(self, candidates: _Candidates, place: int) -> Lead:
+        index = int(candidates.slices[place])
+        x, n, people, counted = np.array(self._tally.samples(candidates.question, [index]))[..., 0]
+        if precision := candidates.confirmed.get(index):
+            people, counted = precision.people, precision.counted
+        z = float(candidates.z[place])
+        return Lead(candidates.question, self._slices[index], z, x / n, people, counted)
+
+    def _drop_explained(
+        self,
+        candidates: _Candidates,
+        lead: Conditions,
+        earlier: Sequence[Conditions],
+        critical: float,
+    ) -> None:
+        """Keep what still stands out within the lead's rows, or among those that no lead has."""
+
+        def within(batch: Coded) -> Coded:
+            batch = batch.take(np.flatnonzero(meets(lead, batch.columns)))
+            for conditions in earlier:
+                batch = batch.take(np.flatnonzero(~meets(conditions, batch.columns)))
+            return batch
+
+        inside = self._count(within)
+        candidates.unexplained = candidates.unexplained.minus(inside)
+        question, slices = candidates.question, candidates.slices
+        z = [
+            self._evidence(question, tally.samples(question, slices), candidates.scale)
+            for tally in (inside, candidates.unexplained)
+        ]
+        candidates.keep(np.maximum(*z) > critical)
+
+
+def rate_contrast(x: Floats, n: Floats) -> Floats:
+    """The likelihood ratio test of two rates as a z, with Yates's correction."""
+    expected = n * x.sum(axis=0) / n.sum(axis=0)
+    excess = x - expected
+    x = expected + np.sign(excess) * np.maximum(np.abs(excess) - 0.5, 0)
+    deviance = 2 * (kl_div(x, expected) + kl_div(n - x, n - expected)).sum(axis=0)
+    return np.asarray(np.sign(excess[0]) * np.sqrt(np.maximum(np.nan_to_num(deviance), 0)))
+
+
+def parity_contrast(x: Floats, n: Floats) -> Floats:
+    """The difference of two log parities as a z, with a half added to each count.
+
+    A small sample's rate near 1 has next to no variance of its own, which would make chance look
+    certain. So a slice's variance is at least what it would be at the other rows' parity.
+    """
+    x, n = x + 0.5, n + 1
+    logs, variances = np.log(x / n), 1 / x - 1 / n
+    elsewhere = logs[2] - logs[3]
+    alike = np.stack(constrained_mle(Pairs(x[0], n[0], x[1], n[1]), np.exp(elsewhere)))
+    inside = np.maximum(variances[:2].sum(axis=0), ((1 - alike) / (alike * n[:2])).sum(axis=0))
+    return np.asarray((logs[0] - logs[1] - elsewhere) / np.sqrt(inside + variances[2:].sum(axis=0)))

@@ -1,0 +1,32 @@
+"""Round numbers at which to cut a distribution."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from evenhand.statistics.pairs import Floats
+from evenhand.statistics.sketch import Sample
+
+
+def round_thresholds(sample: Sample, bins: int) -> Floats:
+    """Each value but the least if there are at most `bins`, or else quantiles made round.
+
+    A value equal to a threshold belongs to the bin above it.
+
+    >>> round_thresholds(Sample.of(np.arange(1000.0) + 0.37).sketch(), 5)
+    array([200., 400., 600., 800.])
+    """
+    if len(sample.values) <= bins:
+        return sample.values[1:]
+    limits = sample.quantiles((np.arange(bins) + 0.5) / bins)
+    cuts = [_roundest(float(low), float(high)) for low, high in pairwise(limits) if low < high]
+    return np.array(cuts, dtype=float)
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low` and at most `high`."""
+    middle = low / 2 + high / 2
+    coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
+    rounded = (round(middle, places) + 0.0 for places in range(coarsest, coarsest + 18))
+    return next((number for number in rounded if low < number <= high), high)
