@@ -118,6 +118,30 @@ METRICS = {
     )
 }
 
+SCORE_METRICS = {
+    code: Metric(code, f"{name} parity", rate_name, (), _LABELLED, among, event)
+    for code, name, rate_name, among, event in (
+        (
+            "auc",
+            "AUC",
+            "AUC",
+            "pairs of people with different outcomes",
+            "were ranked in the right order",
+        ),
+        (
+            "calibration",
+            "calibration",
+            "ratio of observed to expected outcomes",
+            "outcomes that the scores lead one to expect",
+            "happened",
+        ),
+    )
+}
+"""Measured on scores, at no cut-off. Their tests have a `rate`, but no numerator or denominator."""
+
+ALL_METRICS = METRICS | SCORE_METRICS
+"""Whatever a test may be about."""
+
 EQUALIZED_ODDS = "eo"
 
 
