@@ -5,12 +5,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from functools import lru_cache
 
 INTERSECTION_JOINER = " & "
 
 # 52.000 may be fifty-two thousand, so exactly three zeros stay.
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|\.0{4,}|(?:\.0+)?[eE]\+00)")
+_WHOLE_NUMBER = re.compile(
+    r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2}|\.0{4,}|(?:\.0+)?[eE]\+00|(?<=^0)E-\d+)"
+)
 _TYPOGRAPHY = str.maketrans("\u2010\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "----''\"\"")
 _INVISIBLE = str.maketrans("", "", "\u200b\u2060\ufeff")
 _TRUTH_KEYS = {"true": "1", "false": "0"}
@@ -21,6 +24,8 @@ def label_text(value: object) -> str | None:
     """A value as a label: trimmed text, with 1.0 as ``1`` and 007 intact. None if it is empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
+    if isinstance(value, Decimal):  # Its column's scale pads it: 0 may print as 0E-10.
+        value = re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", f"{value:f}")
     text = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text or None

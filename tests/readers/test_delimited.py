@@ -3,6 +3,8 @@ import csv
 import gzip
 import io
 import lzma
+import subprocess
+import sys
 import zipfile
 
 import pyarrow as pa
@@ -111,6 +113,82 @@ def test_utf8_is_never_taken_for_another_encoding(read, label):
     assert read(f"id,g\n1,{label}\n2,{label}\n", ["g"]) == {"g": [label] * 2}
 
 
+def labelled(labels, encoding):
+    rows = (f"{n},{label},yes\n" for n in range(20) for label in labels)
+    return "".join(["id,group,hired\n", *rows]).encode(encoding)
+
+
+WESTERN = (
+    "São Paulo,Goiânia|España,Perú|Tromsø,Bodø|Umeå,Malmö|Genève,Besançon|Sì,No|männlich,Türkei|"
+    "£12,€5|18\u201324,don\u2019t know|Ísland|Università,Città|Não,Indígena|Århus,Køge|België"
+)
+OTHERS = {
+    "cp1250": "Białoruś,Polska|Mężczyzna,Kobieta|Muž,Žena,Česko|nő,férfi|Bucureşti,Română",
+    "cp1254": "Kad\u0131n,Erkek",
+    "cp1257": "Vīrietis,Sieviete",
+    "cp1253": "Άνδρας,Γυναίκα",
+    "shift_jis": "男性,女性",
+}
+
+
+@pytest.mark.parametrize("labels", [group.split(",") for group in WESTERN.split("|")])
+def test_western_windows_text_needs_no_setting(read, labels):
+    assert read(labelled(labels, "cp1252"), ["group"]) == {"group": labels * 20}
+
+
+@pytest.mark.parametrize("encoding", OTHERS)
+def test_another_code_page_does_not_pass_for_the_western_one(read, encoding):
+    for labels in (group.split(",") for group in OTHERS[encoding].split("|")):
+        with pytest.raises(RefusedError, match="`encoding:`"):
+            read(labelled(labels, encoding), ["group"])
+        for saved_in in encoding, "utf-8", "utf-16":
+            content = labelled(labels, saved_in)
+            assert read(content, ["group"], encoding=encoding) == {"group": labels * 20}
+
+
+def test_two_encodings_in_one_file_are_refused(read):
+    with pytest.raises(RefusedError, match="`encoding:`"):
+        read("city\nZürich\n".encode("cp1252") + "Zürich\n".encode(), ["city"])
+
+
+def test_a_long_cell_leaves_the_hosts_limit_alone(tmp_path):
+    (tmp_path / "a.csv").write_text(f'a,b\n"{"x" * 200_000}\n",1\n')
+    script = (
+        "import csv, sys; csv.field_size_limit(77);"
+        "from evenhand.readers.source import open_source;"
+        "print(len(open_source(sys.argv[1], None).read()['a'][0].as_py()), csv.field_size_limit())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
+    assert printed.split() == ["200001", "77"]
+
+
+@pytest.mark.parametrize("start", [b"a,b\n", b'[{"a": "', b'{"a": "'])
+def test_a_line_without_end_is_refused_at_the_limit(read, start):
+    with pytest.raises(RefusedError, match="more than 32 MiB"):
+        read(gzip.compress(start) + gzip.compress(b"x" * 2**20) * 1024, ["a"])
+
+
+def test_surveymonkey_has_two_rows_of_names(read):
+    content = (
+        "Respondent ID,Promoted?,Rate these,,And these,,Gender,Why?\n"
+        ",Response,Pay,Team,Hours,Team,Response,Open-Ended Response\n"
+        "1,Yes,5,4,3,2,Male,\n2,No,1,2,3,4,Female,x\n"
+    )
+    assert read(content, ["Gender", "Pay"]) == {"Gender": ["Male", "Female"], "Pay": ["5", "1"]}
+    assert list(read(content, None)) == [
+        *("Respondent ID", "Promoted?", "Pay", "Rate these - Team", "Hours", "And these - Team"),
+        *("Gender", "Why?"),
+    ]
+    answers = "id,kind\n,Response\n2,Response\n"
+    assert read(answers, ["kind"]) == {"kind": ["Response"] * 2}
+
+
+def test_spaces_stay_in_a_cell_whichever_way_its_block_is_read(tmp_path):
+    for rest in "", '"two\nlines",3\n':
+        (tmp_path / "a.csv").write_text(f"a,b\n1, 2\n{rest}")
+        assert open_source(tmp_path, ["b"]).read()["b"][0].as_py() == " 2"
+
+
 def test_other_encodings_are_named(read):
     content = "id,sex\n1,Мужской\n2,Женский\n".encode("cp1251")
     with pytest.raises(RefusedError, match="`encoding:`"):
@@ -135,7 +213,7 @@ def test_other_encodings_are_named(read):
         (gzip.compress((CLEAN + "010,F,SECRET\n" * 99).encode())[:-20], "cut short"),
         ("id,sex,city,sex\n1,F,SECRET,M\n", "more than one column named 'sex'"),
         ("id,sexe,city\n1,F,SECRET\n", "Did you mean 'sexe'"),
-        ("Jane SECRET,F,Oslo\nJo,M,Bern\n", "none of the names"),
+        ("Jane SECRET,F,Oslo\nJo,M,Bern\n", "set `header:`"),
         ("\n \n", "no header"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "encoding|format"),
     ],

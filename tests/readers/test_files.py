@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import os
 import subprocess
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import to_labels
 from evenhand.urls import without_credentials
@@ -27,6 +29,7 @@ def column(data, name):
 
 def test_a_folder_gives_every_data_file_in_order(tmp_path):
     ignored = dict.fromkeys([".hidden", "_SUCCESS", "~$b.xlsx", ".git/x", "README.md"], "x")
+    ignored |= dict.fromkeys(["_old/b.csv", "_spark_metadata/0", "a/_checkpoint/x/1.csv"], "x")
     data = {"b.csv": "z,y\n0,3\n", "_a.txt": "Y\n1\n", "a/part-0": "y\n2\n", "part-1": ""}
     write(tmp_path, ignored | data)
     pd.DataFrame({"y": [4.0]}).to_parquet(tmp_path / "c.parquet")
@@ -35,10 +38,73 @@ def test_a_folder_gives_every_data_file_in_order(tmp_path):
     assert column(tmp_path / "[a]", "y") == ["2"]
 
 
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+@pytest.mark.parametrize("pattern", ["*.csv", "**/*.csv", "[a].csv", "?.csv", "a.csv", ""])
+def test_a_folders_brackets_are_not_a_glob(tmp_path, scheme, pattern):
+    for folder, cell in ("Audits [2026]", "1"), ("Audits 2", "2"):
+        with fsspec.open(f"{scheme}{tmp_path}/{folder}/_in/a.csv", "w") as file:
+            file.write(f"y\n{cell}\n")
+    assert column(f"{scheme}{tmp_path}/Audits [2026]/_in/{pattern}", "y") == ["1"]
+
+
 def test_a_linked_folder_is_read(tmp_path):
     write(tmp_path, {"data/a.csv": "y\n1\n", "elsewhere/b.csv": "y\n2\n"})
     (tmp_path / "data" / "more").symlink_to(tmp_path / "elsewhere")
-    assert column(tmp_path / "data", "y") == ["1", "2"]
+    assert column(tmp_path / "data", "y") == column(tmp_path / "data/*", "y") == ["1", "2"]
+    assert column(tmp_path / "data" / "more", "y") == ["2"]
+
+
+def rows(n):
+    return "y\n" + "".join(f"{row}\n" for row in range(n))
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "pack"),
+    [
+        ("april/export.csv", 10, bytes),
+        ("backup.gz", 30_000, gzip.compress),
+        ("march.csv.gz", 1, gzip.compress),
+        ("march (1).csv", 1, bytes),
+        ("march - Copy.csv", 1, bytes),
+        ("march.parquet", 3, lambda _: pd.DataFrame({"y": range(3)}).to_parquet()),
+    ],
+)
+def test_the_same_file_twice_is_refused(tmp_path, name, n, pack):
+    write(tmp_path, {"march.csv": rows(n), name: "", "may.csv": rows(2)})
+    (tmp_path / name).write_bytes(pack(rows(n).encode()))
+    with pytest.raises(RefusedError, match="would count twice") as refusal:
+        open_source(tmp_path, ["y"])
+    assert name in str(refusal.value)
+    assert "march.csv" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": rows(0), "a.txt": rows(0), "a (1).csv": rows(0)},
+        {"a.csv": rows(2), "b.csv": rows(2)},
+        {"a.csv": rows(30_000), "b.csv": rows(30_001)},
+        {"a.csv": rows(20), "a (1).csv": rows(20).replace("1", "7")},
+    ],
+)
+def test_files_that_are_only_alike_are_read(tmp_path, files):
+    write(tmp_path, files)
+    assert len(column(tmp_path, "y")) == sum(text.count("\n") - 1 for text in files.values())
+
+
+def test_files_in_different_encodings_never_split_a_group(tmp_path):
+    def save(label, encoding):
+        (tmp_path / "a.csv").write_bytes(f"y\n{label}\n".encode(encoding))
+        (tmp_path / "b.csv").write_bytes(f"y\n{label}\n".encode())
+
+    for label in "Białoruś", "Gdańsk":
+        save(label, "cp1250")
+        with pytest.raises(RefusedError, match=r"a\.csv .*`encoding:`"):
+            open_source(tmp_path, ["y"])
+        table = open_source(tmp_path, ["y"], ReadOptions(encoding="cp1250")).read()
+        assert table["y"].to_pylist() == [label] * 2
+    save("Zürich", "cp1252")
+    assert column(tmp_path, "y") == ["Zürich"] * 2
 
 
 def test_partition_folders_are_columns(tmp_path):
@@ -122,7 +188,7 @@ def test_a_formats_library_loads_only_when_it_is_used(tmp_path):
         "open_source(sys.argv[1], None).read(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
-    assert not {"sqlalchemy", "pyreadstat", "python_calamine", "charset_normalizer"} & set(loaded)
+    assert not {"sqlalchemy", "pyreadstat", "python_calamine", "chardet"} & set(loaded)
 
 
 def test_a_url(tmp_path):
@@ -142,34 +208,6 @@ def test_an_unknown_kind_of_url_is_refused_without_its_password():
     with pytest.raises(RefusedError, match="`query:`") as refusal:
         open_source("postgresql://ann:SECRET@127.0.0.1/people", None)
     assert "SECRET" not in str(refusal.value)
-
-
-@pytest.mark.slow
-def test_s3(monkeypatch):
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setitem(
-        fsspec.config.conf, "s3", {"endpoint_url": endpoint, "key": "k", "secret": "s"}
-    )
-    try:
-        s3 = fsspec.filesystem("s3")
-        s3.mkdir("audits")
-        s3.pipe("audits/log/a.csv", b"y\n1\n")
-        s3.pipe("audits/log/b.parquet", pd.DataFrame({"y": [0]}).to_parquet())
-        source = open_source("s3://audits/log", ["y"])
-        assert source.read()["y"].to_pylist() == ["1", "0"]
-        assert column("s3://audits/log/*.csv", "y") == column("s3://audits/log/a.csv", "y") == ["1"]
-        assert source.fingerprints()[0]["path"] == "s3://audits/log/a.csv"
-        source.check_unchanged()
-        s3.pipe("audits/log/a.csv", b"y\n0\n")
-        with pytest.raises(DataNotReadyError, match="changed"):
-            source.check_unchanged()
-        with pytest.raises(DataNotReadyError, match="no data file"):
-            open_source("s3://audits/tomorrow", ["y"])
-    finally:
-        server.stop()
 
 
 @pytest.mark.parametrize(

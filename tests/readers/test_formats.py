@@ -1,4 +1,7 @@
+import gzip
 import json
+import pickle  # noqa: TID251
+import uuid
 from datetime import date
 
 import duckdb
@@ -33,6 +36,12 @@ WRITERS = {
     "xlsx": lambda path: FRAME.to_excel(path, startrow=2, startcol=1, index=False),
     "jsonl": lambda path: FRAME.astype({"day": str}).to_json(path, orient="records", lines=True),
     "json": lambda path: FRAME.astype({"day": str}).to_json(path, orient="records", indent=2),
+    "dta": lambda path: FRAME.astype({"score": "float32", "day": "datetime64[s]"}).to_stata(
+        path, version=118, convert_dates={"day": "td"}
+    ),
+    "old.dta": lambda path: FRAME.astype({"day": str}).to_stata(path, version=114),
+    "feather": lambda path: FRAME.to_feather(path),
+    "orc": lambda path: FRAME.to_orc(path),
     "sav": lambda path: pyreadstat.write_sav(FRAME, path),
 }
 
@@ -72,6 +81,76 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, kind, kept):
     path.write_bytes(content[: int(len(content) * kept)])
     with pytest.raises(RefusedError):
         read(path, list(FRAME))
+
+
+def test_a_sas_transport_file_and_an_arrow_stream(tmp_path):
+    pyreadstat.write_xport(FRAME, tmp_path / "a.xpt", column_labels={"hired": "Was hired"})
+    with pa.ipc.new_stream(tmp_path / "b.arrows", TABLE.schema) as stream:
+        stream.write_table(TABLE)
+    source = open_source(tmp_path, ["hired", "region"])
+    assert list(to_labels(source.read()["hired"])) == ["1", "0", "1"] * 2
+    assert source.column_labels == {"hired": "Was hired"}
+
+
+def test_stata_value_labels(tmp_path):
+    pd.DataFrame({"sex": pd.Categorical(["M", None, "F"])}).to_stata(tmp_path / "a.dta")
+    source = open_source(tmp_path, ["sex"])
+    assert source.value_labels == {"sex": {"0": "F", "1": "M"}}
+    assert source.read()["sex"].to_pylist() == [1, None, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (gzip.compress(b"X\n\0\0\0\x03\0\x04\x03\x01"), "an R data file"),
+        (gzip.compress(b"RDX3\nX\n\0\0\0\x03"), "an R data file"),
+        (b"Obj\x01\x04\x14avro.codec", "an Avro file"),
+        (pickle.dumps(FRAME), "a Python pickle"),
+    ],
+    ids=range(4),
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, content, name):
+    (tmp_path / "data").write_bytes(content)
+    with pytest.raises(RefusedError, match=f"is {name}.*CSV or Parquet"):
+        read(tmp_path, ["sex"])
+
+
+@pytest.mark.parametrize("start", ["ORC", "ORCID,x", "X", "B", "Obj", "PAR1,x", "HEADER"])
+def test_text_that_starts_like_another_format_is_text(tmp_path, start):
+    name = start.split(",")[0]
+    (tmp_path / "a.csv").write_text(f"{start}\n{start.lower()}s\n")
+    assert read(tmp_path, [name]).num_rows == 1
+
+
+def test_uuids_are_text(tmp_path):
+    ids = [uuid.UUID(int=7**40 + n) for n in range(3)]
+    table = pa.table({"id": pa.array([None, *(each.bytes for each in ids)], pa.uuid())})
+    pq.write_table(table, tmp_path / "a.parquet")
+    expected = [None, *map(str, ids)]
+    for data in tmp_path, table, pd.DataFrame({"id": [None, *ids]}):
+        assert read(data, ["id"])["id"].to_pylist() == expected
+    assert read(table[2:], ["id"])["id"].to_pylist() == expected[2:]
+    assert read(table[:0], ["id"]).num_rows == 0
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_json_array_is_read_in_batches(tmp_path, monkeypatch, indent):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1)
+    records = [{"n": n, "who": {"note": "é},{\n]" * 9}} for n in range(20_000)]
+    content = json.dumps(records, indent=indent, ensure_ascii=False)
+    (tmp_path / "a.json").write_text(content, encoding="utf-8")
+    source = open_source(tmp_path, ["n", "who.note"])
+    assert len(list(source.parts[0].batches())) > 1
+    assert source.read().to_pylist() == [
+        {"n": record["n"], "who.note": record["who"]["note"]} for record in records
+    ]
+
+
+def test_a_json_key_with_a_full_stop_is_the_same_as_a_nested_one(tmp_path):
+    (tmp_path / "a.json").write_text('{"a.b": 1}\n{"a": {"b": 2}}\n{"a.b": 3, "b": 9}\n')
+    assert read(tmp_path, ["a.b"])["a.b"].to_pylist() == [1, 2, 3]
+    (tmp_path / "a.json").write_text('{"a.b": 1, "b": 8}\n{"a.b": 3, "b": 9}\n')
+    assert read(tmp_path, ["a.b"])["a.b"].to_pylist() == [1, 3]
 
 
 def test_a_big_parquet_file_is_several_parts(tmp_path, monkeypatch):

@@ -35,7 +35,10 @@ def days(cells, **options):
         ([-1, None, 10**15], ["-1", None, "1000000000000000"]),
         ([True, False], ["True", "False"]),
         ([b"a", b"b"], ["a", "b"]),
-        ([Decimal("1.00")], ["1"]),
+        ([b"\xf0", b"\xf1"], ["\\xf0", "\\xf1"]),
+        ([Decimal("1.000")], ["1"]),
+        ([Decimal("0E-10"), Decimal("100"), Decimal("0.50")], ["0", "100", "0.5"]),
+        (["0E-10", "10E-1"], ["0", "10E-1"]),
         ([None, None], [None, None]),
         ([], []),
     ],
@@ -161,6 +164,10 @@ def test_days(cell):
         "2026-03-26 04:00:00 +0200",
         "26 Mar 2026 04:00 GMT+2",
         "26/03/2026 02:00 UTC",
+        "2026/03/25 9:00:12 PM EST",
+        "2026/03/25 7:00:12 PM PDT",
+        "25/03/2026 18:00 PST",
+        "Thu Mar 26 03:00:00 CET 2026",
         datetime(2026, 3, 26, 2, tzinfo=UTC),
     ],
 )
@@ -179,7 +186,41 @@ def test_day_and_month_are_never_guessed():
 
 
 @pytest.mark.parametrize(
-    "cell", ["March 2026", "2026", "7", "0.5", "May", "31/02/2026", "4 Mar 2026 10:00 CST", "10:30"]
+    "cell",
+    [
+        "March 2026",
+        "2026",
+        "7",
+        "0.5",
+        "May",
+        "31/02/2026",
+        "4 Mar 2026 10:00 XYZ",
+        "0026-03-04",
+        "10:30",
+    ],
 )
 def test_what_names_no_one_day_is_unreadable(cell):
     assert to_days(pa.array([cell, "NA"])).unreadable.tolist() == [True, False]
+
+
+def test_a_name_of_several_zones_means_the_audits_own():
+    with pytest.raises(RefusedError, match="CST, which is the name of several time zones"):
+        days(["2026/01/04 11:30:00 PM CST"])
+    for timezone in "America/Chicago", "Asia/Shanghai":
+        assert days(["2026/01/04 11:30:00 PM CST"], timezone=timezone) == [date(2026, 1, 4)]
+
+
+@pytest.mark.parametrize("spell", [str, lambda day: day, lambda day: f"{day}T00:00:00"])
+def test_the_first_and_last_years_mean_no_date(spell):
+    parsed = to_days(pa.array(map(spell, [date.min, date(1900, 1, 1), date.max])))
+    assert parsed.values.tolist() == [None, date(1900, 1, 1), None]
+    assert not parsed.unreadable.any()
+
+
+def test_a_year_of_two_digits_may_come_first():
+    for cells in ["26-03-04"], ["26/03/04", "26/03/25", "26/04/01", "26/04/02", "26/04/03"]:
+        with pytest.raises(RefusedError, match="`date_format:`"):
+            days(cells)
+    assert days(["26-03-04"], date_format="%y-%m-%d") == [date(2026, 3, 4)]
+    assert days(["99-03-04"]) == [date(1999, 3, 4)]
+    assert days([f"{day}/03/26" for day in range(11, 15)])[0] == date(2026, 3, 11)

@@ -3,8 +3,9 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import cache, partial
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +14,19 @@ from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.readers.options import ReadOptions
+from evenhand.readers import date_order
+from evenhand.readers.options import ReadOptions, SourceOptions
 
 Days = NDArray[np.datetime64]
 
 # A time of day with no zone cannot change the day. Cutting it leaves few distinct values.
 _LOCAL_TIME = r"(?i)(,? +(at +)?|T)\d\d?:\d\d(:\d\d([.,]\d+)?)? *([ap]\.?m\.?)?$"
+_SECONDS = r"(\d:\d\d):\d\d([.,]\d+)?"
 _EPOCH_TIME = r"^1\d{9}(\.\d+|(\d{3}){0,3})$"  # Unix time from 2001 to 2033, in s, ms, us or ns.
 _SPREADSHEET_SERIAL = re.compile(r"[45]\d{4}([.,]\d+)?")  # The years 2009 to 2064.
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+# Manila and Havana use these too, but mail and web forms mean North America's (RFC 5322).
+_USUAL_OFFSETS = {"PST": {-8 * 3600}, "CDT": {-5 * 3600}}
 _TWO_DEFAULTS = (datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03"))
 
 
@@ -57,10 +62,15 @@ def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
             return local_days(seconds.cast(pa.timestamp("s", "UTC")), options.timezone)
     if not re.search("%[HIXTc]", options.date_format or ""):
         text = pc.replace_substring_regex(text, _LOCAL_TIME, "")
+        text = pc.replace_substring_regex(text, _SECONDS, r"\1")
     encoded = text.dictionary_encode()
     spellings, zone = encoded.dictionary.to_pylist(), ZoneInfo(options.timezone)
     if options.date_format is None:
-        days = _settle_order(spellings, zone, column)
+        settled = options.date_orders if isinstance(options, SourceOptions) else {}
+        orders = settled.get(column) or date_order.possible_orders(
+            {"": date_order.numerals_in(encoded.dictionary)}, column
+        )
+        days = [_day(spelling, orders, zone, column) for spelling in spellings]
     else:
         days = [_formatted_day(spelling, options.date_format, zone) for spelling in spellings]
     lookup = np.array([*days, None], "datetime64[D]")
@@ -76,40 +86,20 @@ def _formatted_day(text: str, date_format: str, zone: ZoneInfo) -> date | None:
         return _iso_day(text, zone)  # A spreadsheet's real dates, among ones typed as text.
 
 
-def _settle_order(spellings: list[str], zone: ZoneInfo, column: str) -> list[date | None]:
-    """Read 03/04/2026 in the order that the other dates prove, as 25/04/2026 does."""
-    readings = [_readings(spelling, zone) for spelling in spellings]
-    proven = {next(iter(reading)) for reading in readings if len(reading) == 1} - {"any"}
-    if len(proven) != 1 and any(len(set(reading.values())) > 1 for reading in readings):
-        raise RefusedError(
-            f"{f'Column {column!r}' if column else 'A column'} has dates written like 03/04/2026, "
-            "and the others do not show whether the day or the month comes first. Set "
-            '`date_format:` to their form, such as "%d/%m/%Y" or "%m/%d/%Y".'
-        )
-    order = min(proven, default="")
-    return [reading.get(order) or next(iter(reading.values()), None) for reading in readings]
-
-
-def _readings(text: str, zone: ZoneInfo) -> dict[str, date]:
-    """The day that `text` means under each order of day and month that it allows."""
+def _day(text: str, orders: frozenset[str], zone: ZoneInfo, column: str) -> date | None:
+    """The day that `text` means, which must be the same under all of the `orders`."""
     if re.match(_EPOCH_TIME, text):
-        return {"any": datetime.fromtimestamp(int(text[:10]), zone).date()}
+        return datetime.fromtimestamp(int(text[:10]), zone).date()
     if _SPREADSHEET_SERIAL.fullmatch(text):
-        return {"any": _SPREADSHEET_DAY_ZERO + timedelta(int(text[:5]))}
-    numeric = re.match(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)(?!\d)", text)
-    if numeric is None:
+        return _SPREADSHEET_DAY_ZERO + timedelta(int(text[:5]))
+    if (numeric := re.match(date_order.NUMERIC_DATE, text)) is None:
         # A run of digits that is not yyyymmdd is no date.
-        day = _iso_day(text, zone) or (None if text.isdigit() else _spelt_day(text, zone))
-        return {"any": day} if day else {}
-    first, second, year = numeric.groups()
-    year = year if len(year) == 4 else ("19" if year >= "69" else "20") + year
-    orders = {"day first": (second, first), "month first": (first, second)}
-    days = {
-        order: _spelt_day(f"{year}-{month}-{day}{text[numeric.end() :]}", zone)
-        for order, (month, day) in orders.items()
-        if int(month) <= 12
-    }
-    return {order: day for order, day in days.items() if day}
+        return _iso_day(text, zone) or (None if text.isdigit() else _spelt_day(text, zone))
+    readings = date_order.readings((numeric["a"], numeric["b"], numeric["c"]))
+    days = {readings[order] for order in orders & readings.keys()}
+    if len(days) > 1:
+        raise date_order.unsettled(column)
+    return _spelt_day(f"{days.pop()}{text[numeric.end('c') :]}", zone) if days else None
 
 
 def _iso_day(text: str, zone: ZoneInfo) -> date | None:
@@ -122,17 +112,41 @@ def _iso_day(text: str, zone: ZoneInfo) -> date | None:
 def _spelt_day(text: str, zone: ZoneInfo) -> date | None:
     """None unless the text gives a year, a month and a day, and any zone in it is known."""
     text = re.sub(r"(?:GMT|UTC)(?=[-+])", "", text)  # dateutil would turn the sign around.
+    offset = partial(_offset, zone)
     try:
-        one, other = (parser.parse(text, default=day, tzinfos=_offset) for day in _TWO_DEFAULTS)
+        one, other = (parser.parse(text, default=day, tzinfos=offset) for day in _TWO_DEFAULTS)
         return _day_in(one, zone) if one == other else None
+    except RefusedError:
+        raise
     except (ValueError, OverflowError):
         return None
 
 
-def _offset(name: str | None, seconds: int | None) -> int | None:
-    if name is not None and seconds is None:
-        raise ValueError("a zone's abbreviation, such as CST, has several meanings")
-    return seconds
+def _offset(zone: ZoneInfo, name: str | None, seconds: int | None) -> int | None:
+    """What a name such as EST means in the audit's own zone, or else all over the world."""
+    if name is None or seconds is not None:
+        return seconds
+    offsets = _named_offsets(zone.key).get(name) or _USUAL_OFFSETS.get(name) or _meanings(name)
+    if len(offsets) > 1:
+        raise RefusedError(
+            f"Times are marked {name}, which is the name of several time zones. Write their "
+            "offsets, such as -06:00, or set `schedule.timezone` to the one that they are in."
+        )
+    return min(offsets)  # A ValueError, if no zone has that name.
+
+
+@cache
+def _meanings(name: str) -> set[int]:
+    return {offset for key in _all_zones() for offset in _named_offsets(key).get(name, ())}
+
+
+_all_zones = cache(available_timezones)
+
+
+@cache
+def _named_offsets(key: str) -> dict[str | None, set[int]]:
+    seasons = (datetime(2025, month, 1, tzinfo=ZoneInfo(key)) for month in (1, 7))
+    return {at.tzname(): {int((at.utcoffset() or timedelta()).total_seconds())} for at in seasons}
 
 
 def _day_in(moment: datetime, zone: ZoneInfo) -> date:

@@ -4,12 +4,12 @@ Arrow reads each block that has one row of the right width on every line. Any ot
 Python's csv module, which is slower but can say which line is wrong.
 """
 
-import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from evenhand.errors import RefusedError
+from evenhand.limits import MAX_LINE_BYTES
 from evenhand.readers import text
 from evenhand.readers.ahead import one_ahead
 from evenhand.readers.files import File
@@ -32,12 +33,23 @@ from evenhand.readers.headers import (
 )
 from evenhand.readers.number_text import ambiguous_number
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.parts import Part
+from evenhand.readers.parts import Part, refusing_damage
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FEW_VALUES = pa.dictionary(pa.int32(), pa.string())
-_LONGEST_CELL = 2**24
+
+
+def _own_csv_module() -> Any:
+    """The limit on a cell's length belongs to the module, and the host's must stay as it is."""
+    spec: Any = find_spec("_csv")
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2 * MAX_LINE_BYTES)
+    return module
+
+
+csv = _own_csv_module()
 
 
 @dataclass(frozen=True)
@@ -54,12 +66,21 @@ class _Layout:
     repetitive: frozenset[int]
 
     def read(self, places: Sequence[int]) -> Iterator[pa.Table]:
+        return (table for table, _ in self._numbered_tables(places))
+
+    def row_numbers(self) -> Iterator[Sequence[int]]:
+        return (lines for _, lines in self._numbered_tables([0]))
+
+    def _numbered_tables(self, places: Sequence[int]) -> Iterator[tuple[pa.Table, Any]]:
+        """Each block's rows, and the line on which each of them starts."""
         blocks = text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES)
         if self.file.size < text.BLOCK_BYTES:
-            return self._tables(blocks, places)
-        return one_ahead(self._tables(one_ahead(blocks), places))
+            return self._parse(blocks, places)
+        return one_ahead(self._parse(one_ahead(blocks), places))
 
-    def _tables(self, blocks: Iterator[bytes], places: Sequence[int]) -> Iterator[pa.Table]:
+    def _parse(
+        self, blocks: Iterator[bytes], places: Sequence[int]
+    ) -> Iterator[tuple[pa.Table, Any]]:
         lines_done, unfinished, block = 0, b"", b""
         for block in blocks:
             block, unfinished = unfinished + block, b""
@@ -71,11 +92,19 @@ class _Layout:
                     "Save or copy it again."
                 )
             if (table := self._read_quickly(block, places)) is not None:
+                lines = range(lines_done + 1, lines_done + 1 + table.num_rows)
                 lines_done += table.num_rows
-                yield self._without_empty_rows(table, block)
+                keep = self._filled_rows(table, block)
+                yield (
+                    (table, lines) if keep is None else (table.filter(keep), np.array(lines)[keep])
+                )
             else:
-                table, lines_done, unfinished = self._read_carefully(block, places, lines_done)
-                yield table
+                table, starts, lines_done, unfinished = self._read_carefully(
+                    block, places, lines_done
+                )
+                if len(unfinished) > MAX_LINE_BYTES:
+                    break
+                yield table, starts
         if unfinished:
             raise self._bad_quote(lines_done + 1)
         ending = block[-text.HEAD_BYTES :].decode(errors="ignore").rstrip(f"{self.separator} \r\n")
@@ -112,30 +141,35 @@ class _Layout:
             return None
         return table.select(range(len(places)))
 
-    def _without_empty_rows(self, table: pa.Table, block: bytes) -> pa.Table:
+    def _filled_rows(self, table: pa.Table, block: bytes) -> Any:
         """A row whose wanted cells are empty is still a person, unless its whole line is empty."""
         suspects = _blank(table.column(0))
         for column in table.columns[1:]:
             if not pc.any(suspects).as_py():
-                return table
+                break
             suspects = pc.and_(suspects, _blank(column))
+        if not pc.any(suspects).as_py():
+            return None
         lines, filler = block.splitlines(), f'{self.separator} \t"'.encode()
         keep = np.ones(table.num_rows, bool)
         for row in np.flatnonzero(suspects):
             keep[row] = bool(lines[row].strip(filler))
-        return table.filter(keep)
+        return keep
 
     def _read_carefully(
         self, block: bytes, places: Sequence[int], lines_above: int
-    ) -> tuple[pa.Table, int, bytes]:
-        """The block's rows, the count of lines read, and the start of a row that runs past it."""
+    ) -> tuple[pa.Table, list[int], int, bytes]:
+        """A block's rows and their lines, the count of lines read, and a row that runs past it."""
         lines = io.StringIO(block.decode(), newline="").readlines()
-        reader, done = _reader(lines, self.separator, strict=True), 0
+        padded = self.padded or f'{self.separator} "'.encode() in block
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=True)
+        starts, done = [], 0
         columns: list[list[str | None]] = [[] for _ in places]
         try:
             for row in reader:
                 if any(map(str.strip, row)):
-                    self._check_width(row, lines_above + done + 1)
+                    starts.append(lines_above + done + 1)
+                    self._check_width(row, starts[-1])
                     for column, place in zip(columns, places, strict=True):
                         column.append(row[place] or None)
                 done = reader.line_num
@@ -143,7 +177,7 @@ class _Layout:
             if reader.line_num < len(lines):
                 raise self._bad_quote(lines_above + done + 1) from None
         arrays = {str(n): pa.array(column, pa.string()) for n, column in enumerate(columns)}
-        return pa.table(arrays), lines_above + done, "".join(lines[done:]).encode()
+        return pa.table(arrays), starts, lines_above + done, "".join(lines[done:]).encode()
 
     def _check_width(self, row: list[str], line: int) -> None:
         if len(row) == self.header_width:
@@ -155,22 +189,22 @@ class _Layout:
                 else f"A cell that holds {self.separator!r} must be in double quotes."
             )
             raise RefusedError(
-                f"Row {line:,} of {self.file.name}, counting every line, has {len(row):,} cells "
+                f"Row {line:,} of {self.file.name} has {len(row):,} cells "
                 f"where the header has {self.header_width:,}. {cause} Mend or remove it."
             )
 
     def _bad_quote(self, line: int) -> RefusedError:
         return RefusedError(
-            f"Row {line:,} of {self.file.name}, counting every line, opens a double quote that "
+            f"Row {line:,} of {self.file.name} opens a double quote that "
             "does not close at the end of a cell. The file may be cut short. Mend or remove it."
         )
 
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
     """The file as one part. Its separator and header are those that give the wanted names."""
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     lines = _first_lines(file, options.encoding)
-    separator, header = _best_reading(file, lines, wanted, options)
+    with refusing_damage(file.name, csv.Error):
+        separator, header = _best_reading(file, lines, wanted, options)
     reader = _reader(lines, separator)
     list(islice(reader, header.first_data_row))
     lines_above = reader.line_num
@@ -191,7 +225,16 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         padded=separator == " " or any(f'{separator} "' in line for line in lines),
         repetitive=frozenset(n for n, c in enumerate(columns) if 2 * len(set(c)) <= len(c)),
     )
-    return [Part(file.name, names, layout.read, has_guessed_header=True)]
+    return [
+        Part(
+            file.name,
+            header.names[: layout.row_width],
+            layout.read,
+            has_guessed_header=True,
+            unquotable=header.unquotable,
+            row_numbers=layout.row_numbers,
+        )
+    ]
 
 
 def _first_lines(file: File, encoding: str | None) -> list[str]:
@@ -204,7 +247,7 @@ def _first_lines(file: File, encoding: str | None) -> list[str]:
     if any(b"\0" in line for line in lines):
         raise RefusedError(
             f"{file.name} is damaged, or in a format that evenhand does not read. "
-            "Save it as CSV, Parquet, Excel, JSON Lines or SPSS."
+            "Save it as CSV or Parquet."
         )
     return [line.decode() for line in lines]
 
@@ -233,8 +276,8 @@ def _separators(sample: str, given: str | None) -> list[str]:
     return [separator]
 
 
-def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(lines: list[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _refuse_grouping_points(

@@ -37,16 +37,26 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         titles = _sheet_names(workbook, options.sheet, file.name)
         sheet, header = _choose([_load(workbook, title) for title in titles], wanted, file.name)
     names = header.names[: extent(header.names)]
-    rows = [
-        row
-        for row in _unmerged_rows(sheet)[header.first_data_row :]
+    above = (sheet.start or (0, 0))[0] + header.first_data_row
+    numbered = {
+        number: row
+        for number, row in enumerate(_unmerged_rows(sheet)[header.first_data_row :], above + 1)
         if any(cell is not None and str(cell).strip() for cell in row[: len(names)])
-    ]
+    }
+    rows = list(numbered.values())
     if rows:
         last_row = ["" if cell is None else str(cell) for cell in rows[-1]]
         refuse_totals(last_row, lambda word: sum(word in row for row in rows), file.name)
-    read = partial(_read, rows, options.decimal or ".")
-    return [Part(file.name, names, read, has_guessed_header=True)]
+    return [
+        Part(
+            file.name,
+            header.names,
+            partial(_read, rows, options.decimal or "."),
+            has_guessed_header=True,
+            unquotable=header.unquotable,
+            row_numbers=partial(list, [list(numbered)]),
+        )
+    ]
 
 
 def _sheet_names(workbook: CalamineWorkbook, sheet: str | int | None, name: str) -> list[str]:

@@ -5,22 +5,24 @@ import io
 import lzma
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
+from fsspec.utils import glob_translate
 
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
 from evenhand.readers.parts import refusing_damage
 from evenhand.urls import without_credentials
 
 _NOT_DATA = re.compile(
-    r"(^|/)(\.|~\$|__MACOSX/|_SUCCESS$|_(common_)?metadata$|_(started|committed)_\d+$)"
+    r"(^|/)(\.|~\$|_(?!temporary/)[^/=]*/|_SUCCESS$|_(common_)?metadata$|_(started|committed)_\d+$)"
     r"|(^|/)(Thumbs\.db|desktop\.ini|README(\.txt)?)$|(\.(md|ya?ml|pdf|crc)|_\$folder\$|/)$",
     re.IGNORECASE,
 )
@@ -57,10 +59,12 @@ class File:
         """The bytes as they are stored."""
         if "memory" in self.system.protocol:  # Its open files may share one position.
             return io.BytesIO(self.system.cat_file(self.path))
-        stream: IO[bytes] = (
-            Path(self.path).open("rb") if self.is_local else self.system.open(self.path)  # noqa: SIM115
-        )
-        return stream
+        stream: Any = Path(self.path).open("rb") if self.is_local else _RemoteStream(self)  # noqa: SIM115
+        return cast(IO[bytes], stream)
+
+    def for_arrow(self) -> Any:
+        """The bytes as they are stored, in a stream that Arrow reads fastest."""
+        return pa.OSFile(self.path) if self.is_local else self.open()
 
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
@@ -98,13 +102,48 @@ class File:
             return archive.open(members[0])
 
 
+class _RemoteStream(io.IOBase):
+    """Tells a failure of the network from damage, which whoever parses the bytes cannot."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        with reaching(file.name):
+            self._stream = file.system.open(file.path)
+
+    def read(self, size: int = -1) -> bytes:
+        with reaching(self._file.name):
+            content: bytes = self._stream.read(size)
+            if len(content) != size and self.tell() < (self._file.size or 0):
+                raise EOFError
+            return content
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._stream.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._stream.tell())
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if stream := getattr(self, "_stream", None):
+            stream.close()
+        super().close()
+
+
 def list_files(location: str) -> tuple[File, ...]:
     """The data files at a path, under a folder or matching a glob, in order of name."""
     shown = without_credentials(location)
     system, root = file_system(location, shown)
     with reaching(shown):
         system.invalidate_cache()
-        found = {root: system.info(root)} if system.isfile(root) else _search(system, root, shown)
+        info = _info(system, root)
+        is_file = info is not None and info["type"] != "directory"
+        found = {root: info} if is_file else _search(system, root, info is not None, shown)
     if not found:
         raise DataAbsentError(f"There is no data file at {shown}. Check the path.")
     files = []
@@ -145,18 +184,53 @@ def reaching(shown: str) -> Iterator[None]:
         raise RefusedError(f"There is no permission to read {shown}.") from None
     except Exception as error:  # Each file system raises its own kinds, which may quote secrets.
         raise DataNotReadyError(
-            f"{shown} is out of reach ({type(error).__name__}). Check its address and credentials."
+            f"{shown} is out of reach or busy ({type(error).__name__}). Try again later, or "
+            "check its address and credentials."
         ) from None
 
 
-def _search(system: Any, root: str, shown: str) -> dict[str, Any]:
+def _info(system: Any, path: str) -> Any:
+    """None if nothing is there. fsspec's `isfile` and `exists` say that of any failure too."""
+    try:
+        return system.info(path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        cause = error.__cause__  # Over HTTP, every failure is wrapped in FileNotFoundError.
+        if "http" in system.protocol and cause and getattr(cause, "status", 0) not in {404, 410}:
+            raise cause from None
+        return None
+
+
+def _literal_start(system: Any, pattern: str) -> str:
+    """The folder that a glob starts from. Brackets in the name of one that exists are no glob."""
+    base = re.split(r"[^/]*[*?[]", pattern)[0]
+    while (step := re.match(r"[^/*?]*/", pattern[len(base) :])) and _info(system, base + step[0]):
+        base += step[0]
+    return base
+
+
+def _matches(system: Any, path: str, steps: Sequence[str]) -> dict[str, Any]:
+    """The files in or at whatever `steps` lead to. fsspec's `glob` hides a failure to list."""
+    if (info := _info(system, path)) is None:
+        return {}
+    if info["type"] != "directory":
+        return {} if steps else {path: info}
+    if not steps:
+        return _walk(system, path)
+    if steps[0] == "**":
+        at, under = (glob_translate("/".join([*steps, *more])) for more in ([], ["**"]))
+        wanted, start = re.compile(f"{at}|{under}").match, len(path.rstrip("/")) + 1
+        return {name: info for name, info in _walk(system, path).items() if wanted(name[start:])}
+    found: dict[str, Any] = {}
+    for entry in system.ls(path, detail=False):
+        if entry != path and fnmatchcase(entry.rstrip("/").rpartition("/")[2], steps[0]):
+            found |= _matches(system, entry, steps[1:])
+    return found
+
+
+def _search(system: Any, root: str, is_folder: bool, shown: str) -> dict[str, Any]:
     """Every data file under a folder, or under whatever a glob matches."""
-    if system.isdir(root):
-        base, found = root, _walk(system, root)
-    else:
-        base, found = re.split(r"[^/]*[*?[]", root)[0], {}
-        for path, info in system.glob(root, detail=True).items():
-            found |= _walk(system, path) if system.isdir(path) else {path: info}
+    base = root if is_folder else _literal_start(system, root)
+    found = _matches(system, base, list(filter(None, root[len(base) :].split("/"))))
     finished = {path.rpartition("/")[0] for path in found if path.endswith("/_SUCCESS")}
     files = {}
     for path, info in found.items():
@@ -177,7 +251,10 @@ def _search(system: Any, root: str, shown: str) -> dict[str, Any]:
 def _walk(system: Any, folder: str) -> dict[str, Any]:
     """Unlike `find`, this follows links to folders and does not pass over one it cannot list."""
     if "file" not in system.protocol:
-        return dict(system.find(folder, detail=True))
+        is_bucket = system.async_impl and "http" not in system.protocol  # It lists in one go.
+        return dict(
+            system.find(folder, detail=True, **({} if is_bucket else {"on_error": "raise"}))
+        )
     found: dict[str, Any] = {}
     for entry in Path(folder).iterdir():
         path = entry.as_posix()

@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
+from itertools import islice, pairwise, zip_longest
 
 from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_COLUMNS
@@ -14,7 +16,9 @@ ROWS_SEARCHED = 100
 
 _UNIT_OR_RULE = re.compile(r"[-=]*|%|\(\D*\)|\[\D*\]")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?")
-_LIKE_A_VALUE = re.compile(r"^[-+]?[\d.,/: -]+$|@|^\{")
+_NUMBER = re.compile(r"^[-+]?[\d.,/: -]+$")
+_LIKE_A_VALUE = re.compile(rf"{_NUMBER.pattern}|@|^\{{")
+_SURVEYMONKEY_KINDS = {"Response", "Open-Ended Response"}
 _QUALTRICS_NAMES = {
     ("startdate", "start date"),
     ("responseid", "response id"),
@@ -30,6 +34,8 @@ class Header:
     first_data_row: int
     fit: tuple[int, float, int]
     """Larger for the likelier of two separators or sheets."""
+    unquotable: frozenset[str] = frozenset()
+    """All of the names, unless the other rows show that these are not a person's cells."""
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -40,6 +46,7 @@ def name_key(name: str) -> str:
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> Header | None:
     """The row that names most wanted columns, or else the first that spans the table."""
+    rows, two_row_header = _with_one_header(rows)
     extents = {place: end for place, row in enumerate(rows) if (end := extent(row))}
     if not extents:
         return None
@@ -56,7 +63,11 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
     below = [len(rows[other]) >= extents[place] for other in extents if other >= place]
     evenness = sum(below) / len(below) if extents[place] > 1 else 0
     fit = (named, round(evenness, 1), extents[place])
-    return Header(tuple(rows[place]), _first_data_row(rows, place), fit)
+    names = tuple(rows[place])
+    first_data_row = place + 2 if place == two_row_header else _first_data_row(rows, place)
+    resembles = named or not keys or any(_nearest(key, names) is not None for key in keys)
+    sure = resembles and _stands_out(names, [*rows[:place], *rows[first_data_row:]])
+    return Header(names, first_data_row, fit, frozenset(() if sure else names))
 
 
 def extent(row: Sequence[str]) -> int:
@@ -76,11 +87,16 @@ def column_names(header: Sequence[str]) -> dict[str, int]:
 
 
 def match_columns(
-    header: Sequence[str], wanted: Sequence[str], name: str, *, is_header: bool = False
+    header: Sequence[str],
+    wanted: Sequence[str],
+    name: str,
+    *,
+    nameable: Collection[str] = (),
+    is_header: bool = False,
 ) -> tuple[dict[str, int], dict[str, str]]:
     """The place of each wanted column that `header` has, and a sentence on each that it lacks.
 
-    The sentence lists the header only if that is sure to be names, and not a person's row.
+    The sentence quotes only the `nameable` columns, or all if `is_header`: others may be cells.
     """
     by_key = defaultdict(list)
     for place, spelling in enumerate(header):
@@ -96,9 +112,9 @@ def match_columns(
             )
         if found:
             places[column] = found[0]
-    is_header = is_header or bool(places)
+    nameable = header if is_header else nameable
     return places, {
-        column: f"{name} has no column {column!r}. {_hint(column, header, is_header)}"
+        column: f"{name} has no column {column!r}. {_hint(column, header, nameable)}"
         for column in wanted
         if column not in places
     }
@@ -124,14 +140,52 @@ def refuse_totals(last_row: Sequence[str], times_seen: Callable[[str], int], nam
         raise RefusedError(f"The last row of {name} holds totals, which are not data. Remove it.")
 
 
-def _hint(column: str, header: Sequence[str], is_header: bool) -> str:
-    hint = suggestion(column, column_names(header))
-    if is_header or (hint.startswith("Did you mean") and not looks_like_data(header)):
-        return hint
+def _hint(column: str, header: Sequence[str], nameable: Collection[str]) -> str:
+    if nameable:
+        return suggestion(column, column_names(list(nameable)))
+    if (place := _nearest(column, header)) is not None:
+        return f"Its column {place + 1} has a similar name. Check the spelling."
     return (
-        f"Its header, of {len(header):,} columns, has none of the names asked for. Check the "
-        "names, and that it has a header; if its cells were not told apart, set `separator:`."
+        f"Its {len(header):,} columns are not listed, as their names may be a person's cells. "
+        "Check the name. For a file without a header, set `header:`; if its cells were not told "
+        "apart, `separator:`."
     )
+
+
+def _nearest(column: str, header: Sequence[str]) -> int | None:
+    keys = [name_key(name) for name in header]
+    return next((keys.index(key) for key in get_close_matches(name_key(column), keys, 1)), None)
+
+
+def _stands_out(names: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    """Whether a row is unlike the others: words over numbers, or new words over repeated ones."""
+    full = [row for row in others if len(row) >= extent(names)]
+    columns = [
+        (name.strip(), [text for cell in cells if (text := cell.strip())])
+        for name, cells in islice(zip(names, zip(*full, strict=False), strict=False), 50)
+    ]
+    if looks_like_data(names) or any(name in cells for name, cells in columns):
+        return False
+    return any(
+        name and cells and (2 < 2 * len(set(cells)) <= len(cells) or all(map(_NUMBER.match, cells)))
+        for name, cells in columns
+    )
+
+
+def _with_one_header(rows: Sequence[Sequence[str]]) -> tuple[Sequence[Sequence[str]], int | None]:
+    """SurveyMonkey's questions and the row of their parts as one row, and its place."""
+    for place, (questions, parts) in enumerate(pairwise(rows[:10])):
+        kinds = _SURVEYMONKEY_KINDS.intersection(parts) if parts and not parts[0] else set()
+        if kinds and extent(questions) and all(map(kinds.isdisjoint, rows[place + 2 :])):
+            uses, question, names = Counter([*questions, *parts]), "", []
+            for asked, part in zip_longest(questions, parts, fillvalue=""):
+                question = asked or question
+                if not part or part in _SURVEYMONKEY_KINDS:
+                    names.append(asked)
+                else:
+                    names.append(part if uses[part] == 1 else f"{question} - {part}")
+            return [*rows[:place], names, (), *rows[place + 2 :]], place
+    return rows, None
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """The settings that say how to read data where the data itself cannot."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,14 @@ class ReadOptions:
     sheet: str | int | None = None
     query: str | None = None
     timezone: str = "UTC"
+
+
+@dataclass(frozen=True)
+class SourceOptions(ReadOptions):
+    """The settings, and what a whole source has shown that one batch of it might not."""
+
+    date_orders: Mapping[str, frozenset[str]] = field(default_factory=dict, hash=False)
+    """By column, the orders of day, month and year that all of its dates allow."""
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -1,7 +1,6 @@
 """Parquet, in runs of row groups."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,26 +17,17 @@ PART_ROWS = 1_000_000
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
     """One part for each `PART_ROWS` rows or so."""
-    with _opened(file) as stream:
+    with file.for_arrow() as stream:
         if stream.read(3) != b"PAR":
             raise RefusedError(f"{file.name} is Parquet inside an archive. Unpack it first.")
         parquet = pq.ParquetFile(stream)
         metadata, header = parquet.metadata, tuple(parquet.schema_arrow.names)
-    runs: list[list[int]] = [[]]
+    runs: dict[int, list[int]] = {0: []}
     rows = 0
     for group in range(metadata.num_row_groups):
-        if rows >= PART_ROWS:
-            runs.append([])
-            rows = 0
-        runs[-1].append(group)
+        runs.setdefault(rows // PART_ROWS, []).append(group)
         rows += metadata.row_group(group).num_rows
-    return [Part(file.name, header, partial(_read, file, header, run)) for run in runs]
-
-
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    with pa.OSFile(file.path) if file.is_local else file.open() as stream:
-        yield stream
+    return [Part(file.name, header, partial(_read, file, header, run)) for run in runs.values()]
 
 
 def _read(
@@ -46,7 +36,7 @@ def _read(
     if not groups:
         return
     names = [header[place] for place in places]
-    with _opened(file) as stream:
+    with file.for_arrow() as stream:
         metadata = pq.read_metadata(stream)
         parquet = pq.ParquetFile(
             stream,
@@ -56,17 +46,8 @@ def _read(
             page_checksum_verification=True,
         )
         threads = metadata.num_rows > 100_000
-        pending: list[pa.RecordBatch] = []
-        rows = 0
         for batch in parquet.iter_batches(BATCH_ROWS, groups, names, use_threads=threads):
-            # Dictionaries end a batch at each row group, and small batches are slow to count.
-            if pending and rows + batch.num_rows > BATCH_ROWS:
-                yield pa.Table.from_batches(pending).select(names)
-                pending, rows = [], 0
-            pending.append(batch)
-            rows += batch.num_rows
-        if pending:
-            yield pa.Table.from_batches(pending).select(names)
+            yield pa.Table.from_batches([batch]).select(names)
 
 
 def _repetitive(group: Any, names: set[str]) -> list[str]:

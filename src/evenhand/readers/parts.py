@@ -1,6 +1,6 @@
 """A part of the data: a file or a run of its rows, whatever its format."""
 
-import csv
+import errno
 import lzma
 import math
 import zipfile
@@ -21,7 +21,7 @@ BATCH_ROWS = 2**18
 SMALL_BYTES = 2**19
 
 _WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
-_DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error)
+_DAMAGE = (pa.ArrowException, OSError, EOFError)
 _DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
@@ -36,11 +36,23 @@ class Part:
     value_labels: Mapping[str, dict[str, str]] = field(default_factory=dict)
     has_guessed_header: bool = False
     """Whether the header is a row among others, which could be a person's."""
+    unquotable: frozenset[str] = frozenset()
+    """The names in the header that may be cells, and so must not reach a message."""
+    column_labels: Mapping[str, str] = field(default_factory=dict)
+    row_numbers: Callable[[], Iterable[Sequence[int]]] | None = field(default=None, repr=False)
+    """Yields the numbers that an editor shows beside the rows. Without it they count from 1."""
     is_small: bool = False
     partition: Mapping[str, str | None] = field(default_factory=dict)
     """Columns that the file's folders give. They count as coming after the header's."""
     places: Mapping[str, int] = field(default_factory=dict)
     """Where each wanted column is."""
+
+    @property
+    def nameable_columns(self) -> tuple[str, ...]:
+        """A frame made from a file without a header has a person's row for its names, too."""
+        names = [name for name in self.header if name not in self.unquotable]
+        quotable = names and not any("@" in name for name in names)
+        return (*map(str.strip, names), *self.partition) if quotable else ()
 
     def batches(self) -> Iterator[pa.Table]:
         """The wanted columns under their wanted names, at most `BATCH_ROWS` rows at a time."""
@@ -83,20 +95,31 @@ def refusing_damage(name: str, *also: type[Exception]) -> Iterator[None]:
         raise RefusedError(f"There is no permission to read {name}.") from None
     except RefusedError:
         raise
-    except (*_DAMAGE, *_DAMAGED_ARCHIVE, *also):
+    except (*_DAMAGE, *_DAMAGED_ARCHIVE, *also) as error:
+        if getattr(error, "errno", None) in {errno.EIO, errno.ESTALE}:  # A network disk's lapse.
+            raise DataNotReadyError(f"{name} could not be read. Try again later.") from None
         raise RefusedError(
             f"{name} is cut short, damaged or locked by a password. Save or copy it again."
         ) from None
 
 
 def _computable(column: Any) -> Any:
-    """The same values in a layout that Arrow's functions take: few take views or runs."""
+    """The same values in a form that Arrow's functions take: few take views, runs or UUIDs."""
     kind = column.type
+    if kind == pa.uuid():
+        return _uuid_text(column.combine_chunks().storage)
     if pa.types.is_run_end_encoded(kind):
         return _computable(pc.run_end_decode(column))
     if pa.types.is_dictionary(kind) and (plain := _WITHOUT_VIEWS.get(str(kind.value_type))):
         return column.cast(pa.dictionary(pa.int32(), plain))
     return column.cast(plain) if (plain := _WITHOUT_VIEWS.get(str(kind))) else column
+
+
+def _uuid_text(ids: Any) -> Any:
+    packed = ids.buffers()[1][16 * ids.offset : 16 * (ids.offset + len(ids))]
+    digits = np.frombuffer(packed.hex().lower(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).ravel().view("S36")
+    return pa.array(text, mask=np.asarray(ids.is_null())).cast(pa.string())
 
 
 def _cell_text(cell: object, decimal: str) -> str | None:

@@ -1,36 +1,25 @@
 """Any data as parts that yield batches of the wanted columns."""
 
-import re
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
+from evenhand.readers.date_order import orders_in
 from evenhand.readers.frames import Frame, frame_part
 from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
 from evenhand.readers.joining import join_tables
-from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import SMALL_BYTES, Part, refusing_damage
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions, SourceOptions
+from evenhand.readers.parts import Part
 from evenhand.readers.window import Window
 
 if TYPE_CHECKING:
     from evenhand.readers.files import File
 
 Data = str | Path | Frame
-
-# A file's first bytes say what it is more reliably than its name does.
-_FORMATS = {
-    rb"PAR[1E][\x00-\x1f]": "parquet",
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
-    rb"\$FL[23]": "spss",
-    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?((//|```).*\n)?[\s\0[]*\{[\s\0]*[\"}]": "json_lines",
-}
 
 
 @dataclass(frozen=True)
@@ -43,11 +32,36 @@ class Source:
     missing: dict[str, str]
     """A sentence on each wanted column that is absent. No batch has these."""
     value_labels: dict[str, dict[str, str]]
-    """For SPSS: the label of each code, by wanted column."""
+    """For SPSS and Stata: the label of each code, by wanted column."""
     location: str = field(default="", repr=False)
     files: tuple["File", ...] = ()
     fingerprint: dict[str, Any] | None = None
     """Of a query's result or a table's snapshot, which stands for the files."""
+    options: ReadOptions = DEFAULT_OPTIONS
+    """What to read the batches' cells with, so that all of them are read alike."""
+
+    @property
+    def nameable_columns(self) -> tuple[str, ...]:
+        """The columns whose names are sure not to be a person's cells. Only these are quoted."""
+        return self.parts[0].nameable_columns
+
+    @property
+    def column_labels(self) -> Mapping[str, str]:
+        """For SPSS, Stata and SAS: what each column is about."""
+        return self.parts[0].column_labels
+
+    def row_numbers(self, file: str, rows: Sequence[int]) -> list[int]:
+        """The numbers that an editor shows beside a file's rows of data, which count from 0.
+
+        It may read the file again, so it is for messages.
+        """
+        part = next((part for part in self.parts if part.name == file), None)
+        shown, before = {row: row + 1 for row in rows}, 0
+        for numbers in part.row_numbers() if part and part.row_numbers and shown else ():
+            shown |= {r: int(numbers[r - before]) for r in rows if 0 <= r - before < len(numbers)}
+            if (before := before + len(numbers)) > max(rows):
+                break
+        return [shown[row] for row in rows]
 
     def read(self) -> pa.Table:
         """All rows, in one table."""
@@ -81,14 +95,35 @@ def open_source(
     *,
     missing_ok: bool = False,
     window: Window | None = None,
+    dates: Sequence[str] = (),
+    keep_rest: bool = False,
 ) -> Source:
     """Open a frame, a table, a file, a folder, a glob, a URL or a query.
 
     `columns` are matched exactly, or else ignoring case and stray spaces. None means all.
+    Those among them that are `dates` have their order of day and month settled in `Source.options`.
+    With `keep_rest`, the parts can read their other columns too.
     """
     wanted = None if columns is None else list(dict.fromkeys(columns))
+    source = _open(data, wanted, options, missing_ok, window, keep_rest)
+    unsettled = [name for name in dates if name in source.parts[0].places]
+    if unsettled and options.date_format is None:
+        orders = {name: orders_in(source.parts, name) for name in unsettled}
+        options = SourceOptions(**{**vars(options), "date_orders": orders})
+    return replace(source, options=options)
+
+
+def _open(
+    data: Data,
+    wanted: list[str] | None,
+    options: ReadOptions,
+    missing_ok: bool,
+    window: Window | None,
+    keep_rest: bool,
+) -> Source:
+    held = None if keep_rest else wanted
     if isinstance(data, Frame):
-        return _select([frame_part(data, wanted)], wanted, missing_ok)
+        return _select([frame_part(data, held)], wanted, missing_ok)
     if not isinstance(data, str | Path):
         raise RefusedError(
             "The data must be a path, or a frame of pandas, polars, Arrow or DuckDB, "
@@ -97,9 +132,11 @@ def open_source(
     if options.query is not None:
         from evenhand.readers.databases.query import run_query
 
-        parts, fingerprint = run_query(str(data), options.query, wanted)
+        parts, fingerprint = run_query(str(data), options.query, held)
         return replace(_select(parts, wanted, missing_ok), fingerprint=fingerprint)
+    from evenhand.readers.copies import refuse_copies
     from evenhand.readers.files import list_files
+    from evenhand.readers.formats import open_files
     from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
 
     if snapshot := find_snapshot(str(data), options, window):
@@ -107,22 +144,10 @@ def open_source(
         return replace(source, fingerprint=snapshot.fingerprint())
     files = list_files(str(data))
     refuse_files_of_tables(files)
-    with ThreadPoolExecutor(1 if files[0].is_local else 16) as pool:
-        opened = pool.map(partial(_file_parts, wanted=wanted, options=options), files)
-        parts = [part for file_parts in opened for part in file_parts]
-    return replace(_select(parts, wanted, missing_ok), location=str(data), files=files)
-
-
-def _file_parts(file: "File", wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
-    with refusing_damage(file.name):
-        with file.unpacked() as stream:
-            start = stream.read(256)
-        if start.startswith(b"SQLite format 3") or re.match(rb"(?s).{8}DUCK..\0", start):
-            raise RefusedError(f"{file.name} is a database. Choose its rows with `query:`.")
-        kind = next((k for magic, k in _FORMATS.items() if re.match(magic, start)), "delimited")
-        parts: list[Part] = import_module(f"evenhand.readers.{kind}").parts(file, wanted, options)
-    partition = {key: value for key, value in file.partition.items() if key not in parts[0].header}
-    return [replace(part, partition=partition, is_small=file.size < SMALL_BYTES) for part in parts]
+    parts, starts = open_files(files, wanted, options, keep_rest)
+    source = replace(_select(parts, wanted, missing_ok), location=str(data), files=files)
+    refuse_copies(starts, source.parts)
+    return source
 
 
 def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: bool) -> Source:
@@ -142,11 +167,15 @@ def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: boo
                 header,
                 list(names) if wanted is None else wanted,
                 part.name,
-                is_header=not part.has_guessed_header,
+                nameable=part.nameable_columns,
             )
+            if wanted is None and absent.keys() - set(parts[0].nameable_columns):
+                absent = dict.fromkeys(
+                    absent, f"{part.name} and {parts[0].name} have different columns."
+                )
             missing = absent | missing
     if missing and not missing_ok:
-        raise RefusedError("\n".join(missing.values()))
+        raise RefusedError("\n".join(dict.fromkeys(missing.values())))
     selected = tuple(
         replace(part, places={name: n for name, n in places[header].items() if name not in missing})
         for part, header in zip(parts, headers, strict=True)

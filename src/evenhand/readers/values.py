@@ -23,6 +23,8 @@ MISSING_WORDS = (
     *("NA", "N/A", "n.a.", "<NA>", "NaN", "NaT", "null", "(null)", "None", "\\N"),
     *("#N/A", "#NULL!", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 )
+# Programs write the years 1 and 9999 for "no date". Other years before 1000 are mistakes.
+_AFTER_YEAR_ONE, _EARLIEST, _NEVER = np.array(["0002", "1000", "9999"], "datetime64[D]")
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,19 @@ def to_days(
     column: str = "",
 ) -> Parsed:
     """A column as datetime64[D]. A time with a zone counts on its day in `options.timezone`."""
+    days, unreadable = None, np.zeros(len(array), bool)
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-        return Parsed(local_days(array, options.timezone), np.zeros(len(array), bool))
-    if _is_text(array.type) and not missing and (days := iso_days(array, options)) is not None:
-        return Parsed(days, np.zeros(len(array), bool))
-    text, codes = _distinct_text(array, missing)
-    return _spread(parse_days(text, options, column), text, codes)
+        days = local_days(array, options.timezone)
+    elif _is_text(array.type) and not missing:
+        days = iso_days(array, options)
+    if days is None:
+        text, codes = _distinct_text(array, missing)
+        parsed = _spread(parse_days(text, options, column), text, codes)
+        days, unreadable = parsed.values, parsed.unreadable
+    if (odd := (days < _EARLIEST) | (days >= _NEVER)).any():
+        unreadable = unreadable | (odd & (days >= _AFTER_YEAR_ONE) & (days < _NEVER))
+        days = np.where(odd, np.datetime64("NaT", "D"), days)
+    return Parsed(days, unreadable)
 
 
 def looks_numeric(
@@ -159,7 +168,8 @@ def _label_texts(distinct: Any) -> Any:
     if pa.types.is_integer(distinct.type) or (_is_text(distinct.type) and _are_plain(distinct)):
         return distinct.cast(pa.string())
     values = (
-        v.decode(errors="replace") if isinstance(v, bytes) else v for v in distinct.to_pylist()
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        for value in distinct.to_pylist()
     )
     return pa.array(map(label_text, values), pa.string())
 

@@ -1,6 +1,6 @@
-"""SPSS system files. Batches hold the codes, and user-missing codes are empty."""
+"""The files of SPSS, Stata and SAS. Batches hold the codes, and user-missing codes are empty."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from io import BytesIO
 from typing import Any
@@ -14,10 +14,16 @@ from evenhand.readers.files import File
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part, cells_to_array, refusing_damage
 
+_READERS: dict[bytes, Callable[..., Any]] = {
+    b"$": pyreadstat.read_sav,
+    b"\0": pyreadstat.read_sas7bdat,
+    b"H": pyreadstat.read_xport,
+}
+
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
-    """The file as one part, with its value labels."""
-    _, metadata = _load(file, options.encoding, metadataonly=True, user_missing=True)
+    """The file as one part, with its labels."""
+    _, metadata = _load(file, options.encoding, metadataonly=True)
     header = tuple(metadata.column_names)
     value_labels = {
         name: {
@@ -27,7 +33,9 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         }
         for name, labels in metadata.variable_value_labels.items()
     }
-    return [Part(file.name, header, partial(_read, file, options.encoding, header), value_labels)]
+    column_labels = {name: text for name, text in metadata.column_names_to_labels.items() if text}
+    read = partial(_read, file, options.encoding, header)
+    return [Part(file.name, header, read, value_labels, column_labels=column_labels)]
 
 
 def _is_missing(code: Any, ranges: Sequence[dict[str, Any]]) -> bool:
@@ -38,17 +46,23 @@ def _read(
     file: File, encoding: str | None, header: Sequence[str], places: Sequence[int]
 ) -> list[pa.Table]:
     names = [header[place] for place in places]
-    columns, _ = _load(file, encoding, usecols=names)
-    return [pa.table({name: cells_to_array(columns[name]) for name in names})]
+    cells, metadata = _load(file, encoding, usecols=names)
+    columns = {name: cells_to_array(cells[name]) for name in names}
+    for name, column in columns.items():  # Stata's usual 0.7 has 32 bits, and is not 0.699999988.
+        if metadata.readstat_variable_types[name] == "float" and column.type == pa.float64():
+            columns[name] = column.cast(pa.float32())
+    return [pa.table(columns)]
 
 
 def _load(file: File, encoding: str | None, **choices: Any) -> Any:
     damage = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError)
     with file.unpacked() as stream, refusing_damage(file.name, *damage):
+        content = stream.read()
+        read = _READERS.get(content[:1], pyreadstat.read_dta)
+        if read is pyreadstat.read_sav and "metadataonly" in choices:
+            choices["user_missing"] = True  # Only then does it give the missing codes.
         try:
-            return pyreadstat.read_sav(
-                BytesIO(stream.read()), encoding=encoding, output_format="dict", **choices
-            )
+            return read(BytesIO(content), encoding=encoding, output_format="dict", **choices)
         except (pyreadstat.ReadstatError, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "encoding" in str(error):
                 raise RefusedError(

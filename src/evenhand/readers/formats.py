@@ -1,0 +1,94 @@
+"""Opening files, each with the reader that its first bytes call for, whatever its name."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from typing import NamedTuple
+
+from evenhand.errors import RefusedError
+from evenhand.readers.files import File
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.parts import SMALL_BYTES, Part, refusing_damage
+from evenhand.readers.text import HEAD_BYTES, find_encoding
+
+_READERS = {
+    rb"PAR[1E][\x00-\x1f]": "parquet",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"ARROW1\0\0|\xff{4}|ORC[\x00-\x08\x0b\x0e-\x1f]|ORC\n[\x00-\x1f]|ORC.{0,40}\0": "columnar",
+    rb"\$FL[23]|<stata_dta>|[h-s][\x01\x02]\x01": "stats_packages",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "stats_packages",
+    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?((//|```)[^\n]*\n)?[\s\0[]*\{[\s\0]*[\"}]": "json_lines",
+}
+_UNREAD = {
+    rb"RD[ABX][23]\n|[XB]\n\0*[\x02\x03]\0": "an R data file",
+    rb"Obj\x01": "an Avro file",
+    rb"FEA1": "a Feather file of version 1",
+    rb"\x89HDF\r\n": "an HDF5 file",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x93NUMPY": "a NumPy file",
+    rb"\0\x01\0\0Standard (Jet|ACE) DB": "an Access database",
+    rb".{40}ASCII SPSS PORT FILE": "an SPSS portable file",
+    rb"%PDF-": "a PDF document",
+}
+
+
+class _Opened(NamedTuple):
+    parts: list[Part]
+    start_hash: int
+    accents: frozenset[str]
+    """The characters beyond ASCII at the start of a text file."""
+    encoding_is_guessed: bool
+
+
+def open_files(
+    files: Sequence[File], wanted: Sequence[str] | None, options: ReadOptions, keep_rest: bool
+) -> tuple[list[Part], dict[File, int]]:
+    """The files' parts, and a hash of each file's first bytes."""
+    with ThreadPoolExecutor(1 if files[0].is_local else 16) as pool:
+        opened = list(pool.map(partial(_open_file, wanted, options, keep_rest), files))
+    certain = frozenset().union(*(o.accents for o in opened if not o.encoding_is_guessed))
+    for each in opened:  # A wrong guess would spell a group otherwise, and make two of it.
+        if certain and not each.accents <= certain:
+            raise RefusedError(
+                f"{each.parts[0].name} is not Unicode, as other files are, so its labels may not "
+                "match theirs. Set `encoding:` to the one that it is in, such as cp1252 or cp1250."
+            )
+    starts = {file: each.start_hash for file, each in zip(files, opened, strict=True)}
+    return [part for each in opened for part in each.parts], starts
+
+
+def _open_file(
+    wanted: Sequence[str] | None, options: ReadOptions, keep_rest: bool, file: File
+) -> _Opened:
+    with refusing_damage(file.name):
+        with file.unpacked() as stream:
+            start = stream.read(HEAD_BYTES)
+        reader = _reader_name(start[:256], file.name)
+        if keep_rest and reader == "json_lines":  # Its keys are sought only until these are found.
+            wanted = None
+        parts: list[Part] = import_module(f"evenhand.readers.{reader}").parts(file, wanted, options)
+    partition = {key: value for key, value in file.partition.items() if key not in parts[0].header}
+    parts = [replace(part, partition=partition, is_small=file.size < SMALL_BYTES) for part in parts]
+    if reader not in {"delimited", "json_lines"} or options.encoding or start.isascii():
+        return _Opened(parts, hash(start), frozenset(), False)
+    encoding = find_encoding(start, None, file)
+    accents = frozenset(c for c in set(start.decode(encoding, "ignore")) if not c.isascii())
+    return _Opened(parts, hash(start), accents, encoding == "cp1252")
+
+
+def _reader_name(start: bytes, name: str) -> str:
+    """The module whose `parts` reads a file that begins with `start`."""
+    if re.match(rb"(?s)SQLite format 3|.{8}DUCK..\0", start):
+        raise RefusedError(f"{name} is a database. Choose its rows with `query:`.")
+    for magic, kind in _UNREAD.items():
+        if re.match(magic, start, re.DOTALL):
+            raise RefusedError(
+                f"{name} is {kind}, which evenhand does not read. Save it as CSV or Parquet."
+            )
+    return next(
+        (r for magic, r in _READERS.items() if re.match(magic, start, re.DOTALL)), "delimited"
+    )
