@@ -7,15 +7,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.decisions import decisions
 from benchmarks.harness import EVENHAND, measure, report_ratio, workplace, write_json
-from evenhand.pipeline import analysis
-from evenhand.pipeline.drift import look_for_drift
+from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
-from evenhand.pipeline.plan import make_plan
-from evenhand.pipeline.population import gather_population
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.record import Record
-from evenhand.pipeline.scan import scan_data
-from evenhand.pipeline.validate import validate_data
+from evenhand.pipeline.stages import Stages
 
 TONIGHT = date(2026, 1, 1)
 AUDIT = {
@@ -29,17 +24,7 @@ AUDIT = {
 
 def record_night(audit: Path, out: Path, day: date) -> None:
     """A real run's stages, without the seconds that Prefect would add to each of a thousand."""
-    record = Record(make_job("audit", str(audit), out=str(out), day=day))
-    plan = make_plan(record)
-    scan = scan_data(record, plan)
-    validate_data(record, plan, scan)
-    population = gather_population(record, plan, scan)
-    analysis.count_people(record, analysis.given_decisions(record, population))
-    analysis.run_tests(record)
-    analysis.give_verdict(record)
-    if TONIGHT - day == timedelta(1):
-        look_for_drift(record)
-    publish_run(record, None)
+    publish_run(examine(make_job("audit", str(audit), out=str(out), day=day), Stages()))
 
 
 def main() -> None:

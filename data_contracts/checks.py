@@ -4,16 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evenhand.audit_file.contract import Severity
 from evenhand.data_contracts import views
 from evenhand.data_contracts.views import SOUND, Bounds, Parse, View
 from evenhand.labels import label_text
+from evenhand.rows.guards import BETWEEN, IN_SET, NOT_NULL, ROW_COUNT, Severity
 
-IN_SET = "expect_column_values_to_be_in_set"
-BETWEEN = "expect_column_values_to_be_between"
-NOT_NULL = "expect_column_values_to_not_be_null"
 UNIQUE = "expect_column_values_to_be_unique"
-ROW_COUNT = "expect_table_row_count_to_be_between"
 
 
 @dataclass(frozen=True)
@@ -25,10 +21,8 @@ class WholeColumns:
 
 
 @dataclass(frozen=True)
-class Header:
-    """The names of the columns, and no rows: the data's own, unless others are given."""
-
-    names: tuple[str, ...] | None = None
+class ColumnNames:
+    """The names of the columns, and no rows."""
 
 
 @dataclass(frozen=True)
@@ -37,23 +31,15 @@ class People:
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The distinct labels that the count found."""
-
-    keys: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Check:
     rule: str
     """What must hold, in words that follow the column's name."""
     expectation: str
-    subject: View | WholeColumns | Header | People | Labels
+    subject: View | WholeColumns | ColumnNames | People
     column: str | None = None
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     remedy: str = ""
     severity: Severity = "error"
-    origin: str = "implied"
     means_late: bool = False
     """Whether a failure may only mean that the data has not arrived yet."""
 
@@ -112,10 +98,6 @@ def counts_rows(lowest: int | None, highest: int | None, remedy: str = "") -> Ch
     return Check(
         rule, ROW_COUNT, People(), None, {"min_value": lowest, "max_value": highest}, remedy
     )
-
-
-def has_column(column: str, found: tuple[str, ...], remedy: str) -> Check:
-    return Check("is present", "expect_column_to_exist", Header(found), column, remedy=remedy)
 
 
 def columns_of(checks: Sequence[Check]) -> list[str]:

@@ -1,29 +1,37 @@
 """A user's contract as checks."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from evenhand.audit_file.contract import ColumnRules, Contract, Expectation, Freshness
 from evenhand.audit_file.schema import Audit
 from evenhand.data_contracts import checks, views
-from evenhand.data_contracts.checks import BETWEEN, IN_SET, UNIQUE, Check, Header, WholeColumns
+from evenhand.data_contracts.checks import UNIQUE, Check, ColumnNames, WholeColumns
 from evenhand.errors import listing
 from evenhand.labels import label_key
 from evenhand.rows.cells import ValueLabels, in_words, missing_outcomes
+from evenhand.rows.guards import BETWEEN, IN_SET, NOT_NULL, ROW_COUNT
 
 _ON_TEXT = re.compile(r"regex|value_lengths|strftime|json|dateutil")
 _ON_HEADER = re.compile(r"expect_table_column|expect_column_to_exist")
 
 
 def declared_checks(
-    contract: Contract, audit: Audit, day: date, header: Sequence[str], value_labels: ValueLabels
+    contract: Contract,
+    audit: Audit,
+    day: date,
+    header: Sequence[str],
+    value_labels: ValueLabels,
+    verbatim: Collection[str | None],
 ) -> list[Check]:
     """The contract's rules for data with this header, on the audited `day`."""
+    missing = partial(_missing_words, audit, verbatim)
     rules: list[tuple[Any, Iterator[Check]]] = [
-        (block, _column_checks(column, block, _missing_words(column, audit), value_labels))
+        (block, _column_checks(column, block, missing(column), value_labels))
         for column, blocks in contract.columns.items()
         for block in blocks
     ]
@@ -33,11 +41,11 @@ def declared_checks(
         )
     if contract.freshness:
         rules.append((contract.freshness, _freshness_checks(contract.freshness, audit, day)))
-    rules += [(given, _expectation_checks(given, audit, header)) for given in contract.expectations]
+    rules += [
+        (given, _expectation_checks(given, missing, header)) for given in contract.expectations
+    ]
     return [
-        replace(check, severity=rule.severity, origin="contract")
-        for rule, its_checks in rules
-        for check in its_checks
+        replace(check, severity=rule.severity) for rule, its_checks in rules for check in its_checks
     ]
 
 
@@ -46,13 +54,13 @@ def has_row_conditions(contract: Contract) -> bool:
     return any(given.kwargs.get("row_condition") for given in contract.expectations)
 
 
-def _missing_words(column: str, audit: Audit) -> Collection[str]:
+def _missing_words(audit: Audit, verbatim: Collection[str | None], column: str) -> Collection[str]:
     """NA is an empty cell, except in a column of groups."""
     words = missing_outcomes(audit.named_labels)
     for name, settings in audit.protected.items():
         if audit.column_of(name) == column:
             return (*settings.unknown, *(words if settings.bands else ()))
-    return () if column == audit.strata else words
+    return () if column in verbatim else words
 
 
 def _column_checks(
@@ -104,23 +112,27 @@ def _freshness_checks(freshness: Freshness, audit: Audit, day: date) -> Iterator
     ).on_all_rows()
 
 
-def _expectation_checks(given: Expectation, audit: Audit, header: Sequence[str]) -> Iterator[Check]:
+def _expectation_checks(
+    given: Expectation, missing: Callable[[str], Collection[str]], header: Sequence[str]
+) -> Iterator[Check]:
     name, kwargs = given.type, dict(given.kwargs)
     for bookkeeping in ("batch_id", "result_format"):
         kwargs.pop(bookkeeping, None)
     column = str(kwargs.pop("column")) if "column" in kwargs else None
     shown = ", ".join(f"{key}={value}" for key, value in kwargs.items() if value is not None)
     kwargs |= {key: _as_bound(kwargs[key]) for key in ("min_value", "max_value") if key in kwargs}
-    check = Check(f"{name}({shown[:200]})", name, Header(), column, kwargs)
-    if name in (checks.ROW_COUNT, "expect_table_row_count_to_equal") and not _is_conditional(check):
+    check = Check(f"{name}({shown[:200]})", name, ColumnNames(), column, kwargs)
+    if name in (ROW_COUNT, "expect_table_row_count_to_equal") and not _is_conditional(check):
         bounds = {"min_value": kwargs.pop("value"), **kwargs} if "value" in kwargs else kwargs
-        limits = (
-            bounds if name == checks.ROW_COUNT else {"max_value": bounds.get("min_value"), **bounds}
-        )
-        yield replace(check, expectation=checks.ROW_COUNT, subject=checks.People(), kwargs=limits)
+        limits = bounds if name == ROW_COUNT else {"max_value": bounds.get("min_value"), **bounds}
+        yield replace(check, expectation=ROW_COUNT, subject=checks.People(), kwargs=limits)
     elif _ON_HEADER.match(name):
         yield check
-    elif column and not _is_conditional(check) and (row_wise := _row_wise(check, column, audit)):
+    elif (
+        column
+        and not _is_conditional(check)
+        and (row_wise := _row_wise(check, column, missing(column)))
+    ):
         yield from row_wise
     else:
         as_text = name == UNIQUE or bool(_ON_TEXT.search(name))
@@ -138,13 +150,13 @@ def _is_conditional(check: Check) -> bool:
     return bool(check.kwargs.get("row_condition"))
 
 
-def _row_wise(check: Check, column: str, audit: Audit) -> list[Check]:
+def _row_wise(check: Check, column: str, missing: Collection[str]) -> list[Check]:
     """The check on a view, if its expectation judges each row alone. It is then read in batches."""
-    name, kwargs, missing = check.expectation, check.kwargs, _missing_words(column, audit)
+    name, kwargs = check.expectation, check.kwargs
     numbers = views.as_numbers(column, missing)
     bounds = kwargs.get("min_value"), kwargs.get("max_value")
     members = kwargs.get("value_set")
-    if name in (checks.NOT_NULL, "expect_column_values_to_be_null"):
+    if name in (NOT_NULL, "expect_column_values_to_be_null"):
         return [replace(check, subject=views.presence(column, missing))]
     if _ON_TEXT.search(name):
         return [replace(check, subject=views.text(column))]

@@ -5,7 +5,7 @@ witnesses, and the very first stands for all the people in it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,11 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from evenhand.data_contracts.checks import Check, WholeColumns, columns_of
 from evenhand.data_contracts.views import Bounds, View
-from evenhand.rows.cells import Cells
-
-ROWS_NAMED = 5
-_HEAD = 512
+from evenhand.rows.cells import Batch
+from evenhand.rows.combinations import first_of_each
 
 
 class Witnesses(NamedTuple):
@@ -34,20 +33,6 @@ class Evidence:
     witnesses: dict[View, list[Witnesses]] = field(default_factory=lambda: defaultdict(list))
     tables: list[tuple[pa.Table, NDArray[np.intp]]] = field(default_factory=list)
 
-    def observe(
-        self,
-        cells: Cells,
-        views: Iterable[View],
-        rows: NDArray[np.intp],
-        people: NDArray[np.int64] | None,
-    ) -> None:
-        for view in views if len(cells) else ():
-            self.witnesses[view].append(_witnesses(view.read(cells), view.bounds, rows, people))
-
-    def keep_whole(self, cells: Cells, columns: list[str], rows: NDArray[np.intp]) -> None:
-        if columns:
-            self.tables.append((cells.table.select(columns), rows))
-
     def extend(self, later: "Evidence", rows_before: int) -> None:
         for view, batches in later.witnesses.items():
             self.witnesses[view] += [w._replace(rows=w.rows + rows_before) for w in batches]
@@ -57,22 +42,24 @@ class Evidence:
         return Witnesses(*map(np.concatenate, zip(*self.witnesses[view], strict=True)))
 
 
-def _witnesses(
-    values: Any, bounds: Bounds | None, rows: NDArray[np.intp], people: NDArray[np.int64] | None
-) -> Witnesses:
+def observe(checks: Sequence[Check], received: Batch, selected: Batch) -> Evidence:
+    """One batch's evidence."""
+    evidence = Evidence()
+    for view in dict.fromkeys(c.subject for c in checks if isinstance(c.subject, View)):
+        if len((batch := received if view.before_window else selected).cells):
+            evidence.witnesses[view].append(_witnesses(view.read(batch.cells), view.bounds, batch))
+    if columns := columns_of([c for c in checks if isinstance(c.subject, WholeColumns)]):
+        evidence.tables.append((selected.cells.table.select(columns), selected.row_numbers))
+    return evidence
+
+
+def _witnesses(values: Any, bounds: Bounds | None, batch: Batch) -> Witnesses:
     classes = _classify(values, bounds)
-    sizes = _class_sizes(classes)
-    totals = sizes if people is None else np.bincount(classes, people).astype(np.int64)
-    # Most classes have their witnesses among the first rows; only the others need a search.
-    head = classes[:_HEAD]
-    lacking = np.bincount(head, minlength=len(sizes)) < np.minimum(sizes, ROWS_NAMED)
-    later = np.flatnonzero(lacking[classes[_HEAD:]]) + _HEAD if lacking.any() else head[:0]
-    candidates = np.concatenate([np.arange(len(head)), later])
-    candidates = candidates[np.argsort(classes[candidates], kind="stable")]
-    in_order = classes[candidates]
-    rank = np.arange(len(candidates)) - np.searchsorted(in_order, in_order)
-    chosen, is_first = candidates[rank < ROWS_NAMED], rank[rank < ROWS_NAMED] == 0
-    return Witnesses(np.asarray(values[chosen]), rows[chosen], totals[classes[chosen]] * is_first)
+    chosen, sizes = first_of_each(classes)
+    totals = sizes if batch.count is None else np.bincount(classes, batch.count).astype(np.int64)
+    is_first = np.diff(classes[chosen], prepend=-1) != 0
+    people = totals[classes[chosen]] * is_first
+    return Witnesses(np.asarray(values[chosen]), batch.row_numbers[chosen], people)
 
 
 def _classify(values: Any, bounds: Bounds | None) -> NDArray[Any]:
@@ -87,12 +74,3 @@ def _classify(values: Any, bounds: Bounds | None) -> NDArray[Any]:
             classes += (values >= bound).view(np.int8)
             classes += (values > bound).view(np.int8)
     return np.asarray(classes)
-
-
-def _class_sizes(classes: NDArray[Any]) -> NDArray[np.int64]:
-    lowest, highest = int(classes.min()), int(classes.max())
-    if highest - lowest > 8:
-        return np.bincount(classes)
-    # A few comparisons of bytes beat bincount, which first widens every row.
-    counted = [np.count_nonzero(classes == kind) for kind in range(lowest, highest + 1)]
-    return np.array([0] * lowest + counted, dtype=np.int64)

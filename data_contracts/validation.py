@@ -15,13 +15,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.data_contracts.checks import UNIQUE, Check, Header, Labels, People, WholeColumns
-from evenhand.data_contracts.evidence import ROWS_NAMED, Evidence
+from evenhand.data_contracts.checks import UNIQUE, Check, ColumnNames, People, WholeColumns
+from evenhand.data_contracts.evidence import Evidence
 from evenhand.data_contracts.views import View
 from evenhand.data_contracts.whole_columns import whole_frame
 from evenhand.errors import RefusedError, suggestion
 from evenhand.readers.joining import join_tables
 from evenhand.rows.cells import Cells
+from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.guards import Breaches, Outcome
+from evenhand.rows.scan import Scan
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
 
@@ -40,24 +43,12 @@ _RESULT_FORMAT: Any = {
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
 _COUNTS_EMPTY_CELLS = re.compile(r"_be_null$")
 
-Exhibit = tuple[pd.DataFrame, Any, Any]
+JudgedFrame = tuple[pd.DataFrame, Any, Any]
 """The frame to judge, and for each of its rows the row number and the people it stands for."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`count` of `total` people broke the check, where it judges rows."""
-
-    check: Check
-    success: bool
-    count: int | None = None
-    total: int | None = None
-    first_rows: tuple[int, ...] = ()
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Exhibits:
+class ValidationInput:
     """All that was gathered for the checks."""
 
     evidence: Evidence
@@ -74,12 +65,18 @@ class Exhibits:
 def require_known(checks: Sequence[Check]) -> None:
     """Refuse an expectation that does not exist, or whose arguments do not fit it."""
     for check in checks:
-        if check.origin != "implied":
-            _expectation(check)
+        _expectation(check)
 
 
-def validate(checks: Sequence[Check], exhibits: Exhibits) -> list[Outcome]:
+def judge_contract(
+    checks: Sequence[Check], scan: Scan, header: Sequence[str], read: Callable[[pa.Table], Cells]
+) -> list[Outcome]:
     """Judge every check. A context serves one call, as sharing one between threads miscounts."""
+    evidence = Evidence()
+    for rows_before, observed in scan.observations:
+        evidence.extend(observed, rows_before)
+    given = ValidationInput(evidence, header, scan.selected, read)
+    checks = [check for check in checks if _has_evidence(check, given)]
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("audit").add_dataframe_asset("rows")
@@ -87,7 +84,7 @@ def validate(checks: Sequence[Check], exhibits: Exhibits) -> list[Outcome]:
     outcomes = []
     with warnings.catch_warnings(action="ignore"):
         for check in checks:
-            frame, rows, people = _exhibit(check, exhibits)
+            frame, rows, people = _judged_frame(check, given)
             batch = definition.get_batch({"dataframe": frame})
             try:
                 result = batch.validate(_expectation(check), result_format=_RESULT_FORMAT)
@@ -95,6 +92,22 @@ def validate(checks: Sequence[Check], exhibits: Exhibits) -> list[Outcome]:
                 result = None
             outcomes.append(_outcome(check, result, frame, rows, people))
     return outcomes
+
+
+def _has_evidence(check: Check, given: ValidationInput) -> bool:
+    """Without rows there is none, and the rule that there are rows fails."""
+    if isinstance(check.subject, WholeColumns):
+        return bool(given.people)
+    return not isinstance(check.subject, View) or check.subject in given.evidence.witnesses
+
+
+def _worded(
+    check: Check, success: bool, breaches: Breaches | None = None, note: str = ""
+) -> Outcome:
+    return Outcome(
+        *(check.column, check.rule, check.expectation, success, breaches),
+        *(f"{note} {check.remedy}".strip(), check.severity, "contract", check.means_late),
+    )
 
 
 def _expectation(check: Check) -> Any:
@@ -118,29 +131,23 @@ def _expectation(check: Check) -> Any:
         ) from None
 
 
-def _exhibit(check: Check, exhibits: Exhibits) -> Exhibit:
+def _judged_frame(check: Check, given: ValidationInput) -> JudgedFrame:
     match check.subject:
-        case Header(names):
-            return (
-                pd.DataFrame(columns=list(exhibits.header if names is None else names)),
-                None,
-                None,
-            )
+        case ColumnNames():
+            return pd.DataFrame(columns=list(given.header)), None, None
         case People():
-            return pd.DataFrame({"people": [exhibits.people]}), None, None
-        case Labels(keys):
-            return pd.DataFrame({check.column: pd.array(keys, dtype=object)}), None, None
+            return pd.DataFrame({"people": [given.people]}), None, None
         case View() as view:
-            values, rows, people = exhibits.evidence.of(view)
+            values, rows, people = given.evidence.of(view)
             return pd.DataFrame({view.column: values}), rows, people
         case WholeColumns() as subject:
-            return _whole_exhibit(check, subject, exhibits)
+            return _whole_judged_frame(check, subject, given)
 
 
-def _whole_exhibit(check: Check, subject: WholeColumns, exhibits: Exhibits) -> Exhibit:
+def _whole_judged_frame(check: Check, subject: WholeColumns, given: ValidationInput) -> JudgedFrame:
     if not subject.names:
         return pd.DataFrame(), None, None
-    cells, rows = exhibits.whole
+    cells, rows = given.whole
     bounds = check.kwargs.get("min_value"), check.kwargs.get("max_value")
     frame = whole_frame(cells, subject, dates=any(isinstance(bound, datetime) for bound in bounds))
     if check.expectation != UNIQUE or len(subject.names) > 1 or check.kwargs.get("row_condition"):
@@ -157,27 +164,29 @@ def _whole_exhibit(check: Check, subject: WholeColumns, exhibits: Exhibits) -> E
 def _outcome(check: Check, result: Any, frame: pd.DataFrame, rows: Any, people: Any) -> Outcome:
     if result is None or _raised(result.exception_info):
         note = "Great Expectations could not run it: it needs another type of column, or SQL."
-        return Outcome(check, False, note=note)
+        return _worded(check, False, note=note)
     found = result.result
     if rows is None or "unexpected_index_list" not in found:
         observed = found.get("observed_value")
         is_safe = isinstance(observed, int | float | np.number) and _SUMMARY.search(
             check.expectation
         )
-        return Outcome(
+        return _worded(
             check, bool(result.success), note=f"It is {observed:,.10g}." if is_safe else ""
         )
     unexpected = np.array(found["unexpected_index_list"] or [], dtype=np.intp)
     first_rows = tuple(np.sort(rows[unexpected])[:ROWS_NAMED].tolist())
     if people.sum() == len(people) and people.all():
         total = found["element_count"] - (found.get("missing_count") or 0)
-        return Outcome(check, bool(result.success), found["unexpected_count"], total, first_rows)
+        return _worded(
+            check, bool(result.success), Breaches(found["unexpected_count"], total, first_rows)
+        )
     # `mostly` has to be weighed again, over the people that the rows stand for.
     counts_all = _COUNTS_EMPTY_CELLS.search(check.expectation)
     total = int(people.sum() if counts_all else people[frame[check.column].notna()].sum())
     count = int(people[unexpected].sum())
     success = not count or (total - count) / total >= check.kwargs.get("mostly", 1)
-    return Outcome(check, success, count, total, first_rows)
+    return _worded(check, success, Breaches(count, total, first_rows))
 
 
 def _raised(exception_info: Any) -> bool:

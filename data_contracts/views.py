@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.labels import label_key
@@ -56,11 +54,6 @@ def wholeness(column: str, missing: Collection[str]) -> View:
     return View(column, "whole", partial(_whole, column, missing))
 
 
-def countability(column: str) -> View:
-    """SOUND where a cell is a number of people."""
-    return View(column, "count", partial(_countable, column))
-
-
 def presence(column: str, missing: Collection[str]) -> View:
     """Null where a cell is empty or says one of `missing`."""
     return View(column, f"present but for {missing}", partial(_present, column, missing))
@@ -72,13 +65,6 @@ def label_keys(column: str, missing: Collection[str]) -> View:
 
 def text(column: str) -> View:
     return View(column, "text", partial(_text, column))
-
-
-def trimmed_text(cells: Cells, column: str, missing: Collection[str] = ()) -> Any:
-    """The column as Arrow text, null where it is empty or unknown."""
-    trimmed = pc.utf8_trim_whitespace(cells.table[column].cast(pa.string()))
-    words = pa.array(["", *(word.lower() for word in (*cells.unknown, *missing))])
-    return pc.if_else(pc.is_in(pc.utf8_lower(trimmed), words), None, trimmed)
 
 
 def _values(parse: Parse, cells: Cells) -> NDArray[Any]:
@@ -100,18 +86,8 @@ def _whole(column: str, missing: Collection[str], cells: Cells) -> pd.Categorica
     return _flag(parsed.unreadable | (parsed.values > np.floor(parsed.values)), "not whole")
 
 
-def _countable(column: str, cells: Cells) -> pd.Categorical:
-    return _flag(cells.bad_counts(column), "not a count")
-
-
 def _present(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical:
-    kind = cells.table[column].type
-    if pa.types.is_dictionary(kind):
-        return _flag(cells.labels(column, missing).isna(), None)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        parsed = cells.numbers(column, missing)
-        return _flag(np.isnan(parsed.values) & ~parsed.unreadable, None)
-    return _flag(trimmed_text(cells, column, missing).is_null().to_numpy(), None)
+    return _flag(cells.is_empty(column, missing), None)
 
 
 def _keys(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical:
@@ -119,4 +95,4 @@ def _keys(column: str, missing: Collection[str], cells: Cells) -> pd.Categorical
 
 
 def _text(column: str, cells: Cells) -> Any:
-    return pd.array(trimmed_text(cells, column), dtype="str")
+    return pd.array(cells.trimmed(column), dtype="str")

@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.data_contracts.checks import WholeColumns
-from evenhand.data_contracts.views import trimmed_text
 from evenhand.readers.values import looks_numeric
 from evenhand.rows.cells import Cells
 
@@ -23,9 +22,9 @@ def _typed(cells: Cells, name: str, as_text: bool, dates: bool) -> Any:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
         return column.cast(kind).to_pandas(date_as_object=False)
-    if not as_text and looks_numeric(column, options=cells.options, missing=cells.unknown):
+    if not as_text and looks_numeric(column, options=cells.options, missing=cells.unknown_in(name)):
         numbers = cells.numbers(name).values
         return numbers.astype(np.int64) if (numbers == np.floor(numbers)).all() else numbers
     if dates and not cells.days(name).unreadable.any():
         return cells.days(name).values
-    return trimmed_text(cells, name).to_pandas()
+    return cells.trimmed(name).to_pandas()

@@ -4,13 +4,13 @@ import datetime as dt
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evenhand.audit_file.loading import load_audit
 from evenhand.audit_file.schedule import parse_day
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.flows.connection import connected
+from evenhand.pipeline.loading import load_audit
 
 if TYPE_CHECKING:
-    from evenhand.pipeline.publish import RunResult
+    from evenhand.pipeline.result import RunResult
 
 
 def run(

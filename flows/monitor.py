@@ -7,11 +7,11 @@ from functools import partial
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from evenhand.audit_file.loading import load_audit
 from evenhand.errors import RefusedError, recordable_errors
 from evenhand.monitoring.catch_up import note_if_missed
 from evenhand.monitoring.delivery import send_alerts
 from evenhand.monitoring.status import audit_statuses
+from evenhand.pipeline.loading import load_audit
 from evenhand.render.status_page import write_status_page
 from evenhand.store.store import Store
 

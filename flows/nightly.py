@@ -8,13 +8,13 @@ from prefect import flow, runtime, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
-from evenhand.audit_file.loading import load_audit, load_owners
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError, recordable_errors
 from evenhand.flows.audit import audit_flow
 from evenhand.flows.events import Retrained, send_event
 from evenhand.monitoring.catch_up import days_to_audit
 from evenhand.monitoring.delivery import report_crash, send_alerts
+from evenhand.pipeline.loading import load_audit, load_owners
 from evenhand.store.store import Store
 
 

@@ -14,12 +14,12 @@ from prefect.schedules import Cron, Interval
 from prefect.states import Crashed, Scheduled
 from prefect.types.entrypoint import EntrypointType
 
-from evenhand.audit_file.loading import AuditFile
 from evenhand.flows.events import EVENT, RESOURCE_PREFIX
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
 from evenhand.flows.triggered import triggered_check_flow
 from evenhand.monitoring.catch_up import last_missed_time
+from evenhand.pipeline.loading import AuditFile
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
 

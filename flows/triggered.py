@@ -4,13 +4,13 @@ import json
 
 from prefect import flow
 
-from evenhand.audit_file.loading import load_audit
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.errors import EvenhandError, RefusedError, listing, recordable_errors
 from evenhand.flows.check import check_flow
 from evenhand.flows.events import RESOURCE_PREFIX, Retrained, is_served
 from evenhand.monitoring.delivery import send_alerts
+from evenhand.pipeline.loading import load_audit
 from evenhand.settings import parse_settings
 from evenhand.store.manifest import AlertKind
 from evenhand.store.store import Store

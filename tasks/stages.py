@@ -1,46 +1,81 @@
-"""The stages of an audit and of a retraining check, under the names that Prefect shows."""
+"""A run's stages as Prefect tasks, which show Prefect their order and their counts, and no data."""
 
-from prefect.artifacts import create_markdown_artifact
-from slugify import slugify
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
-from evenhand.monitoring.delivery import send_alerts
-from evenhand.pipeline import (
-    analysis,
-    drift,
-    plan,
-    population,
-    publish,
-    scan,
-    validate,
-)
-from evenhand.pipeline.record import Record
-from evenhand.tasks.stage import Stage
+from prefect import Task, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 
+from evenhand.errors import DataAbsentError, DataNotReadyError, recordable_errors
+from evenhand.pipeline.stages import Stages
+from evenhand.progress import report_progress
 
-def _publish(record: Record, refusal: str | None) -> publish.RunResult:
-    result = publish.publish_run(record, refusal)
-    job = record.job
-    create_markdown_artifact(
-        result.folder.read("report.md").decode(),
-        key=slugify(f"evenhand {job.kind} {job.audit.name}"),
-        description=f"Report of {result.folder.run_id}",
-    )
-    return result
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_READING = ("find data", "read")
+_SECONDS_BETWEEN_TRIES = [1.0, 4.0]
 
 
-def _alert(record: Record) -> None:
-    send_alerts(record.job.store, record.job.audit)
+class _Sealed:
+    """A call or its result. Prefect follows one from task to task, and cannot look inside."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
 
-find_data = Stage("find data", plan.make_plan)
-load_contract = Stage("load contract", validate.load_contract)
-read = Stage("read", scan.scan_data)
-validate_data = Stage("validate", validate.validate_data)
-gather = Stage("merge spellings", population.gather_population)
-score_scales = Stage("score scales", population.score_scales)
-count = Stage("count", analysis.count_people)
-test = Stage("test", analysis.run_tests)
-judge = Stage("judge", analysis.give_verdict)
-look_for_drift = Stage("drift", drift.look_for_drift)
-publish_run = Stage("publish", _publish)
-alert = Stage("alert", _alert)
+class Tasks(Stages):
+    def __init__(self, conceal: Callable[[str], str]) -> None:
+        self._conceal = conceal
+        self._results: list[tuple[Any, Any]] = []
+        """Each result, with what Prefect knows its task by."""
+
+    def run(self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        call = _Sealed(partial(stage, *args, **kwargs))
+        result: R = self._open(self._task(name, stage)(call, self._producing(args)))
+        return result
+
+    def start(
+        self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], R]:
+        call = _Sealed(partial(stage, *args, **kwargs))
+        future = self._task(name, stage).submit(call, self._producing(args))
+        return lambda: self._open(future.result(), future)
+
+    def _open(self, result: _Sealed, future: Any = None) -> Any:
+        self._results.append((result.content, future or result))
+        return result.content
+
+    def _producing(self, arguments: Iterable[object]) -> list[Any]:
+        """The tasks whose results these are; failing any, the last task."""
+        given = {id(argument) for argument in arguments if argument is not None}
+        producers = [task for content, task in self._results if id(content) in given]
+        return producers or [task for _, task in self._results[-1:]]
+
+    def _task(self, name: str, stage: Callable[..., Any]) -> Task[[_Sealed, list[Any]], _Sealed]:
+        @task(
+            name=name,
+            task_run_name=name,
+            description=stage.__doc__,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(_SECONDS_BETWEEN_TRIES) * (name in _READING),
+            retry_delay_seconds=_SECONDS_BETWEEN_TRIES,
+            retry_condition_fn=_may_succeed_soon,
+        )
+        def run(call: _Sealed, after: list[Any]) -> _Sealed:
+            report_progress(name)
+            with recordable_errors(self._conceal):
+                result = call.content()
+            if outline := getattr(result, "outline", None):
+                get_run_logger().info("%s", outline)
+            return _Sealed(result)
+
+        return run
+
+
+def _may_succeed_soon(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+    """Data that has not come at all is for the schedule's slower retries."""
+    return isinstance(state.data, DataNotReadyError) and not isinstance(state.data, DataAbsentError)

@@ -9,16 +9,28 @@ from typing import TYPE_CHECKING, Any
 from evenhand.errors import EvenhandError, RefusedError
 
 if TYPE_CHECKING:
+    from evenhand.api import audit, check, parity_table
     from evenhand.fairness_test.model_fairness import model_fairness
+    from evenhand.fairness_test.result import FairnessTest
     from evenhand.flows.launch import run
-    from evenhand.pipeline.parity_table import parity_table
+    from evenhand.pipeline.result import AuditResult, RunResult
+    from evenhand.readers.options import ReadOptions
     from evenhand.rules.fitting import fit_rule
+    from evenhand.rules.rule import Rule
     from evenhand.scales.scoring import score_scales
-    from evenhand.statistics.improvement import improvement
+    from evenhand.statistics.improvement import Improvement, improvement
 
 __all__ = [
+    "AuditResult",
     "EvenhandError",
+    "FairnessTest",
+    "Improvement",
+    "ReadOptions",
     "RefusedError",
+    "Rule",
+    "RunResult",
+    "audit",
+    "check",
     "fit_rule",
     "improvement",
     "model_fairness",
@@ -29,10 +41,18 @@ __all__ = [
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AuditResult": "evenhand.pipeline.result",
+    "FairnessTest": "evenhand.fairness_test.result",
+    "Improvement": "evenhand.statistics.improvement",
+    "ReadOptions": "evenhand.readers.options",
+    "Rule": "evenhand.rules.rule",
+    "RunResult": "evenhand.pipeline.result",
+    "audit": "evenhand.api",
+    "check": "evenhand.api",
     "fit_rule": "evenhand.rules.fitting",
     "improvement": "evenhand.statistics.improvement",
     "model_fairness": "evenhand.fairness_test.model_fairness",
-    "parity_table": "evenhand.pipeline.parity_table",
+    "parity_table": "evenhand.api",
     "run": "evenhand.flows.launch",
     "score_scales": "evenhand.scales.scoring",
 }

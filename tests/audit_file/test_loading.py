@@ -4,11 +4,11 @@ from datetime import UTC, date, datetime
 import jsonschema
 import pytest
 
-from evenhand.audit_file.json_schema import json_schema
-from evenhand.audit_file.loading import load_audit
 from evenhand.audit_file.schedule import Schedule, last_complete_day, parse_days
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
+from evenhand.pipeline.json_schema import json_schema
+from evenhand.pipeline.loading import load_audit
 from support.audits import HIRING, write_audit
 from support.shared import ROOT
 
@@ -27,7 +27,7 @@ protected:
 def test_values_stay_as_typed_in_any_encoding(tmp_path, encoding):
     (tmp_path / "a.yaml").write_text(TYPED.replace("\n", "\r\n"), encoding=encoding)
     audit = load_audit(tmp_path / "a.yaml").audit
-    assert audit.positive == "yes"
+    assert audit.positive == ("yes",)
     assert [p.privileged for p in audit.protected.values()] == ["007", "NO"]
 
 

@@ -38,7 +38,12 @@ def test_every_failure_is_listed_at_once_and_no_statistic_is_made(workspace):
     assert "'Female', 'Male'" in outcome.err
     assert "It is 200." in outcome.err
     assert "7 of 200 rows (first: row 21, row 22" in outcome.err
-    assert outcome.manifest["rows"] == {"received": 200, "audited": 0, "excluded": {"refused": 200}}
+    assert outcome.manifest["rows"] == {
+        "received": 200,
+        "audited": 0,
+        "people": 0,
+        "excluded": {"refused": 200},
+    }
     files = {path.name: path.read_bytes() for path in outcome.folder.iterdir()}
     assert files.keys() == {"manifest.json", "validation.parquet", "report.html", "report.md"}
     assert not any(b"31337" in content for content in files.values())

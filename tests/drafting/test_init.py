@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.audit_file.loading import load_audit
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import main
 from evenhand.drafting import profile
 from evenhand.drafting.yaml_text import yaml_text
+from evenhand.pipeline.loading import load_audit
 from support.shared import shared
 
 
@@ -69,7 +69,7 @@ def test_a_plain_export_needs_no_flags(capsys):
         "id": "applicant_id",
         "time": "applied_on",
     }
-    assert (drafted.name, drafted.data, drafted.positive) == ("people", "people.csv", "yes")
+    assert (drafted.name, drafted.data, drafted.positive) == ("people", "people.csv", ("yes",))
     assert drafted.protected["Gender"].privileged == "Male"
     assert drafted.protected["Gender"].unknown == ("Prefer not to say",)
     assert drafted.protected["age"].band_names == ["under 40", "40 and over"]
@@ -82,7 +82,7 @@ def test_flags_overrule_guesses(capsys):
     flags = "--score risk_score --threshold 0.5 --target STAYED --positive no --name May --json"
     assert init(applicants(), *flags.split(), "--time", "", "--protected", "age=50 and over") == 0
     drafted = audit()
-    assert (drafted.threshold, drafted.positive, drafted.columns.time) == (0.5, "no", None)
+    assert (drafted.threshold, drafted.positive, drafted.columns.time) == (0.5, ("no",), None)
     assert (drafted.columns.target, drafted.columns.prediction) == ("stayed", None)
     assert {name: p.bands for name, p in drafted.protected.items()} == {"age": (50,)}
     assert list(json.loads(capsys.readouterr().out)["guesses"]) == ["columns.id"]
@@ -287,7 +287,7 @@ def test_labels_come_from_every_row(monkeypatch):
     monkeypatch.setattr(profile, "SAMPLE_ROWS", 10)
     frame = pd.DataFrame({"race": ["Black", "Asian"] * 9 + ["White"] * 5, "hired": [0] * 22 + [1]})
     assert init(frame) == 0
-    assert (audit().protected["race"].privileged, audit().positive) == ("White", "1")
+    assert (audit().protected["race"].privileged, audit().positive) == ("White", ("1",))
 
 
 def test_a_table_of_counts():

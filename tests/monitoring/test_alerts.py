@@ -3,7 +3,6 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 import pytest
 
-from evenhand.audit_file.loading import load_audit
 from evenhand.errors import RefusedError
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
@@ -11,6 +10,7 @@ from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
 from evenhand.monitoring.history import read_history
 from evenhand.monitoring.status import audit_statuses
+from evenhand.pipeline.loading import load_audit
 from evenhand.store.store import Store
 from support.audits import applicants, daily_counts, write_audit
 

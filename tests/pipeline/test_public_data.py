@@ -65,6 +65,7 @@ def test_bfi_through_every_stage(workspace):
     assert outcome.manifest["rows"] == {
         "received": 2800,
         "audited": 2633,
+        "people": 2633,
         "excluded": {"no_label": 223 - 56},
     }
     expected, scores = pd.read_csv(shared("data/bfi_expected_scores.csv")), outcome.table("scores")

@@ -13,7 +13,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey, FlowRunFilter
 
 import evenhand
-from evenhand.rows import rows as row_labels
+from evenhand.rows import reading
 from support.audits import applicants, daily_counts, scored, write_audit
 from support.services import wait_for
 from support.shared import ROOT
@@ -24,8 +24,8 @@ DAILY = {"prediction": "hired", "time": "day", "count": "n"}
 def test_the_compas_example(workspace):
     outcome = workspace.cli("run", ROOT / "examples/compas/audit.yaml", "--json")
     manifest, overall = outcome.manifest, outcome.table("overall")
-    assert (outcome.code, manifest["verdict"], manifest["format_version"]) == (0, "fail", 1)
-    assert manifest["rows"] == {"received": 6172, "audited": 6172, "excluded": {}}
+    assert (outcome.code, manifest["verdict"], manifest["format_version"]) == (0, "fail", 2)
+    assert manifest["rows"] == {"received": 6172, "audited": 6172, "people": 6172, "excluded": {}}
     assert (
         round(overall.query("attribute == 'Gender' and metric == 'sp'").statistic.item(), 2)
         == 121.26
@@ -45,6 +45,7 @@ def test_the_pilots_example_goes_through_every_stage_as_a_prefect_task(workspace
     assert outcome.manifest["rows"] == {
         "received": 69,
         "audited": 48,
+        "people": 48,
         "excluded": {"skipped_scale": 21},
     }
     assert (len(outcome.table("scores")), len(outcome.table("grid"))) == (48, 416)
@@ -74,18 +75,12 @@ def test_the_pilots_example_goes_through_every_stage_as_a_prefect_task(workspace
             "train",
             "mitigate",
             "count",
-            "test",
+            "parity",
             "judge",
             "publish",
         }
         wait_for(
-            lambda: (
-                stages
-                <= {
-                    t.name.rpartition("-")[0]
-                    for t in client.read_task_runs(flow_run_filter=this_run)
-                }
-            ),
+            lambda: stages <= {t.name for t in client.read_task_runs(flow_run_filter=this_run)},
             60,
         )
 
@@ -193,11 +188,11 @@ def test_the_same_seed_gives_the_same_tables(workspace):
 
 
 def test_data_that_changes_while_it_is_read_is_refused(workspace, monkeypatch):
-    def label_and_rewrite(cells, audit):
+    def label_and_rewrite(*arguments):
         applicants(0.3).to_csv(workspace.path / "data.csv", index=False)
-        return row_labels.label_rows(cells, audit)
+        return reading.label_rows(*arguments)
 
-    monkeypatch.setattr("evenhand.pipeline.scan.label_rows", label_and_rewrite)
+    monkeypatch.setattr("evenhand.rows.scan.label_rows", label_and_rewrite)
     outcome = workspace.run(applicants())
     assert outcome.code == 2
     assert "changed while it was read" in outcome.err
@@ -219,7 +214,7 @@ def test_no_cell_or_secret_reaches_prefect_a_log_or_the_runs(
         ),
         workspace.run(**settings | {"data": "${FOLDER}/absent.csv"}),
     ]
-    monkeypatch.setattr("evenhand.pipeline.scan.label_rows", lambda *_: int(rows.email[0]))
+    monkeypatch.setattr("evenhand.rows.scan.label_rows", lambda *_: int(rows.email[0]))
     outcomes.append(workspace.run(**settings))
     assert [outcome.code for outcome in outcomes] == [0, 2, 2, 3]
     assert webhook.kinds == ["failure", "refusal", "crash"]

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from evenhand.audit_file.contract import Contract
-from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import build_parser
+from evenhand.pipeline.analyses import audit_model
 from evenhand.settings import parse_settings
 from support.services import environment
 from support.shared import ROOT
@@ -69,7 +69,7 @@ def test_settings_load(page, tmp_path):
             continue
         trained = {"columns": {"target": "y"}, "threshold": None} if "model" in given else {}
         whole = given if "name" in given else AROUND_A_FRAGMENT | trained | given
-        assert parse_settings(Audit, whole, code).model_fields_set >= given.keys()
+        assert parse_settings(audit_model(), whole, code).model_fields_set >= given.keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -84,4 +84,4 @@ def test_links_lead_somewhere(page):
 
 def test_every_key_of_the_audit_file_is_in_the_manual():
     page = (ROOT / "docs" / "audit-file.md").read_text()
-    assert [key for key in Audit.model_fields if not re.search(rf"`{key}[`.]", page)] == []
+    assert [key for key in audit_model().model_fields if not re.search(rf"`{key}[`.]", page)] == []

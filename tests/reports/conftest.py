@@ -1,21 +1,24 @@
 import html
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from evenhand.audit_file.schema import Audit
+from evenhand.analyses import ANALYSES
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
+from evenhand.document.view import View
 from evenhand.mitigation.study import run_study
-from evenhand.pipeline import analysis
+from evenhand.pipeline.analyses import audit_model
+from evenhand.pipeline.judging import tests_of as policy_tests
+from evenhand.pipeline.judging import verdicts_of
 from evenhand.policy.attributes import Attribute
 from evenhand.render.report import render_reports
 from evenhand.settings import parse_settings
-from evenhand.store.manifest import MANIFEST, Basis, Manifest, Rows, seal, sha256
+from evenhand.store.manifest import MANIFEST, Basis, Manifest, RowCounts, seal, sha256
 from evenhand.store.run_folder import new_run_id
 from evenhand.store.store import Store
 from evenhand.store.tables import to_parquet
@@ -43,12 +46,16 @@ class Made:
     tables: dict
 
     @property
+    def view(self):
+        return View(self.manifest, self.tables)
+
+    @property
     def html(self):
-        return render_reports(self.manifest, self.tables)["report.html"].decode()
+        return render_reports(self.view)["report.html"].decode()
 
     @property
     def markdown(self):
-        return render_reports(self.manifest, self.tables)["report.md"].decode()
+        return render_reports(self.view)["report.md"].decode()
 
     @property
     def text(self):
@@ -87,26 +94,24 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
         "positive": "yes",
         "protected": {"team": {"privileged": privileged}},
     }
-    audit = parse_settings(Audit, given | settings, "The test's audit")
-    basis = Basis(
-        attributes=[Attribute("team", ("team",), privileged)],
-        policy=audit.policy,
-        prior=1,
-        judged_on=date(2026, 3, 1),
-        stratified=bool(audit.strata),
-        impact_leave_out_below=0 if audit.impact_table else None,
-    )
-    tested = analysis.tests_of({"counts": counts}, basis)
+    audit = parse_settings(audit_model(), given | settings, "The test's audit")
+    kind = "audit" if first_model == "baseline" else "check"
+    analyses = [each.of(audit) for each in ANALYSES if each.of(audit).applies(audit, kind)]
+    made = {each.name: each.model_dump(mode="json") for each in analyses} | {"study": {}}
+    basis = Basis.of(audit, [Attribute("team", ("team",), privileged)], NOW, analyses=made)
+    outputs = [each.compute({"counts": counts}, basis) for each in analyses]
+    tested = {name: table for tables in outputs for name, table in tables.items()}
+    tested["tests"] = policy_tests(outputs, basis)
     people = int(counts["n"][counts["model"] == first_model].sum())
-    when, kind = NOW - timedelta(days=days_ago), "audit" if first_model == "baseline" else "check"
-    verdicts = analysis.verdicts_of(counts, tested["parity"], basis)
+    when = NOW - timedelta(days=days_ago)
+    verdicts = verdicts_of(tested["tests"], {"counts": counts}, basis)
     known = {
         "kind": kind,
         "name": audit.name,
         "run_id": new_run_id(when, kind, True, when.date()),
         "description": audit.description,
         "status": "completed",
-        "rows": Rows(received=people, audited=people, excluded={}),
+        "rows": RowCounts(received=people, audited=people, people=people, excluded={}),
         "date": when.date(),
         "positive": "yes",
         "mask_below": audit.mask_below,
@@ -118,8 +123,7 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
         "versions": {"evenhand": "1"},
         "started_at": when,
         "finished_at": when,
-        "decision": verdicts.decision,
-        **verdicts._asdict(),
+        **verdicts,
     }
     return Made(Manifest(**known | (facts or {})), {"counts": counts, **tested, **(tables or {})})
 

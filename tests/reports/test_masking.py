@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
+import evenhand
 from evenhand.analyses.drift.tables import detect_drift
 from evenhand.document.masking import masked
 
@@ -22,9 +23,15 @@ def test_a_small_groups_outcomes_change_nothing(made, counts, metric):
     assert "few 4 Hidden: under 5 people." in runs[0].text
 
 
-def test_a_small_privileged_group_hides_the_parities_that_would_give_it_away(made):
-    runs = [made({"few": few, "B": EVEN}) for few in OUTCOMES]
-    assert len({run.html for run in runs}) == 1
+def report(counts, privileged, **settings):
+    columns = {"target": "actual", "prediction": "predicted", "count": "n"}
+    given = {"columns": columns, "positive": True, "protected": {"team": privileged}}
+    return evenhand.audit(counts, **given, **settings).to_html()
+
+
+def test_a_small_privileged_group_hides_the_parities_that_would_give_it_away(counts):
+    pages = {report(counts({"few": few, "B": EVEN}), "few") for few in OUTCOMES}
+    assert len({re.sub(r"\d{8}T[\d.]+|\d\d:\d\d UTC", "", page) for page in pages}) == 1
 
 
 def test_the_limit_is_the_audits(made):
@@ -34,11 +41,10 @@ def test_the_limit_is_the_audits(made):
     assert "hidden" not in made({"A": EVEN, "one": (1, 0, 0, 0)}, mask_below=0).text.casefold()
 
 
-def test_a_small_groups_failure_is_named_without_figures(made):
-    text = made({"A": (9900, 100, 0, 0), "few": (0, 4, 0, 0)}).text
-    assert "The selection rate of few (4 people) lies outside the band." in text
-    assert "Of 4 few" not in text
-    assert "few 4 Fail Hidden: under 5 people." in text
+def test_a_small_groups_failure_is_told_without_its_name_or_figures(counts):
+    page = report(counts({"A": (9900, 100, 0, 0), "rarity": (0, 4, 0, 0)}), "A")
+    assert "The selection rate of a small group lies outside the band." in page
+    assert "rarity" not in page
 
 
 def test_impact_ratios_do_not_give_away_a_hidden_highest_rate(made):

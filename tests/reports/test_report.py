@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from evenhand.document import wording
 from evenhand.document.axis import parity_axis
 from evenhand.statistics.metrics import METRICS
-from evenhand.store.manifest import Rows
+from evenhand.store.manifest import RowCounts
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
 
@@ -148,7 +148,9 @@ def test_warnings_rows_and_notes(made):
     facts = {
         "protected_features": ["team"],
         "notes": ["Drift was not tested."],
-        "rows": Rows(received=20_021, audited=20_000, excluded={"skipped_scale": 21}),
+        "rows": RowCounts(
+            received=20_021, audited=20_000, people=20_000, excluded={"skipped_scale": 21}
+        ),
     }
     tables = {"reliability": pd.DataFrame([reliability | {"reason": None}])}
     text = made({"A": EVEN, "B": EVEN}, facts=facts, tables=tables).text

@@ -15,7 +15,7 @@ EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
 def summary(tmp_path, capsys):
     def printed(run):
         folder = run.publish(tmp_path)
-        print_summary(folder)
+        print_summary(run.view, folder.location)
         *lines, path = capsys.readouterr().out.splitlines()
         assert path == f"  Report: {folder.location}/report.html"
         return lines

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import evenhand
-from evenhand.rows.combinations import count_combinations
+from evenhand.rows.combinations import combinations_of
 from support.audits import applicants
 from support.shared import ROOT
 
@@ -47,7 +47,12 @@ def test_the_published_compas_figures():
     )
     female = parity.query("group == 'Female' and metric == 'sp'").iloc[0]
     assert (female.numerator, female.denominator, round(female.parity, 4)) == (656, 762, 1.3203)
-    assert parity.attrs["rows"] == {"received": 6172, "audited": 6172, "excluded": {}}
+    assert parity.attrs["rows"] == {
+        "received": 6172,
+        "audited": 6172,
+        "people": 6172,
+        "excluded": {},
+    }
 
 
 @given(seeds)
@@ -103,7 +108,7 @@ def test_many_combinations_are_counted_like_few():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.integers(0, 900, (15_000, 8)), columns=list("abcdefgh"))
     rows = pd.concat([rows, rows[:100]])
-    counted = count_combinations({name: pd.Categorical(rows[name]) for name in rows})
+    counted, _ = combinations_of({name: pd.Categorical(rows[name]) for name in rows}, None)
     assert sorted(counted.itertuples(index=False, name=None)) == sorted(
         (*key, n) for key, n in rows.value_counts().items()
     )
@@ -138,6 +143,7 @@ def test_missing_cells_are_accounted_for():
     assert parity.attrs["rows"] == {
         "received": 200,
         "audited": 197,
+        "people": 197,
         "excluded": {"no_prediction": 3},
     }
     assert (sizes["Male", "pp"], sizes["Male", "ap"], sizes["Female", "pp"]) == (97, 87, 95)
@@ -179,7 +185,7 @@ def test_labels_in_doubt_are_refused(labels, positive, is_refused):
         (
             {"s": "high"},
             {"predictions": None, "score": "s", "threshold": 1},
-            "does not hold a number",
+            "holds numbers",
         ),
         ({}, {"polcy": {}}, "Did you mean 'policy'"),
     ],

@@ -1,1 +1,23 @@
-"""Each analysis is one folder."""
+"""The analyses, in the order in which a report shows them. Each is one folder."""
+
+from evenhand.analyses.analysis import Analysis
+from evenhand.analyses.drift import Drift
+from evenhand.analyses.impact import Impact
+from evenhand.analyses.parity import Parity
+from evenhand.analyses.strata import Strata
+from evenhand.analyses.study import Study
+from evenhand.store.manifest import Basis
+
+ANALYSES: tuple[type[Analysis], ...] = (
+    Parity,
+    Study,
+    Impact,
+    Strata,
+    Drift,
+)
+
+
+def analyses_of(basis: Basis) -> list[Analysis]:
+    """The analyses that a run made, with their settings."""
+    made = basis.analyses
+    return [each.model_validate(made[each.name]) for each in ANALYSES if each.name in made]

@@ -14,9 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.audit_file.loading import load_audit
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
+    from evenhand.pipeline.loading import load_audit
 
     file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)
     day = arguments.date and parse_day(arguments.date)

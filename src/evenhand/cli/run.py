@@ -22,9 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.audit_file.loading import load_audit
     from evenhand.audit_file.schedule import parse_days
     from evenhand.audit_file.secrets import as_parameter
+    from evenhand.pipeline.loading import load_audit
 
     days = parse_days(arguments.date) if arguments.date else [None]
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)

@@ -11,7 +11,7 @@ from evenhand.cli.progress import showing_progress
 from evenhand.errors import EvenhandError
 
 if TYPE_CHECKING:
-    from evenhand.pipeline.publish import RunResult
+    from evenhand.pipeline.result import RunResult
 
 
 @contextmanager
@@ -31,14 +31,14 @@ def run_and_show(
     passes: Callable[["RunResult"], bool],
 ) -> int:
     """Run a flow, print what came of it, and return the exit status."""
-    from evenhand.pipeline.publish import RunRefusedError
+    from evenhand.pipeline.result import RunRefusedError, RunResult
 
     try:
         with showing_progress(name):
             result = run()
     except EvenhandError as error:
         print_error(error, arguments.debug)
-        if isinstance(error, RunRefusedError):
+        if isinstance(error, RunRefusedError) and isinstance(error.result, RunResult):
             _show(error.result, arguments)
         return exit_codes.of_error(error)
     _show(result, arguments)
@@ -51,4 +51,4 @@ def _show(result: "RunResult", arguments: Namespace) -> None:
     if arguments.json:
         print_json({**result.manifest, "run_dir": result.run_dir})
     else:
-        print_summary(result.folder)
+        print_summary(result.view, result.run_dir)

@@ -15,8 +15,8 @@ from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
 
 if TYPE_CHECKING:
-    from evenhand.audit_file.loading import AuditFile
     from evenhand.flows.server import Server
+    from evenhand.pipeline.loading import AuditFile
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,12 +29,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     import asyncio
 
-    from evenhand.audit_file.loading import load_audit, locate
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.flows.connection import configured_api, require_answer, using
     from evenhand.flows.own_server import own_server
     from evenhand.flows.server import lasting_server
     from evenhand.monitoring.delivery import require_valid_destinations
+    from evenhand.pipeline.loading import load_audit, locate
 
     files = [load_audit(path) for path in arguments.audits]
     if len({file.audit.name for file in files}) < len(files):

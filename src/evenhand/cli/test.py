@@ -27,6 +27,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--count", metavar="COLUMN", help="how many people each row stands for")
     add("--privileged", metavar="GROUP", help="the group to compare with (default: the first)")
     add("--positive", metavar="LABEL", help="the positive class (default: 1, true or yes)")
+    for flag, meaning in ("negative", "a negative label"), ("unknown", "a value for not known"):
+        add(
+            f"--{flag}", action="append", default=[], metavar="LABEL", help=f"{meaning}; repeatable"
+        )
     add("--metric", default="prp", help=f"one of {', '.join(METRICS)} (default: prp)")
     add("--alternative", default="two.sided", help="two.sided (default), less or greater")
     add("--conf-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
@@ -72,6 +76,8 @@ def execute(arguments: Namespace) -> int:
         conf_level=arguments.conf_level,
         prior=arguments.prior,
         count=arguments.count,
+        negative=arguments.negative,
+        unknown=arguments.unknown,
         options=read_options(arguments),
     )
     for kind, path in arguments.plot:

@@ -16,12 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.audit_file.loading import locate
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.flows.connection import configured_api, require_answer, using
     from evenhand.flows.events import EVENT, Retrained, require_served, send_event
     from evenhand.flows.own_server import own_server
+    from evenhand.pipeline.loading import locate
 
     payload = Retrained(
         candidate=arguments.candidate,

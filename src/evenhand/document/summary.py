@@ -2,7 +2,7 @@
 
 from evenhand.document import wording
 from evenhand.document.blocks import Item
-from evenhand.document.view import Run
+from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Manifest
@@ -15,6 +15,7 @@ _DECISIONS = {
 _EXCLUSIONS = {
     "outside_window": "outside the window",
     "no_time": "with no date",
+    "no_weight": "with a weight of 0",
     "day_in_another_file": "on a day that another file holds",
     "skipped_scale": "who skipped a whole scale",
     "no_prediction": "with no prediction",
@@ -46,9 +47,9 @@ def decision_reasons(manifest: Manifest) -> list[Item]:
     return [Item(reason) for reason in manifest.promotion.reasons] if manifest.promotion else []
 
 
-def caveats(run: Run) -> list[Item]:
+def caveats(view: View) -> list[Item]:
     """The judgement's reasons, but for the one that the headline and findings have given."""
-    judgement = run.judgement
+    judgement = view.judgement
     return [Item(reason) for reason in judgement.reasons[judgement.verdict != "inconclusive" :]]
 
 
@@ -60,47 +61,49 @@ def remedies(manifest: Manifest) -> list[Item]:
     ]
 
 
-def scope(run: Run) -> str:
-    rates = wording.series([METRICS[code].rate_name for code in run.policy.tested_metrics])
-    attributes = wording.series([attribute.name for attribute in run.basis.attributes])
+def scope(view: View) -> str:
+    rates = wording.series([METRICS[code].rate_name for code in view.policy.tested_metrics])
+    attributes = wording.series([attribute.name for attribute in view.basis.attributes])
     return (
-        f"Tested: {rates}, by {attributes}. The band is {wording.band(run.policy)} times the "
+        f"Tested: {rates}, by {attributes}. The band is {wording.band(view.policy)} times the "
         "privileged group's rate."
     )
 
 
-def shifts(run: Run) -> list[Item]:
+def shifts(view: View) -> list[Item]:
     return [
         Item(row.reason, mark="drift" if row.kind == "parity" else "change")
-        for row in run.rows("drift")
+        for row in view.rows("drift")
         if row.drifted
     ]
 
 
-def warnings(run: Run) -> list[Item]:
+def warnings(view: View) -> list[Item]:
     """What puts the verdict in another light."""
-    texts = [*run.manifest.warnings]
+    texts = [*view.manifest.warnings]
     texts += [
         f"Within strata, the gap between {row.group} and {row.privileged} points the other way "
         "from the pooled gap."
-        for row in run.rows("strata")
+        for row in view.rows("strata")
         if row.reversed
     ]
     texts += [
         f"In the scale {row.scale}, the key of {row.suspect_items} is probably wrong: "
         "the answers run against the rest of the scale."
-        for row in run.rows("reliability")
+        for row in view.rows("reliability")
         if row.suspect_items
     ]
-    if features := run.manifest.protected_features:
+    if features := view.manifest.protected_features:
         texts.append(
             f"The model has protected data among its features ({wording.series(features)}), "
             "so every decision made with it can depend on the group, under any method."
         )
     texts += [
-        row.message for row in run.rows("validation") if not row.success and row.severity != "error"
+        row.message
+        for row in view.rows("validation")
+        if not row.success and row.severity != "error"
     ]
-    return [*shifts(run), *(Item(text, mark="warning") for text in dict.fromkeys(texts))]
+    return [*shifts(view), *(Item(text, mark="warning") for text in dict.fromkeys(texts))]
 
 
 def exclusions(manifest: Manifest) -> dict[str, int]:
@@ -113,19 +116,19 @@ def rows_sentence(manifest: Manifest) -> str:
     sentence = f"Audited {wording.people(rows.audited)}."
     if left_out:
         sentence += f" Left out of the {rows.received:,} received: {wording.series(left_out)}."
-    if manifest.split:
+    if manifest.split and manifest.split.trained:
         sentence += f" The verdict rests on the {manifest.split.measured:,} who were held out."
     return sentence
 
 
 def people_tested(manifest: Manifest) -> int:
-    return manifest.split.measured if manifest.split else manifest.rows.audited
-
-
-def people_decided(manifest: Manifest) -> int:
-    """Those with a given decision, whether or not a study could use them."""
-    excluded = manifest.rows.excluded
-    return manifest.rows.audited + excluded.get("no_label", 0) + excluded.get("no_score", 0)
+    """The rows behind the verdict: the held-out ones of a model that was trained, or else all."""
+    split = manifest.split
+    return (
+        split.measured
+        if split and (split.trained or manifest.format_version == 1)
+        else manifest.rows.audited
+    )
 
 
 def period(manifest: Manifest) -> str:
@@ -135,7 +138,7 @@ def period(manifest: Manifest) -> str:
 
 
 def meaning_of_positive(manifest: Manifest) -> str:
-    columns, threshold = manifest.audit["columns"], manifest.audit["threshold"]
+    columns, cutoff = manifest.audit["columns"], manifest.basis and manifest.basis.cutoff
     given = columns["prediction"] or columns["score"]
     if columns["candidate"] and manifest.kind == "check":
         given = f"{columns['candidate']} (for the champion, {given})"
@@ -143,8 +146,8 @@ def meaning_of_positive(manifest: Manifest) -> str:
         decision = f"{given} is above the median, {manifest.median_score:.12g}"
     elif columns["prediction"]:
         decision = f"{given} is “{manifest.positive}”"
-    elif threshold is not None:
-        decision = f"{given} is {str(threshold).removesuffix('.0')} or more"
+    elif cutoff:
+        decision = f"{given} is {cutoff}"
     else:
         decision = f"the model trained in this run predicts “{manifest.positive}”"
     outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "

@@ -2,48 +2,41 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
 import pandas as pd
 
-from evenhand.document.masking import Row, masked
+from evenhand.document.masking import Row, masked, rows_of
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.judgement import Finding, Judgement
 from evenhand.policy.settings import Policy
 from evenhand.store.manifest import Basis, Manifest
-from evenhand.store.run_folder import RunFolder
 
-# Tables with a row for each person are not among these, so no report can show one.
-_SHOWN = (
-    *("validation", "parity", "overall", "impact", "strata", "drift"),
-    *("reliability", "grid", "tree", "improvement", "changes"),
-)
+_MASKED = ("parity", "overall", "impact", "strata", "drift", "tree", "improvement", "changes")
 _MEASURE = ["protocol", "method", "measure", "group"]
 
 Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
-class Run:
+class View:
     manifest: Manifest
-    tables: Mapping[str, list[Row]]
-
-    @classmethod
-    def of(cls, manifest: Manifest, tables: Mapping[str, pd.DataFrame]) -> "Run":
-        shown = {name: tables[name] for name in _SHOWN if name in tables}
-        if "repeats" in tables:
-            shown["improvement"] = _with_spread(shown["improvement"], tables["repeats"])
-        return cls(manifest, masked(shown, manifest.mask_below))
-
-    @classmethod
-    def read(cls, folder: RunFolder, *names: str) -> "Run":
-        stored = [name for name in names if f"{name}.parquet" in folder.manifest.outputs]
-        return cls.of(folder.manifest, {name: folder.table(name) for name in stored})
+    frames: Mapping[str, pd.DataFrame] = field(repr=False)
+    """Every table by name, computed from the rows that a reader may see."""
 
     def rows(self, table: str) -> list[Row]:
-        return self.tables.get(table, [])
+        if table not in self._rows:
+            self._rows[table] = rows_of(self.frames[table]) if table in self.frames else []
+        return self._rows[table]
+
+    @cached_property
+    def _rows(self) -> dict[str, list[Row]]:
+        shown = {name: self.frames[name] for name in _MASKED if name in self.frames}
+        if "repeats" in self.frames:
+            shown["improvement"] = _with_spread(shown["improvement"], self.frames["repeats"])
+        return masked(shown, self.manifest.mask_below)
 
     @property
     def basis(self) -> Basis:
@@ -65,7 +58,12 @@ class Run:
 
     @cached_property
     def tests(self) -> list[Row]:
-        """That model's rows that have a verdict."""
+        """That model's tests, from every analysis."""
+        return [row for row in self.rows("tests") if row.model == self.model]
+
+    @cached_property
+    def parity_tests(self) -> list[Row]:
+        """That model's rows of the parity table that have a verdict."""
         return [row for row in self.rows("parity") if row.model == self.model and row.verdict]
 
     def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
@@ -73,7 +71,7 @@ class Run:
         return self._parities[model, of.attribute, group or of.group, of.metric]
 
     @cached_property
-    def _parities(self) -> dict[tuple[str, str, str, str], Row]:
+    def _parities(self) -> dict[tuple[str | None, ...], Row]:
         return {(r.model, r.attribute, r.group, r.metric): r for r in self.rows("parity")}
 
 

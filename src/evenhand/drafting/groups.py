@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evenhand.audit_file.schema import COUNT_TABLE_COLUMNS
 from evenhand.drafting import clues
 from evenhand.drafting.outline import SHARED_BY, Outline
 from evenhand.drafting.profile import Column, Profile
 from evenhand.drafting.questions import Choices, Question
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.headers import name_key
+from evenhand.rows.spec import COUNT_TABLE_COLUMNS
 
 _RESERVED = re.compile("|".join(["_.*", *COUNT_TABLE_COLUMNS]), re.IGNORECASE)
 _AGE_CUT = 40

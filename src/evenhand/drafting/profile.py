@@ -61,7 +61,7 @@ class Column:
             usual = usual_spellings(pd.Series(found).value_counts().to_dict())
             rows = pd.DataFrame({"label": relabel(found, usual.__getitem__), "n": 1})
             if count:
-                rows["n"] = count.cells.people(count.name)
+                rows["n"] = count.cells.counts(count.name)
             elif ids and not ids.is_unique:
                 rows["id"] = ids.cells.labels(ids.name, MISSING_WORDS)
                 rows = rows.dropna().drop_duplicates()

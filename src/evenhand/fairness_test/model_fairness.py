@@ -1,6 +1,7 @@
 """One fairness metric, tested across the groups of one column."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import PurePath
 
@@ -11,11 +12,14 @@ from evenhand.errors import RefusedError
 from evenhand.fairness_test.arguments import Method, check_columns, check_method
 from evenhand.fairness_test.estimates import comparison_tables, overall_test, rate_table
 from evenhand.fairness_test.performance import confusion_matrices, performance_table
+from evenhand.fairness_test.reading import GROUP, read_rows
 from evenhand.fairness_test.result import FairnessTest
-from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.rows.labelled import Data, LabelCounts, count_labels
+from evenhand.readers.source import Data
+from evenhand.rows.count_table import count_table
+from evenhand.rows.needs import Needs
+from evenhand.rows.settling import Settled, with_decisions
 from evenhand.urls import without_credentials
 
 _SEQUENCE_STEPS = 100
@@ -34,14 +38,34 @@ def model_fairness(
     prior: bool | float = False,
     *,
     count: str | None = None,
+    negative: Sequence[object] = (),
+    unknown: Sequence[object] = (),
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> FairnessTest:
     """Compare each group's `metric` with the privileged group's.
 
-    `data` is a DataFrame, an Arrow table or a path. `protected`, `target`, `predictions` and
-    `count` name its columns; `pp` and `dp` need no target. `privileged` defaults to the first
-    group, and `positive` to 1, true or yes. `prior` makes the test Bayesian: True, or a
-    concentration from 1 up.
+    The estimates and tests are those of `model_fairness` in R's jfa: Clopper-Pearson and
+    Miettinen-Nurminen intervals, Fisher's exact test and Pearson's chi-squared; or, with a `prior`,
+    Beta posteriors and Gunel and Dickey's Bayes factors.
+
+    Args:
+        data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
+        protected: The column of groups.
+        target: The column of true labels. `pp` and `dp` need none.
+        predictions: The column of predicted labels.
+        privileged: The group that the others are compared with; by default the first.
+        positive: The label, or labels, set against all others; by default 1, true or yes.
+        metric: `prp`, `pp`, `ap`, `fnrp`, `fprp`, `tprp`, `npvp`, `sp` or `dp`.
+        alternative: `two.sided`, `less` or `greater`, for each group's intervals and test.
+        conf_level: The level of the intervals.
+        prior: True, or a concentration from 1 up, makes the test Bayesian.
+        count: A column that says how many people each row stands for.
+        negative: All the other labels, where one of them would look like a mistake.
+        unknown: Values that mean "not known".
+        options: How to read a file that could mean two things.
+
+    Returns:
+        The estimates and tests, which print as a summary and can be plotted.
 
     >>> hires = pd.DataFrame({"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [20, 80, 40, 60]})
     >>> test = model_fairness(hires, "sex", None, "hired", privileged="M", metric="pp", count="n")
@@ -52,23 +76,20 @@ def model_fairness(
     check_columns(
         method.metric, protected=protected, target=target, predictions=predictions, count=count
     )
-    predictions = str(predictions)
-    read = partial(
-        count_labels,
-        data,
-        protected=protected,
-        target=target,
-        predictions=predictions,
-        count=count,
-        options=options,
+    columns = {"target": target, "prediction": predictions, "count": count}
+    keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
+    del keys["timezone"]
+    read = partial(read_rows, data, keys, protected, privileged, positive)
+    settled = read(Needs())
+    population = with_decisions(settled.population)
+    (attribute,) = population.attributes
+    used, excluded = _account(settled.population.combinations, method)
+    groups = confusion_by_group(count_table(population), attribute)
+    labels = settled.spelt.reindex(columns=[GROUP, "actual", "predicted", "n"]).astype(object)
+    others = sorted(
+        {*labels["actual"].dropna(), *labels["predicted"].dropna()} - {*settled.positive}
     )
-    labels = read()
-    attribute = Attribute(protected, ("group",), labels.privileged(privileged))
-    positive = labels.positive(positive)
-    rows = labels.table
-    used, excluded = _account(rows, method)
-    groups = confusion_by_group(_count_table(rows, positive), attribute)
-    negative = sorted({*rows["actual"].dropna(), *rows["predicted"].dropna()} - {positive})
+    classes = [*settled.positive, *others]
     rates = rate_table(groups, method)
     parity, odds_ratio = comparison_tables(groups, rates, method)
     performance = performance_table(groups)
@@ -77,25 +98,23 @@ def model_fairness(
         data_name=_name(data),
         protected=protected,
         target=target,
-        predictions=predictions,
+        predictions=str(predictions),
         privileged=attribute.privileged,
         unprivileged=groups.groups[1:],
-        positive=positive,
-        negative=negative,
+        positive=" or ".join(settled.positive),
+        negative=others,
         measure=method.metric.code,
         alternative=method.alternative,
         conf_level=method.conf_level,
         prior=method.prior or False,
         n=used,
         excluded=excluded,
-        confusion_matrix=(
-            confusion_matrices(rows, groups.groups, [positive, *negative]) if target else {}
-        ),
+        confusion_matrix=(confusion_matrices(labels, groups.groups, classes) if target else {}),
         performance=performance if target else performance[:0],
         metric=rates,
         parity=parity,
         odds_ratio=odds_ratio,
-        running_confusion=partial(_running_confusion, read, attribute, positive, groups),
+        running_confusion=partial(_running_confusion, read, protected, groups),
         **overall_test(groups, method),
     )
 
@@ -124,22 +143,17 @@ def _account(rows: pd.DataFrame, method: Method) -> tuple[int, dict[str, int]]:
     return int(rows["n"].sum()), excluded
 
 
-def _count_table(rows: pd.DataFrame, positive: str) -> pd.DataFrame:
-    """A row with no prediction counts for nobody, but keeps its group in view."""
-    return rows.assign(
-        actual=(rows["actual"] == positive).astype("boolean").mask(rows["actual"].isna()),
-        predicted=rows["predicted"] == positive,
-        n=rows["n"].where(rows["predicted"].notna(), 0),
-    )
-
-
 def _running_confusion(
-    read: Callable[..., LabelCounts], attribute: Attribute, positive: str, whole: ConfusionByGroup
+    read: Callable[[Needs], Settled], protected: str, whole: ConfusionByGroup
 ) -> ConfusionByGroup:
-    """The tally after each of up to a hundred even steps through the rows."""
-    rows = _count_table(read(keep_order=True).table, positive)
+    """The confusion matrices after each of up to a hundred even steps through the rows."""
+    population = with_decisions(read(Needs(covariates=(protected,))).population)
+    rows = population.whole()
+    counts = rows.combinations.take(rows.combination).assign(
+        n=1 if rows.count is None else rows.count
+    )
     steps = np.arange(len(rows)) * min(_SEQUENCE_STEPS, len(rows)) // len(rows)
-    each = confusion_by_group(rows, attribute, steps)
+    each = confusion_by_group(counts, population.attributes[0], steps)
     running = ConfusionByGroup(each.groups, each.cells.cumsum(axis=1), each.unknown.cumsum(axis=0))
     if not np.array_equal(running.cells[:, -1], whole.cells):
         raise RefusedError("The data has changed since it was tested. Run the test again.")

@@ -16,6 +16,7 @@ def confusion_matrices(
 ) -> dict[str, pd.DataFrame]:
     """People by actual class (down) and predicted class (across), with every class apart."""
     rows = rows.dropna()
+    rows = rows[rows["group"].isin(groups)].astype({"n": "int64"})
     axes = (
         pd.Index(groups, name="group"),
         pd.Index(classes, name="actual"),

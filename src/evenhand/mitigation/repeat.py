@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from evenhand.policy.confusion import BASELINE
+from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rules.arguments import Groups, Indices
 from evenhand.rules.draws import Fingerprints, draws
 from evenhand.rules.fitting import FittingRows
@@ -14,7 +15,7 @@ from evenhand.rules.rule import Method, Rule
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.estimators import Recipe
 from evenhand.training.features import Matrix
-from evenhand.training.model import CUT_OFF, positive_scores
+from evenhand.training.model import positive_scores
 from evenhand.training.sample import Split, Splitter, learning_rows, repeat_random
 
 Protocol = Literal["held_out", "in_sample"]
@@ -136,4 +137,4 @@ def _scored(model: GivenScores | Learner, fitted: Any, rows: Indices) -> tuple[F
     if isinstance(model, GivenScores):
         return model.scores[rows], model.predicted[rows]
     scores = positive_scores(fitted, model.matrix[rows])
-    return scores, scores > CUT_OFF
+    return scores, MODEL_CUTOFF.decide(scores)

@@ -33,7 +33,7 @@ def history_key(audit: Audit) -> str:
             "mitigation": {"sensitive"},
         },
     )
-    defining["positive"] = label_key(audit.positive)
+    defining["positive"] = "|".join(sorted(map(label_key, audit.positive)))
     return sha256(json.dumps(defining, sort_keys=True).encode())[:16]
 
 

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from evenhand.analyses.study.deployed import Deployed
 from evenhand.errors import RefusedError, listing, refuse_rows
-from evenhand.pipeline.deployed import Deployed
 from evenhand.policy.confusion import BASELINE, group_names
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
 from evenhand.rows.cells import Cells
-from evenhand.rows.rows import read_groups, read_options_of
+from evenhand.rows.cutoff import MODEL_CUTOFF
+from evenhand.rows.reading import read_groups
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
-from evenhand.training.model import CUT_OFF
 
 DECISION = "decision"
 
@@ -50,7 +50,7 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
             f"The {method} rule leaves some decisions to a draw, which needs each person's id. "
             "Give the audit `columns.id` and run it again, or use common_threshold."
         )
-    options = _overlaid(read_options_of(audit), given)
+    options = _overlaid(audit.read_options, given)
     wanted = [*deployed.columns, *map(audit.column_of, sensitive), *filter(None, [id_column])]
     source = open_source(data, wanted, options)
     cells = Cells(source.read(), options, audit.unknown, source.value_labels)
@@ -66,7 +66,7 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
         ids = cells.labels(id_column) if id_column else None
         decisions = rule.decide(np.nan_to_num(scores), groups, ids)
     else:
-        decisions = scores > CUT_OFF if audit.threshold is None else scores >= audit.threshold
+        decisions = (audit.cutoff or MODEL_CUTOFF).decide(scores)
     table = open_source(data, None, options).read()
     source.check_unchanged()
     return Applied(_with_decisions(table, decisions, np.isnan(scores)), method)

@@ -1,14 +1,14 @@
 """Checking that a run's folder is as it was written, and that its tests follow from its counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from evenhand.analyses import analyses_of
 from evenhand.errors import RefusedError
-from evenhand.pipeline.analysis import tests_of, verdicts_of
-from evenhand.store.manifest import MANIFEST, Manifest, NewerFormatError, is_sealed, sha256
+from evenhand.pipeline.judging import tests_of, verdicts_of
+from evenhand.store.manifest import MANIFEST, Basis, Manifest, NewerFormatError, is_sealed, sha256
 from evenhand.store.run_folder import RUN_ID, RunFolder, file_system
 
 DELETABLE = "scores.parquet"
@@ -50,29 +50,48 @@ def verify_run(location: str) -> Verification:
     if manifest.basis is None:
         notes.append("The run was refused, so it has no tests to recompute.")
     elif not problems:
-        problems += _recompute(folder, manifest)
+        recomputed = _recompute(folder, manifest, manifest.basis)
+        return Verification(recomputed.problems, notes + recomputed.notes)
     return Verification(problems, notes)
 
 
-def _recompute(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
-    assert manifest.basis
-    counts, rows = folder.table("counts"), manifest.rows
-    if rows.received != rows.audited + sum(rows.excluded.values()):
-        yield "The rows in the manifest do not add up."
-    measured = manifest.split.measured if manifest.split else rows.audited
-    if (counts.groupby("model")["n"].sum() != measured).any():
-        yield "The counts do not add up to the rows in the manifest."
-    names = [name for name in ("counts", "impact_counts") if f"{name}.parquet" in manifest.outputs]
-    tables = tests_of({name: folder.table(name) for name in names}, manifest.basis)
-    for name, table in tables.items():
-        if not _agrees(folder.table(name), table):
-            yield f"{name}.parquet does not follow from the counts."
-    found = verdicts_of(counts, tables["parity"], manifest.basis)
-    if (found.verdict, found.decision) != (manifest.verdict, manifest.decision) or any(
-        model not in manifest.judgements or manifest.judgements[model].verdict != judgement.verdict
-        for model, judgement in found.judgements.items()
-    ):
-        yield "The verdict does not follow from the counts."
+def _recompute(folder: RunFolder, manifest: Manifest, basis: Basis) -> Verification:
+    analyses, rows = analyses_of(basis), manifest.rows
+    stored = {
+        name.removesuffix(".parquet") for name in manifest.outputs if name.endswith(".parquet")
+    }
+    results = stored & {name for analysis in analyses for name in analysis.tables}
+    summaries = {name: folder.table(name) for name in stored - results}
+    outputs = [analysis.compute(summaries, basis) for analysis in analyses]
+    fresh = {name: table for tables in outputs for name, table in tables.items() if name in results}
+    found = verdicts_of(tests_of(outputs, basis), summaries, basis)
+    sizes = {rows.audited, manifest.split and manifest.split.measured}
+    verdicts = [
+        {model: judgement.verdict for model, judgement in judgements.items()}
+        for judgements in (found["judgements"], manifest.judgements)
+    ]
+    holds = {
+        "The rows in the manifest do not add up.": (
+            rows.received == rows.audited + sum(rows.excluded.values())
+        ),
+        "The counts do not add up to the rows in the manifest.": (
+            set(summaries["counts"].groupby("model")["n"].sum()) <= sizes
+        ),
+        **{
+            f"{name}.parquet does not follow from the counts.": _agrees(folder.table(name), table)
+            for name, table in fresh.items()
+        },
+        "The verdict does not follow from the counts.": (
+            (found["verdict"], found["decision"], verdicts[0])
+            == (manifest.verdict, manifest.decision, verdicts[1])
+        ),
+    }
+    others = ", ".join(sorted(results - fresh.keys()))
+    return Verification(
+        [problem for problem, is_right in holds.items() if not is_right],
+        [f"Only the hash is checked of tables that need the rows or other runs: {others}."]
+        * bool(others),
+    )
 
 
 def _agrees(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:

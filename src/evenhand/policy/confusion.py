@@ -13,6 +13,8 @@ from evenhand.statistics.metrics import CELLS, Metric
 from evenhand.statistics.pairs import Floats, Pairs
 
 BASELINE = "baseline"
+JOINT = "joint"
+"""In a check, the model whose counts have both the champion's and the candidate's decision."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def confusion_by_group(
     counts: pd.DataFrame, attribute: Attribute, layers: NDArray[np.intp] | None = None
 ) -> ConfusionByGroup:
     """Add up an attribute's groups; apart for each number in `layers`, which has one per row."""
-    codes, groups = _group_codes(counts, attribute)
+    codes, groups = group_codes(counts, attribute)
     depth = () if layers is None else (int(layers.max(initial=0)) + 1,)
     shape = (len(groups) + 1, *depth, len(CELLS))
     actual = counts["actual"].array.to_numpy(dtype=np.intp, na_value=2)
@@ -66,6 +68,10 @@ def by_model(counts: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {m: counts if len(models) == 1 else counts[counts["model"] == m] for m in models}
 
 
+def without_joint(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts[counts["model"] != JOINT]
+
+
 def baseline(counts: pd.DataFrame) -> pd.DataFrame:
     """The counts of the model as it is, before any mitigation."""
     return counts[counts["model"] == BASELINE]
@@ -79,7 +85,7 @@ def group_names(parts: Sequence[pd.Series]) -> pd.Series:
     return names
 
 
-def _group_codes(counts: pd.DataFrame, attribute: Attribute) -> tuple[NDArray[np.intp], list[str]]:
+def group_codes(counts: pd.DataFrame, attribute: Attribute) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's place among the groups; one past the last where any part is unknown."""
     codes, distinct = group_names([counts[name] for name in attribute.columns]).array.factorize()
     found = distinct.tolist()

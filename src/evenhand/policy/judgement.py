@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from evenhand.errors import some
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import by_model
-from evenhand.policy.settings import Policy
+from evenhand.policy.settings import Acceptance, Policy
 from evenhand.statistics.metrics import METRICS
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -24,14 +25,19 @@ class Frozen(BaseModel):
 
 
 class Finding(Frozen):
-    """One test: a group of an attribute, on a metric."""
+    """One test: a group of an attribute, on a metric. A group too small to name is None."""
 
     attribute: str
-    group: str
+    group: str | None
     metric: str
+    against: str | None = None
+    column: str | None = None
+    stratum: str | None = None
 
     def __str__(self) -> str:
-        return f"{METRICS[self.metric].rate_name} of {self.group} ({self.attribute})"
+        rate = METRICS[self.metric].rate_name if self.metric in METRICS else self.metric
+        within = f" where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
+        return f"{rate} of {self.group or 'a small group'} ({self.attribute}){within}"
 
 
 class AcceptedFinding(Finding):
@@ -60,19 +66,41 @@ class Judgement(Frozen):
     """People with no actual label."""
 
 
+def with_standing(tests: pd.DataFrame, policy: Policy, today: date) -> pd.DataFrame:
+    """Say what each test means for the run. One in a stratum or a small group holds up no pass."""
+    holds_up = (tests["group_size"] >= policy.min_group_size).fillna(False) & tests["column"].isna()
+    cases = {
+        "pass": tests["verdict"] == "pass",
+        "accepted": [
+            (entry := _acceptance(test, policy)) is not None and today <= entry.until
+            for test in (tests.itertuples() if policy.accept else ())
+        ]
+        or False,
+        "failure": tests["verdict"] == "fail",
+        "undecided": holds_up.to_numpy(dtype=bool),
+    }
+    standing = np.select([np.asarray(case) for case in cases.values()], list(cases), "not_judged")
+    return tests.assign(standing=pd.array(standing, dtype="str"))
+
+
 def judge(
-    parity: pd.DataFrame,
+    tests: pd.DataFrame,
     counts: pd.DataFrame,
     attributes: Sequence[Attribute],
     policy: Policy,
-    today: date,
     blind_spots: Sequence[str] = (),
+    shown: pd.DataFrame | None = None,
 ) -> dict[str, Judgement]:
-    """The judgement of each model in a count table, given its parity table."""
-    tests = parity[parity["verdict"].notna()]
+    """The judgement of each model in a count table. It names the tests as they are `shown`."""
+    shown = tests if shown is None else shown
     return {
         model: _judge_model(
-            tests[tests["model"] == model], own, attributes, policy, today, blind_spots
+            tests[tests["model"] == model],
+            _sort_findings(shown[shown["model"] == model], policy),
+            own,
+            attributes,
+            policy,
+            blind_spots,
         )
         for model, own in by_model(counts).items()
     }
@@ -80,13 +108,12 @@ def judge(
 
 def _judge_model(
     tests: pd.DataFrame,
+    found: "_Findings",
     counts: pd.DataFrame,
     attributes: Sequence[Attribute],
     policy: Policy,
-    today: date,
     blind_spots: Sequence[str],
 ) -> Judgement:
-    found = _sort_findings(tests, policy, today)
     people = counts["n"].to_numpy()
     unknown = {
         attribute.name: int(people[counts[list(attribute.columns)].isna().any(axis=1)].sum())
@@ -131,26 +158,28 @@ class _Findings:
     expired: list[AcceptedFinding] = field(default_factory=list)
 
 
-def _sort_findings(tests: pd.DataFrame, policy: Policy, today: date) -> _Findings:
-    """File each test that did not pass under what it means for the run."""
+def _acceptance(test: Any, policy: Policy) -> Acceptance | None:
+    """The entry that covers a test for longest, whether or not it has expired."""
+    entries = [entry for entry in policy.accept if entry.covers(test)]
+    return max(entries, key=lambda entry: entry.until, default=None)
+
+
+def _sort_findings(tests: pd.DataFrame, policy: Policy) -> _Findings:
     found = _Findings()
-    for test in tests[tests["verdict"] != "pass"].itertuples():
-        key = {"attribute": test.attribute, "group": test.group, "metric": test.metric}
-        if entries := [entry for entry in policy.accept if entry.covers(**key)]:
-            latest = max(entries, key=lambda entry: entry.until)
-            known = AcceptedFinding(**key, reason=latest.reason, until=latest.until)
-            if today <= latest.until:
-                found.accepted.append(known)
-                continue
-            found.expired.append(known)
-        if test.verdict == "fail":
+    is_stratum = tests["column"].notna() & (tests["standing"] == "not_judged")
+    listed = tests[(tests["standing"] != "pass") & ~is_stratum].astype(object)
+    for test in listed.where(listed.notna(), None).itertuples():
+        key = {name: getattr(test, name) for name in Finding.model_fields}
+        if entry := _acceptance(test, policy):
+            known = AcceptedFinding(**key, reason=entry.reason, until=entry.until)
+            (found.accepted if test.standing == "accepted" else found.expired).append(known)
+        if test.standing == "failure":
             found.failures.append(Finding(**key))
-        elif test.group_size < policy.min_group_size:
+        elif test.standing == "not_judged":
             found.not_judged.append(Finding(**key))
-        elif test.verdict == "undefined":
-            found.undefined.append(Finding(**key))
-        else:
-            found.inconclusive.append(Finding(**key))
+        elif test.standing == "undecided":
+            undecided = found.undefined if test.verdict == "undefined" else found.inconclusive
+            undecided.append(Finding(**key))
     return found
 
 
@@ -194,8 +223,7 @@ def _missing_data(
 def _idle_acceptances(tests: pd.DataFrame, policy: Policy) -> Iterator[str]:
     """A misspelt entry would otherwise do nothing in silence."""
     for entry in policy.accept:
-        keys = zip(tests["attribute"], tests["group"], tests["metric"], strict=True)
-        if not any(entry.covers(*key) for key in keys):
+        if not any(map(entry.covers, tests.itertuples())):
             yield (
                 f"The accept entry for {entry.metric} of {entry.group} ({entry.attribute}) "
                 "matches no test."

@@ -1,7 +1,7 @@
 """The `policy:` block of an audit file: what is tested, and what counts as fair enough."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -39,11 +39,11 @@ class Acceptance(Settings):
     until: date
     """The last day on which the finding is accepted."""
 
-    def covers(self, attribute: str, group: str, metric: str) -> bool:
+    def covers(self, test: Any) -> bool:
         return (
-            metric in expand_metric(self.metric)
-            and _keys(group) == _keys(self.group)
-            and _keys(attribute) == _keys(self.attribute)
+            test.metric in expand_metric(self.metric)
+            and _keys(test.group or "") == _keys(self.group)
+            and _keys(test.attribute) == _keys(self.attribute)
         )
 
 

@@ -34,6 +34,10 @@ class Parsed:
     values: NDArray[Any]
     unreadable: NDArray[np.bool_]
 
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(self.values) & ~self.unreadable)
+
 
 def to_labels(array: Any, *, missing: Collection[str] = ()) -> pd.Categorical:
     """The labels in use, in the dictionary's order if there is one. Empty and `missing` are NaN."""

@@ -5,26 +5,26 @@ from collections.abc import Iterator
 from evenhand.document import summary, wording
 from evenhand.document.blocks import Block, Cell, Facts, Folded, Item, Items, Table, listed
 from evenhand.document.masking import Row
-from evenhand.document.view import Run
+from evenhand.document.view import View
 
 _MOST_BREACHES = 20
 _MOST_INPUTS = 10
 
 
-def notes(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
-    if items := [Item(note) for note in [*manifest.notes, *alerts_raised(run)]]:
+def notes(view: View) -> Iterator[Block]:
+    manifest = view.manifest
+    if items := [Item(note) for note in [*manifest.notes, *alerts_raised(view)]]:
         yield Items(items)
 
 
-def alerts_raised(run: Run) -> list[str]:
+def alerts_raised(view: View) -> list[str]:
     """Their kinds alone, since the findings and shifts have said the rest."""
-    kinds = [alert.kind.replace("_", " ") for alert in run.manifest.alerts]
+    kinds = [alert.kind.replace("_", " ") for alert in view.manifest.alerts]
     return [f"Alerts raised: {wording.series(kinds)}."] if kinds else []
 
 
-def row_accounting(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
+def row_accounting(view: View) -> Iterator[Block]:
+    manifest = view.manifest
     counts = {"Received": manifest.rows.received}
     counts |= {f"Left out, {why}": n for why, n in summary.exclusions(manifest).items()}
     counts["Audited"] = manifest.rows.audited
@@ -39,10 +39,10 @@ def row_accounting(run: Run) -> Iterator[Block]:
     if manifest.judgements:
         gaps = [
             f"{name} is unknown for {wording.people(n)}, who count in the other attributes' tests."
-            for name, n in run.judgement.unknown.items()
+            for name, n in view.judgement.unknown.items()
             if n
         ]
-        if unlabelled := run.judgement.unlabelled:
+        if unlabelled := view.judgement.unlabelled:
             gaps.append(
                 f"There is no actual outcome for {wording.people(unlabelled)}, "
                 "who count in selection rates alone."
@@ -53,8 +53,8 @@ def row_accounting(run: Run) -> Iterator[Block]:
     )
 
 
-def contract(run: Run) -> Iterator[Block]:
-    if not (checks := run.rows("validation")):
+def contract(view: View) -> Iterator[Block]:
+    if not (checks := view.rows("validation")):
         return
     broken = [Item(row.message, mark=row.severity) for row in checks if not row.success]
     met = len(checks) - len(broken)
@@ -65,10 +65,10 @@ def contract(run: Run) -> Iterator[Block]:
     yield Folded(table.caption, [table])
 
 
-def methods(run: Run) -> Iterator[Block]:
-    if not run.manifest.basis:
+def methods(view: View) -> Iterator[Block]:
+    if not view.manifest.basis:
         return
-    policy, level = run.policy, wording.level(run.policy)
+    policy, level = view.policy, wording.level(view.policy)
     pairs = [
         (
             "A test's verdict",
@@ -95,10 +95,10 @@ def methods(run: Run) -> Iterator[Block]:
             "Tests",
             "Fisher's exact test for a group. Pearson's chi-squared over all groups, with Yates's "
             "correction where there are two. Bayes factors are Gunel and Dickey's, with a prior "
-            f"concentration of {run.basis.prior:g}.",
+            f"concentration of {view.basis.prior:g}.",
         ),
     ]
-    if run.manifest.conclusions:
+    if view.manifest.conclusions:
         mitigation = (
             "Rules by group come from fairlearn's ThresholdOptimizer, which maximises balanced "
             "accuracy here; a group that they set aside gets the cut-off that is best over all "
@@ -107,9 +107,9 @@ def methods(run: Run) -> Iterator[Block]:
             "corrected p-value is from Nadeau and Bengio's paired test."
         )
         pairs.append(("Mitigation", mitigation))
-    if run.manifest.mask_below > 1:
+    if view.manifest.mask_below > 1:
         masking = (
-            f"The outcomes of groups of under {run.manifest.mask_below:,} people are not shown. "
+            f"The outcomes of groups of under {view.manifest.mask_below:,} people are not shown. "
             "They count in every test and in the larger groups that hold them, so a reader may "
             "be able to work some out by subtraction."
         )
@@ -121,8 +121,8 @@ def methods(run: Run) -> Iterator[Block]:
     yield Facts([*pairs, ("Limits", limits)])
 
 
-def provenance(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
+def provenance(view: View) -> Iterator[Block]:
+    manifest = view.manifest
     facts = {
         "Run": manifest.run_id,
         "Champion's run": manifest.champion,

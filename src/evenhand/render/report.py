@@ -1,15 +1,12 @@
 """A run's report, from its manifest and tables alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import pandas as pd
-
-from evenhand.analyses.study import mitigation_section as study
-from evenhand.analyses.study import model_section as model
-from evenhand.document import findings, parities, summary, wording
+from evenhand.analyses import analyses_of
+from evenhand.document import findings, summary, wording
 from evenhand.document.blocks import Block, Document, Folded, Item, Items, Note, Section, listed
-from evenhand.document.view import Run
-from evenhand.render import breakdowns, records
+from evenhand.document.view import View
+from evenhand.render import records
 from evenhand.render.html_page import to_html
 from evenhand.render.markdown import to_markdown
 from evenhand.store.manifest import Manifest
@@ -17,18 +14,6 @@ from evenhand.store.manifest import Manifest
 _MOST_FINDINGS = 6
 _MOST_CAUSES = 20
 
-_RESULTS = {
-    "Champion and candidate": model.comparison,
-    "Parity against the band": parities.parity_plot,
-    "Mitigation": study.mitigation,
-    "Impact ratios": breakdowns.impact,
-    "Within strata": breakdowns.strata,
-    "Drift": breakdowns.drift,
-    "What could not be decided": parities.undecided_tests,
-    "All metrics": parities.metric_tables,
-    "Scales": model.scales,
-    "The model": model.trained_model,
-}
 _RECORDS = {
     "Notes": records.notes,
     "Rows": records.row_accounting,
@@ -38,14 +23,23 @@ _RECORDS = {
 }
 
 
-def render_reports(manifest: Manifest, tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
-    report = _report(Run.of(manifest, tables))
-    return {"report.html": to_html(report).encode(), "report.md": to_markdown(report).encode()}
+def render_reports(view: View) -> dict[str, bytes]:
+    report, basis = report_of(view), view.manifest.basis
+    pages = {"report.html": report}
+    for analysis in analyses_of(basis) if basis else ():
+        pages |= analysis.pages(view)
+    files = {name: to_html(page).encode() for name, page in pages.items()}
+    return files | {"report.md": to_markdown(report).encode()}
 
 
-def _report(run: Run) -> Document:
-    manifest, is_refused = run.manifest, run.manifest.status == "refused"
-    parts = _RECORDS if is_refused else _RESULTS | _RECORDS
+def report_of(view: View) -> Document:
+    manifest, is_refused = view.manifest, view.manifest.status == "refused"
+    analyses = analyses_of(manifest.basis) if manifest.basis else []
+    sections = [
+        *(section for analysis in analyses for section in analysis.sections(view)),
+        *(section for analysis in analyses for section in analysis.appendices(view)),
+        *(Section(title, list(part(view))) for title, part in _RECORDS.items()),
+    ]
     period = summary.period(manifest)
     dates = [period and f"Data of {period}", f"Made {wording.moment(manifest.finished_at)}"]
     return Document(
@@ -54,10 +48,8 @@ def _report(run: Run) -> Document:
         description=manifest.description,
         dateline=" · ".join(filter(None, dates)),
         headline=summary.headline(manifest),
-        opening=_refusal(manifest) if is_refused else list(_opening(run)),
-        sections=[
-            Section(title, blocks) for title, part in parts.items() if (blocks := list(part(run)))
-        ],
+        opening=_refusal(manifest) if is_refused else list(_opening(view)),
+        sections=[section for section in sections if section.blocks],
     )
 
 
@@ -67,16 +59,16 @@ def _refusal(manifest: Manifest) -> list[Block]:
     return [cause, *listed(items, _MOST_CAUSES, "causes")]
 
 
-def _opening(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
-    context = summary.scope(run), summary.meaning_of_positive(manifest)
+def _opening(view: View) -> Iterator[Block]:
+    manifest = view.manifest
+    context = summary.scope(view), summary.meaning_of_positive(manifest)
     yield Note(" ".join([summary.rows_sentence(manifest), *context]))
-    caveats, has_failed = summary.caveats(run), run.judgement.verdict == "fail"
+    caveats, has_failed = summary.caveats(view), view.judgement.verdict == "fail"
     if reasons := summary.decision_reasons(manifest) + ([] if has_failed else caveats):
         yield Items(reasons)
-    found = findings.failures(run) + findings.open_questions(run)
+    found = findings.failures(view) + findings.open_questions(view)
     yield from listed(found, _MOST_FINDINGS, "failed tests")
-    yield from listed(findings.acceptances(run), _MOST_FINDINGS, "accepted findings")
-    yield from listed(summary.warnings(run), _MOST_FINDINGS, "warnings")
+    yield from listed(findings.acceptances(view), _MOST_FINDINGS, "accepted findings")
+    yield from listed(summary.warnings(view), _MOST_FINDINGS, "warnings")
     if has_failed and caveats:
         yield Folded(f"Remarks on the verdict ({len(caveats):,})", [Items(caveats)])

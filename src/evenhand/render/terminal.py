@@ -10,32 +10,30 @@ from rich.text import Text
 
 from evenhand.document import findings, summary
 from evenhand.document.blocks import Item, tone
-from evenhand.document.view import Run
+from evenhand.document.view import View
 from evenhand.monitoring.status import AuditStatus
 from evenhand.plain_text import terminal_text
 from evenhand.render import records, standing
-from evenhand.store.run_folder import RunFolder
 
 _MOST_LISTED = 3
 _WIDEST = 100
 _COLOURS = {"good": "bold green", "bad": "bold red", "open": "bold yellow", "plain": "bold"}
 
 
-def print_summary(folder: RunFolder) -> None:
-    manifest = folder.manifest
+def print_summary(view: View, run_dir: str) -> None:
+    manifest = view.manifest
     _print_headline(manifest.name, summary.headline(manifest), manifest.description)
     if manifest.status == "completed":
-        run = Run.read(folder, "parity", "validation", "reliability", "strata", "drift")
         _print_list(summary.decision_reasons(manifest))
-        _print_list(findings.failures(run) + findings.open_questions(run))
-        if run.judgement.verdict != "fail":
-            _print_list(summary.caveats(run))
+        _print_list(findings.failures(view) + findings.open_questions(view))
+        if view.judgement.verdict != "fail":
+            _print_list(summary.caveats(view))
         _print_list(summary.remedies(manifest))
-        _print_list(summary.warnings(run))
-        scope = [summary.scope(run)] if manifest.verdict == "pass" else []
-        for line in [*scope, summary.rows_sentence(manifest), *records.alerts_raised(run)]:
+        _print_list(summary.warnings(view))
+        scope = [summary.scope(view)] if manifest.verdict == "pass" else []
+        for line in [*scope, summary.rows_sentence(manifest), *records.alerts_raised(view)]:
             _print(line)
-    print(terminal_text(f"  Report: {folder.location}/report.html"), flush=True)
+    print(terminal_text(f"  Report: {run_dir}/report.html"), flush=True)
 
 
 def print_statuses(statuses: Sequence[AuditStatus], page: str | None) -> None:

@@ -1,1 +1,1 @@
-"""From rows to the count table that every test reads."""
+"""The one way in: any source as validated batches of `Rows`."""

@@ -10,31 +10,57 @@ from numpy.typing import NDArray
 
 from evenhand.labels import usual_spellings
 
+ROWS_NAMED = 5
+
 # Up to this many combinations, counting by position beats hashing.
 _DENSE_CELLS = 1 << 20
 _HEAD = 10_000
+_FIRST = 512
 
 
-def count_combinations(
-    columns: Mapping[str, pd.Categorical], people: NDArray[np.int64] | None = None
-) -> pd.DataFrame:
-    """One row for each combination that occurs, missing values included, and its people as `n`."""
+def combinations_of(
+    columns: Mapping[str, pd.Categorical], count: NDArray[np.int64] | None, *, placed: bool = False
+) -> tuple[pd.DataFrame, NDArray[np.int32] | None]:
+    """Each combination that occurs, missing values included, with its size as `n`.
+
+    If they are to be `placed`, also each row's place among them.
+    """
     cell, cells = _combine(columns.values())
-    n = np.bincount(cell, weights=people, minlength=cells).astype(np.int64)
+    n = np.bincount(cell, weights=count, minlength=cells).astype(np.int64)
     occurring = np.flatnonzero(n)
     example_row = np.full(cells, -1)
     for looked_at in (cell[:_HEAD], cell):  # The first rows mostly have every combination.
         example_row[looked_at] = np.arange(len(looked_at))
         if ((rows := example_row[occurring]) >= 0).all():
             break
-    return pd.DataFrame({**{name: c[rows] for name, c in columns.items()}, "n": n[occurring]})
+    found = pd.DataFrame({**{name: c[rows] for name, c in columns.items()}, "n": n[occurring]})
+    return found, (np.cumsum(n > 0, dtype=np.int32) - 1).take(cell) if placed else None
 
 
-def add_up(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The sum of tallies with the same columns."""
-    stacked = stack(tallies)
-    people = stacked.pop("n").to_numpy()
-    return count_combinations({name: column.array for name, column in stacked.items()}, people)
+def add_up(counted: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The sum of count tables with the same columns."""
+    stacked = stack(counted)
+    count = stacked.pop("n").to_numpy()
+    return combinations_of({name: column.array for name, column in stacked.items()}, count)[0]
+
+
+def first_of_each(classes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    """The first few rows of each class, class by class; and the size of each."""
+    lowest, highest = int(classes.min()), int(classes.max())
+    if highest - lowest > 8:
+        sizes = np.bincount(classes)
+    else:  # A few comparisons of bytes beat bincount, which first widens every row.
+        counted = [np.count_nonzero(classes == kind) for kind in range(lowest, highest + 1)]
+        sizes = np.array([0] * lowest + counted, dtype=np.int64)
+    # Most classes have enough among the first rows; only the others need a search.
+    head = classes[:_FIRST]
+    lacking = np.bincount(head, minlength=len(sizes)) < np.minimum(sizes, ROWS_NAMED)
+    later = np.flatnonzero(lacking[classes[_FIRST:]]) + _FIRST if lacking.any() else head[:0]
+    candidates = np.concatenate([np.arange(len(head)), later])
+    candidates = candidates[np.argsort(classes[candidates], kind="stable")]
+    in_order = classes[candidates]
+    rank = np.arange(len(candidates)) - np.searchsorted(in_order, in_order)
+    return candidates[rank < ROWS_NAMED], sizes
 
 
 def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
-from evenhand.errors import listing
+from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, opposite_key
 
 _SHARED_BY = 5
@@ -31,7 +31,7 @@ def is_foreign(positive: str, labels: Collection[str]) -> bool:
 
 
 def unknown_labels(
-    found: Mapping[str, Collection[str]], positive: str, negative: Collection[str] = ()
+    found: Mapping[str, Collection[str]], positive: Collection[str], negative: Collection[str] = ()
 ) -> set[str]:
     """The labels that look like mistakes, and so must not count as negative in silence.
 
@@ -41,14 +41,14 @@ def unknown_labels(
     and no, that is not in both target and predictions.
     """
     labels = set().union(*found.values())
-    others = set(map(label_key, labels)) - {label_key(positive)}
+    others = set(map(label_key, labels)) - set(map(label_key, positive))
     actual = set(map(label_key, found.get("actual", ())))
     predicted = set(map(label_key, found.get("predicted", ())))
     if negative:
         doubtful = others - set(map(label_key, negative))
     elif len(others) <= 1:
         doubtful = set()
-    elif (opposite := opposite_key(positive)) in others:
+    elif len(positive) == 1 and (opposite := opposite_key(*positive)) in others:
         doubtful = others - {opposite} - (actual & predicted)
     elif not actual and all(re.fullmatch(r"[-\d.,]+", key) for key in others):
         doubtful = others
@@ -83,24 +83,8 @@ def label_listing(people: Mapping[str, int], among: Collection[str] | None = Non
     return " and ".join(parts)
 
 
-def unnamed_positive_message(labels: Mapping[str, int]) -> str:
-    return f"Name the `positive` label. Choose from {label_listing(labels)}."
-
-
-def foreign_positive_message(positive: str, labels: Mapping[str, int]) -> str:
-    return f"`positive` is {positive!r}, but the labels are {label_listing(labels)}. Name one."
-
-
-def absent_privileged_message(privileged: str, column: str, groups: Mapping[str, int]) -> str:
-    return (
-        f"`privileged` is {privileged!r}, but the groups in {column!r} are "
-        f"{label_listing(groups)}. Name one."
-    )
-
-
-def stray_labels_message(stray: Collection[str], labels: Mapping[str, int]) -> str:
-    return (
-        f"Among the labels {label_listing(labels)}, evenhand cannot place "
-        f"{label_listing(labels, stray)}. Correct the cells, list real labels under `negative` and "
-        "those that mean no label under `unknown`, or give scores a `threshold`."
-    )
+def choose_positive(labels: Mapping[str, int], usual: str | None = None) -> str:
+    """The label that counts as positive where none is named."""
+    if chosen := (usual or affirmative(labels)) if labels else "1":
+        return chosen
+    raise RefusedError(f"Name the `positive` label. Choose from {label_listing(labels)}.")

@@ -1,7 +1,8 @@
 """Working on parts of the data side by side."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import pyarrow as pa
@@ -13,7 +14,17 @@ Result = TypeVar("Result")
 _MOST_THREADS = 8
 
 
-def on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """An ordered map. Arrow and NumPy do their work outside the interpreter's lock."""
-    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
-        yield from pool.map(function, items)
+def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """An ordered map that runs only a little ahead of its reader.
+
+    Arrow and NumPy do their work outside the interpreter's lock.
+    """
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[Future[Result]] = deque()
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()

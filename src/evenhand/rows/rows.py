@@ -1,118 +1,107 @@
-"""Reading the labels that an audit counts out of a batch of rows."""
+"""A batch of audited rows, as every analysis gets it."""
 
-from dataclasses import fields
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.audit_file.groups import Protected
-from evenhand.audit_file.schema import Audit
-from evenhand.labels import label_key
-from evenhand.readers.options import ReadOptions
-from evenhand.rows.cells import Cells, ValueLabels, in_words
-from evenhand.rows.combinations import relabel
-
-SCORE = "_score"
-FILE_DAY = "_file_day"
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.confusion import BASELINE, group_codes
+from evenhand.rows.cells import Cells
+from evenhand.rows.holding import Values, size_of
+from evenhand.statistics.pairs import Flags, Floats
 
 
-def label_rows(cells: Cells, audit: Audit) -> dict[str, pd.Categorical]:
-    """Each row's groups, stratum, day and outcomes, under the count table's column names."""
-    columns = audit.columns
-    labels = {name: read_groups(cells, audit, name) for name in audit.protected}
-    if audit.strata:
-        labels["stratum"] = cells.groups(audit.strata)
-    if columns.time:
-        labels["day"] = pd.Categorical(cells.days(columns.time).values)
-    if columns.target:
-        labels["actual"] = cells.outcomes(columns.target, audit.named_labels)
-    if audit.cuts_at_median:
-        if columns.score:
-            labels[SCORE] = pd.Categorical(cells.numbers(columns.score).values)
-        return labels
-    deciding = {
-        "predicted": columns.prediction or columns.score,
-        "candidate_predicted": columns.candidate,
-    }
-    return labels | {
-        role: _decisions(cells, audit, name) for role, name in deciding.items() if name
-    }
+@dataclass(frozen=True)
+class Rows:
+    """Labels are settled, and every row has a decision. A person's rows are all in one batch.
 
+    Three sizes are kept apart. A row stands for `count` people who are alike; rows with one
+    `person` are one; and `weight` says how much each counts in a rate. None means one for each.
+    """
 
-def _decisions(cells: Cells, audit: Audit, column: str) -> pd.Categorical:
-    """A model's labels, or its scores cut at the threshold."""
-    if audit.threshold is None:
-        return cells.outcomes(column, audit.named_labels)
-    scores = cells.numbers(column).values
-    codes = (scores >= audit.threshold).view(np.int8) - np.isnan(scores).view(np.int8)
-    return pd.Categorical.from_codes(codes, [False, True], validate=False)
+    combinations: pd.DataFrame
+    """The count table's columns, for each combination of labels. All batches share it."""
+    values: Values
+    """Each row's numbers, and the place of its `combination`."""
+    held: Cells | None = None
+    model: str = BASELINE
 
+    def __len__(self) -> int:
+        return size_of(self.values)
 
-def read_groups(cells: Cells, audit: Audit, attribute: str) -> pd.Categorical:
-    """Each row's group, after `unknown`, `bands` and `merge`."""
-    settings, column = audit.protected[attribute], audit.column_of(attribute)
-    if settings.bands:
-        groups = _cut(cells.numbers(column, settings.unknown).values, settings)
-    else:
-        groups = cells.groups(column, settings.unknown)
-    merged = {
-        label_key(in_words(spelling, column, cells.value_labels)): name
-        for name, spellings in settings.merge.items()
-        for spelling in (name, *spellings)
-    }
-    return relabel(groups, lambda group: merged.get(label_key(group), group)) if merged else groups
+    @property
+    def combination(self) -> NDArray[np.intp]:
+        return self.values["combination"]
 
+    def groups(self, attribute: Attribute) -> pd.Categorical:
+        """Every batch has the same categories, and the privileged group is the first."""
+        codes, groups = group_codes(self.combinations, attribute)
+        known = np.where(codes < len(groups), codes, -1).astype(np.int16)
+        return pd.Categorical.from_codes(known[self.combination], groups, validate=False)
 
-def _cut(numbers: NDArray[np.float64], settings: Protected) -> pd.Categorical:
-    band = np.where(np.isnan(numbers), -1, np.searchsorted(settings.bands, numbers, side="right"))
-    return pd.Categorical.from_codes(band, settings.band_names, validate=False)
+    def labels(self, column: str) -> Any:
+        """A column of the count table, such as `day`, for each row."""
+        return self.combinations[column].array.take(self.combination)
 
+    @cached_property
+    def y_true(self) -> NDArray[np.int8]:
+        """1 for a positive outcome, 0 for a negative one, and -1 where there is no label."""
+        actual = self.combinations["actual"].to_numpy(dtype=np.int8, na_value=-1)
+        return np.asarray(actual[self.combination])
 
-def read_options_of(audit: Audit) -> ReadOptions:
-    return ReadOptions(**{field.name: getattr(audit, field.name) for field in fields(ReadOptions)})
+    @cached_property
+    def y_pred(self) -> Flags:
+        predicted = self.combinations["predicted"].to_numpy(dtype=bool, na_value=False)
+        return np.asarray(predicted[self.combination])
 
+    @property
+    def y_score(self) -> Floats | None:
+        """NaN where a row has a prediction but no score."""
+        return self.values.get("y_score")
 
-def counted_columns(audit: Audit) -> list[str]:
-    """The data's columns that `label_rows` and the count read."""
-    columns = audit.columns
-    score = columns.score if audit.mitigation or not columns.prediction else None
-    names = [
-        *map(audit.column_of, audit.protected),
-        *(audit.strata, columns.time, columns.count),
-        *(columns.target, columns.prediction, score, columns.candidate),
-    ]
-    return [name for name in dict.fromkeys(names) if name]
+    @property
+    def count(self) -> NDArray[np.int64] | None:
+        return self.values.get("count")
 
+    @property
+    def weight(self) -> Floats | None:
+        return self.values.get("weight")
 
-def outcome_words(audit: Audit, value_labels: ValueLabels) -> ValueLabels:
-    """SPSS value labels, with the target's lent to predictions that have none of their own."""
-    columns = audit.columns
-    outcomes = [name for name in (columns.target, columns.prediction) if name]
-    words = next((value_labels[name] for name in outcomes if name in value_labels), None)
-    if words is None:
-        return value_labels
-    candidate = [columns.candidate] if columns.prediction and columns.candidate else []
-    return {**dict.fromkeys([*outcomes, *candidate], words), **value_labels}
+    @property
+    def person(self) -> NDArray[np.uint64] | None:
+        """A hash of each row's id. None unless ids repeat."""
+        return self.values.get("person")
 
+    @property
+    def unit(self) -> NDArray[np.uint64] | None:
+        """A hash of each row's cluster, or else of its person. None if rows are independent."""
+        return self.values.get("unit")
 
-def audit_in_words(audit: Audit, value_labels: ValueLabels) -> Audit:
-    """The audit with any SPSS codes that it names replaced by their value labels."""
-    if not value_labels:
-        return audit
-    outcome = audit.columns.target or audit.columns.prediction
-    protected = {
-        name: settings.model_copy(
-            update={
-                "privileged": in_words(settings.privileged, audit.column_of(name), value_labels)
-            }
-        )
-        for name, settings in audit.protected.items()
-    }
-    return audit.model_copy(
-        update={
-            "positive": in_words(audit.positive, outcome, value_labels),
-            "negative": tuple(in_words(label, outcome, value_labels) for label in audit.negative),
-            "protected": protected,
-        }
-    )
+    @property
+    def cells(self) -> Cells:
+        """The covariates that were asked for."""
+        if self.held is None:
+            raise LookupError("Name the columns in the analysis's `needs`.")
+        return self.held
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        values = {name: column[rows] for name, column in self.values.items()}
+        return replace(self, values=values, held=self.held and self.held.take(rows))
+
+    def with_values(self, **values: NDArray[Any]) -> Self:
+        return replace(self, values=self.values | values)
+
+    def deciding(self, decisions: Flags, column: str = "predicted") -> Self:
+        """The same rows with another model's decisions."""
+        sides = [self.combinations.assign(**{column: side}) for side in (False, True)]
+        both = pd.concat(sides, ignore_index=True).astype({column: "boolean"})
+        places = self.combination + len(self.combinations) * decisions
+        return replace(self, combinations=both).with_values(combination=places)
+
+    def sizes(self) -> NDArray[np.int64]:
+        """The rows of each combination, with `count` multiplied out."""
+        return np.bincount(self.combination, self.count, len(self.combinations)).astype(np.int64)

@@ -23,7 +23,7 @@ _UNUSUAL_ID = r"[^!-~]|[.,]00?$|^(?i:true|false)$"
 
 def fingerprints(ids: Any) -> tuple[Fingerprints, Flags]:
     """The 64-bit FNV-1a hash of each id's label key, and which ids are missing."""
-    keys = _keys(pd.Series(ids))
+    keys = id_keys(pa.array(pd.Series(ids).astype("str"), pa.large_string()))
     offsets = np.frombuffer(keys.buffers()[1], dtype=np.int64)[: len(keys) + 1]
     text = np.frombuffer(keys.buffers()[2] or b"", dtype=np.uint8)
     starts, lengths = offsets[:-1], np.diff(offsets)
@@ -37,19 +37,22 @@ def fingerprints(ids: Any) -> tuple[Fingerprints, Flags]:
 
 def draws(hashes: Fingerprints, seed: int) -> Floats:
     """A number in [0, 1) for each fingerprint."""
-    salt = _splitmix(np.array([seed % 2**64], dtype=np.uint64))
-    return (_splitmix(hashes ^ salt) >> np.uint64(11)).astype(np.float64) / 2**53
+    salt = splitmix(np.array([seed % 2**64], dtype=np.uint64))
+    return (splitmix(hashes ^ salt) >> np.uint64(11)).astype(np.float64) / 2**53
 
 
-def _keys(ids: pd.Series) -> pa.LargeStringArray:
-    text = pa.array(ids.astype("str").fillna(""), type=pa.large_string())
+def id_keys(ids: Any) -> pa.LargeStringArray:
+    """The label key of each id in an Arrow column; empty where there is none."""
+    text = ids.cast(pa.large_string()).fill_null("")
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    if pa.types.is_integer(ids.type):
+        return text
     unusual = pc.match_substring_regex(text, _UNUSUAL_ID)
     keys = pa.array(map(label_key, text.filter(unusual).to_pylist()), type=pa.large_string())
     return pc.replace_with_mask(pc.ascii_lower(text), unusual, keys)
 
 
-def _splitmix(state: Fingerprints) -> Fingerprints:
+def splitmix(state: Fingerprints) -> Fingerprints:
     state = state + np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

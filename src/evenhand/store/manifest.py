@@ -4,20 +4,25 @@ import datetime as dt
 import hashlib
 import json
 import re
-from typing import Any, Literal
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.mitigation.conclusion import Conclusion
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.judgement import Frozen, Judgement, Verdict
 from evenhand.policy.promotion import Decision, Promotion
 from evenhand.policy.settings import Policy
+from evenhand.rows.cutoff import Cutoff
+from evenhand.store.migrations import manifest_from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
+Kind = Literal["audit", "check"]
 AlertKind = Literal["failure", "drift", "data_change", "refusal", "crash", "missed", "recovery"]
 
 _SEAL = re.compile(rb'(?<=\n  "sha256": ")[0-9a-f]*(?=")')
@@ -28,15 +33,17 @@ class Alert(Frozen):
     message: str
 
 
-class Rows(Frozen):
-    """People, not lines: received = audited + excluded."""
+class RowCounts(Frozen):
+    """Rows, with `count` multiplied out: received = audited + excluded."""
 
     received: int
     audited: int
+    people: int
+    """Among the audited rows. Those with one id are one person."""
     excluded: dict[str, int]
 
 
-class Split(Frozen):
+class SplitSizes(Frozen):
     """How the audited people were divided. The counts and tests are of the measured ones."""
 
     trained: int
@@ -53,20 +60,46 @@ class Basis(Frozen):
     judged_on: dt.date
     blind_spots: list[str] = []
     """Faults in the decisions that the counts cannot show, and that withhold a pass."""
-    stratified: bool = False
-    impact_leave_out_below: float | None = None
-    """None when no impact table was asked for."""
+    mask_below: int = 0
+    positive_is: Literal["good", "bad"] | None = None
+    cutoff: Cutoff | None = None
+    """Where given scores became decisions."""
+    analyses: dict[str, dict[str, Any]] = {}
+    """The settings of each analysis that was run."""
+    format_version: int = FORMAT_VERSION
+    """A run is verified under the rules of its format."""
+
+    @classmethod
+    def of(cls, audit: Audit, attributes: list[Attribute], now: dt.datetime, **more: Any) -> Self:
+        return cls(
+            attributes=attributes,
+            policy=audit.policy,
+            prior=audit.prior,
+            judged_on=now.astimezone(ZoneInfo(audit.timezone)).date(),
+            mask_below=audit.mask_below,
+            positive_is=audit.positive_is,
+            **{"cutoff": audit.cutoff} | more,
+        )
+
+
+class Hidden(Frozen):
+    """The people whom reports leave out of every figure, or by column, of that column's."""
+
+    left_out: int
+    pooled: dict[str, int]
 
 
 class Input(Frozen):
     path: str
     bytes: int | None
     sha256: str | None
+    snapshot: str | None = None
+    """Of a Delta or Iceberg table."""
 
 
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
-    kind: Literal["audit", "check"]
+    kind: Kind
     name: str
     run_id: str
     description: str | None = None
@@ -75,8 +108,8 @@ class Manifest(Frozen):
     decision: Decision | None = None
     refusal: str | None = None
     alerts: list[Alert] = []
-    rows: Rows
-    split: Split | None = None
+    rows: RowCounts
+    split: SplitSizes | None = None
     date: dt.date | None = None
     """The day that was asked for."""
     first_day: dt.date | None = None
@@ -89,6 +122,7 @@ class Manifest(Frozen):
     """What puts the verdict in another light."""
     notes: list[str] = []
     mask_below: int
+    hidden: Hidden | None = None
     basis: Basis | None = None
     judgements: dict[str, Judgement] = {}
     parameters: dict[str, Any] | None = None
@@ -133,9 +167,11 @@ class NewerFormatError(RefusedError):
 
 def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
-        version = json.loads(content)["format_version"]
-        if version <= FORMAT_VERSION:
-            return Manifest.model_validate_json(content)
+        stored = json.loads(content)
+        if (version := stored["format_version"]) <= FORMAT_VERSION:
+            return Manifest.model_validate(
+                manifest_from_format_1(stored) if version == 1 else stored
+            )
     except (ValueError, KeyError, TypeError, ValidationError):
         raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
     raise NewerFormatError(

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import one_thread
 from evenhand.training.features import Feature, Matrix, encode, inputs
 
-CUT_OFF = 0.5
 FORMAT_VERSION = 1
 
 # What the four estimators hold, beyond the types that skops trusts by itself.
@@ -54,7 +54,7 @@ class Model:
 
     def predict(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Flags:
         """Each row's decision before any mitigation."""
-        return self.scores(features, options) > CUT_OFF
+        return MODEL_CUTOFF.decide(self.scores(features, options))
 
 
 def positive_scores(fitted: Any, matrix: Matrix) -> Floats:

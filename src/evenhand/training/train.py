@@ -8,11 +8,12 @@ import pandas as pd
 from evenhand.audit_file.study import ModelSettings
 from evenhand.errors import RefusedError
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rules.arguments import Indices
 from evenhand.statistics.pairs import Flags
 from evenhand.training.estimators import Parameters, Recipe, grid_points
 from evenhand.training.features import Feature, Matrix, encode, inputs, learn_features
-from evenhand.training.model import CUT_OFF, Model, positive_scores
+from evenhand.training.model import Model, positive_scores
 from evenhand.training.sample import (
     TRAIN_FIT_MEASURE,
     TRAIN_MEASURE,
@@ -73,7 +74,7 @@ def train(
         grid=grid,
         split=split,
         learned=learned,
-        predicted=positive_scores(fitted, matrix[split.measured]) > CUT_OFF,
+        predicted=MODEL_CUTOFF.decide(positive_scores(fitted, matrix[split.measured])),
         recipe=recipe,
         balance=model.balance,
         matrix=matrix,

@@ -1,1 +1,47 @@
-"""Impact."""
+"""The tables of Local Law 144 and the four-fifths rule."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from evenhand.analyses.analysis import Analysis, Tables
+from evenhand.analyses.impact import section
+from evenhand.analyses.impact.tables import IMPACT_COLUMNS, impact_table
+from evenhand.audit_file.schema import Audit
+from evenhand.document.blocks import Section
+from evenhand.document.view import View
+from evenhand.settings import Settings, Share
+from evenhand.store.manifest import Basis, Kind
+
+
+class ImpactSettings(Settings):
+    leave_out_below: Share = Field(0, le=0.02)
+    """Categories below this share of people get no impact ratio."""
+
+
+class Impact(Analysis):
+    name = "impact"
+    tables = {"impact": IMPACT_COLUMNS}
+
+    impact_table: bool | ImpactSettings = False
+    """Add the Local Law 144 and four-fifths tables."""
+
+    @property
+    def settings(self) -> ImpactSettings:
+        given = self.impact_table
+        return given if isinstance(given, ImpactSettings) else ImpactSettings()
+
+    def mistakes(self, audit: Audit) -> Iterator[str]:
+        if audit.cuts_at_median and not self.impact_table:
+            yield "a score needs exactly one of `threshold` and `columns.prediction`"
+
+    def applies(self, audit: Audit, kind: Kind) -> bool:
+        return bool(self.impact_table) and kind == "audit"
+
+    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+        counts = summaries.get("impact_counts", summaries["counts"])  # A table of format 1.
+        least = self.settings.leave_out_below
+        return {"impact": impact_table(counts, basis.attributes, leave_out_below=least)}
+
+    def sections(self, view: View) -> Iterator[Section]:
+        yield Section("Impact ratios", list(section.impact(view)))

@@ -20,7 +20,7 @@ from evenhand.document.blocks import (
 )
 from evenhand.document.masking import Row
 from evenhand.document.parities import side_by_side
-from evenhand.document.view import Run, grouped
+from evenhand.document.view import View, grouped
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
 _SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
@@ -47,8 +47,8 @@ _LAW = (
 )
 
 
-def mitigation(run: Run) -> Iterator[Block]:
-    manifest = run.manifest
+def mitigation(view: View) -> Iterator[Block]:
+    manifest = view.manifest
     if not manifest.conclusions:
         return
     settings = manifest.audit["mitigation"]
@@ -59,24 +59,24 @@ def mitigation(run: Run) -> Iterator[Block]:
         f"on {settings['repeats']} random splits of the data. The first split's rule is the one "
         "delivered, and its verdict is the one given here."
     )
-    yield Items([_conclusion(run, method) for method in manifest.conclusions])
+    yield Items([_conclusion(view, method) for method in manifest.conclusions])
     if settings["constraints"]:
         yield Items([Item(_LAW, mark="legal")])
-    by_method = grouped(run.rows("improvement"), lambda row: row.method)
+    by_method = grouped(view.rows("improvement"), lambda row: row.method)
     yield Heading("Accuracy against parity")
     yield _trade_off(by_method)
-    yield from side_by_side(run, run.policy.tested_metrics)
+    yield from side_by_side(view, view.policy.tested_metrics)
     yield Heading("Who gains and who loses")
-    yield folded_if_long(_changes(run))
+    yield folded_if_long(_changes(view))
     for method, rows in by_method.items():
         yield Heading(f"{wording.title(method)}: before and after")
-        yield _before_and_after(run, rows, _ERRORS if method == "equalized_odds" else _SELECTION)
+        yield _before_and_after(view, rows, _ERRORS if method == "equalized_odds" else _SELECTION)
         table = _improvements(method, rows)
         yield Folded(table.caption, [table])
 
 
-def _conclusion(run: Run, method: str) -> Item:
-    conclusion, judgement = run.manifest.conclusions[method], run.manifest.judgements[method]
+def _conclusion(view: View, method: str) -> Item:
+    conclusion, judgement = view.manifest.conclusions[method], view.manifest.judgements[method]
     detail = f"Verdict under this rule: {judgement.verdict}. {judgement.reasons[0]}"
     if judgement.verdict == "pass" and not conclusion.helped:
         detail += " A pass alone does not show that the rule helps."
@@ -110,8 +110,8 @@ def _trade_off(by_method: dict[str, list[Row]]) -> Figure:
     )
 
 
-def _before_and_after(run: Run, rows: list[Row], measures: Sequence[str]) -> Figure:
-    sizes = {row.group: row.n for row in run.rows("changes") if row.group is not None}
+def _before_and_after(view: View, rows: list[Row], measures: Sequence[str]) -> Figure:
+    sizes = {row.group: row.n for row in view.rows("changes") if row.group is not None}
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_GROUPS]
     shown = grouped((r for r in rows if r.group in (None, *largest)), lambda row: row.measure)
     panels = [
@@ -147,9 +147,9 @@ def _movement(row: Row) -> str:
     return f"{direction} by {row.percent_improvement:,.1f}%"
 
 
-def _changes(run: Run) -> Table:
+def _changes(view: View) -> Table:
     rows: list[list[Cell]] = []
-    for method, own in grouped(run.rows("changes"), lambda row: row.method).items():
+    for method, own in grouped(view.rows("changes"), lambda row: row.method).items():
         rows.append([wording.title(method)])
         for row in own:
             moved = [row.reason] if row.hidden else [f"{row.gained:,}", f"{row.lost:,}"]

@@ -1,42 +1,19 @@
-"""The scales and the model that a run made, and a candidate beside its champion."""
+"""The scales and the model that a run made."""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 
 from evenhand.document import wording
-from evenhand.document.blocks import Block, Branch, Cell, Facts, Heading, Item, Note, Table
+from evenhand.document.blocks import Block, Branch, Facts, Heading, Item, Note, Table
 from evenhand.document.masking import Row
-from evenhand.document.parities import side_by_side
-from evenhand.document.view import Run, grouped
-from evenhand.policy.promotion import Change
-from evenhand.statistics.metrics import METRICS
+from evenhand.document.view import View, grouped
 
 _MOST_NODES = 63
 
 
-def comparison(run: Run) -> Iterator[Block]:
-    manifest, promotion = run.manifest, run.manifest.promotion
-    if promotion is None or "champion" not in manifest.judgements:
-        return
-    measures = {"Accuracy": promotion.accuracy, "Balanced accuracy": promotion.balanced_accuracy}
-    judged = [manifest.judgements[model] for model in ("champion", "candidate")]
-    rows: list[list[Cell]] = [
-        ["Verdict", *(Item(mark=judgement.verdict) for judgement in judged), ""],
-        ["Failed tests", *(f"{len(judgement.failures):,}" for judgement in judged), ""],
-        *([name, *_change(change)] for name, change in measures.items() if change),
-    ]
-    yield Table(
-        "Both models, on the same people",
-        ["Measure", "Champion", "Candidate", "Change in points"],
-        rows,
-        [f"Small figures are {wording.level(run.policy)} intervals."],
-    )
-    yield from side_by_side(run, list(METRICS))
-
-
-def scales(run: Run) -> Iterator[Block]:
-    if not (scored := run.rows("reliability")):
+def scales(view: View) -> Iterator[Block]:
+    if not (scored := view.rows("reliability")):
         return
     yield Table(
         "How well each scale's items agree",
@@ -55,11 +32,11 @@ def scales(run: Run) -> Iterator[Block]:
     )
 
 
-def trained_model(run: Run) -> Iterator[Block]:
-    if not (grid := run.rows("grid")):
+def trained_model(view: View) -> Iterator[Block]:
+    if not (grid := view.rows("grid")):
         return
-    settings, chosen = run.manifest.audit["model"], next(row for row in grid if row.chosen)
-    parameters = ", ".join(f"{k} {v}" for k, v in (run.manifest.parameters or {}).items())
+    settings, chosen = view.manifest.audit["model"], next(row for row in grid if row.chosen)
+    parameters = ", ".join(f"{k} {v}" for k, v in (view.manifest.parameters or {}).items())
     yield Facts(
         [
             ("Estimator", wording.title(settings["estimator"])),
@@ -71,18 +48,10 @@ def trained_model(run: Run) -> Iterator[Block]:
             ("Cross-validated accuracy", wording.percent(chosen.mean_accuracy)),
         ]
     )
-    if nodes := run.rows("tree"):
+    if nodes := view.rows("tree"):
         yield Heading("The decision tree")
         yield _branch(nodes[0], grouped(nodes, lambda node: node.parent), _levels_drawn(nodes))
         yield Note("The counts are of the rows that the tree learned from.")
-
-
-def _change(change: Change) -> list[Cell]:
-    def points(value: float | None) -> str:
-        return f"{100 * (value or 0):+.2f}"
-
-    gain = wording.estimate(change.change, change.lb, change.ub, points)
-    return [wording.percent(change.champion), wording.percent(change.candidate), gain]
 
 
 def _levels_drawn(nodes: list[Row]) -> int:

@@ -1,14 +1,18 @@
 """Loading an audit file together with its contracts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
+from evenhand.pipeline.analyses import audit_model
 from evenhand.settings import parse_settings
 from evenhand.urls import without_credentials
 
@@ -31,12 +35,19 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
     """
     written = read_yaml(Path(path))
     unused = {"notify": not alerts, "data": not own_data}
-    expanded, variables = expand_variables({k: v for k, v in written.items() if not unused.get(k)})
+    return parse_audit(written, Path(path), str(path), {key for key in unused if unused[key]})
+
+
+def parse_audit(
+    written: dict[str, Any], path: Path, where: str, unused: Collection[str] = ()
+) -> AuditFile:
+    """The same from settings, as if they stood in a file at `path`."""
+    expanded, variables = expand_variables({k: v for k, v in written.items() if k not in unused})
     try:
-        audit = parse_settings(Audit, written | expanded, str(path))
+        audit = parse_settings(audit_model(), written | expanded, where)
     except RefusedError as error:
         raise RefusedError(conceal(str(error), variables)) from None
-    location = Path(path).absolute()
+    location = path.absolute()
     contracts = tuple(_load_contract(location.parent / name, audit) for name in audit.contract)
     return AuditFile(location, audit, contracts, _storable(audit, written), variables)
 
@@ -70,7 +81,8 @@ def _load_contract(path: Path, audit: Audit) -> Contract:
 
 def _storable(audit: Audit, written: dict[str, Any]) -> dict[str, Any]:
     """What the user wrote, over the defaults of what they left out."""
-    stored = _overlay(audit.model_dump(mode="json"), map_text(written, without_credentials))
+    plain = to_jsonable_python(written, fallback=str)
+    stored = _overlay(audit.model_dump(mode="json"), map_text(plain, without_credentials))
     notify = written.get("notify", [])
     urls = notify if isinstance(notify, list) else [notify]
     return {**stored, "notify": [conceal_destination(str(url)) for url in urls]}

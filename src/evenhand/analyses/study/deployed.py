@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.analyses.study.sample import feature_table
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
-from evenhand.pipeline.sample import feature_table
 from evenhand.rows.cells import Cells
 from evenhand.scales.keys import Key
 from evenhand.scales.of_audit import keys_of, raw_features
@@ -19,7 +19,7 @@ from evenhand.training.model import Model, load_model
 
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
-    *("columns", "positive", "negative", "unknown", "threshold", "protected", "impact_table"),
+    *("columns", "positive", "negative", "unknown", "threshold", "protected"),
     *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format"),
 )
 
@@ -56,6 +56,6 @@ class Deployed:
         cells = replace(cells, unknown=self.audit.unknown)
         if self.model is None:
             return cells.numbers(self.columns[0]).values
-        scales = score(cells.table, self.keys, cells.options)
+        scales = score(cells.table, self.keys, cells.options, cells.value_labels)
         features = feature_table(cells, scales.scores, self.model.feature_names)
         return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic.json_schema import GenerateJsonSchema
 
 from evenhand.audit_file.contract import Contract
-from evenhand.audit_file.schema import Audit
+from evenhand.pipeline.analyses import audit_model
 
 
 class _WithShorthands(GenerateJsonSchema):
@@ -26,7 +26,7 @@ class _WithShorthands(GenerateJsonSchema):
 
 
 def json_schema(kind: Literal["audit", "contract"]) -> dict[str, Any]:
-    model = Audit if kind == "audit" else Contract
+    model = audit_model() if kind == "audit" else Contract
     return {
         "$schema": _WithShorthands.schema_dialect,
         **model.model_json_schema(schema_generator=_WithShorthands),

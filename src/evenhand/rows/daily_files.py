@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.rows.rows import FILE_DAY
+from evenhand.rows.reading import FILE_DAY
 
 # A snapshot may have lost a few of the rows that an earlier one had.
 _ALIKE = 0.8

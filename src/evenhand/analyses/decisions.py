@@ -1,0 +1,93 @@
+"""The models whose decisions are analysed, and what keeps those decisions from passing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from evenhand.analyses.analysis import Tables
+from evenhand.audit_file.schema import Audit
+from evenhand.policy.confusion import BASELINE, JOINT
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.combinations import people_by_label
+from evenhand.rows.population import Population
+from evenhand.rows.settling import with_decisions
+
+
+@dataclass(frozen=True)
+class Products:
+    """What a stage made for the run's folder. Products add up."""
+
+    tables: Tables = field(default_factory=dict, repr=False)
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    entries: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of the manifest."""
+
+    def __add__(self, other: "Products") -> "Products":
+        return Products(
+            {**self.tables, **other.tables},
+            {**self.files, **other.files},
+            {**self.entries, **other.entries},
+        )
+
+
+@dataclass(frozen=True)
+class Decided:
+    models: Mapping[str, Population]
+    account: Account
+    products: Products = field(default_factory=Products)
+
+    def after(self, earlier: Products) -> "Decided":
+        return replace(self, products=earlier + self.products)
+
+    @property
+    def outline(self) -> str:
+        return "; ".join(f"{name}: {rows.size:,} rows" for name, rows in self.models.items())
+
+
+def given_decisions(audit: Audit, everyone: Population) -> Decided:
+    """The models of an audit whose decisions came with the data."""
+    decided = with_decisions(everyone)
+    is_check = "candidate_predicted" in decided.combinations
+    models = side_by_side(decided) if is_check else {BASELINE: decided}
+    judged = models.get("candidate", decided)
+    blind_spots = *_groups_lost(audit, everyone, decided), *_idle_threshold(audit, judged)
+    return Decided(models, decided.account.remarking(Remarks(blind_spots=blind_spots)))
+
+
+def side_by_side(both: Population) -> dict[str, Population]:
+    """A check's models, from rows that have both the champion's and the candidate's decision."""
+    alone = replace(both, combinations=both.combinations.drop(columns="candidate_predicted"))
+    return {
+        "champion": alone.relabelled("champion"),
+        "candidate": alone.relabelled(
+            "candidate", predicted=both.combinations["candidate_predicted"]
+        ),
+        JOINT: both.relabelled(JOINT),
+    }
+
+
+def _groups_lost(audit: Audit, everyone: Population, decided: Population) -> list[str]:
+    """A group that loses many of its rows for want of a prediction cannot pass unseen."""
+    policy, found = audit.policy, []
+    for name in audit.protected if decided.size < everyone.size else ():
+        left = people_by_label(decided.combinations, name)
+        for group, rows in people_by_label(everyone.combinations, name).items():
+            is_large = rows >= max(policy.min_group_size, audit.mask_below)
+            if is_large and (lost := 1 - left[group] / rows) > policy.max_unknown:
+                found.append(
+                    f"{lost:.0%} of {group} ({name}) have no prediction, "
+                    "more than max_unknown allows."
+                )
+    return found
+
+
+def _idle_threshold(audit: Audit, judged: Population) -> list[str]:
+    """A threshold on another scale than the scores makes all selection rates equal."""
+    sides = judged.combinations["predicted"][judged.combinations["n"] > 0].unique()
+    if audit.cutoff is None or len(sides) > 1:
+        return []
+    scores, who = ("Every", "everyone") if sides[0] else ("No", "no one")
+    return [
+        f"{scores} score is {audit.cutoff}, so {who} is selected. "
+        "Check that the threshold is on the scores' scale."
+    ]

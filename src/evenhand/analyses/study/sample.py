@@ -1,0 +1,66 @@
+"""A run's rows as the arrays that models and rules take."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evenhand.analyses.study.scale_scores import scale_scores
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import RefusedError
+from evenhand.policy.confusion import group_names
+from evenhand.readers.values import to_labels
+from evenhand.rows.cells import Cells
+from evenhand.rows.rows import Rows
+from evenhand.training.sample import Sample
+
+
+def labelled(rows: Rows) -> Rows:
+    if not (has_label := rows.y_true >= 0).any():
+        raise RefusedError("No row has an actual label, so there is nothing to learn from.")
+    return rows if has_label.all() else rows.take(np.flatnonzero(has_label))
+
+
+def ids_of(audit: Audit, rows: Rows) -> pd.Categorical | None:
+    return rows.cells.labels(audit.columns.id) if audit.columns.id else None
+
+
+def sample_of(audit: Audit, rows: Rows) -> Sample:
+    sensitive = audit.mitigation.sensitive if audit.mitigation else list(audit.protected)[:1]
+    groups = group_names([rows.combinations[name] for name in sensitive])
+    ids, model = ids_of(audit, rows), audit.model
+    return Sample(
+        features=model and feature_table(rows.cells, scale_scores(rows), model.features),
+        score=None if model else given_scores(rows),
+        predicted=None if model else rows.y_pred,
+        actual=rows.y_true > 0,
+        groups=groups.to_numpy(object, na_value=None)[rows.combination],
+        ids=None if ids is None else np.asarray(ids),
+    )
+
+
+def given_scores(rows: Rows) -> NDArray[np.float64]:
+    return rows.values["y_score"]
+
+
+def feature_table(cells: Cells, scores: pd.DataFrame | None, names: Sequence[str]) -> pa.Table:
+    """The model's columns: scales' scores, and cells with SPSS words in and unknown values out."""
+
+    def column(name: str) -> Any:
+        if scores is not None and name in scores:
+            return pa.array(scores[name], from_pandas=True)
+        if name in cells.value_labels and _is_fully_worded(cells, name):
+            return pa.array(cells.labels(name))
+        if cells.unknown_in(name):
+            unknown = to_labels(cells.table[name], missing=cells.unknown_in(name)).isna()
+            return cells.table[name].take(pa.array(np.arange(len(cells)), mask=unknown))
+        return cells.table[name]
+
+    return pa.table({name: column(name) for name in names})
+
+
+def _is_fully_worded(cells: Cells, name: str) -> bool:
+    return set(to_labels(cells.table[name]).categories) <= set(cells.value_labels[name])

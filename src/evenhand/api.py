@@ -1,0 +1,195 @@
+"""Audits of data in memory or on disk, without Prefect."""
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evenhand.analyses.parity import Parity
+from evenhand.audit_file.schedule import parse_day
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import RefusedError, listing
+from evenhand.pipeline.candidate import CANDIDATE, with_candidate
+from evenhand.pipeline.counting import shared_summaries
+from evenhand.pipeline.examine import examine
+from evenhand.pipeline.job import make_job
+from evenhand.pipeline.loading import load_audit, parse_audit
+from evenhand.pipeline.publish import publish_run
+from evenhand.pipeline.result import AuditResult, require_completed, result_of
+from evenhand.pipeline.stages import Stages
+from evenhand.policy.confusion import BASELINE
+from evenhand.readers.source import Data
+from evenhand.rows.combinations import people_by_label
+from evenhand.rows.intake import take_in
+from evenhand.rows.needs import Needs
+from evenhand.rows.outcomes import choose_positive
+from evenhand.rows.people import count_people
+from evenhand.rows.settling import with_decisions
+from evenhand.rows.spec import Spec
+from evenhand.store.manifest import Basis
+
+_NOWHERE = "memory://evenhand"
+_FOR_SERVED_AUDITS = {"schedule", "notify", "check_on", "report_url"}
+
+
+def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> AuditResult:
+    """Audit a frame or a file. Nothing is written, and Prefect is not loaded.
+
+    Args:
+        data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
+        date: The day to audit, where `columns` has a `time`. By default every row counts.
+        **settings: The keys of an audit file, of which `positive`, `protected` and `columns` are
+            the least. Paths are relative to the current folder.
+
+    Returns:
+        The verdict, the tables and the report.
+
+    Raises:
+        RefusedError: A setting or the data cannot be used. Its message says what to do.
+
+    >>> rows = pd.DataFrame({"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [30, 70, 60, 40]})
+    >>> columns = {"prediction": "hired", "count": "n"}
+    >>> result = audit(rows, columns=columns, positive=1, protected={"sex": "M"})
+    >>> result.verdict, result.table("parity").query("verdict == 'fail'")["parity"].tolist()
+    ('fail', [0.5])
+    """
+    _refuse_keys(settings.keys() & _FOR_SERVED_AUDITS, "audit", "evenhand.run on an audit file")
+    is_path = isinstance(data, str | Path)
+    given = {"name": "audit", **settings, "data": str(data) if is_path else "a frame"}
+    file = parse_audit(given, Path.cwd() / "audit.yaml", "The arguments of audit")
+    job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
+    result = result_of(examine(job.unrecorded(), Stages()))
+    require_completed(result)
+    return result
+
+
+def check(
+    audit: str | Path,
+    *,
+    candidate: Any = None,
+    data: Data | None = None,
+    date: dt.date | str | None = None,
+    out: str | Path | None = "runs",
+) -> AuditResult:
+    """Gate a retrained model, as `evenhand check` does, but without Prefect.
+
+    Args:
+        audit: The path of an audit file.
+        candidate: A column's name; a fitted estimator; or a function from the frame to each row's
+            label or, where the audit has a `threshold`, its score. An estimator gets the columns
+            that it was fitted on. An audit with `model` retrains its own, and takes none.
+        data: A path or a frame to use in place of the audit file's data.
+        date: The day whose rows to use.
+        out: The folder or URL that keeps the check, and that holds the champion of an audit with
+            `model`. With None, nothing is written.
+
+    Returns:
+        The result, whose `decision` is `promote`, `block` or `inconclusive`.
+
+    Raises:
+        RefusedError: The audit file, the candidate or the data cannot be used.
+
+    >>> rows = pd.read_csv("examples/compas/predictions.csv")
+    >>> same = lambda frame: frame["Predicted"]
+    >>> check("examples/compas/audit.yaml", candidate=same, data=rows, out=None).decision
+    'block'
+    """
+    file = load_audit(audit, alerts=False, own_data=data is None)
+    if out is None and file.audit.model:
+        raise RefusedError("An audit with `model` finds its champion in `out`. Name that folder.")
+    path, frame = (str(data), None) if isinstance(data, str | Path) else (None, data)
+    job_for = partial(make_job, "check", file, out=str(out or _NOWHERE), day=_day(date))
+    is_column = candidate is None or isinstance(candidate, str)
+    job = job_for(data=path, frame=frame, candidate=candidate if is_column else CANDIDATE)
+    examined = examine(job if is_column else with_candidate(job, candidate), Stages())
+    result = result_of(examined) if out is None else publish_run(examined)
+    require_completed(result)
+    return result
+
+
+def parity_table(
+    data: Data,
+    protected: Mapping[str, Any],
+    *,
+    target: str | None = None,
+    predictions: str | None = None,
+    positive: object = None,
+    score: str | None = None,
+    threshold: float | Mapping[str, float] | None = None,
+    count: str | None = None,
+    id: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    intersections: Sequence[Sequence[str]] = (),
+    **settings: Any,
+) -> pd.DataFrame:
+    """Every metric of every group against its privileged one: a run's parity.parquet.
+
+    Args:
+        data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
+        protected: Each column of groups, with its privileged group or its block of settings.
+        target: The column of true labels. Without it, only selection rates are measured.
+        predictions: The column of predicted labels.
+        positive: The positive label or labels. It may be left out for 0/1, true/false and yes/no.
+        score: A column of scores, in place of `predictions`.
+        threshold: A score of at least this is positive; or else ``{"below": 0.2}``.
+        count: A column that says how many people each row stands for.
+        id: A column of ids. Rows with one id are one person.
+        weight: A column of sampling weights.
+        cluster: A column of units above the person, such as households.
+        intersections: Lists of attributes to cross.
+        **settings: `policy`, `prior`, `negative`, `unknown` and the read settings, as in an audit
+            file. Any other key is refused.
+
+    Returns:
+        The table. Its ``attrs["rows"]`` accounts for every row.
+
+    >>> rows = pd.DataFrame({"sex": list("ffmm"), "hired": [1, 0, 1, 0], "n": [30, 70, 60, 40]})
+    >>> table = parity_table(rows, {"sex": "m"}, predictions="hired", count="n")
+    >>> table.query("metric == 'pp' and group == 'f'")[["parity", "verdict"]].values.tolist()
+    [[0.5, 'fail']]
+    """
+    if predictions is None and threshold is None:
+        raise RefusedError("Name the column of `predictions`, or give `score` and `threshold`.")
+    columns = {"target": target, "prediction": predictions, "score": score, "count": count}
+    given = {
+        **settings,
+        "name": "table",
+        "data": "given",
+        "columns": columns | {"id": id, "weight": weight, "cluster": cluster},
+        "positive": 1 if positive is None else positive,
+        "threshold": threshold,
+        "protected": protected,
+        "intersections": intersections,
+    }
+    spec: Audit = parse_audit(given, Path("table"), "The arguments of parity_table").audit
+    honoured = {*Spec.model_fields, "policy", "prior"} - {"columns"}
+    _refuse_keys(settings.keys() - honoured, "parity_table", "evenhand.audit")
+    settled = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
+    rows = with_decisions(settled.population)
+    basis = Basis.of(spec, rows.attributes, dt.datetime.now(dt.UTC))
+    table = Parity().compute(shared_summaries({BASELINE: rows}), basis)["parity"]
+    table.attrs["rows"] = {
+        "received": rows.account.received,
+        "audited": rows.account.audited,
+        "people": count_people(rows),
+        "excluded": dict(rows.account.excluded),
+    }
+    return table
+
+
+def _with_affirmative(spec: Spec, counts: pd.DataFrame) -> Spec:
+    labels = people_by_label(counts, *spec.outcome_columns)
+    return spec.model_copy(update={"positive": (choose_positive(labels),)})
+
+
+def _day(date: dt.date | str | None) -> dt.date | None:
+    return None if date is None else parse_day(str(date))
+
+
+def _refuse_keys(keys: set[str], function: str, other: str) -> None:
+    if keys:
+        raise RefusedError(f"{function} cannot honour {listing(sorted(keys))}. Use {other}.")

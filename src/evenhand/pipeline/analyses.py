@@ -1,0 +1,61 @@
+"""Walking the analyses: for the audit file's keys, for what is read, and for a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from pydantic import create_model
+
+from evenhand.analyses import ANALYSES
+from evenhand.analyses.analysis import Analysis, Output
+from evenhand.audit_file.schema import Audit
+from evenhand.rows.needs import Needs
+
+if TYPE_CHECKING:
+    from evenhand.pipeline.counting import Counted
+    from evenhand.pipeline.job import Job
+
+
+class _WithAnalyses(Audit):
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        for analysis in ANALYSES:
+            yield from analysis.of(self).mistakes(self)
+
+
+@cache
+def audit_model() -> type[Audit]:
+    """An audit file with every analysis's keys."""
+    keys: dict[str, Any] = {
+        key: (field.annotation, field)
+        for analysis in ANALYSES
+        for key, field in analysis.model_fields.items()
+    }
+    return create_model("Audit", __base__=_WithAnalyses, __doc__=Audit.__doc__, **keys)
+
+
+def needs_of(job: "Job") -> Needs:
+    return sum((each.of(job.audit).needs(job.audit, job.kind) for each in ANALYSES), Needs())
+
+
+def analyses_for(job: "Job") -> list[Analysis]:
+    configured = (each.of(job.audit) for each in ANALYSES)
+    return [analysis for analysis in configured if analysis.applies(job.audit, job.kind)]
+
+
+@dataclass(frozen=True)
+class Analysed:
+    analysis: Analysis
+    everyone: Output
+    shown: Output
+
+    @property
+    def outline(self) -> str:
+        tables = self.everyone.tables.items()
+        return ", ".join(f"{len(table):,} rows of {name}" for name, table in tables) or "no tables"
+
+
+def analyse(analysis: Analysis, counted: "Counted") -> Analysed:
+    everyone = analysis.run(counted.everyone)
+    return Analysed(analysis, everyone, analysis.run(counted.shown) if counted.shown else everyone)

@@ -1,0 +1,74 @@
+"""A candidate that is given as a fitted estimator or a function, and not as a column."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import RefusedError, listing
+from evenhand.labels import label_text
+from evenhand.pipeline.job import Job
+from evenhand.readers.source import open_source
+from evenhand.readers.values import looks_numeric
+from evenhand.rows.cells import Cells
+
+CANDIDATE = "the candidate"
+
+
+def with_candidate(job: Job, candidate: Any) -> Job:
+    """The job, on its data in memory with the candidate's output as one more column."""
+    audit = job.audit
+    if not (callable(candidate) or hasattr(candidate, "predict")):
+        raise RefusedError("`candidate` must be a column's name, a fitted estimator or a function.")
+    if audit.is_dated:
+        raise RefusedError("A candidate that is no column needs one table. Pass it as `data`.")
+    source = open_source(audit.data if job.frame is None else job.frame, None, audit.read_options)
+    table = source.read()
+    # A frame that can be indexed is the caller's own kind; a file or a stream becomes pandas.
+    frame = job.frame if hasattr(job.frame, "__len__") else _typed(Cells(table, audit.read_options))
+    output = (
+        _predict(candidate, frame, audit) if hasattr(candidate, "predict") else candidate(frame)
+    )
+    if np.shape(output) != (len(table),):
+        raise RefusedError(
+            f"The candidate must give one value for each of the {len(table):,} rows, "
+            f"and gave the shape {np.shape(output)}."
+        )
+    column = pa.array(np.asarray(output), from_pandas=True)
+    frame = table.append_column(CANDIDATE, column)
+    return replace(job, frame=frame, audit=audit.model_copy(update={"query": None}))
+
+
+def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
+    if (names := getattr(estimator, "feature_names_in_", None)) is None:
+        raise RefusedError(
+            "The estimator does not say which columns it was fitted on. Fit it on a frame, or pass "
+            "a function such as `lambda frame: model.predict(frame[features])`."
+        )
+    features = frame.select(list(names)) if isinstance(frame, pa.Table) else frame[list(names)]
+    if audit.threshold is None:
+        return estimator.predict(features)
+    classes = [label_text(label) or "" for label in getattr(estimator, "classes_", ())]
+    if not classes:  # A regressor's prediction is its score.
+        return estimator.predict(features)
+    # Under `below`, a high score speaks against the positive label.
+    is_reversed = bool(audit.cutoff and audit.cutoff.side == "below")
+    positive = np.array([audit.is_positive(label) for label in classes])
+    if not (hasattr(estimator, "predict_proba") and positive.any()):
+        raise RefusedError(
+            f"The audit cuts scores, so the estimator needs predict_proba and a class among "
+            f"{listing(audit.positive)}. Or pass a function that gives the scores."
+        )
+    return estimator.predict_proba(features)[:, positive != is_reversed].sum(axis=1)
+
+
+def _typed(cells: Cells) -> pd.DataFrame:
+    """Text files are read as text, and an estimator wants its numbers as numbers."""
+    frame = cells.table.to_pandas()
+    for name in frame.select_dtypes(exclude="number"):
+        if looks_numeric(cells.table[name], options=cells.options):
+            frame[name] = cells.numbers(name).values
+    return frame

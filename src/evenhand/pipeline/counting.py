@@ -1,0 +1,87 @@
+"""From each model's rows to what the analyses start from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from itertools import pairwise
+
+import pandas as pd
+
+from evenhand.analyses.analysis import Analysis, Context, Tables
+from evenhand.analyses.decisions import Decided, Products
+from evenhand.document.reduced_rows import reduce_models
+from evenhand.pipeline.analyses import analyses_for
+from evenhand.pipeline.job import Job
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.count_table import count_table
+from evenhand.rows.people import count_people
+from evenhand.rows.plan import Plan
+from evenhand.rows.population import Population
+from evenhand.rows.settling import Settled
+from evenhand.store.manifest import Basis
+
+
+@dataclass(frozen=True)
+class Counted:
+    analyses: list[Analysis]
+    everyone: Context
+    shown: Context | None
+    """None where a reader may see everyone."""
+    account: Account
+    people: int
+    products: Products
+    silence: str | None
+    """Set when the window's last days have no rows, for longer than is usual in it."""
+
+    @property
+    def outline(self) -> str:
+        left_out = "".join(f"; {n:,} {why}" for why, n in self.account.excluded.items())
+        return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
+
+
+def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
+    audit, analyses, cutoff = job.audit, analyses_for(job), plan.scan_spec.cutoff
+    counted = shared_summaries(decided.models)
+    days = sorted(set(counted["counts"]["day"].dropna()))
+    settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
+    attributes = settled.population.attributes
+    basis = Basis.of(audit, attributes, job.started_at, cutoff=cutoff, analyses=settings)
+    # Today's rows, or a mistyped year, do not set the day that the run is about.
+    day = job.day or (min(days[-1], job.last_complete_day) if days else None)
+    everyone = Context(
+        audit, basis, decided.models, counted, job.store if job.recorded else None, day
+    )
+    reduced, hidden = reduce_models(decided.models, audit.mask_below)
+    entries = {
+        "positive": " or ".join(settled.positive),
+        "negative": settled.negative,
+        "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,
+        "first_day": min(days, default=None),
+        "last_day": max(days, default=None),
+        "hidden": hidden,
+    }
+    silence = _silence(job, days)
+    return Counted(
+        analyses,
+        everyone,
+        replace(everyone, models=reduced, counted=shared_summaries(reduced), is_reduced=True)
+        if reduced
+        else None,
+        decided.account.remarking(Remarks(warnings=(silence,) if silence else ())),
+        count_people(everyone.population) + decided.account.audited - everyone.population.size,
+        decided.products + Products(counted, entries=entries),
+        silence,
+    )
+
+
+def shared_summaries(models: Mapping[str, Population]) -> Tables:
+    counts = pd.concat(map(count_table, models.values()), ignore_index=True)
+    return {"counts": counts[[*counts.columns.drop("n"), "n"]]}
+
+
+def _silence(job: Job, days: list[date]) -> str | None:
+    """A window keeps passing on old rows after its feed has stopped. Weekends are no such stop."""
+    usual = max((later - day for day, later in pairwise(days)), default=timedelta(1))
+    if days and job.window and job.window[1] - days[-1] >= usual:
+        return f"No rows have come since {days[-1]}. Check the job that exports them."
+    return None

@@ -1,0 +1,156 @@
+"""A run as its caller gets it."""
+
+import platform
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache
+from html import escape
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from evenhand import __version__
+from evenhand.analyses.analysis import Tables
+from evenhand.document.view import View
+from evenhand.errors import RefusedError, suggestion
+from evenhand.monitoring.history import history_key
+from evenhand.pipeline.examine import Examined
+from evenhand.rows.account import Account
+from evenhand.store.manifest import Manifest, RowCounts
+from evenhand.store.run_folder import RunFolder, new_run_id
+
+_LIBRARIES = (
+    *("prefect", "great-expectations", "fairlearn", "scikit-learn"),
+    *("scipy", "numpy", "pandas", "pyarrow"),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResult:
+    """An audit's verdict, tables and report. A notebook shows the report."""
+
+    view: View
+    """What a reader may see of the run."""
+    tables: Tables = field(compare=False)
+    """Every table by name. Unlike the report, they count everyone."""
+
+    @property
+    def status(self) -> str:
+        """`completed` or `refused`."""
+        return self.view.manifest.status
+
+    @property
+    def verdict(self) -> str | None:
+        """`pass`, `fail` or `inconclusive`; None if the data was refused."""
+        return self.view.manifest.verdict
+
+    @property
+    def decision(self) -> str | None:
+        """A check's `promote`, `block` or `inconclusive`; None for an audit."""
+        return self.view.manifest.decision
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The contents of manifest.json."""
+        return self.view.manifest.model_dump(mode="json")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """The table called `name`, such as "parity"."""
+        if name not in self.tables:
+            raise RefusedError(f"This run has no table {name!r}. {suggestion(name, self.tables)}")
+        return self.tables[name].copy()
+
+    def to_html(self) -> str:
+        """The report, as one page that loads nothing else."""
+        from evenhand.render.html_page import to_html
+        from evenhand.render.report import report_of
+
+        return to_html(report_of(self.view))
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, so that the notebook's styles and the report's stay apart.
+        style = "width: 100%; height: 45rem; border: 0; background: white"
+        return f'<iframe sandbox style="{style}" srcdoc="{escape(self.to_html())}"></iframe>'
+
+    def __repr__(self) -> str:
+        outcome = self.decision or self.verdict or self.status
+        return f"<{type(self).__name__} {self.view.manifest.name}: {outcome}>"
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(AuditResult):
+    """A run that was kept in a folder."""
+
+    folder: RunFolder
+
+    @property
+    def run_dir(self) -> str:
+        """The folder's path or URL."""
+        return self.folder.location
+
+
+class RunRefusedError(RefusedError):
+    """The data was refused. `result` is the run that says why."""
+
+    result: AuditResult
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Prefect writes a failed flow's error to disk, and a file system may hold credentials.
+        return RefusedError, self.args
+
+
+def require_completed(result: AuditResult) -> None:
+    if refusal := result.view.manifest.refusal:
+        refused = RunRefusedError(refusal)
+        refused.result = result
+        raise refused
+
+
+def result_of(examined: Examined) -> AuditResult:
+    judged, validation = examined.judged, {"validation": examined.validation.table()}
+    shown = {**validation, **(judged.shown if judged else {})}
+    tables = {**validation, **(judged.products.tables if judged else {})}
+    return AuditResult(View(_manifest(examined), shown), tables)
+
+
+def _manifest(examined: Examined) -> Manifest:
+    job, judged, read, now = examined.job, examined.judged, examined.read, datetime.now(UTC)
+    audit, schedule = job.audit, job.audit.schedule
+    account = Account(read.scan.received, read.scan.excluded, read.remarks) if read else Account()
+    account = judged.account if judged else account.excluding("refused", account.audited)
+    day = judged.counted.everyone.day if judged else job.day
+    return Manifest(
+        **(judged.products.entries if judged else {}),
+        inputs=read.inputs if read else [],
+        kind=job.kind,
+        name=audit.name,
+        run_id=new_run_id(now, job.kind, job.recorded, day),
+        description=audit.description and job.conceal(audit.description),
+        status="completed" if judged else "refused",
+        refusal=examined.refusal and job.conceal(str(examined.refusal)),
+        rows=RowCounts(
+            received=account.received,
+            audited=account.audited,
+            people=judged.counted.people if judged else 0,
+            excluded=account.excluded,
+        ),
+        date=job.day,
+        warnings=account.remarks.warnings,
+        notes=account.remarks.notes,
+        mask_below=audit.mask_below,
+        recorded=job.recorded,
+        history_key=history_key(audit),
+        overdue_after=schedule and schedule.overdue_after(job.started_at),
+        audit=job.stored,
+        seed=audit.seed,
+        versions=_versions(),
+        started_at=job.started_at,
+        finished_at=now,
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    own = {"evenhand": __version__, "python": platform.python_version()}
+    return own | {library: version(library) for library in _LIBRARIES}

@@ -1,0 +1,41 @@
+"""What became of the rows that were received, and what a reader should know of them."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Remarks:
+    warnings: tuple[str, ...] = ()
+    """What puts the verdict in another light."""
+    notes: tuple[str, ...] = ()
+    """What was not done, and why."""
+    blind_spots: tuple[str, ...] = ()
+    """Faults that the counts cannot show, and that withhold a pass."""
+
+    def __add__(self, other: "Remarks") -> "Remarks":
+        return Remarks(
+            self.warnings + other.warnings,
+            self.notes + other.notes,
+            self.blind_spots + other.blind_spots,
+        )
+
+
+@dataclass(frozen=True)
+class Account:
+    """In rows, with `count` multiplied out: received = audited + excluded."""
+
+    received: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
+    remarks: Remarks = Remarks()
+
+    @property
+    def audited(self) -> int:
+        return self.received - self.excluded.total()
+
+    def excluding(self, reason: str, rows: int) -> Self:
+        return replace(self, excluded=self.excluded + Counter({reason: rows}))
+
+    def remarking(self, remarks: Remarks) -> Self:
+        return replace(self, remarks=self.remarks + remarks)

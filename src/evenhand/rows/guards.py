@@ -1,0 +1,150 @@
+"""The rules that every row must keep, whichever way it comes in."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from evenhand.readers.values import MISSING_WORDS
+from evenhand.rows.cells import Batch, Cells, missing_outcomes
+from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.spec import Spec
+from evenhand.statistics.pairs import Flags
+
+Severity = Literal["error", "warning"]
+
+# A rule is stored under the name of the expectation that says the same.
+IN_SET = "expect_column_values_to_be_in_set"
+BETWEEN = "expect_column_values_to_be_between"
+NOT_NULL = "expect_column_values_to_not_be_null"
+ROW_COUNT = "expect_table_row_count_to_be_between"
+
+_MOST_WITHOUT_DECISION = 0.05
+
+
+@dataclass(frozen=True)
+class Breaches:
+    """`count` of `total` rows broke a rule. They add up in the order of the rows."""
+
+    count: int = 0
+    total: int = 0
+    first_rows: tuple[int, ...] = ()
+
+    def then(self, later: "Breaches", rows_before: int) -> "Breaches":
+        first = (*self.first_rows, *(row + rows_before for row in later.first_rows))
+        return Breaches(self.count + later.count, self.total + later.total, first[:ROWS_NAMED])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the data fared under one rule, of evenhand's or of a contract."""
+
+    column: str | None
+    rule: str
+    """What must hold, in words that follow the column's name."""
+    expectation: str
+    success: bool
+    breaches: Breaches | None = None
+    """None unless the rule judges rows."""
+    remedy: str = ""
+    severity: Severity = "error"
+    origin: str = "implied"
+    means_late: bool = False
+    """Whether a failure may only mean that the data has not arrived yet."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    column: str
+    rule: str
+    offends: Callable[[Cells], Flags]
+    remedy: str = ""
+    expectation: str = IN_SET
+    tolerance: float = 0
+    """The share of rows that may offend."""
+    exempts: Callable[[Cells], Flags] | None = None
+    severity: Severity = "error"
+    before_window: bool = False
+    """Whether rows outside the audited days count too."""
+
+    def breaches(self, batch: Batch) -> Breaches:
+        total = batch.size() - (batch.size(self.exempts(batch.cells)) if self.exempts else 0)
+        if not (offending := self.offends(batch.cells)).any():
+            return Breaches(total=total)
+        first_rows = tuple(batch.row_numbers[offending][:ROWS_NAMED].tolist())
+        return Breaches(batch.size(offending), total, first_rows)
+
+    def outcome(self, found: Breaches) -> Outcome:
+        success = not found.count or found.count / found.total <= self.tolerance
+        return Outcome(
+            self.column, self.rule, self.expectation, success, found, self.remedy, self.severity
+        )
+
+
+def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guard]:
+    columns = spec.columns
+    if columns.count:
+        uncountable = partial(Cells.bad_counts, column=columns.count)
+        yield Guard(columns.count, "counts whole people, 0 or more", uncountable, "Correct them.")
+    if columns.weight:
+        remedy = "Give every row a weight, and 0 to one that must not count."
+        unweighed = partial(Cells.bad_weights, column=columns.weight)
+        yield Guard(columns.weight, "holds weights, 0 or more", unweighed, remedy)
+    if time := columns.time:
+        remedy = "Correct them, or set `date_format`."
+        yield Guard(time, "holds dates", partial(_no_day, time), remedy, before_window=True)
+        if windowed:
+            yield replace(_mostly_filled(time, MISSING_WORDS), before_window=True)
+    for name, settings in spec.protected.items():
+        if settings.bands:
+            yield holds_numbers(spec.column_of(name), settings.unknown)
+    yield from _decision_guards(spec, reads_score)
+
+
+def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
+    remedy = "Correct them, or list the value under `unknown`."
+    return Guard(column, "holds numbers", partial(_no_number, column, missing), remedy)
+
+
+def has_values(column: str, missing: Collection[str] = ()) -> Guard:
+    is_empty = partial(Cells.is_empty, column=column, missing=missing)
+    remedy = "Check that it is the right column."
+    return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, np.nextafter(1, 0))
+
+
+def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
+    columns, remedy = spec.columns, "Fill them in, or remove those rows before the audit."
+    if columns.prediction:
+        for column in filter(None, [columns.prediction, columns.candidate]):
+            yield _mostly_filled(column, missing_outcomes(spec.named_labels), remedy)
+        if columns.score and reads_score:
+            yield holds_numbers(columns.score)
+        return
+    for column in filter(None, [columns.score, columns.candidate]):
+        yield holds_numbers(column)
+        yield _mostly_filled(column, MISSING_WORDS, remedy, _no_score)
+
+
+def _mostly_filled(
+    column: str,
+    missing: Collection[str],
+    remedy: str = "Fill them in.",
+    is_empty: Callable[..., Flags] = Cells.is_empty,
+) -> Guard:
+    rule = f"is at most {_MOST_WITHOUT_DECISION:.0%} empty"
+    offends = partial(is_empty, column=column, missing=missing)
+    return Guard(column, rule, offends, remedy, NOT_NULL, _MOST_WITHOUT_DECISION)
+
+
+def _no_number(column: str, missing: Collection[str], cells: Cells) -> Flags:
+    return cells.numbers(column, missing).unreadable
+
+
+def _no_score(cells: Cells, column: str, missing: Collection[str]) -> Flags:
+    return cells.numbers(column, missing).empty
+
+
+def _no_day(column: str, cells: Cells) -> Flags:
+    return cells.days(column).unreadable

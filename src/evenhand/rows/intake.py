@@ -1,0 +1,62 @@
+"""Reading, validating and settling in one call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.executor import Executor
+from evenhand.readers.source import open_source
+from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.needs import Needs
+from evenhand.rows.plan import Plan, columns_read, plan_scan
+from evenhand.rows.scan import Scan, scan_data
+from evenhand.rows.settling import Settled, settle
+from evenhand.rows.spec import Spec
+from evenhand.rows.validation import validate
+
+
+def take_in(
+    data: Any,
+    spec: Spec,
+    needs: Needs,
+    choose_labels: Callable[[Spec, pd.DataFrame], Spec] | None = None,
+) -> Settled:
+    """The steps that a run makes one by one, without its contracts.
+
+    `choose_labels` may name the positive label and the privileged groups from the data's counts.
+    """
+    source = open_source(data, columns_read(spec, needs), spec.read_options, missing_ok=True)
+    plan = plan_scan({None: source}, spec, needs)
+    scan = scan_data(plan)
+    if choose_labels and scan.combinations is not None and not source.missing:
+        plan = plan.changing(spec=choose_labels(plan.scan_spec.spec, scan.combinations))
+    validate(plan, scan).require_success()
+    return settle(plan, scan)
+
+
+def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
+    """The plan that selects the scores above the median, which takes a pass of its own."""
+    needs = Needs(score=True)
+    first = plan.changing(needs=needs, guards=(), observer=None)
+    return plan.changing(cutoff=Cutoff(_median(first, scan_data(first, executor)), "above"))
+
+
+def _median(plan: Plan, scan: Scan) -> float:
+    if scan.combinations is None or not scan.batches:
+        return 0.0  # There is no score, which validation will say.
+    sizes = pd.concat(
+        settle(plan, scan).population.map(
+            lambda rows: (
+                pd.Series(1 if rows.count is None else rows.count, rows.y_score)
+                .groupby(level=0)
+                .sum()
+            )
+        )
+    ).sort_index()
+    if sizes.empty:
+        return 0.0
+    so_far = sizes.to_numpy().cumsum()
+    middle = np.searchsorted(so_far, [(so_far[-1] + 1) // 2, so_far[-1] // 2 + 1])
+    return float(sizes.index.to_numpy()[middle].mean())

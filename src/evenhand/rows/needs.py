@@ -1,0 +1,30 @@
+"""What is wanted of the data beyond groups, days and outcomes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from evenhand.rows.guards import Guard
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Needs add up. With none, rows are only counted, in the same memory at any size."""
+
+    count_by: Mapping[str, str | None] = field(default_factory=dict)
+    """Further columns of the count table, and the data's column of labels behind each."""
+    score: bool = False
+    """Whether `Rows` has `y_score`. Past a budget, such rows wait in a private temporary file."""
+    covariates: tuple[str, ...] = ()
+    """Columns for `Rows.cells`. With any, all rows are held in memory, as one batch."""
+    most_rows: tuple[tuple[int, str], ...] = ()
+    """Limits on the audited rows, each with its refusal. Reading stops at the first one passed."""
+    guards: tuple[Guard, ...] = ()
+
+    def __add__(self, other: "Needs") -> "Needs":
+        return Needs(
+            {**self.count_by, **other.count_by},
+            self.score or other.score,
+            tuple(dict.fromkeys(self.covariates + other.covariates)),
+            self.most_rows + other.most_rows,
+            self.guards + other.guards,
+        )

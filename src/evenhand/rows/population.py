@@ -1,0 +1,99 @@
+"""The audited rows of one model, which can be gone through any number of times."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from evenhand.errors import RefusedError
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.confusion import BASELINE
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.cells import Cells
+from evenhand.rows.holding import Loader
+from evenhand.rows.parallel import on_threads
+from evenhand.rows.rows import Rows
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Population:
+    attributes: list[Attribute]
+    combinations: pd.DataFrame
+    """The count table's columns. The rows of a combination whose `n` is 0 are left out."""
+    batches: Sequence[Loader]
+    """With none, each combination is a row, and its `n` is the row's count."""
+    covariates: Cells | None
+    account: Account
+    model: str = BASELINE
+    counted_by: tuple[str, ...] = ()
+    """The columns that analyses added to the count table."""
+    people_repeat: bool = False
+    is_complex: bool = False
+    """Whether rows have weights or share units, so that they are not a simple random sample."""
+
+    @property
+    def size(self) -> int:
+        return int(self.combinations["n"].sum())
+
+    def map(self, summarise: Callable[[Rows], T]) -> Iterator[T]:
+        """The function's result for each batch, in order."""
+        if len(self.batches) <= 1:
+            return iter([summarise(self.whole())])
+        return on_threads(lambda load: summarise(self._rows(load)), self.batches)
+
+    def whole(self) -> Rows:
+        """All the rows, where they are counted or held in one batch."""
+        if not self.batches:
+            sizes = self.combinations["n"].to_numpy()
+            return self._rows(partial(dict, combination=np.arange(len(sizes)), count=sizes))
+        (load,) = self.batches
+        return self._rows(load)
+
+    def holding(self, rows: Rows, model: str | None = None) -> Self:
+        """Other rows in place of these, with the same account."""
+        return replace(
+            self,
+            combinations=rows.combinations.assign(n=rows.sizes()),
+            batches=[partial(dict, rows.values)],
+            covariates=rows.held,
+            model=model or self.model,
+        )
+
+    def relabelled(self, model: str | None = None, **columns: Any) -> Self:
+        """The same rows, with other labels or decisions for their combinations."""
+        combinations = self.combinations.assign(**columns)
+        return replace(self, combinations=combinations, model=model or self.model)
+
+    def without(self, combinations: Any, reason: str) -> Self:
+        """The rows of the other combinations, with these on the account."""
+        return self._accounting(
+            self.relabelled(n=self.combinations["n"].mask(combinations, 0)), reason
+        )
+
+    def without_rows(self, left_out: Any, reason: str) -> Self:
+        """The same, by row, for rows that are held in one batch."""
+        return self._accounting(self.holding(self.whole().take(np.flatnonzero(~left_out))), reason)
+
+    def remarking(self, remarks: Remarks) -> Self:
+        return replace(self, account=self.account.remarking(remarks))
+
+    def _accounting(self, others: Self, reason: str) -> Self:
+        if not others.size:
+            raise RefusedError(f"Every row is excluded ({reason}), so there is nothing to audit.")
+        return replace(others, account=self.account.excluding(reason, self.size - others.size))
+
+    def _rows(self, load: Loader) -> Rows:
+        rows = Rows(self.combinations, load(), self.covariates, self.model)
+        if (counted := self.combinations["n"].to_numpy() > 0).all():
+            return rows
+        return rows.take(np.flatnonzero(counted[rows.combination]))
+
+    @property
+    def outline(self) -> str:
+        left_out = "".join(f"; {n:,} {why}" for why, n in self.account.excluded.items())
+        return f"{self.size:,} rows{left_out}"

@@ -1,0 +1,144 @@
+"""From validated rows, as the data spells them, to the population that is audited."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from evenhand.errors import RefusedError
+from evenhand.labels import INTERSECTION_JOINER, find_label
+from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
+from evenhand.policy.attributes import Attribute
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.cells import refuse_many_groups
+from evenhand.rows.combinations import merge_spellings, people_by_label
+from evenhand.rows.daily_files import repeated_rows
+from evenhand.rows.holding import Loader, Values
+from evenhand.rows.outcomes import label_listing, shared_labels
+from evenhand.rows.parallel import on_threads
+from evenhand.rows.plan import Plan
+from evenhand.rows.population import Population
+from evenhand.rows.reading import FILE_DAY
+from evenhand.rows.scan import Scan
+from evenhand.rows.spec import Spec
+
+OUTCOMES = ("actual", "predicted", "candidate_predicted")
+
+
+@dataclass(frozen=True)
+class Settled:
+    population: Population
+    """It still has the rows that lack a decision."""
+    spelt: pd.DataFrame
+    """The same combinations, with each outcome as its label."""
+    positive: list[str]
+    negative: list[str]
+    """Those of the other labels that may be named."""
+
+
+def settle(plan: Plan, scan: Scan) -> Settled:
+    """Give each label one spelling, and make each outcome a nullable "is it positive?"."""
+    spec, needs, spelt = plan.scan_spec.spec, plan.scan_spec.needs, scan.combinations
+    if spelt is None:
+        raise RefusedError("The data has no rows. Check that it is the right file or frame.")
+    limits = dict.fromkeys(spec.protected, MAX_GROUPS)
+    limits |= {name: MAX_STRATA for name, column in needs.count_by.items() if column}
+    for name, most in limits.items():
+        refuse_many_groups(spelt[name].cat.categories, name, most)
+        spelt = merge_spellings(spelt, name)
+    spelt = merge_spellings(spelt, *spec.outcome_columns)
+    roles = spelt.columns.intersection(OUTCOMES)
+    combinations = spelt.assign(**{role: _is_positive(spelt[role].array, spec) for role in roles})
+    nothing = pd.Categorical([None] * len(spelt))
+    defaults = {
+        **dict.fromkeys(needs.count_by, nothing),
+        "day": spelt.get(FILE_DAY, nothing),
+        "actual": pd.array([None] * len(spelt), dtype="boolean"),
+    }
+    combinations = combinations.assign(**{n: c for n, c in defaults.items() if n not in spelt})
+    people = people_by_label(spelt, *spec.outcome_columns)
+    negative = [label for label in people if not spec.is_positive(label)]
+    warning = f"All of these count as negative: {label_listing(people, negative)}."
+    remarks = Remarks(warnings=(warning,) * (len(negative) > 1 and not spec.negative))
+    kept = _repeating_units(scan.batches, spec)
+    population = Population(
+        _attributes(spec, combinations),
+        combinations,
+        [partial(_renamed, load, kept) for load in scan.batches],
+        scan.covariates,
+        Account(scan.received, scan.excluded, remarks),
+        counted_by=tuple(needs.count_by),
+        people_repeat="person" in kept,
+        is_complex=bool(kept or spec.columns.weight),
+    )
+    if FILE_DAY in combinations and len(plan.sources) > 1:
+        population = population.without(repeated_rows(combinations), "day_in_another_file")
+    return Settled(
+        population,
+        spelt,
+        [find_label(label, people) or label for label in spec.positive],
+        [label for label in shared_labels(people) if label in negative],
+    )
+
+
+def with_decisions(population: Population) -> Population:
+    """The rows that have a prediction, and a candidate's where there is one."""
+    for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
+        if column in population.combinations:
+            population = population.without(population.combinations[column].isna(), reason)
+    return population
+
+
+def _is_positive(labels: pd.Categorical, spec: Spec) -> pd.arrays.BooleanArray:
+    # A cut-off has given True or False already.
+    flags = [spec.is_positive(c) if isinstance(c, str) else c for c in labels.categories]
+    values = np.array([*flags, False], dtype=bool)[labels.codes]
+    return pd.arrays.BooleanArray(values, labels.isna())
+
+
+def _attributes(spec: Spec, combinations: pd.DataFrame) -> list[Attribute]:
+    """The attributes and intersections, their privileged groups spelt as in the data."""
+    privileged = {
+        name: find_label(settings.privileged, combinations[name].cat.categories)
+        or settings.privileged
+        for name, settings in spec.protected.items()
+    }
+    for parts in spec.intersections:
+        if len(combinations[list(parts)].drop_duplicates().dropna()) > MAX_INTERSECTION_GROUPS:
+            raise RefusedError(
+                f"{INTERSECTION_JOINER.join(parts)} has more than {MAX_INTERSECTION_GROUPS:,} "
+                "groups, the limit for an intersection. Merge groups, or cross fewer attributes."
+            )
+    return [
+        Attribute(
+            INTERSECTION_JOINER.join(parts),
+            parts,
+            INTERSECTION_JOINER.join(privileged[p] for p in parts),
+        )
+        for parts in [*((name,) for name in spec.protected), *spec.intersections]
+    ]
+
+
+def _repeating_units(batches: list[Loader], spec: Spec) -> dict[str, str]:
+    """Of `person` and `unit`, those that rows share, and the name under which each is held."""
+    if not (spec.columns.id or spec.columns.cluster):
+        return {}
+    names = {"unit": "unit"}
+    if spec.columns.id:
+        names["person"] = "person" if spec.columns.cluster else "unit"
+    found = on_threads(partial(_repeating, {*names.values()}), batches)
+    repeating = set().union(*found, ["unit"] if spec.columns.cluster else [])
+    return {name: held for name, held in names.items() if held in repeating}
+
+
+def _repeating(names: set[str], load: Loader) -> set[str]:
+    values = load()
+    ordered = {name: np.sort(values[name]) for name in names}
+    return {name for name, hashes in ordered.items() if (hashes[1:] == hashes[:-1]).any()}
+
+
+def _renamed(load: Loader, kept: dict[str, str]) -> Values:
+    values = load()
+    others = {name: column for name, column in values.items() if name not in ("unit", "person")}
+    return others | {name: values[held] for name, held in kept.items()}

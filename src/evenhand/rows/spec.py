@@ -1,0 +1,161 @@
+"""The settings that turn a table into groups, outcomes and decisions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from evenhand.errors import suggestion
+from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
+from evenhand.limits import MAX_ATTRIBUTES
+from evenhand.readers.options import ReadOptions
+from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.protected import Protected
+from evenhand.settings import Label, Settings, Several
+
+COUNT_TABLE_COLUMNS = ("model", "stratum", "day", "actual", "predicted", "candidate_predicted", "n")
+
+Unknown = tuple[str, ...] | Mapping[str, tuple[str, ...]]
+
+
+def unknown_in(unknown: Unknown, column: str) -> tuple[str, ...]:
+    """The values that mean "not known" in a column."""
+    if isinstance(unknown, tuple):
+        return unknown
+    return unknown.get(find_label(column, unknown) or column, ())
+
+
+class Columns(Settings):
+    """Which column of the data plays which part."""
+
+    target: str | None = None
+    """What really happened. Without it, selection rates alone are tested."""
+    prediction: str | None = None
+    """The label that the model gave."""
+    score: str | None = None
+    """The number that the model gave."""
+    candidate: str | None = None
+    """A retrained model's labels or scores, for `evenhand check`."""
+    id: str | None = None
+    """Who the row is about. Rows with one id are one person."""
+    time: str | None = None
+    """When the decision was made."""
+    count: str | None = None
+    """How many people the row stands for."""
+    weight: str | None = None
+    """A sampling weight."""
+    cluster: str | None = None
+    """A unit above the person, such as a household, whose members may resemble each other."""
+
+
+class Below(Settings):
+    below: float
+    """A row is predicted positive when its score is less than this."""
+
+
+class Spec(Settings):
+    """How rows are read."""
+
+    query: str | None = None
+    """SQL that selects the rows. It may hold {date}."""
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    """A strptime format, such as %d/%m/%Y."""
+    sheet: str | None = None
+    columns: Columns = Columns()
+    positive: Several[Label] = Field(min_length=1)
+    """The label, or labels, that count as the positive outcome."""
+    positive_is: Literal["good", "bad"] | None = None
+    """Whether a positive decision is good or bad for the person."""
+    negative: Several[Label] = ()
+    """All the other labels, where there is more than one."""
+    unknown: dict[str, Several[Label]] | Several[Label] = ()
+    """Values that mean "not known": a list for every column, or a list under each column's name."""
+    threshold: float | Below | None = None
+    """A row is predicted positive when its score is at least this, or else `below` it."""
+    protected: dict[str, Protected] = Field(min_length=1, max_length=MAX_ATTRIBUTES)
+    intersections: tuple[tuple[str, ...], ...] = Field((), max_length=MAX_ATTRIBUTES)
+
+    @property
+    def timezone(self) -> str:
+        return "UTC"
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**{key.name: getattr(self, key.name) for key in fields(ReadOptions)})
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        if isinstance(self.threshold, Below):
+            return Cutoff(self.threshold.below, "below")
+        return None if self.threshold is None else Cutoff(self.threshold)
+
+    @property
+    def cuts_at_median(self) -> bool:
+        return bool(self.columns.score) and not self.columns.prediction and self.threshold is None
+
+    @property
+    def named_labels(self) -> tuple[str, ...]:
+        return *self.positive, *self.negative
+
+    @property
+    def outcome_columns(self) -> dict[str, str]:
+        """Each column of labels, by its name in the count table."""
+        columns = self.columns
+        roles = {
+            "actual": columns.target,
+            "predicted": columns.prediction,
+            "candidate_predicted": columns.prediction and columns.candidate,
+        }
+        return {role: column for role, column in roles.items() if column}
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return [*self.protected, *map(INTERSECTION_JOINER.join, self.intersections)]
+
+    def column_of(self, attribute: str) -> str:
+        return self.protected[attribute].column or attribute
+
+    def is_positive(self, label: str) -> bool:
+        return label_key(label) in map(label_key, self.positive)
+
+    @model_validator(mode="after")
+    def _check_across_keys(self) -> Self:
+        if mistakes := list(self.mistakes()):
+            raise ValueError("\n  ".join(mistakes))
+        return self
+
+    def mistakes(self) -> Iterator[str]:
+        """What is wrong between keys that are each right."""
+        columns = self.columns
+        if self.threshold is not None and not columns.score:
+            yield "`threshold` needs `columns.score`"
+        if self.threshold is not None and columns.prediction:
+            yield "give exactly one of `columns.prediction` and `threshold`"
+        if columns.target and columns.target in (columns.prediction, columns.score):
+            yield "`columns.target` is also the prediction. Leave it out if there is no true label"
+        if columns.count and columns.id:
+            yield "`columns.count` cannot go with `columns.id`: a row is one person, or several"
+        unknown = [unknown_in(self.unknown, column) for column in self.outcome_columns.values()]
+        if any(map(self.is_positive, sum(unknown, self.negative))):
+            yield "`positive` is also listed under `negative` or `unknown`"
+        yield from self._attribute_mistakes()
+
+    def _attribute_mistakes(self) -> Iterator[str]:
+        for name in self.protected:
+            if name.casefold() in COUNT_TABLE_COLUMNS or name.startswith("_"):
+                yield (
+                    f"protected: the name {name!r} is reserved. "
+                    f"Choose another, and add `column: {name}` under it"
+                )
+        for parts in self.intersections:
+            if len(set(parts)) < max(len(parts), 2):
+                yield "intersections: each is a list of two or more attributes: [[race, sex]]"
+        for name in dict.fromkeys(sum(self.intersections, ())):
+            if name not in self.protected:
+                yield f"{name!r} is not under `protected`. {suggestion(name, self.protected)}"
+        if len(set(self.attribute_names)) < len(self.attribute_names):
+            yield "intersections: one is listed twice, or is named like an attribute"

@@ -1,0 +1,139 @@
+"""The guards' outcomes for all the data, and the one wording of a refusal."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
+
+import pandas as pd
+
+from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.labels import find_label
+from evenhand.rows.combinations import ROWS_NAMED, people_by_label
+from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
+from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
+from evenhand.rows.plan import Plan
+from evenhand.rows.scan import Scan
+from evenhand.rows.spec import Spec
+
+_CONTAINS = "expect_column_distinct_values_to_contain_set"
+VALIDATION_COLUMNS = {
+    **dict.fromkeys(["column", "rule", "expectation", "origin", "severity"], "str"),
+    "success": "bool",
+    **dict.fromkeys(["unexpected_count", "element_count"], "Int64"),
+    "first_rows": "object",
+    "message": "str",
+}
+
+
+@dataclass(frozen=True)
+class Validation:
+    outcomes: Sequence[Outcome] = ()
+    messages: Sequence[str | None] = ()
+    """Of each outcome that is a failure."""
+
+    def require_success(self) -> None:
+        """Refuse the data with all its errors at once."""
+        both = zip(self.outcomes, self.messages, strict=True)
+        if errors := [(o, text) for o, text in both if text and o.severity == "error"]:
+            kind = DataNotReadyError if all(o.means_late for o, _ in errors) else RefusedError
+            raise kind("\n- ".join(["The data breaks its contract:", *(t for _, t in errors)]))
+
+    def table(self) -> pd.DataFrame:
+        rows = [
+            (
+                *(o.column, o.rule, o.expectation, o.origin, o.severity, o.success),
+                *(
+                    (b.count, b.total, list(b.first_rows))
+                    if (b := o.breaches)
+                    else (None, None, [])
+                ),
+                message,
+            )
+            for o, message in zip(self.outcomes, self.messages, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
+
+    @property
+    def outline(self) -> str:
+        return f"{sum(o.success for o in self.outcomes):,} of {len(self.outcomes):,} rules met"
+
+
+def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Validation:
+    """Judge the guards, and word their failures with those of a `contract`."""
+    guarded = zip(plan.scan_spec.guards, scan.breaches, strict=True)
+    outcomes = [
+        *(
+            Outcome(column, "is present", "expect_column_to_exist", not why, remedy=why or "")
+            for column, why in plan.absences.items()
+        ),
+        _has_rows(plan, scan),
+        *(guard.outcome(found) for guard, found in guarded if found.total or scan.selected),
+        *contract,
+        *_label_outcomes(plan.scan_spec.spec, scan),
+    ]
+    return Validation(outcomes, [None if o.success else _message(o, scan) for o in outcomes])
+
+
+def _has_rows(plan: Plan, scan: Scan) -> Outcome:
+    remedy = "Check that it is the right data, and that the export has finished."
+    if window := plan.scan_spec.window:
+        days = " to ".join(map(str, dict.fromkeys(window)))
+        remedy = f"Only rows of {days} count: choose others with --date and `window`."
+    rule = "the number of rows is at least 1"
+    return Outcome(None, rule, ROW_COUNT, scan.selected > 0, remedy=remedy, means_late=True)
+
+
+def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+    """What can only be asked once all the labels are known."""
+    if scan.combinations is None:
+        return
+    sizes = partial(people_by_label, scan.combinations)
+    for name, settings in spec.protected.items():
+        column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
+        remedy = (
+            f"`privileged` is {privileged!r}, but the groups in {column!r} are "
+            f"{label_listing(groups)}. Name one."
+        )
+        is_there = bool(find_label(privileged, groups))
+        yield Outcome(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
+    columns = spec.outcome_columns
+    if not (labels := sizes(*columns)):
+        return
+    foreign = not spec.negative and all(is_foreign(label, labels) for label in spec.positive)
+    named = ", ".join(map(repr, spec.positive))
+    remedy = f"`positive` is {named}, but the labels are {label_listing(labels)}. Name one."
+    first = next(iter(columns.values()))
+    yield Outcome(first, "can hold the positive label", _CONTAINS, not foreign, remedy=remedy)
+    found = {role: sizes(role) for role in columns}
+    doubtful = set() if foreign else unknown_labels(found, spec.positive, spec.negative)
+    for role, column in columns.items():
+        stray = doubtful & found[role].keys()
+        rows = sorted(row for label in stray for row in scan.first_rows[role, label])
+        count = sum(found[role][label] for label in stray)
+        remedy = (
+            f"Among the labels {label_listing(labels)}, evenhand cannot place "
+            f"{label_listing(labels, stray)}. Correct the cells, list real labels under `negative` "
+            "and those that mean no label under `unknown`, or give scores a `threshold`."
+        )
+        breaches = Breaches(count, found[role].total(), tuple(rows[:ROWS_NAMED]))
+        yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
+
+
+def _message(outcome: Outcome, scan: Scan) -> str:
+    sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
+    sentence += f' the rule "{outcome.rule}"'
+    if (found := outcome.breaches) and found.count:
+        rows = ", ".join(_place(row, scan) for row in found.first_rows)
+        sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
+    return f"{sentence}. {outcome.remedy}".strip()
+
+
+def _place(row: int, scan: Scan) -> str:
+    if len(scan.rows_before) == 1:
+        return f"row {row}"
+    files, before = list(scan.rows_before), list(scan.rows_before.values())
+    index = bisect_left(before, row) - 1
+    path = PurePath(files[index])
+    return f"{PurePath(*path.parts[-2:])} row {row - before[index]}"
