@@ -7,6 +7,7 @@ from pydantic import Field
 
 from evenhand.audit_file.schedule import Days, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
+from evenhand.audit_file.wording import Wording
 from evenhand.errors import listing, suggestion
 from evenhand.labels import find_label, label_key
 from evenhand.policy.settings import Policy
@@ -29,7 +30,8 @@ class Audit(Spec):
     """Contract files or saved Great Expectations suites."""
     policy: Policy = Policy()
     mask_below: int = Field(5, ge=0)
-    """Reports and alerts hide the outcomes of groups with fewer people."""
+    """No figure that people read, nor any sum or difference of them, rests on fewer people."""
+    wording: Wording = Wording()
     scales: dict[str, ScaleSettings] = {}
     model: ModelSettings | None = None
     mitigation: MitigationSettings | None = None

@@ -198,6 +198,12 @@ def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
     return blocks
 
 
+def leads_of(sections: Iterable[Section], topic: str) -> list[Item]:
+    """What the sections hand up to the opening, each statement once."""
+    leads = (block for section in sections for block in section.blocks if isinstance(block, Lead))
+    return list(dict.fromkeys(lead.item for lead in leads if lead.topic == topic))
+
+
 def folded_if_long(table: Table) -> Block:
     return Folded(table.caption, [table]) if len(table.rows) > _LONG_TABLE else table
 

@@ -8,7 +8,10 @@ from typing import TypeVar
 
 import pandas as pd
 
-from evenhand.document.masking import Row, masked, rows_of
+from evenhand.document.masking import Row as Row
+from evenhand.document.masking import masked
+from evenhand.document.masking import rows_of as rows_of
+from evenhand.document.phrases import Phrases
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.judgement import Finding, Judgement
 from evenhand.policy.settings import Policy
@@ -46,6 +49,10 @@ class View:
     @property
     def policy(self) -> Policy:
         return self.basis.policy
+
+    @cached_property
+    def phrases(self) -> Phrases:
+        return Phrases.of(self.manifest)
 
     @property
     def model(self) -> str:
