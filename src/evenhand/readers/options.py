@@ -16,6 +16,9 @@ class ReadOptions:
     query: str | None = None
     timezone: str = "UTC"
 
+    def of_column(self, name: str) -> "ReadOptions":
+        return self
+
 
 @dataclass(frozen=True)
 class SourceOptions(ReadOptions):
@@ -23,6 +26,11 @@ class SourceOptions(ReadOptions):
 
     date_orders: Mapping[str, frozenset[str]] = field(default_factory=dict, hash=False)
     """By column, the orders of day, month and year that all of its dates allow."""
+    joined: Mapping[str, ReadOptions] = field(default_factory=dict, hash=False)
+    """By column, the settings of the joined table that it comes from."""
+
+    def of_column(self, name: str) -> ReadOptions:
+        return self.joined.get(name, self)
 
 
 DEFAULT_OPTIONS = ReadOptions()

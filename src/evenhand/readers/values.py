@@ -65,6 +65,7 @@ def to_numbers(
     column: str = "",
 ) -> Parsed:
     """A column as float64. A number that reads two ways, such as 1,234, is refused."""
+    options = options.of_column(column)
     if (values := _plain_numbers(array, options)) is not None:
         unreadable = np.isinf(values)
     else:
@@ -87,6 +88,7 @@ def to_days(
     column: str = "",
 ) -> Parsed:
     """A column as datetime64[D]. A time with a zone counts on its day in `options.timezone`."""
+    options = options.of_column(column)
     days, unreadable = None, np.zeros(len(array), bool)
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         days = local_days(array, options.timezone)

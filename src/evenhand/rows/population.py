@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from evenhand.errors import RefusedError
+from evenhand.executor import on_threads
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import BASELINE
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.cells import Cells
 from evenhand.rows.holding import Loader
-from evenhand.rows.parallel import on_threads
 from evenhand.rows.rows import Rows
 
 T = TypeVar("T")

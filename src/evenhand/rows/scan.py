@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import RefusedError
-from evenhand.executor import Executor
+from evenhand.executor import Executor, on_threads
 from evenhand.progress import report_progress
 from evenhand.readers.bundles import Bundle, bundle
 from evenhand.readers.joining import join_tables
@@ -21,7 +21,6 @@ from evenhand.rows.combinations import ROWS_NAMED, combinations_of, first_of_eac
 from evenhand.rows.guards import Breaches
 from evenhand.rows.holding import Holding, Loader, Values, joined
 from evenhand.rows.ids import or_own
-from evenhand.rows.parallel import on_threads
 from evenhand.rows.plan import Plan, ScanSpec
 from evenhand.rows.reading import FILE_DAY, label_rows, row_values
 from evenhand.statistics.pairs import Flags

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.errors import RefusedError
+from evenhand.executor import on_threads
 from evenhand.labels import INTERSECTION_JOINER, find_label
 from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
 from evenhand.policy.attributes import Attribute
@@ -16,7 +17,6 @@ from evenhand.rows.combinations import merge_spellings, people_by_label
 from evenhand.rows.daily_files import repeated_rows
 from evenhand.rows.holding import Loader, Values
 from evenhand.rows.outcomes import label_listing, shared_labels
-from evenhand.rows.parallel import on_threads
 from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.rows.reading import FILE_DAY

@@ -79,6 +79,7 @@ def _require_columns(table: pa.Table, names: Sequence[str]) -> None:
 
 
 def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
+    options = options.of_column(name)
     if looks_numeric(column, options=options) or _numbers_with_strays(name, column, options):
         return Feature(name, None, bool(np.isnan(_numbers(name, column, options)).any()))
     labels = to_labels(column)

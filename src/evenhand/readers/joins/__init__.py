@@ -1,0 +1,1 @@
+"""Left joins over any sources, in bounded memory."""

@@ -1,0 +1,118 @@
+"""One side of a join, read once and held in a spool."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenhand.executor import on_threads
+from evenhand.readers.joining import join_tables
+from evenhand.readers.keys import to_keys
+from evenhand.readers.parts import SMALL_BYTES, Part
+from evenhand.readers.source import Source
+from evenhand.readers.spool import Held, Spool, in_runs
+from evenhand.readers.window import Window
+
+Unknown = Callable[[str], Collection[str]]
+"""The values of a column that are no id."""
+
+_KEY_SEPARATOR = "\x1f"  # It counts as a space, so no key holds it.
+
+
+@dataclass
+class HeldBatch:
+    """A batch of a source. Each join adds a table of columns to it."""
+
+    part: int
+    tables: list[Held]
+    in_window: pa.Array | None
+
+    @property
+    def num_rows(self) -> int:
+        return self.tables[0].num_rows
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables)
+
+    @property
+    def wanted_rows(self) -> int:
+        return self.num_rows if self.in_window is None else int(self.in_window.true_count)
+
+    def load(self, names: Sequence[str]) -> pa.Table:
+        """A column that no table has given is empty."""
+        columns = dict.fromkeys(names, pa.nulls(self.num_rows))
+        for held in self.tables:
+            if found := columns.keys() & held.names:
+                table = held.load()
+                columns |= {name: table[name] for name in found}
+        return pa.table(columns)
+
+
+def hold(
+    source: Source, names: Sequence[str], spool: Spool, window: Window | None = None
+) -> list[HeldBatch]:
+    """Read those of the columns that the source has."""
+
+    def read(place: int) -> list[HeldBatch]:
+        part = source.parts[place]
+        part = replace(part, places={name: n for name, n in part.places.items() if name in names})
+        return [HeldBatch(place, [spool.put(table)], within(table)) for table in part.batches()]
+
+    def within(table: pa.Table) -> pa.Array | None:
+        if not (window and window.column in table.column_names):
+            return None
+        return pa.array(window.holds(table[window.column], source.options))
+
+    return list(chain.from_iterable(on_threads(read, range(len(source.parts)))))
+
+
+def load(batches: Sequence[HeldBatch], names: Sequence[str]) -> pa.Table:
+    """These columns of consecutive batches, of which there may be none."""
+    tables = [batch.load(names) for batch in batches]
+    return join_tables(tables) if tables else pa.table(dict.fromkeys(names, pa.nulls(0)))
+
+
+def keys_of(batches: Sequence[HeldBatch], columns: Sequence[str], unknown: Unknown) -> pa.Array:
+    """Null where any column of the key is, and outside the window."""
+    keys = []
+    for name in columns:
+        ids = load(batches, [name])[name]
+        keys.append(to_keys(_wanted_only(ids, batches), unknown(name)))
+    if len(keys) == 1:
+        return keys[0]
+    return pc.binary_join_element_wise(*(key.cast(pa.string()) for key in keys), _KEY_SEPARATOR)
+
+
+def as_parts(source: Source, batches: Sequence[HeldBatch], names: Sequence[str]) -> Iterator[Part]:
+    """Parts with the source's rows in their order, under their files' names."""
+    header = tuple(names) or ("",)  # Rows are counted even if every column is missing.
+    of_part = {place: list(own) for place, own in groupby(batches, attrgetter("part"))}
+    for place, part in enumerate(source.parts):
+        for run in list(in_runs(of_part.get(place, ()))) or [[]]:
+            yield replace(
+                part,
+                header=header,
+                read=partial(_read, run, header),
+                partition={},
+                places={name: n for n, name in enumerate(names)},
+                is_small=sum(batch.nbytes for batch in run) < SMALL_BYTES,
+            )
+
+
+def _wanted_only(ids: Any, batches: Sequence[HeldBatch]) -> Any:
+    if all(batch.wanted_rows == batch.num_rows for batch in batches):
+        return ids
+    wanted = [pa.repeat(True, b.num_rows) if b.in_window is None else b.in_window for b in batches]
+    return ids.filter(pc.if_else(pa.chunked_array(wanted), True, None), "emit_null")
+
+
+def _read(
+    batches: Sequence[HeldBatch], header: Sequence[str], places: Sequence[int]
+) -> Iterator[pa.Table]:
+    return (batch.load([header[place] for place in places]) for batch in batches)

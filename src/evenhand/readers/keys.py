@@ -1,0 +1,90 @@
+"""A column of ids as keys: two ids have the same key when `label_key` says that they are one.
+
+Ids are nearly all distinct, so the usual kinds are settled in Arrow, and only the rest in Python.
+"""
+
+import string
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenhand.labels import label_key, label_keys
+from evenhand.readers.values import to_labels
+
+# Lowering its case is all that `label_key` does to any other id.
+_UNUSUAL = r"[^!-~]|\.$|^(true|false|-?\d+([.,]0+|(\.0+)?e[-+]\d+))$"
+_USUAL_CHARACTERS = (string.ascii_lowercase + string.digits + "-_:/").encode()
+_USUAL_BUT_RESPELT = "true", "false", "0e-"
+_WHOLE_WITH_POINT = r"^(-?(?:0|[1-9]\d*))\.0$"
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def to_keys(ids: Any, missing: Collection[str] = ()) -> pa.Array:
+    """Each id's key: int64 if all are whole numbers, else text. Null if empty or `missing`."""
+    if isinstance(ids, pa.ChunkedArray):
+        ids = ids.chunk(0) if ids.num_chunks == 1 else ids.combine_chunks()
+    if pa.types.is_dictionary(ids.type):
+        if len(ids.dictionary) <= len(ids):
+            return to_keys(ids.dictionary, missing).take(ids.indices)
+        ids = ids.dictionary_decode()
+    absent = label_keys(("", *missing))
+    if (whole := _whole_numbers(ids)) is None:
+        text = _without(_text_keys(ids), pa.array(absent, pa.string()))
+        return text if (whole := _whole_numbers(text)) is None else whole
+    codes = [_whole_numbers(pa.array([word])) for word in absent if word[-1:].isdigit()]
+    codes = [code for code in codes if code is not None]
+    return _without(whole, pa.concat_arrays(codes)) if codes else whole
+
+
+def _whole_numbers(ids: pa.Array) -> pa.Array | None:
+    """None unless every id is a whole number, and one that is text is spelt as Python spells it."""
+    with suppress(pa.ArrowInvalid):
+        if pa.types.is_integer(ids.type):
+            return ids.cast(pa.int64())
+        if pa.types.is_float64(ids.type):
+            whole = pc.if_else(pc.is_nan(ids), None, ids).cast(pa.int64())
+            return whole if (pc.max(pc.abs(whole)).as_py() or 0) <= _LARGEST_EXACT_FLOAT else None
+        if _is_text(ids):
+            ids[:100].cast(pa.int64())  # A cast that fails is slow, so fail early.
+            whole = ids.cast(pa.int64())
+            return whole if whole.cast(ids.type).equals(ids) else None
+    return None
+
+
+def _text_keys(ids: pa.Array) -> pa.Array:
+    if not _is_text(ids):
+        return _keys_one_by_one(ids)
+    keys = pc.ascii_lower(ids.cast(pa.string()))
+    if _are_all_usual(keys):
+        return keys
+    keys = pc.replace_substring_regex(keys, _WHOLE_WITH_POINT, r"\1")
+    unusual = pc.match_substring_regex(keys, _UNUSUAL).fill_null(False)
+    return pc.replace_with_mask(keys, unusual, _keys_one_by_one(ids.filter(unusual)))
+
+
+def _are_all_usual(lowered: pa.Array) -> bool:
+    """A look at all characters at once, which is many times quicker than a pattern on each id."""
+    others = bytes(lowered.buffers()[2] or b"").translate(None, _USUAL_CHARACTERS)
+    return not others and not any(
+        pc.starts_with(lowered, start).true_count for start in _USUAL_BUT_RESPELT
+    )
+
+
+def _keys_one_by_one(ids: pa.Array) -> pa.Array:
+    labels = to_labels(ids)
+    keys = pa.array(map(label_key, labels.categories.tolist()), pa.string())
+    codes = np.asarray(labels.codes)
+    return keys.take(pa.array(codes, mask=codes < 0))
+
+
+def _without(keys: pa.Array, absent: pa.Array) -> pa.Array:
+    found = pc.is_in(keys, absent)
+    return pc.if_else(found, None, keys) if found.true_count else keys
+
+
+def _is_text(ids: pa.Array) -> bool:
+    return bool(pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type))
