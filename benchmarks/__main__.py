@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 BENCHMARKS = (
-    *("parity_table", "whole_run", "start_up", "join", "history", "features"),
+    *("parity_table", "whole_run", "start_up", "fleet", "join", "history", "features"),
     *("study", "fit_rule", "odds_ratio", "calibration", "drift"),
 )
 

@@ -42,9 +42,12 @@ deployments:
     triggers:
       - type: event
         expect: [evenhand.model.retrained]
+        match:
+          prefect.resource.id: "evenhand.audit.{{ $AUDIT_NAME }}"
         parameters:
           resource: "{{ event.resource.id }}"
           payload: "{{ event.payload | tojson }}"
+    tags: ["evenhand.audit.{{ $AUDIT_NAME }}"]
     concurrency_limit: 1
     work_pool: *pool
 

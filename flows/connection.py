@@ -1,13 +1,15 @@
 """Pointing Prefect at the user's server or, without one, at a temporary one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from evenhand.errors import EvenhandError
+from evenhand.flows.guest import load_prefect, loopback_unproxied
 from evenhand.flows.server import Server, temporary_server
+from evenhand.pipeline.loading import AuditFile
 from evenhand.progress import report_progress
 from evenhand.urls import without_credentials
 
@@ -20,35 +22,44 @@ def configured_api() -> str | None:
 
 
 @contextmanager
-def connected() -> Iterator[None]:
+def connected(files: Sequence[AuditFile]) -> Iterator[None]:
+    """A server that answers, for running these audits."""
     with ExitStack() as stack:
-        # Asking Prefect for its settings takes a second, in which a server can get going.
+        # Asking Prefect for its settings takes a while, in which a server can get going.
         server = (
             None if os.environ.get("PREFECT_API_URL") else stack.enter_context(temporary_server())
         )
         report_progress("start")
-        import_module("evenhand.flows.audit")
-        if server is None or configured_api():
+        if configured_api():
             stack.close()
-            require_answer()
-        else:
+            server = None
+        load_prefect()
+        import_module("evenhand.flows.audit")
+        if server and any(file.contracts for file in files):  # While the server starts.
             import_module("evenhand.data_contracts.validation")
-            stack.enter_context(using(server))
-        yield
+        with using(server):
+            if not server:
+                require_answer()
+            yield
 
 
 @contextmanager
-def using(server: Server) -> Iterator[None]:
+def using(server: Server | None) -> Iterator[None]:
+    """Send Prefect's work to a server of our own, or else to the configured one."""
+    load_prefect()
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import temporary_settings
 
-    server.wait()
-    settings = {"api.url": f"{server.url}/api", "api.auth_string": server.password, "api.key": None}
-    with temporary_settings(settings):  # type: ignore[arg-type]
+    with ExitStack() as stack:
+        stack.enter_context(loopback_unproxied())
+        if server:
+            server.wait()
+            address = {"api.url": f"{server.url}/api", "api.auth_string": server.password}
+            stack.enter_context(temporary_settings({**address, "api.key": None}))  # type: ignore[dict-item]
         try:
             yield
-        finally:  # What is still queued would otherwise be sent, at exit, to a server that is gone.
+        finally:  # What is still queued would be sent at exit, to a proxy or a server that is gone.
             # On a thread, because under a notebook's event loop these would not wait.
             with ThreadPoolExecutor() as threads:
                 for queue in (APILogWorker, EventsWorker):

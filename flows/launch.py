@@ -1,6 +1,7 @@
 """Starting an audit from Python."""
 
 import datetime as dt
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,10 +28,10 @@ def run(
     Any verdict is returned. A refusal raises `RefusedError`; when it was the data that was refused,
     the error's `result` is the run folder that says why.
     """
-    path = str(load_audit(audit, alerts=not data, own_data=not data).path)
+    file = load_audit(audit, alerts=not data, own_data=not data)
     day = None if date is None else parse_day(str(date))
     out, data = as_parameter(out), None if data is None else as_parameter(data)
-    with connected():
+    with warnings.catch_warnings(), connected([file]):  # Libraries add filters as they load.
         from evenhand.flows.audit import audit_flow
 
-        return audit_flow(path, out, day, data, record, dask)
+        return audit_flow(str(file.path), out, day, data, record, dask)

@@ -4,26 +4,26 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from prefect import flow, task
+from prefect import flow, get_client, runtime, task
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Scheduled
 
 from evenhand.errors import RefusedError, recordable_errors
-from evenhand.monitoring.catch_up import note_if_missed
+from evenhand.flows.nightly import nightly_flow
+from evenhand.monitoring.catch_up import awaits_data, note_if_missed
 from evenhand.monitoring.delivery import send_alerts
 from evenhand.monitoring.status import audit_statuses
-from evenhand.pipeline.loading import load_audit
+from evenhand.pipeline.loading import load_audit, load_owners
 from evenhand.render.status_page import write_status_page
 from evenhand.store.store import Store
 
 
-@task(name="watch", cache_policy=NO_CACHE, persist_result=False)
-def _watch(path: str, out: str) -> None:
-    with recordable_errors():
-        store, audit = Store(out), load_audit(path).audit
-        send_alerts(store, audit, partial(note_if_missed, store, audit, datetime.now(UTC)))
+def _run_name() -> str:
+    return f"monitor {runtime.flow_run.scheduled_start_time:%Y-%m-%d %H:%M}"
 
 
-@flow(name="evenhand-monitor", persist_result=False)
+@flow(name="evenhand-monitor", flow_run_name=_run_name, persist_result=False)
 def monitor_flow(audits: list[str], out: str = "runs") -> None:
     """One audit that cannot be watched fails the flow, but only after the others were."""
     states = [_watch(path, out, return_state=True) for path in audits]
@@ -32,3 +32,27 @@ def monitor_flow(audits: list[str], out: str = "runs") -> None:
         write_status_page(store, audit_statuses(store, now), now)
     for state in states:
         state.result()
+
+
+@task(name="watch", task_run_name="watch {path}", cache_policy=NO_CACHE, persist_result=False)
+def _watch(path: str, out: str) -> None:
+    with recordable_errors():
+        store, now = Store(out), datetime.now(UTC)
+        try:
+            audit = load_audit(path).audit
+        except RefusedError:
+            send_alerts(store, load_owners(path))
+            raise
+        send_alerts(store, audit, partial(note_if_missed, store, audit, now))
+        if audit.schedule and awaits_data(store, audit, now):
+            _run_again(audit.name, audit.schedule.time_before(now), now)
+
+
+def _run_again(name: str, scheduled: datetime, now: datetime) -> None:
+    """Have the last scheduled run look for its late days, once on each day that has no run."""
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        client.create_flow_run_from_deployment(
+            client.read_deployment_by_name(f"{nightly_flow.name}/{name}").id,
+            state=Scheduled(scheduled_time=scheduled),
+            idempotency_key=f"{name} revisit {now:%Y-%m-%d}",
+        )

@@ -8,16 +8,18 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from evenhand.errors import EvenhandError, RefusedError
+from evenhand.flows.guest import loopback_unproxied
 from evenhand.tasks import NO_TELEMETRY
 
 _HOST = "127.0.0.1"
-_SECONDS_TO_START = 300
+_SECONDS_TO_ANSWER = 300
+_SECONDS_TO_STOP = 30
 _LOG = "server.log"
 
 
@@ -37,23 +39,27 @@ class Server:
     def client_settings(self) -> dict[str, str]:
         return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.password}
 
-    def wait(self) -> None:
-        """The socket is open already, so a request is answered as soon as the server is up."""
-        connection = HTTPConnection(_HOST, self.port, timeout=_SECONDS_TO_START)
+    def answers(self) -> bool:
+        """The socket is open from the start, so this waits for a server that is not up yet."""
+        connection = HTTPConnection(_HOST, self.port, timeout=_SECONDS_TO_ANSWER)
         try:
             connection.request("GET", "/api/health")
             connection.getresponse().read()
         except (OSError, HTTPException):
-            if not self.is_starting:
-                raise EvenhandError(
-                    f"No server answers at {self.url}. Start `evenhand serve`, or give its --port."
-                ) from None
-            last_words = (self.home / _LOG).read_text(errors="replace").strip().splitlines()[-3:]
-            raise EvenhandError(
-                "\n".join(["Prefect's server did not start.", *last_words])
-            ) from None
+            return False
         finally:
             connection.close()
+        return True
+
+    def wait(self) -> None:
+        if self.answers():
+            return
+        if not self.is_starting:
+            raise EvenhandError(
+                f"No server answers at {self.url}. Start `evenhand serve`, or give its --port."
+            )
+        last_words = (self.home / _LOG).read_text(errors="replace").strip().splitlines()[-3:]
+        raise EvenhandError("\n".join(["Prefect's server did not start.", *last_words]))
 
 
 def new_password() -> str:
@@ -83,6 +89,10 @@ def lasting_server(wanted: Server) -> Iterator[Server]:
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(wanted.home / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "2",
+        # SQLite has one writer at a time, and by default each event of each task is a write.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "300",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "300",
     }
     with _server(wanted.port, wanted.password, wanted.home, "lasting", settings) as server:
         yield server
@@ -97,8 +107,10 @@ def _server(
     except (OSError, OverflowError):
         raise RefusedError(f"Port {port} cannot be used. Choose another with --port.") from None
     server = Server(listener.getsockname()[1], password, home, is_starting=True)
+    with loopback_unproxied():
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
     environment = {
-        **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
+        **inherited,
         **NO_TELEMETRY,
         **server.client_settings,
         **settings,
@@ -106,7 +118,7 @@ def _server(
         "PREFECT_SERVER_API_AUTH_STRING": password,
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": server.url,
     }
-    with listener, (home / _LOG).open("wb") as log:
+    with listener, (home / _LOG).open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-m", "evenhand.flows.server_process", str(listener.fileno()), kind],
             stdin=subprocess.PIPE,
@@ -117,5 +129,10 @@ def _server(
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C must reach the flow first, so that it can report.
         )
-    with process:  # Leaving closes its standard input, and waits for it to end.
+    try:
         yield server
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=_SECONDS_TO_STOP)  # It ends when its input is closed.
+        process.kill()
+        process.wait()

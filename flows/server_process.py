@@ -14,6 +14,8 @@ import threading
 import time
 from typing import Any
 
+from evenhand.flows.busy import RetryWhenBusy
+
 _SECONDS_TO_STOP = 8
 
 
@@ -25,8 +27,10 @@ def main(descriptor: int, is_temporary: bool) -> None:
 
     app = create_app(ephemeral=is_temporary, final=True)
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+    config = uvicorn.Config(RetryWhenBusy(app), log_level="error", timeout_graceful_shutdown=2)
+    server = uvicorn.Server(config)
     asyncio.run(_serve(server, socket.socket(fileno=descriptor), is_temporary))
 
 

@@ -1,101 +1,225 @@
 """Registering the audits' schedules and triggers with Prefect, and running what they start."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from prefect import get_client
-from prefect.client.orchestration import PrefectClient
+from prefect import Flow, get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowFilter
+from prefect.client.schemas.objects import DeploymentStatus, FlowRun
+from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
-from prefect.runner import Runner
 from prefect.schedules import Cron, Interval
-from prefect.states import Crashed, Scheduled
+from prefect.settings import temporary_settings
+from prefect.states import Scheduled
 from prefect.types.entrypoint import EntrypointType
 
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import EvenhandError, describe
+from evenhand.flows.connection import configured_api, require_answer, using
+from evenhand.flows.dispatcher import Dispatcher
 from evenhand.flows.events import EVENT, RESOURCE_PREFIX
+from evenhand.flows.fleet import Fleet
 from evenhand.flows.monitor import monitor_flow
-from evenhand.flows.nightly import nightly_flow
+from evenhand.flows.nightly import nightly_flow, report_unusable
+from evenhand.flows.own_server import own_server
+from evenhand.flows.server import Server, lasting_server
 from evenhand.flows.triggered import triggered_check_flow
+from evenhand.flows.worker import Worker
 from evenhand.monitoring.catch_up import last_missed_time
-from evenhand.pipeline.loading import AuditFile
+from evenhand.progress import logger
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
 
+_FLOWS: dict[str, Flow[..., Any]] = {
+    flow.name: flow for flow in (nightly_flow, triggered_check_flow, monitor_flow)
+}
 _MONITOR_EVERY = timedelta(minutes=15), timedelta(minutes=1)
-_COMMON: dict[str, Any] = {"entrypoint_type": EntrypointType.MODULE_PATH, "concurrency_limit": 1}
+_SECONDS_TO_BE_READY = 30
 
 
-async def serve(
-    files: Sequence[AuditFile],
-    out: str,
-    dask: str | None,
-    owns_server: bool,
-    on_ready: Callable[[], None],
-) -> None:
-    """Run until interrupted."""
-    # No limit: a run that waits for late data must not keep another audit from its turn.
-    runner = Runner(name="evenhand", query_seconds=3, prefetch_seconds=0, limit=None)
-    shared = {"audits": [str(file.path) for file in files], "out": out}
-    name = f"runs-{sha256(out.encode())[:8]}"
-    trigger = DeploymentEventTrigger(
+def serve(fleet: Fleet, port: int, on_ready: Callable[[Server | None], None]) -> None:
+    """Run until interrupted, on the configured server or else on one of our own at `port`."""
+    if configured_api():
+        with using(None):
+            require_answer()
+            _serve_on(None, fleet, on_ready)
+    while True:  # A server that cannot start again raises an error, which ends this.
+        with lasting_server(own_server(port)) as server, using(server):
+            _serve_on(server, fleet, on_ready)
+        logger.warning("Prefect's server has stopped, and is started again.")
+
+
+def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | None], None]) -> None:
+    """Returns only if the server is our `own` and has stopped."""
+    with get_client(sync_client=True) as client:
+        nightly = {_deploy_nightly(fleet, path): audit for path, audit in fleet.audits.items()}
+        monitor = _deploy_monitor(fleet)
+        flows: dict[UUID, Flow[..., Any]] = {
+            **dict.fromkeys(nightly, nightly_flow),
+            **dict.fromkeys(_deploy_checks(fleet), triggered_check_flow),
+            monitor: monitor_flow,
+        }
+        environment = own.client_settings if own else {}
+        start_worker = partial(Worker, environment=environment, debug=fleet.debug)
+        dispatcher = Dispatcher(client, flows, fleet.limit, {monitor}, start_worker)
+        try:
+            if own:
+                _clear_what_was_left(client, dispatcher)
+            _report_refusals(fleet)
+            for deployment, audit in nightly.items():
+                _schedule_missed_run(client, deployment, audit, fleet.out)
+            dispatcher.poll()
+            _wait_until_ready(client, monitor)
+            on_ready(own)
+            _dispatch(dispatcher, own)
+        except KeyboardInterrupt:
+            dispatcher.kill_workers()
+            with suppress(Exception), _impatient():  # Its server may be why it is being stopped.
+                dispatcher.hand_back()
+                for deployment in flows:
+                    client.pause_deployment(deployment)
+            raise
+        finally:
+            dispatcher.kill_workers()
+
+
+def flow_of(client: SyncPrefectClient, run: FlowRun) -> Flow[..., Any]:
+    return _FLOWS[client.read_flow(run.flow_id).name]
+
+
+def _dispatch(dispatcher: Dispatcher, own: Server | None) -> None:
+    """Someone else's server is waited for, however long it is away."""
+    was_answering = True
+    while True:
+        dispatcher.wait()
+        if own and not own.answers():
+            return
+        try:
+            with _impatient():
+                dispatcher.poll()
+        except Exception as error:
+            if was_answering:
+                logger.warning("No run can be started for now. %s", describe(error))
+            was_answering = False
+        else:
+            was_answering = True
+
+
+def _impatient() -> Any:
+    """By default a client goes on trying for over a minute."""
+    return temporary_settings({"client.max_retries": 1})
+
+
+def _deploy(flow: Flow[..., Any], name: str, **options: Any) -> UUID:
+    deployment = RunnerDeployment.from_flow(
+        flow,
+        name,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+        concurrency_limit=1,
+        paused=False,
+        **options,
+    )
+    return UUID(str(deployment.apply()))
+
+
+def _deploy_nightly(fleet: Fleet, path: Path) -> UUID:
+    audit, schedule = fleet.audits[path], fleet.audits[path].schedule
+    return _deploy(
+        nightly_flow,
+        audit.name,
+        parameters={"audit": str(path), "out": fleet.out, "dask": fleet.dask},
+        schedules=[Cron(schedule.cron, timezone=schedule.timezone)] if schedule else [],
+        tags=[RESOURCE_PREFIX + audit.name],
+    )
+
+
+def _deploy_checks(fleet: Fleet) -> list[UUID]:
+    """One for each audit's events, and one that hears all, to report those that nobody takes."""
+    trigger = partial(
+        DeploymentEventTrigger,
         expect={EVENT},
         parameters={
             "resource": "{{ event.resource.id }}",
             "payload": "{{ event.payload | tojson }}",
         },
     )
-    graces = [file.audit.schedule.grace for file in files if file.audit.schedule]
-    rarest, most_often = _MONITOR_EVERY
-    every = max(min([rarest, *graces]), most_often)
-    nightly = [await runner.aadd_deployment(await _nightly(file, out, dask)) for file in files]
-    others = [
-        await triggered_check_flow.ato_deployment(
-            name, parameters=shared, triggers=[trigger], **_COMMON
-        ),
-        await monitor_flow.ato_deployment(
-            name, parameters=shared, schedule=Interval(every), **_COMMON
-        ),
-    ]
-    deployments = [*nightly, *[await runner.aadd_deployment(other) for other in others]]
-    async with get_client() as client:
-        if owns_server:
-            await _clear_abandoned_runs(client, deployments)
-        for file, deployment in zip(files, nightly, strict=True):
-            audit = file.audit
-            missed = audit.schedule and last_missed_time(
-                Store(out), audit.name, audit.schedule, datetime.now(UTC)
-            )
-            if missed:
-                await client.create_flow_run_from_deployment(
-                    deployment, state=Scheduled(scheduled_time=missed)
-                )
-    on_ready()
-    await runner.start()
-
-
-async def _nightly(file: AuditFile, out: str, dask: str | None) -> Any:
-    audit, schedule = file.audit, file.audit.schedule
-    return await nightly_flow.ato_deployment(
-        audit.name,
-        parameters={"audit": str(file.path), "out": out, "dask": dask},
-        schedule=Cron(schedule.cron, timezone=schedule.timezone) if schedule else None,
-        tags=[RESOURCE_PREFIX + audit.name],
-        **_COMMON,
-    )
-
-
-async def _clear_abandoned_runs(client: PrefectClient, deployments: Sequence[Any]) -> None:
-    """Nothing can be running on a server that has just started, so free what claims to be."""
-    under_way = FlowRunFilter.model_validate(
-        {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
-    )
-    for run in await client.read_flow_runs(flow_run_filter=under_way):
-        await client.set_flow_run_state(
-            run.id, Crashed(message="evenhand serve was stopped."), force=True
+    own = [
+        _deploy(
+            triggered_check_flow,
+            audit.name,
+            parameters={"audits": [str(path)], "out": fleet.out},
+            triggers=[trigger(match={"prefect.resource.id": RESOURCE_PREFIX + audit.name})],
+            tags=[RESOURCE_PREFIX + audit.name],
         )
-    for deployment in deployments:
-        await client.update_global_concurrency_limit(
+        for path, audit in fleet.audits.items()
+    ]
+    strays = {"audits": [], "others": list(map(str, fleet.audits)), "out": fleet.out}
+    name = _shared_name(fleet)
+    return [*own, _deploy(triggered_check_flow, name, parameters=strays, triggers=[trigger()])]
+
+
+def _deploy_monitor(fleet: Fleet) -> UUID:
+    graces = [audit.schedule.grace for audit in fleet.audits.values() if audit.schedule]
+    rarest, most_often = _MONITOR_EVERY
+    return _deploy(
+        monitor_flow,
+        _shared_name(fleet),
+        parameters={"audits": list(map(str, fleet.audits)), "out": fleet.out},
+        schedule=Interval(max(min([rarest, *graces]), most_often)),
+    )
+
+
+def _shared_name(fleet: Fleet) -> str:
+    return f"runs-{sha256(fleet.out.encode())[:8]}"
+
+
+def _clear_what_was_left(client: SyncPrefectClient, dispatcher: Dispatcher) -> None:
+    """Undo on our own server what a `serve` that was killed could not."""
+    dispatcher.crash_abandoned()
+    for deployment in dispatcher.flows:
+        client.update_global_concurrency_limit(
             f"deployment:{deployment}", GlobalConcurrencyLimitUpdate(active_slots=0)
         )
+    ours, seen = FlowFilter.model_validate({"name": {"any_": list(_FLOWS)}}), 0
+    while page := client.read_deployments(flow_filter=ours, offset=seen):
+        seen += len(page)
+        for other in page:
+            if other.id not in dispatcher.flows and not other.paused:
+                client.pause_deployment(other.id)
+
+
+def _report_refusals(fleet: Fleet) -> None:
+    for path in fleet.refusals.keys() & fleet.audits.keys():
+        with suppress(EvenhandError):  # The terminal has it, and its next run tries again.
+            report_unusable(Store(fleet.out), fleet.audits[path], fleet.refusals[path])
+
+
+def _schedule_missed_run(
+    client: SyncPrefectClient, deployment: UUID, audit: Audit, out: str
+) -> None:
+    if not audit.schedule:
+        return
+    now = datetime.now(UTC)
+    try:
+        missed = last_missed_time(Store(out), audit.name, audit.schedule, now)
+    except EvenhandError:  # The run looks again, and reports what it cannot read.
+        missed = audit.schedule.time_before(now)
+    if missed:
+        client.create_flow_run_from_deployment(deployment, state=Scheduled(scheduled_time=missed))
+
+
+def _wait_until_ready(client: SyncPrefectClient, deployment: UUID) -> None:
+    """The server takes a moment to note a poll, and until then `trigger` would be refused."""
+    deadline = time.monotonic() + _SECONDS_TO_BE_READY
+    while time.monotonic() < deadline:
+        if client.read_deployment(deployment).status == DeploymentStatus.READY:
+            return
+        time.sleep(0.2)

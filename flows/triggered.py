@@ -1,61 +1,124 @@
 """The flow that an event starts. It gets the event whole, so it can report a malformed one."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
 
-from prefect import flow
+from prefect import flow, get_client, runtime
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.exceptions import PrefectHTTPStatusError
 
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.errors import EvenhandError, RefusedError, listing, recordable_errors
 from evenhand.flows.check import check_flow
-from evenhand.flows.events import RESOURCE_PREFIX, Retrained, is_served
-from evenhand.monitoring.delivery import send_alerts
-from evenhand.pipeline.loading import load_audit
+from evenhand.flows.events import (
+    ANSWER_KEY,
+    RESOURCE_PREFIX,
+    TRIGGERED_FLOW,
+    Answer,
+    Retrained,
+    is_served,
+)
+from evenhand.monitoring.delivery import report_check, report_event
+from evenhand.pipeline.loading import load_owners
+from evenhand.pipeline.result import RunRefusedError, RunResult
 from evenhand.settings import parse_settings
 from evenhand.store.manifest import AlertKind
 from evenhand.store.store import Store
 
 
-@flow(name="evenhand-triggered-check", persist_result=False)
+def _alert_on_kill(_flow: Any, flow_run: FlowRun, _state: State[Any]) -> None:
+    """The process that started the flow calls this, so it works when the flow's own is gone."""
+    given = flow_run.parameters
+    if found := _by_resource(given["audits"]).get(given["resource"]):
+        message = "A retraining check broke off. Its process was killed."
+        report_event(Store(given.get("out", "runs")), found[1], "crash", message)
+
+
+def _run_name() -> str:
+    given = runtime.flow_run.parameters
+    name = given["resource"].removeprefix(RESOURCE_PREFIX)
+    kind = "check" if given["audits"] else "event"
+    return f"{name} {kind} {runtime.flow_run.scheduled_start_time:%Y-%m-%d}"
+
+
+@flow(
+    name=TRIGGERED_FLOW, flow_run_name=_run_name, persist_result=False, on_crashed=[_alert_on_kill]
+)
 def triggered_check_flow(
-    audits: list[str], resource: str, payload: str = "{}", out: str = "runs"
+    audits: list[str],
+    resource: str,
+    payload: str = "{}",
+    out: str = "runs",
+    others: list[str] | None = None,
 ) -> None:
-    """Run the check that an event asks for, and alert unless it ends in promotion."""
+    """Run the check that an event asks of one of `audits`, and alert unless it ends in promotion.
+
+    An event for an audit that nobody serves is reported to their owners, and to those of `others`.
+    """
     with recordable_errors():
         store = Store(out)
-        served = {path: load_audit(path).audit for path in audits}
-    path = next(
-        (p for p, audit in served.items() if resource == RESOURCE_PREFIX + audit.name), None
-    )
-    if path is None:
-        if not is_served(resource):
-            _report_stray(store, list(served.values()), resource)
-        return
+        if found := _by_resource(audits).get(resource):
+            _check_and_tell(*found, payload, out)
+        elif not is_served(resource):
+            _report_stray(store, [*audits, *(others or ())], resource)
+        elif audits:
+            _answer(Answer(error="The audit file's `name` cannot be read, or has changed."))
+
+
+def _by_resource(paths: Sequence[str]) -> dict[str, tuple[str, Audit]]:
+    """One file that cannot be read must not keep the others from their checks."""
+    found = {}
+    for path in paths:
+        with suppress(RefusedError):
+            audit = load_owners(path)
+            found[RESOURCE_PREFIX + audit.name] = path, audit
+    return found
+
+
+def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
     try:
-        given = parse_settings(Retrained, json.loads(payload), "The event's payload")
-        if given.data and "${" in given.data:
-            raise RefusedError("An event's `data` cannot read environment variables. Give a path.")
-        data = given.data and as_parameter(given.data)
-        result = check_flow(path, out, given.date, data, given.candidate)
+        with recordable_errors():
+            result = _check(path, payload, out)
     except EvenhandError as error:
-        kind: AlertKind = "refusal" if isinstance(error, RefusedError) else "crash"
-        _alert(store, served[path], kind, f"A retraining check could not be made. {error}")
+        is_refused = isinstance(error, RefusedError)
+        run_dir = error.result.run_dir if isinstance(error, RunRefusedError) else None
+        _answer(Answer(error=str(error), is_refused=is_refused, run_dir=run_dir))
+        kind: AlertKind = "refusal" if is_refused else "crash"
+        report_event(Store(out), audit, kind, f"A retraining check could not be made. {error}")
         raise
     promotion = result.folder.manifest.promotion
-    if promotion and promotion.decision != "promote":
-        verdict = f"The retraining check's decision is {promotion.decision}."
-        _alert(store, served[path], "failure", " ".join([verdict, *promotion.reasons]))
+    reasons = list(promotion.reasons) if promotion else []
+    _answer(Answer(decision=result.decision, reasons=reasons, run_dir=result.run_dir))
+    report_check(Store(out), audit, result.folder)
 
 
-def _report_stray(store: Store, audits: list[Audit], resource: str) -> None:
+def _check(path: str, payload: str, out: str) -> RunResult:
+    given = parse_settings(Retrained, json.loads(payload), "The event's payload")
+    if given.data and "${" in given.data:
+        raise RefusedError("An event's `data` cannot read environment variables. Give a path.")
+    data = given.data and as_parameter(given.data)
+    return check_flow(path, out, given.date, data, given.candidate)
+
+
+def _answer(answer: Answer) -> None:
+    run_id = UUID(runtime.flow_run.id)
+    with get_client(sync_client=True) as client:
+        if (runtime.flow_run.run_count or 0) > 1:
+            with suppress(PrefectHTTPStatusError):
+                client.delete_flow_run_input(run_id, ANSWER_KEY)
+        client.create_flow_run_input(run_id, ANSWER_KEY, answer.model_dump_json())
+
+
+def _report_stray(store: Store, paths: Sequence[str], resource: str) -> None:
+    served = _by_resource(paths)
     message = (
         f"An event asked for a check of {listing([resource])}, which is not served. "
-        f"Its resource id must be one of {listing(RESOURCE_PREFIX + a.name for a in audits)}."
+        f"Its resource id must be one of {listing(served)}."
     )
-    for audit in {audit.notify: audit for audit in audits}.values():
-        _alert(store, audit, "refusal", message)
+    for audit in {audit.notify: audit for _, audit in served.values()}.values():
+        report_event(store, audit, "refusal", message)
     raise RefusedError(message)
-
-
-def _alert(store: Store, audit: Audit, kind: AlertKind, message: str) -> None:
-    send_alerts(store, audit, lambda state: state.post(kind, message))

@@ -11,5 +11,3 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
 os.environ.update(NO_TELEMETRY)
-# Prefect's log still goes to its server; the terminal gets evenhand's own progress.
-os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

@@ -58,9 +58,12 @@ def test_a_worker_runs_every_flow_of_prefect_yaml(tmp_path, manifests):
         with running(BIN / "prefect", *worker, log=tmp_path / "worker.log", **options):
             call("prefect", "deployment", "run", "evenhand-nightly/hiring")
             assert wait_for(manifests)[0]["verdict"] == "pass"
-            call("evenhand", "trigger", "hiring", "--candidate", "new")
+            call("evenhand", "trigger", "hiring", "--candidate", "new", "--wait")
             call("prefect", "deployment", "run", "evenhand-monitor/hiring")
             wait_for(lambda: len(manifests()) == 2 and (tmp_path / "runs/status.html").exists())
+        with get_client(sync_client=True) as client:
+            (automation,) = client.read_automations()
+    assert automation.trigger.match.root == {"prefect.resource.id": "evenhand.audit.hiring"}
     assert manifests()[1]["decision"] == "promote"
 
 

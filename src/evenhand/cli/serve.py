@@ -10,60 +10,76 @@ from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_dask, add_out, add_port
-from evenhand.cli.output import print_json
+from evenhand.cli.output import print_error, print_json
 from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
 
 if TYPE_CHECKING:
+    from evenhand.flows.fleet import Fleet
     from evenhand.flows.server import Server
-    from evenhand.pipeline.loading import AuditFile
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("audits", nargs="+", metavar="AUDIT", help="an audit file")
+    parser.add_argument(
+        "audits", nargs="+", metavar="AUDIT", help="an audit file, or a folder of them"
+    )
     add_out(parser)
+    parser.add_argument(
+        "--limit",
+        type=int,
+        default=2,
+        metavar="N",
+        help="how many audits and checks may run at once (default: 2)",
+    )
     add_port(parser)
+    parser.add_argument(
+        "--metrics-port", type=int, metavar="PORT", help="serve Prometheus metrics on this port"
+    )
+    parser.add_argument(
+        "--metrics-host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="where the metrics, which need no password, listen (default: 127.0.0.1)",
+    )
     add_dask(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    import asyncio
-
     from evenhand.audit_file.secrets import as_parameter
-    from evenhand.flows.connection import configured_api, require_answer, using
-    from evenhand.flows.own_server import own_server
-    from evenhand.flows.server import lasting_server
-    from evenhand.monitoring.delivery import require_valid_destinations
-    from evenhand.pipeline.loading import load_audit, locate
+    from evenhand.flows.fleet import Fleet, load_fleet
+    from evenhand.flows.guest import load_prefect
+    from evenhand.monitoring.prometheus import serve_metrics
+    from evenhand.pipeline.loading import locate
+    from evenhand.store.store import Store
 
-    files = [load_audit(path) for path in arguments.audits]
-    if len({file.audit.name for file in files}) < len(files):
-        raise RefusedError("Two of the audits have the same `name`. Give each its own.")
-    for file in files:
-        require_valid_destinations(file.audit)
+    if arguments.limit < 1:
+        raise RefusedError("--limit must be at least 1.")
     out = locate(as_parameter(arguments.out), Path.cwd())
+    audits, refusals = load_fleet(map(Path, arguments.audits))
+    for error in refusals.values():
+        print_error(error, arguments.debug)
+    if audits.keys() <= refusals.keys():
+        return exit_codes.REFUSED
+    fleet = Fleet(audits, refusals, out, arguments.limit, arguments.dask, arguments.debug)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        server = (
-            None
-            if configured_api()
-            else stack.enter_context(lasting_server(own_server(arguments.port)))
-        )
+        store, metrics = Store(out), None
+        if arguments.metrics_port is not None:
+            host = arguments.metrics_host
+            port = stack.enter_context(serve_metrics(store, arguments.metrics_port, host))
+            metrics = f"http://{host}:{port}/metrics"
+        load_prefect()
         from evenhand.flows.serving import serve
 
-        if server:
-            stack.enter_context(using(server))
-        else:
-            require_answer()
-        announce = partial(_announce, files, out, server, arguments.json)
-        asyncio.run(serve(files, out, arguments.dask, server is not None, announce))
+        serve(fleet, arguments.port, partial(_announce, fleet, metrics, arguments.json))
     return exit_codes.DONE
 
 
-def _announce(files: list["AuditFile"], out: str, server: "Server | None", as_json: bool) -> None:
+def _announce(fleet: "Fleet", metrics: str | None, as_json: bool, server: "Server | None") -> None:
     from evenhand.flows.own_server import password_file
 
-    schedules = {file.audit.name: file.audit.schedule for file in files}
+    usable = [audit for path, audit in fleet.audits.items() if path not in fleet.refusals]
+    schedules = {audit.name: audit.schedule for audit in usable}
     is_given = "PREFECT_API_AUTH_STRING" in os.environ
     password = server and (
         "PREFECT_API_AUTH_STRING" if is_given else str(password_file(server.home))
@@ -72,9 +88,11 @@ def _announce(files: list["AuditFile"], out: str, server: "Server | None", as_js
         print_json(
             {
                 "audits": list(schedules),
-                "out": out,
+                "refused": list(fleet.refusals),
+                "out": fleet.out,
                 "url": server and server.url,
                 "password_in": password,
+                "metrics_url": metrics,
             }
         )
         return
@@ -83,7 +101,10 @@ def _announce(files: list["AuditFile"], out: str, server: "Server | None", as_js
         + (f"{when.cron} ({when.timezone})" if when else "on events only, as it has no `schedule`")
         for name, when in schedules.items()
     ]
-    lines.append(f"Runs go to {out}")
+    lines += [f"Refused, as said above: {path}" for path in fleet.refusals]
+    lines.append(f"Runs go to {fleet.out}")
+    if metrics:
+        lines.append(f"Metrics: {metrics}")
     if server:
         lines += [f"Prefect's UI: {server.url}", f"Its password is in {password}"]
         lines.append(f"For other commands: export PREFECT_API_URL={server.url}/api")

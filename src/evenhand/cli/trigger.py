@@ -1,17 +1,26 @@
 """Send the event that has `evenhand serve` run a retraining check."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_check_options, add_port
 from evenhand.cli.output import print_json
+from evenhand.errors import EvenhandError, RefusedError
+from evenhand.plain_text import terminal_text
+
+if TYPE_CHECKING:
+    from evenhand.flows.events import Answer
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the `name` of a served audit")
     add_check_options(parser)
+    parser.add_argument(
+        "--wait", action="store_true", help="wait for the check, and exit as `check` does"
+    )
     add_port(parser)
 
 
@@ -19,21 +28,36 @@ def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.flows.connection import configured_api, require_answer, using
-    from evenhand.flows.events import EVENT, Retrained, require_served, send_event
     from evenhand.flows.own_server import own_server
     from evenhand.pipeline.loading import locate
 
-    payload = Retrained(
-        candidate=arguments.candidate,
-        data=arguments.data and locate(as_parameter(arguments.data), Path.cwd()),
-        date=arguments.date and parse_day(arguments.date),
-    )
-    with nullcontext() if configured_api() else using(own_server(arguments.port)):
+    name, request = arguments.name, str(uuid4())
+    data = arguments.data and locate(as_parameter(arguments.data), Path.cwd())
+    day = arguments.date and parse_day(arguments.date)
+    with using(None if configured_api() else own_server(arguments.port)):
+        from evenhand.flows import events
+
+        payload = events.Retrained(
+            candidate=arguments.candidate, data=data, date=day, request=request
+        )
         require_answer()
-        require_served(arguments.name)
-        send_event(arguments.name, payload)
+        events.require_served(name)
+        events.send_event(name, payload)
+        if arguments.wait:
+            return _show(name, events.wait_for_answer(name, request), arguments.json)
     if arguments.json:
-        print_json({"event": EVENT, "audit": arguments.name})
+        print_json({"event": events.EVENT, "audit": name})
     else:
-        print(f"Sent {EVENT} for {arguments.name}. The check's folder will appear among its runs.")
+        print(f"Sent {events.EVENT} for {name}. The check's folder will appear among its runs.")
     return exit_codes.DONE
+
+
+def _show(name: str, answer: "Answer", as_json: bool) -> int:
+    if as_json:
+        print_json({"audit": name, **answer.model_dump(exclude={"is_refused"})})
+    elif answer.run_dir:
+        lines = [f"{name}: {answer.decision or 'refused'}", *answer.reasons, answer.run_dir]
+        print(terminal_text("\n  ".join(lines)))
+    if answer.error:
+        raise (RefusedError if answer.is_refused else EvenhandError)(answer.error)
+    return exit_codes.of_gate(answer.decision == "promote")

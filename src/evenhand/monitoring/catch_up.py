@@ -1,31 +1,81 @@
 """Which days a scheduled run has to audit, and whether a run has been missed."""
 
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 
 from evenhand.audit_file.schedule import Schedule, last_complete_day
 from evenhand.audit_file.schema import Audit
+from evenhand.errors import DataNotReadyError
 from evenhand.monitoring.alerts import AlertState
+from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 # Anything older is for a person to backfill on purpose.
 MOST_DAYS_CAUGHT_UP = 31
+DAYS_REVISITED = 7
+
+InputStamp = Callable[[date], str | None]
+"""A day's inputs, as text that changes when they do; None where only reading them would tell.
+
+It raises `DataNotReadyError` if they are not there.
+"""
 
 
 def days_to_audit(store: Store, audit: Audit, scheduled: datetime) -> list[date]:
-    """The days missed since the last one on record, and then the scheduled run's own.
+    """The scheduled days missed since the last one on record, and then the run's own.
 
     Late runs start in any order. One whose day another has caught up has nothing left to do.
     """
     day = last_complete_day(scheduled, audit.timezone)
-    runs = [run for run in store.runs(audit.name) if run.day]
-    if any(r.day == day and r.is_whole and r.manifest.started_at > scheduled for r in runs):
+    runs = _latest_runs(store, audit, day - timedelta(MOST_DAYS_CAUGHT_UP), day)
+    if day in runs and runs[day].manifest.started_at > scheduled:
         return []
-    before = sorted((run for run in runs if run.tag <= str(day)), key=lambda run: run.tag)
-    latest = next((run.day for run in reversed(before) if run.is_whole), None)
-    if not (latest and audit.schedule and (audit.is_dated or audit.columns.time)):
+    if not (runs and audit.schedule and _has_days(audit)):
         return [day]
-    since = max(latest, day - timedelta(days=MOST_DAYS_CAUGHT_UP + 1))
+    since = max(*runs, day - timedelta(MOST_DAYS_CAUGHT_UP + 1))
     return [*audit.schedule.days_due(since, day), day]
+
+
+def days_to_revisit(
+    store: Store, audit: Audit, scheduled: datetime, due: list[date], stamp: InputStamp
+) -> list[date]:
+    """Days beside those `due` that are worth a try, though their data may not be there.
+
+    These are the days that the schedule skips and no window covers, and those of the week up to
+    the previous run whose data was absent or has changed.
+    """
+    if not (audit.schedule and _has_days(audit)):
+        return []
+    day = last_complete_day(scheduled, audit.timezone)
+    previous = last_complete_day(audit.schedule.time_before(scheduled), audit.timezone)
+    first = min(previous, min(due, default=day) - timedelta(1)) - timedelta(DAYS_REVISITED - 1)
+    runs = _latest_runs(store, audit, first, day)
+    first = max(first, min(runs, default=day))  # Days before the audit began are not its concern.
+    window = audit.window or timedelta(1)
+    days, uncovered = [], day
+    for earlier in (day - timedelta(back) for back in range((day - first).days + 1)):
+        run = runs.get(earlier)
+        if earlier not in due and (run or earlier <= uncovered) and _is_new(earlier, run, stamp):
+            days.append(earlier)
+        if earlier in (*due, *days[-1:]) or (run and run.manifest.status == "completed"):
+            uncovered = earlier - window
+    return days[::-1]
+
+
+def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
+    """Whether a day of the last week has no completed run, and no scheduled run comes today."""
+    if not (audit.schedule and _has_days(audit)):
+        return False
+    last_time = audit.schedule.time_before(now)
+    if now - last_time <= timedelta(1):
+        return False
+    first = last_complete_day(now, audit.timezone) - timedelta(DAYS_REVISITED - 1)
+    last = last_complete_day(last_time, audit.timezone)
+    runs = _latest_runs(store, audit, first, last)
+    days = (first + timedelta(ahead) for ahead in range((last - first).days + 1))
+    return last in runs and any(
+        runs[day].manifest.status == "refused" if day in runs else not audit.window for day in days
+    )
 
 
 def last_missed_time(store: Store, name: str, schedule: Schedule, now: datetime) -> datetime | None:
@@ -45,3 +95,31 @@ def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState)
         state.note_trouble(
             "missed", f"The run that was due at {due:%Y-%m-%d %H:%M %Z} has not come."
         )
+
+
+def _has_days(audit: Audit) -> bool:
+    return bool(audit.is_dated or audit.columns.time)
+
+
+def _latest_runs(store: Store, audit: Audit, first: date, last: date) -> dict[date, RunFolder]:
+    """The newest run of each day from `first` to `last`, and of the last day before those."""
+    runs = [(run.day, run) for run in store.runs(audit.name) if run.day and run.day <= last]
+    latest: dict[date, RunFolder] = {}
+    for day, run in sorted(runs, key=lambda found: (found[0], found[1].run_id), reverse=True):
+        if day not in latest and run.is_whole:
+            latest[day] = run
+            if day < first:
+                break
+    return latest
+
+
+def _is_new(day: date, run: RunFolder | None, stamp: InputStamp) -> bool:
+    """Whether the day may have data that its run, if it has one, did not see."""
+    try:
+        now = stamp(day)
+    except DataNotReadyError:
+        return False
+    if run is None:
+        return True
+    then = getattr(run.manifest, "input_stamp", None)
+    return now != then if now and then else run.manifest.status == "refused"

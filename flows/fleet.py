@@ -1,0 +1,45 @@
+"""The audits that one `serve` looks after. One that cannot be used does not stop the others."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evenhand.audit_file.folder import audit_paths
+from evenhand.audit_file.schema import Audit
+from evenhand.errors import RefusedError
+from evenhand.monitoring.delivery import require_valid_destinations
+from evenhand.pipeline.loading import load_audit, load_owners
+
+
+@dataclass(frozen=True)
+class Fleet:
+    audits: Mapping[Path, Audit] = field(repr=False)
+    """A refused file is here too if its name can be read, so that it runs once it is mended."""
+    refusals: Mapping[Path, RefusedError]
+    out: str
+    limit: int
+    dask: str | None
+    debug: bool
+
+
+def load_fleet(locations: Iterable[Path]) -> tuple[dict[Path, Audit], dict[Path, RefusedError]]:
+    """The `audits` and `refusals` of these files and folders."""
+    paths = {path.resolve(): path for location in locations for path in audit_paths(location)}
+    audits, refusals = {}, {}
+    for path in (path.absolute() for path in paths.values()):
+        try:
+            audits[path] = load_audit(path).audit
+            require_valid_destinations(audits[path])
+        except RefusedError as error:
+            refusals[path] = error
+            with suppress(RefusedError):
+                audits[path] = load_owners(path)
+    uses = Counter(audit.name.casefold() for audit in audits.values())
+    for path in [path for path, audit in audits.items() if uses[audit.name.casefold()] > 1]:
+        name = audits.pop(path).name
+        refusals[path] = RefusedError(
+            f"{path} has the same `name` as another audit, {name!r}. Give each its own."
+        )
+    return audits, refusals
