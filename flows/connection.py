@@ -1,7 +1,7 @@
 """Pointing Prefect at the user's server or, without one, at a temporary one."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -9,7 +9,6 @@ from importlib import import_module
 from evenhand.errors import EvenhandError
 from evenhand.flows.guest import load_prefect, loopback_unproxied
 from evenhand.flows.server import Server, temporary_server
-from evenhand.pipeline.loading import AuditFile
 from evenhand.progress import report_progress
 from evenhand.urls import without_credentials
 
@@ -22,8 +21,7 @@ def configured_api() -> str | None:
 
 
 @contextmanager
-def connected(files: Sequence[AuditFile]) -> Iterator[None]:
-    """A server that answers, for running these audits."""
+def connected() -> Iterator[None]:
     with ExitStack() as stack:
         # Asking Prefect for its settings takes a while, in which a server can get going.
         server = (
@@ -35,8 +33,6 @@ def connected(files: Sequence[AuditFile]) -> Iterator[None]:
             server = None
         load_prefect()
         import_module("evenhand.flows.audit")
-        if server and any(file.contracts for file in files):  # While the server starts.
-            import_module("evenhand.data_contracts.validation")
         with using(server):
             if not server:
                 require_answer()

@@ -31,7 +31,7 @@ def run(
     file = load_audit(audit, alerts=not data, own_data=not data)
     day = None if date is None else parse_day(str(date))
     out, data = as_parameter(out), None if data is None else as_parameter(data)
-    with warnings.catch_warnings(), connected([file]):  # Libraries add filters as they load.
+    with warnings.catch_warnings(), connected():  # Libraries add filters as they load.
         from evenhand.flows.audit import audit_flow
 
         return audit_flow(str(file.path), out, day, data, record, dask)

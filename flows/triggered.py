@@ -85,7 +85,8 @@ def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
             result = _check(path, payload, out)
     except EvenhandError as error:
         is_refused = isinstance(error, RefusedError)
-        run_dir = error.result.run_dir if isinstance(error, RunRefusedError) else None
+        kept = error.result if isinstance(error, RunRefusedError) else None
+        run_dir = kept.run_dir if isinstance(kept, RunResult) else None
         _answer(Answer(error=str(error), is_refused=is_refused, run_dir=run_dir))
         kind: AlertKind = "refusal" if is_refused else "crash"
         report_event(Store(out), audit, kind, f"A retraining check could not be made. {error}")

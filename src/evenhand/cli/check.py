@@ -21,7 +21,7 @@ def execute(arguments: Namespace) -> int:
     file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)
     day = arguments.date and parse_day(arguments.date)
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
-    with prefect_ready([file]):
+    with prefect_ready():
         from evenhand.flows.check import check_flow
 
         check = partial(check_flow, str(file.path), out, day, data, arguments.candidate)

@@ -36,7 +36,7 @@ def execute(arguments: Namespace) -> int:
             print_error(error, arguments.debug)
             statuses.append(exit_codes.REFUSED)
     if files:
-        with prefect_ready(files):
+        with prefect_ready():
             from evenhand.flows.audit import audit_flow
 
             statuses += [

@@ -1,7 +1,7 @@
 """What `run` and `check` share: reaching Prefect, and showing a flow's outcome."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -11,17 +11,16 @@ from evenhand.cli.progress import showing_progress
 from evenhand.errors import EvenhandError
 
 if TYPE_CHECKING:
-    from evenhand.pipeline.loading import AuditFile
     from evenhand.pipeline.result import RunResult
 
 
 @contextmanager
-def prefect_ready(files: Sequence["AuditFile"]) -> Iterator[None]:
+def prefect_ready() -> Iterator[None]:
     from evenhand.flows.connection import connected
 
     with ExitStack() as stack:
         with showing_progress("evenhand"):
-            stack.enter_context(connected(files))
+            stack.enter_context(connected())
         yield
 
 
