@@ -24,5 +24,6 @@ def audit_flow(
     """Audit one day's data. With `will_retry`, late data fails the flow but is not yet refused."""
     with recordable_errors():
         job = make_job("audit", audit, out=out, day=date, data=data, record=record)
-    with alerting_on_crash(job.store, job.audit, job.recorded), recordable_errors(job.conceal):
+    alerting = alerting_on_crash(job.store, job.audit, job.recorded, job.day)
+    with alerting, recordable_errors(job.conceal):
         return run_job(job, dask, will_retry)

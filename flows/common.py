@@ -8,6 +8,7 @@ from evenhand.errors import DataNotReadyError
 from evenhand.monitoring.delivery import send_alerts
 from evenhand.pipeline.examine import Examined, examine
 from evenhand.pipeline.job import Job
+from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import RunResult, require_completed
 from evenhand.tasks.cluster import cluster
@@ -19,6 +20,8 @@ ARTIFACT_CHARACTERS = 50_000
 def run_job(job: Job, dask: str | None = None, will_retry: bool = False) -> RunResult:
     """Publish what the stages find, or else the refusal, which then fails the flow."""
     _label(job, job.day)
+    if job.recorded or job.kind == "check":
+        claim_name(job.store, job.file)
     tasks = Tasks(job.conceal)
     with cluster(dask) as executor:
         examined = examine(job, tasks, executor)

@@ -10,6 +10,7 @@ from prefect import flow, get_client, runtime
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import PrefectHTTPStatusError
 
+from evenhand.audit_file.notify import AlertKind
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.errors import EvenhandError, RefusedError, listing, recordable_errors
@@ -26,7 +27,6 @@ from evenhand.monitoring.delivery import report_check, report_event
 from evenhand.pipeline.loading import load_owners
 from evenhand.pipeline.result import RunRefusedError, RunResult
 from evenhand.settings import parse_settings
-from evenhand.store.manifest import AlertKind
 from evenhand.store.store import Store
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 from evenhand.flows.connection import using
 from evenhand.flows.server import temporary_server
 from support.audits import Workspace
+from support.nights import Nights
 from support.services import Webhook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -41,3 +43,18 @@ def workspace(prefect_server, tmp_path, monkeypatch, capsys):
 def webhook():
     with Webhook() as server:
         yield server
+
+
+@pytest.fixture
+def nights(tmp_path):
+    return Nights(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed.")
+    no_network = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=no_network)

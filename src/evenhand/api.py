@@ -17,6 +17,7 @@ from evenhand.pipeline.counting import shared_summaries
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit, parse_audit
+from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import AuditResult, require_completed, result_of
 from evenhand.pipeline.stages import Stages
@@ -30,6 +31,7 @@ from evenhand.rows.people import count_people
 from evenhand.rows.settling import with_decisions
 from evenhand.rows.spec import Spec
 from evenhand.store.manifest import Basis
+from evenhand.store.store import Store
 
 _NOWHERE = "memory://evenhand"
 _FOR_SERVED_AUDITS = {"schedule", "notify", "check_on", "report_url"}
@@ -101,6 +103,8 @@ def check(
     if out is None and file.audit.model:
         raise RefusedError("An audit with `model` finds its champion in `out`. Name that folder.")
     path, frame = (str(data), None) if isinstance(data, str | Path) else (None, data)
+    if out is not None:
+        claim_name(Store(str(out)), file)
     job_for = partial(make_job, "check", file, out=str(out or _NOWHERE), day=_day(date))
     is_column = candidate is None or isinstance(candidate, str)
     job = job_for(data=path, frame=frame, candidate=candidate if is_column else CANDIDATE)

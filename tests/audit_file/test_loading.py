@@ -95,7 +95,7 @@ def test_secrets_are_used_but_not_stored(tmp_path, monkeypatch):
         "notify": ["${HOOK}", "json://host/secret6"],
     }
     file = load_audit(write_audit(tmp_path, **settings))
-    assert file.audit.notify[0] == "slack://secret1/secret2/secret3"
+    assert file.audit.notify[0].url == "slack://secret1/secret2/secret3"
     assert file.stored["notify"] == ["${HOOK}", "json://..."]
     assert file.stored["data"] == "postgresql://db/hr"
     assert "secret" not in json.dumps(file.stored) + repr(file).replace(str(tmp_path), "")

@@ -1,6 +1,5 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-import pandas as pd
 import pytest
 
 from evenhand.errors import RefusedError
@@ -8,7 +7,7 @@ from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
-from evenhand.monitoring.history import read_history
+from evenhand.monitoring.saved_state import save_state
 from evenhand.monitoring.status import audit_statuses
 from evenhand.pipeline.loading import load_audit
 from evenhand.store.store import Store
@@ -16,22 +15,7 @@ from support.audits import applicants, daily_counts, write_audit
 
 DAILY = {"prediction": "hired", "time": "day", "count": "n"}
 NIGHTLY = {"cron": "0 2 * * *"}
-FAIL, PASS, UNSURE, EMPTY = applicants(0.3), applicants(0.5), applicants(0.4), applicants()[:0]
-
-
-@pytest.mark.parametrize(
-    ("nights", "kinds"),
-    [
-        ([PASS, FAIL, FAIL, FAIL], ["failure"]),
-        ([FAIL, UNSURE, FAIL, PASS, PASS, FAIL], ["failure", "recovery", "failure"]),
-        ([FAIL, FAIL.assign(hired="no"), FAIL], ["failure"]),
-        ([EMPTY, EMPTY, UNSURE, PASS], ["refusal", "recovery"]),
-        ([FAIL, EMPTY, FAIL], ["failure", "refusal"]),
-    ],
-)
-def test_one_alert_per_change(workspace, webhook, nights, kinds):
-    raised = [kind for rows in nights for kind in workspace.run(rows, notify=webhook.url).alerts]
-    assert raised == webhook.kinds == kinds
+FAIL, PASS = applicants(0.3), applicants(0.5)
 
 
 def test_an_alert_that_cannot_be_sent_is_sent_next_time(workspace, webhook):
@@ -46,18 +30,10 @@ def test_an_alert_that_cannot_be_sent_is_sent_next_time(workspace, webhook):
     assert webhook.kinds == ["failure"]
 
 
-def test_a_groups_name_cannot_mention_or_link(workspace, webhook):
-    workspace.run(FAIL.replace({"Female": "<!channel> [x](y) @here"}), notify=webhook.url)
-    message = webhook.alerts[0]["message"]
-    assert "channel" in message
-    assert not any(markup in message for markup in ("<!", "](", "@here"))
-
-
-def test_a_trial_and_a_backfill_are_not_news(workspace):
+def test_a_trial_is_no_news_unless_it_is_recorded(workspace):
     FAIL.to_csv("2026-01-01.csv", index=False)
     PASS.to_csv("2026-01-02.csv", index=False)
     assert workspace.run(None, "--date", "2026-01-02", data="{date}.csv").alerts == []
-    assert workspace.cli("run", "audit.yaml", "--json", "--date", "2026-01-01").alerts == []
     assert workspace.cli("run", "audit.yaml", "--json", "--data", "2026-01-01.csv").alerts == []
     status = workspace.cli("status", "--json")
     assert (status.code, status.manifest["verdict"]) == (0, "pass")
@@ -83,59 +59,6 @@ def test_a_damaged_run_does_not_hide_other_audits(workspace):
         ["failure"],
     ]
     assert "evenhand verify" in workspace.cli("status").out
-
-
-def test_late_rows_do_not_replace_a_day_of_history(workspace):
-    for day in (date(2026, 1, number) for number in (2, 3, 4)):
-        late = daily_counts([0.3], day - timedelta(1), each=10)
-        pd.concat([late, daily_counts([0.3], day)]).to_csv(f"{day}.csv", index=False)
-    outcome = workspace.run(
-        None, "--date", "2026-01-02..2026-01-04", data="{date}.csv", columns=DAILY
-    )
-    history, _ = read_history(
-        Store("runs"), load_audit("audit.yaml").audit, outcome.table("counts"), day
-    )
-    assert history.groupby("day").n.sum().tolist() == [2000] * 3
-
-
-def test_drift_is_found_across_runs_dated_and_told_once(workspace):
-    rows = daily_counts([0.3] * 40 + [0.2] * 4)
-    steady = workspace.run(rows, "--date", "2026-02-09", columns=DAILY, window="40d")
-    assert steady.alerts == []
-    nights = workspace.run(None, "--date", "2026-02-10..2026-02-13", columns=DAILY, window="30d")
-    assert [alert["kind"] for night in nights.records for alert in night["alerts"]] == ["drift"]
-    assert nights.table("drift").query("drifted").began.tolist() == [date(2026, 2, 10)]
-    status = workspace.cli("status", "--json")
-    assert (status.code, status.manifest["problems"]) == (1, ["drift"])
-
-
-@pytest.mark.parametrize(("mask_below", "words"), [(5, "fell from"), (1001, "shifted, probably")])
-def test_a_drift_alert_gives_no_figure_of_a_masked_group(workspace, mask_below, words):
-    outcome = workspace.run(daily_counts([0.3] * 40 + [0.1]), columns=DAILY, mask_below=mask_below)
-    assert words in outcome.manifest["alerts"][0]["message"]
-
-
-def test_history_counts_each_day_once_from_its_latest_run_with_the_same_settings(workspace):
-    workspace.run(daily_counts([0.3] * 3), columns=DAILY)
-    workspace.run(
-        daily_counts([0.3] * 2, date(2026, 1, 2), each=10).replace({"Male": "MALE"}), columns=DAILY
-    )
-    workspace.run(daily_counts([0.3] * 3, each=7), columns=DAILY, positive="no")
-    tonight = workspace.run(daily_counts([0.3], date(2026, 1, 3), each=50), columns=DAILY).table(
-        "counts"
-    )
-    history, damaged = read_history(
-        Store("runs"), load_audit("audit.yaml").audit, tonight, date(2026, 1, 3)
-    )
-    assert history.groupby("day").n.sum().tolist() == [2000, 20, 100]
-    assert (set(history.sex), damaged) == ({"Female", "Male"}, [])
-
-
-def test_a_damaged_run_is_left_out_of_the_history_and_named(workspace):
-    first = workspace.run(daily_counts([0.3]), columns=DAILY)
-    (first.folder / "counts.parquet").write_text("damaged")
-    second = workspace.run(daily_counts([0.3], date(2026, 1, 2)), columns=DAILY)
-    assert first.manifest["run_id"] in second.manifest["notes"][0]
 
 
 def test_without_days_the_run_says_why_drift_is_not_tested(workspace):
@@ -173,9 +96,19 @@ def test_a_served_audit_file_that_was_broken_by_an_edit_alerts_once(workspace, w
 
 def test_the_monitor_notices_an_audit_that_never_ran(workspace, webhook):
     audit = write_audit(workspace.path, schedule=NIGHTLY, notify=webhook.url)
-    AlertState(watched_since=datetime.now(UTC) - timedelta(days=2)).save(Store("runs"), "hiring")
+    state = AlertState(watched_since=datetime.now(UTC) - timedelta(days=2))
+    save_state(Store("runs"), "hiring", state)
     for _ in range(2):
         monitor_flow([str(audit)])
     assert webhook.kinds == ["missed"]
     assert "hiring" in (workspace.path / "runs/status.html").read_text()
     assert workspace.run(PASS, notify=webhook.url).alerts == ["recovery"]
+
+
+def test_a_second_audit_of_the_same_name_is_refused_and_alerts_nobody(workspace, webhook):
+    workspace.run(FAIL, notify=webhook.url)
+    (workspace.path / "other").mkdir()
+    outcome = workspace.cli("run", write_audit("other", PASS, notify=webhook.url))
+    assert (outcome.code, webhook.kinds) == (2, ["failure"])
+    assert "another `name`" in outcome.err
+    assert workspace.cli("status", "--json").manifest["problems"] == ["failure"]

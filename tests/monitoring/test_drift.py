@@ -46,7 +46,14 @@ def alarms(counts):
 def test_a_steady_audit_has_every_check_and_no_alarm():
     checks = detect_drift(history(60), SEX, Policy())
     assert list(checks.columns) == list(DRIFT_COLUMNS)
-    assert set(checks["kind"]) == {"parity", "volume", "group_mix", "missing", "new_group"}
+    assert set(checks["kind"]) == {
+        "parity",
+        "selection_rate",
+        "volume",
+        "group_mix",
+        "missing",
+        "new_group",
+    }
     assert not checks["drifted"].any()
     assert checks.query("kind != 'new_group'")["p_value"].notna().all()
 
@@ -64,9 +71,25 @@ def test_a_group_that_is_suddenly_never_selected_is_found_that_night(group):
     assert (alarm.kind, alarm.began) == ("parity", day(30))
 
 
-def test_a_shift_that_all_groups_share_is_no_drift():
-    rates = step(70, 60, 0.3, 0.15)
-    assert alarms(history(70, {"F": rates, "M": rates})).empty
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (0.5, 0.2, "fell from 50"),
+        (0.5, 0, "to 0.0%"),
+        (0.5, 1, "to 100.0%"),
+        (0.009, 0, "to 0.0%"),
+    ],
+)
+def test_a_shift_that_all_groups_share_is_a_change_of_rate_and_no_drift(before, after, words):
+    rates = step(62, 60, before, after)
+    (alarm,) = alarms(history(62, {"F": rates, "M": rates}, {"F": 9000, "M": 9000})).itertuples()
+    assert (alarm.kind, alarm.began) == ("selection_rate", day(60))
+    assert words in alarm.reason
+
+
+def test_a_change_of_rate_is_not_hidden_by_a_drift_beside_it():
+    rates = {"F": step(62, 60, 0.5, 0.1), "M": step(62, 60, 0.5, 0.25)}
+    assert alarms(history(62, rates))["kind"].tolist() == ["parity", "selection_rate"]
 
 
 def test_a_shift_under_five_percent_is_let_be_however_sure():

@@ -1,39 +1,20 @@
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from evenhand.monitoring.status import audit_statuses
-from evenhand.render.status_page import write_status_page
-from evenhand.store.store import Store
-
 pytestmark = pytest.mark.slow
 
-NO_NETWORK = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PHONE = {"width": 375, "height": 740}
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed.")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=NO_NETWORK)
-
-
-@pytest.fixture(scope="module")
-def pages(tmp_path_factory, propublica, hostile, studied, made, refused, now):
+def pages(tmp_path_factory, propublica, hostile, studied, refused):
     out = tmp_path_factory.mktemp("pages")
     runs = {"plain": propublica, "hostile": hostile, "studied": studied, "refused": refused()}
     for name, run in runs.items():
         (out / f"{name}.html").write_text(run.html, encoding="utf-8")
-    hostile.publish(out)
-    made(hostile.tables["counts"], days_ago=1).publish(out)
-    store = Store(str(out))
-    status = Path(write_status_page(store, audit_statuses(store, now), now))
-    return {name: out / f"{name}.html" for name in runs} | {"status": status}
+    return {name: out / f"{name}.html" for name in runs}
 
 
 @pytest.fixture
@@ -53,7 +34,7 @@ def visit(browser, pages):
     page.close()
 
 
-@pytest.mark.parametrize("name", ["plain", "hostile", "studied", "refused", "status"])
+@pytest.mark.parametrize("name", ["plain", "hostile", "studied", "refused"])
 def test_a_phone_needs_no_sideways_scroll(visit, name):
     page = visit(name)
     for summary in page.locator("summary").all():
@@ -68,7 +49,7 @@ def test_the_verdict_and_first_finding_fit_a_phones_first_screen(visit):
         assert box["y"] + box["height"] < PHONE["height"]
 
 
-@pytest.mark.parametrize("name", ["hostile", "status"])
+@pytest.mark.parametrize("name", ["hostile"])
 def test_names_stay_text(visit, hostile_names, name):
     page = visit(name)
     shown = page.locator("figure").inner_text()

@@ -57,13 +57,14 @@ def running(*command, log, **options):
 
 
 class Webhook(ThreadingHTTPServer):
-    """Takes Apprise's JSON alerts, unless it `is_down`."""
+    """Takes Apprise's JSON alerts, unless it `is_down` or its owner `refuses` one."""
 
     TOKEN = "hook-token-5f2c9a"
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Receiver)
         self.alerts, self.is_down = [], False
+        self.refuses = lambda alert: False
         self.url = f"json://127.0.0.1:{self.server_port}/{self.TOKEN}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -79,9 +80,10 @@ class Webhook(ThreadingHTTPServer):
 class _Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
         alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if not self.server.is_down:
+        is_refused = self.server.is_down or self.server.refuses(alert)
+        if not is_refused:
             self.server.alerts.append(alert)
-        self.send_response(503 if self.server.is_down else 200)
+        self.send_response(503 if is_refused else 200)
         self.end_headers()
 
     def log_message(self, *arguments):

@@ -97,6 +97,11 @@ class Analysis(Settings):
         gathered = self.gather(context)
         return Output({**gathered, **self.compute({**context.counted, **gathered}, context.basis)})
 
+    def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
+        """What is stored, and what may be read: the same again on the reduced rows, if any."""
+        stored = self.run(everyone)
+        return stored, self.run(shown) if shown else stored
+
     def sections(self, view: View) -> Iterator[Section]:
         """Its part of the report. The view holds only what a reader may see."""
         return iter(())

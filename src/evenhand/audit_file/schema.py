@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from evenhand.audit_file.notify import Destination, ReportUrl
 from evenhand.audit_file.schedule import Days, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
 from evenhand.audit_file.wording import Wording
@@ -39,8 +40,10 @@ class Audit(Spec):
     window: Days | None = None
     """Audit the rows of this many days, ending on the audited day."""
     schedule: Schedule | None = None
-    notify: Several[str] = ()
-    """Apprise URLs that get the alerts."""
+    notify: Several[Destination] = ()
+    """Apprise URLs that get the alerts, each alone or with `on` and `remind`."""
+    report_url: ReportUrl | None = None
+    """Where a run's report can be read, for alerts to link to. It may hold {name} and {run}."""
     check_on: Several[Literal["failure", "drift"]] = ()
     """Ask for a retraining check when the audit raises one of these alerts."""
 

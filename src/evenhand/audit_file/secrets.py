@@ -35,8 +35,11 @@ def conceal(text: str, variables: Mapping[str, str]) -> str:
     return text
 
 
-def conceal_destination(url: str) -> str:
-    """An alert URL as it may be stored. Any part of one but the scheme can be its token."""
+def conceal_destination(entry: Any) -> Any:
+    """A `notify` entry as it may be stored. Any part of a URL but the scheme can be its token."""
+    if isinstance(entry, dict):
+        return entry | {"url": conceal_destination(entry["url"])}
+    url = str(entry)
     return url if _VARIABLE.fullmatch(url) else "".join(re.findall(r"^\w+://", url)) + "..."
 
 

@@ -1,45 +1,72 @@
-"""Show every audit's last verdict, age and alerts, and write status.html."""
+"""Show every audit's open problems, verdict and last run, and write status.html."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_out
 from evenhand.cli.output import print_json
+from evenhand.errors import RefusedError
+
+if TYPE_CHECKING:
+    from evenhand.monitoring.status import AuditStatus
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_out(parser)
+    parser.add_argument(
+        "--prometheus",
+        action="store_true",
+        help="print Prometheus metrics instead, and exit 0 whatever they say",
+    )
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.monitoring.status import audit_statuses
-    from evenhand.render.status_page import write_status_page
-    from evenhand.render.terminal import print_statuses
+    from evenhand.monitoring.status import NIGHTS_SHOWN, audit_statuses
     from evenhand.store.store import Store
 
+    if arguments.prometheus and arguments.json:
+        raise RefusedError("Give --prometheus or --json, not both.")
     store, now = Store(arguments.out), datetime.now(UTC)
-    statuses, page = audit_statuses(store, now), None
+    statuses = audit_statuses(store, now, 1 if arguments.prometheus else NIGHTS_SHOWN)
+    if not any(status.nights or status.concerns for status in statuses):
+        raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
+    if arguments.prometheus:
+        from evenhand.monitoring.prometheus import metrics_text
+
+        print(metrics_text(statuses), end="")
+        return exit_codes.DONE
+
+    from evenhand.render.status_page import write_status_page
+    from evenhand.render.status_terminal import print_statuses
+
+    page = None
     with suppress(PermissionError):  # Someone who may only read the runs still gets their status.
         page = write_status_page(store, statuses, now)
     if arguments.json:
         for status in statuses:
-            latest = status.latest.model_dump(mode="json") if status.latest else {}
-            print_json(
-                {
-                    "name": status.name,
-                    **{
-                        key: latest.get(key)
-                        for key in ("status", "verdict", "date", "finished_at", "alerts")
-                    },
-                    "age_seconds": status.age and status.age.total_seconds(),
-                    "problems": status.problems,
-                    "shifts": status.shifts,
-                    "unsent_alerts": status.unsent_alerts,
-                    "run_dir": status.run_dir,
-                }
-            )
+            if status.nights or status.concerns:
+                print_json(_as_json(status, now))
     else:
-        print_statuses(statuses, page)
-    return exit_codes.of_gate(not any(status.problems for status in statuses))
+        print_statuses(statuses, now, page)
+    return exit_codes.of_gate(not any(status.concerns for status in statuses))
+
+
+def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
+    latest = status.latest
+    run = latest.model_dump(mode="json") if latest else {}
+    return {
+        "name": status.name,
+        **{key: run.get(key) for key in ("status", "verdict", "date", "finished_at", "alerts")},
+        "age_seconds": latest and (now - latest.finished_at).total_seconds(),
+        "problems": status.problems,
+        "open": [
+            {**vars(concern), "subject": concern.subject.model_dump(exclude_none=True)}
+            for concern in status.concerns
+        ],
+        "shifts": [concern.summary for concern in status.concerns if concern.subject.is_shift],
+        "unsent_alerts": status.unsent_alerts,
+        "run_dir": status.nights[-1].folder.location if status.nights else None,
+    }

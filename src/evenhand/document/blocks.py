@@ -10,7 +10,9 @@ _LONG_TABLE = 40
 _TONES = {
     **dict.fromkeys(["pass", "promote", "helped", "met"], "good"),
     **dict.fromkeys(["fail", "block", "below", "error", "expired", "failure"], "bad"),
-    **dict.fromkeys(["refused", "refusal", "crash", "overdue", "drift", "attention"], "bad"),
+    **dict.fromkeys(
+        ["refused", "refusal", "crash", "overdue", "drift", "attention", "damaged"], "bad"
+    ),
     **dict.fromkeys(["inconclusive", "warning", "change", "unproven", "legal"], "open"),
 }
 

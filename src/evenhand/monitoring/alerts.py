@@ -1,142 +1,207 @@
-"""Deciding what is news: one alert when something changes, not one a night."""
+"""An audit's open problems, and the alerts that they raise: one when each begins."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
-import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from evenhand.audit_file.notify import AlertKind
 from evenhand.errors import some
-from evenhand.policy.judgement import Finding, Judgement
-from evenhand.progress import logger
-from evenhand.store.manifest import Alert, AlertKind
-from evenhand.store.store import Store
+from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, ProblemKind, Trouble
+from evenhand.store.manifest import Alert
 
-Trouble = Literal["refusal", "crash", "missed"]
-
-# A shift that hovers at the edge of detection is one piece of news, not several.
-_QUIET_DAYS = 7
 _MOST_WAITING = 100
-_MOST_NAMED = 10
+_MOST_NAMED = 5
+_DAYS_REMEMBERED = 400
+_OPENINGS = {
+    "failure": "{name} fails{on_day}.",
+    "drift": "{name} has drifted{on_day}.",
+    "data_change": "The data of {name} has changed{on_day}.",
+}
 
 
 class Waiting(BaseModel):
     alert: Alert
     raised_at: dt.datetime
+    run_id: str | None = None
+    about: list[str] = []
+    """The keys of the problems that it tells of."""
+    only_for: str | None = None
+    """A reminder's destination."""
     sent_to: list[str] = []
-    """Hashes of the destinations that have it."""
+    """Hashes of the destinations, and of the targets within them, that have it."""
+
+    def is_for(self, destination: str) -> bool:
+        return destination not in self.sent_to and self.only_for in (None, destination)
 
 
 class AlertState(BaseModel):
-    """What an audit's owners have been told, and what is still to be sent."""
+    """Days may be audited in any order, and more than once."""
 
-    day: dt.date | None = None
-    """The latest day audited. A backfill of earlier days is not news."""
-    failing: list[Finding] = []
-    shifts: dict[str, dt.date] = {}
-    """The day on which each drift or change in the data was last seen."""
-    troubles: list[Trouble] = []
-    has_gaps: bool = False
+    format_version: Literal[2] = 2
+    open: dict[str, Problem] = {}
+    ended: dict[str, list[dt.date]] = {}
+    """The days of problems that a later day has ended. Auditing one again is no news."""
     owes_recovery: bool = False
+    last_run: str | None = None
     watched_since: dt.datetime | None = None
     """When the monitor first looked, which tells it if a first run is overdue."""
     outbox: list[Waiting] = []
 
-    @classmethod
-    def load(cls, store: Store, name: str) -> "AlertState":
-        try:
-            return cls.model_validate_json(store.read_state(name) or b"{}")
-        except ValidationError:
-            logger.warning(
-                "The alert state of %s is damaged, so open alerts are raised anew.", name
-            )
-            return cls()
-
-    def save(self, store: Store, name: str) -> None:
-        store.write_state(name, self.model_dump_json(indent=2).encode())
-
-    @property
-    def _on_day(self) -> str:
-        return f" on the data of {self.day}" if self.day else ""
-
-    def is_past(self, day: dt.date | None) -> bool:
-        return bool(day and self.day and day < self.day)
-
-    def post(self, kind: AlertKind, message: str) -> Alert:
-        alert = Alert(kind=kind, message=message)
-        waiting = Waiting(alert=alert, raised_at=dt.datetime.now(dt.UTC))
-        self.outbox = [*self.outbox, waiting][-_MOST_WAITING:]
-        return alert
-
-    def note_trouble(self, kind: Trouble, message: str) -> list[Alert]:
-        """A run that did not complete. Its kind is news once, until a run does."""
-        if kind != "missed":
-            self.troubles = [trouble for trouble in self.troubles if trouble != "missed"]
-        if kind in self.troubles or (kind == "missed" and "crash" in self.troubles):
-            return []
-        self.troubles.append(kind)
-        self.owes_recovery = True
-        return [self.post(kind, message)]
-
-    def note_run(
+    def post(
         self,
-        day: dt.date | None,
-        judgement: Judgement,
-        parity: pd.DataFrame,
-        drift: pd.DataFrame | None,
+        kind: AlertKind,
+        message: str,
+        run_id: str | None = None,
+        about: Iterable[Problem] = (),
+        only_for: str | None = None,
+    ) -> Alert:
+        waiting = Waiting(
+            alert=Alert(kind=kind, message=message),
+            raised_at=dt.datetime.now(dt.UTC),
+            run_id=run_id,
+            about=[problem.key for problem in about],
+            only_for=only_for,
+        )
+        oldest, newest = self.outbox[: 1 - _MOST_WAITING], self.outbox[1 - _MOST_WAITING :]
+        self.outbox = [*(old for old in oldest if self.open.keys() & old.about), *newest, waiting]
+        return waiting.alert
+
+    def note_trouble(
+        self, kind: Trouble, message: str, day: dt.date | None = None, run_id: str | None = None
     ) -> list[Alert]:
-        """A completed run, and the parity table of the model that its verdict is about."""
-        self.day, self.troubles = day, []
-        alerts = self._note_failures(judgement, parity)
-        if day and drift is not None:
-            alerts += self._note_shifts(day, drift[drift["drifted"]])
-        if judgement.verdict == "pass" and self.owes_recovery:
+        """A run that did not complete. Its kind is news once, until a run does."""
+        began = day or dt.datetime.now(dt.UTC).date()
+        problem = Problem(kind=kind, summary=message, began=began, run_id=run_id)
+        self.last_run = run_id or self.last_run
+        # A run that crashed leaves no folder, so the monitor misses it too.
+        if kind == "missed" and self._of_kind("crash"):
+            return []
+        is_news = self._see(problem, day)
+        if kind != "missed" and problem.key in self.open:
+            for missed in self._of_kind("missed"):
+                del self.open[missed.key]
+        return [self.post(kind, message, run_id, [problem])] if is_news else []
+
+    def note_run(self, seen: Observation) -> list[Alert]:
+        self.last_run = seen.run_id
+        # Format 1 did not say which gaps it had told of.
+        gaps_were_told = any(
+            (problem.subject.check, problem.subject.detail) == (GAP, None)
+            for problem in self.open.values()
+        )
+        shown = {problem.key for problem in seen.problems}
+        ended = self._end(seen, shown)
+        news = [
+            problem
+            for problem in seen.problems
+            if not self._is_part_of_another(problem, shown)
+            and self._see(problem, seen.day)
+            and not (gaps_were_told and problem.subject.check in (GAP, SILENCE))
+        ]
+        on_day = f" on the data of {seen.day}" if seen.day else ""
+        alerts = []
+        for kind, problems in _by_kind(news).items():
+            opening = _OPENINGS[kind].format(name=seen.name, on_day=on_day)
+            message = f"{opening}\n{summaries(problems)}"
+            alerts.append(self.post(kind, message, seen.run_id, problems))
+        if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
             self.owes_recovery = False
-            alerts.append(
-                self.post(
-                    "recovery",
-                    " ".join([f"The audit passes again{self._on_day}.", *judgement.reasons]),
-                )
-            )
+            alerts.append(self.post("recovery", self._recovery(seen, on_day, ended), seen.run_id))
         return alerts
 
-    def note_gaps(self, gaps: Sequence[str]) -> list[Alert]:
-        """Sentences on data that is too incomplete to rely on: news when there were none."""
-        is_news, self.has_gaps = gaps and not self.has_gaps, bool(gaps)
-        return [self.post("data_change", some(gaps, _MOST_NAMED, " "))] if is_news else []
+    def remind(self, to: str, wanted: Sequence[Problem], every: dt.timedelta | None) -> None:
+        """Tell a destination of the open problems that it has not heard of, or not lately."""
+        now, due = dt.datetime.now(dt.UTC), []
+        on_the_way = {key for waiting in self.outbox if waiting.is_for(to) for key in waiting.about}
+        for problem in wanted:
+            told = problem.told or {}
+            if to not in told or (every and now - told[to] >= every):
+                problem.told = told | {to: now}
+                due += [] if problem.key in on_the_way else [problem]
+        for kind, problems in _by_kind(due).items():
+            self.owes_recovery |= any(problem.holds_up_recovery for problem in problems)
+            opening = f"Still open, since {min(problem.began for problem in problems)}:"
+            run_id = max(problem.run_id or "" for problem in problems) or None
+            self.post(kind, f"{opening}\n{summaries(problems)}", run_id, problems, only_for=to)
 
-    def _note_failures(self, judgement: Judgement, parity: pd.DataFrame) -> list[Alert]:
-        # A failure has not gone away until its test passes or is accepted.
-        passed = parity[parity["verdict"] == "pass"].itertuples()
-        settled = {*map(_key, passed), *map(_key, judgement.accepted)}
-        told = set(map(_key, self.failing))
-        new = [finding for finding in judgement.failures if _key(finding) not in told]
-        still_open = [] if judgement.verdict == "pass" else [*self.failing, *new]
-        self.failing = [finding for finding in still_open if _key(finding) not in settled]
-        if not new:
-            return []
-        self.owes_recovery = True
-        tests = some(map(str, new), _MOST_NAMED)
-        return [
-            self.post("failure", f"The audit fails{self._on_day}. Newly outside the band: {tests}.")
+    def _of_kind(self, kind: str) -> list[Problem]:
+        return [problem for problem in self.open.values() if problem.kind == kind]
+
+    def _is_part_of_another(self, problem: Problem, shown: set[str]) -> bool:
+        """While a test fails over all rows, its strata that fail are no further news."""
+        whole = problem.model_copy(update={"subject": problem.subject.overall})
+        is_own = problem.key == whole.key or problem.key in self.open
+        return not is_own and (whole.key in self.open or whole.key in shown)
+
+    def _see(self, problem: Problem, day: dt.date | None) -> bool:
+        """Open a problem, or bring it up to date. True if it is new."""
+        known, told_days = self.open.get(problem.key), self.ended.get(problem.key, [])
+        # A shift is the same one as before if it began by then.
+        if day in told_days or (
+            problem.subject.is_shift and any(problem.began <= d for d in told_days)
+        ):
+            if not (day and day > max(told_days)):
+                return False
+            known = known or problem
+        days = sorted({*(known.days if known else []), *filter(None, [day])})[-_DAYS_REMEMBERED:]
+        latest = known if known and day and day < days[-1] else problem
+        self.open[problem.key] = latest.model_copy(
+            update={
+                "began": min(problem.began, (known or problem).began),
+                "days": days,
+                "background": (known or problem).background,
+                "told": known.told if known else None,
+            }
+        )
+        self.owes_recovery |= problem.holds_up_recovery
+        return known is None
+
+    def _end(self, seen: Observation, shown: set[str]) -> list[Problem]:
+        """An earlier day says nothing of a problem that a later one showed."""
+        day = seen.day
+        over = [
+            problem
+            for key, problem in self.open.items()
+            if key not in shown
+            and not (day and problem.days and day < problem.days[-1])
+            and seen.rules_out(problem)
         ]
-
-    def _note_shifts(self, day: dt.date, drifted: pd.DataFrame) -> list[Alert]:
-        recent = {
-            key: seen for key, seen in self.shifts.items() if (day - seen).days <= _QUIET_DAYS
+        for problem in over:
+            del self.open[problem.key]
+            days = {*self.ended.get(problem.key, []), *problem.days} - {day}
+            self.ended[problem.key] = sorted(days)[-_DAYS_REMEMBERED:]
+        # A day that no longer shows a problem is news if it shows it again.
+        self.ended = {
+            key: kept
+            for key, days in self.ended.items()
+            if (kept := [d for d in days if d != day or key in shown])
         }
-        news: dict[AlertKind, list[str]] = {}
-        for shift in drifted.itertuples():
-            key = f"{shift.kind}/{_key(shift)}"
-            if key not in recent:
-                news.setdefault("drift" if shift.kind == "parity" else "data_change", []).append(
-                    shift.reason
-                )
-            recent[key] = day
-        self.shifts = recent
-        return [self.post(kind, some(reasons, _MOST_NAMED, " ")) for kind, reasons in news.items()]
+        return over
+
+    def _recovery(self, seen: Observation, on_day: str, ended: Sequence[Problem]) -> str:
+        now = "passes again" if seen.verdict == "pass" else f"has recovered, and is {seen.verdict}"
+        over = dict.fromkeys(
+            f"the {problem.subject.check or problem.kind} that began on {problem.began}"
+            for problem in ended
+            if problem.holds_up_recovery
+        )
+        lines = [f"{seen.name} {now}{on_day}."]
+        if over:
+            lines.append(f"Over: {some(over, _MOST_NAMED)}.")
+        if self.open:
+            lines += ["Still open:", summaries(self.open.values())]
+        return "\n".join(lines)
 
 
-def _key(test: Finding) -> str:
-    return f"{test.attribute}/{test.group}/{test.metric}".casefold()
+def _by_kind(problems: Iterable[Problem]) -> dict[ProblemKind, list[Problem]]:
+    grouped: dict[ProblemKind, list[Problem]] = {}
+    for problem in problems:
+        grouped.setdefault(problem.kind, []).append(problem)
+    return grouped
+
+
+def summaries(problems: Iterable[Problem]) -> str:
+    lines = (f"{problem.summary} {problem.background}".rstrip() for problem in problems)
+    return some(dict.fromkeys(lines), _MOST_NAMED, "\n")

@@ -1,121 +1,122 @@
-"""Sending alerts through Apprise. One that cannot be sent waits for the next try."""
+"""Sending an audit's alerts. One that cannot be sent waits for the next try."""
 
-import logging
-import re
-from collections.abc import Callable, Iterator, Sequence
+import datetime as dt
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
+from evenhand.audit_file.notify import AlertKind, Destination, report_link
+from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.alerts import AlertState, Waiting
-from evenhand.plain_text import terminal_text
+from evenhand.monitoring.destinations import Message, fingerprint, is_apprise_url, send_in_order
+from evenhand.monitoring.messages import check_message
+from evenhand.monitoring.saved_state import load_state, save_state
 from evenhand.progress import logger
-from evenhand.store.manifest import AlertKind, sha256
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
-# Where chat services would see a mention or a link in a group's name.
-_MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>)|(?<=@)(?=\w)|(?<=\])(?=\()")
 _NO_APPRISE_URL = "not an Apprise URL, such as slack://..., or jsons://... for a webhook"
-_TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning"}
 
 
 def send_alerts(
     store: Store, audit: Audit, note: Callable[[AlertState], object] | None = None
 ) -> None:
-    """Send all that is waiting, after `note` has had its say about the state."""
+    """Send all that is waiting or due, after `note` has had its say about the state."""
     with store.lock(audit.name):
-        state = AlertState.load(store, audit.name)
-        before = state.model_copy(deep=True)
+        state = load_state(store, audit.name)
+        saved = state.model_copy(deep=True)
+
+        def save() -> None:
+            nonlocal saved
+            if state != saved:
+                save_state(store, audit.name, state)
+                saved = state.model_copy(deep=True)
+
         if note:
             note(state)
-        if state != before:  # Saved first, so that a kill while sending loses nothing.
-            state.save(store, audit.name)
-        if state.outbox:
-            _deliver(audit, state)
-            state.save(store, audit.name)
+        _remind(audit, state)
+        save()  # First, so that a kill while sending loses nothing.
+        _deliver(audit, state, save)
+        save()
 
 
 @contextmanager
-def alerting_on_crash(store: Store, audit: Audit, enabled: bool) -> Iterator[None]:
+def alerting_on_crash(
+    store: Store, audit: Audit, enabled: bool, day: dt.date | None = None
+) -> Iterator[None]:
     try:
         yield
     except EvenhandError as error:
         if enabled and not isinstance(error, RefusedError):
-            report_crash(store, audit, str(error))
+            report_crash(store, audit, str(error), day)
         raise
 
 
-def report_crash(store: Store, audit: Audit, cause: str) -> None:
-    message = f"The run broke off. {cause}"
+def report_crash(store: Store, audit: Audit, cause: str, day: dt.date | None = None) -> None:
+    day = day and min(day, last_complete_day(dt.datetime.now(dt.UTC), audit.timezone))
+    message = f"The run of {audit.name}{f' for {day}' if day else ''} broke off. {cause}"
     try:
-        send_alerts(store, audit, lambda state: state.note_trouble("crash", message))
+        send_alerts(store, audit, lambda state: state.note_trouble("crash", message, day))
     except Exception:  # The store may be what broke. A repeated alert is better than none.
         state = AlertState()
         state.post("crash", message)
-        _deliver(audit, state)
+        _deliver(audit, state, save=lambda: None)
 
 
-def report_event(store: Store, audit: Audit, kind: AlertKind, message: str) -> None:
+def report_event(
+    store: Store, audit: Audit, kind: AlertKind, message: str, run_id: str | None = None
+) -> None:
     """Tell of something that is over once it has happened, and so opens no problem."""
-    send_alerts(store, audit, lambda state: state.post(kind, message))
+    send_alerts(store, audit, lambda state: state.post(kind, message, run_id))
 
 
 def report_check(store: Store, audit: Audit, check: RunFolder) -> None:
     """Tell of a retraining check, unless it ended in promotion."""
-    promotion = check.manifest.promotion
-    if promotion and promotion.decision != "promote":
-        candidate = check.manifest.audit["columns"]["candidate"] or "the retrained model"
-        lead = f"The check of {candidate} ends in {promotion.decision}."
-        report_event(store, audit, "failure", " ".join([lead, *promotion.reasons]))
+    if check.manifest.decision not in (None, "promote"):
+        report_event(store, audit, "failure", check_message(check), check.run_id)
 
 
 def require_valid_destinations(audit: Audit) -> None:
-    for number, url in enumerate(audit.notify, start=1):
-        if not _notifier(url):
+    for number, destination in enumerate(audit.notify, start=1):
+        if not is_apprise_url(destination.url):
             raise RefusedError(f"{audit.name}: `notify` entry {number} is {_NO_APPRISE_URL}.")
 
 
-def _deliver(audit: Audit, state: AlertState) -> None:
-    for number, url in enumerate(audit.notify, start=1):
-        if not _send_all(url, audit.name, state.outbox):
-            why = "It will be tried again" if _notifier(url) else f"It is {_NO_APPRISE_URL}"
-            logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
-    everyone = set(map(_fingerprint, audit.notify))
-    state.outbox = [waiting for waiting in state.outbox if not everyone <= set(waiting.sent_to)]
+def _remind(audit: Audit, state: AlertState) -> None:
+    now = dt.datetime.now(dt.UTC)
+    for problem in state.open.values():
+        if problem.told is None:
+            problem.told = {fingerprint(d.url): now for d in audit.notify if problem.kind in d.on}
+    for destination in audit.notify:
+        wanted = [problem for problem in state.open.values() if problem.kind in destination.on]
+        state.remind(fingerprint(destination.url), wanted, destination.remind)
 
 
-def _send_all(url: str, name: str, outbox: Sequence[Waiting]) -> bool:
-    """Send in order, and stop at the first failure so that a recovery never overtakes its cause."""
-    for waiting in outbox:
-        if _fingerprint(url) in waiting.sent_to:
+def _deliver(audit: Audit, state: AlertState, save: Callable[[], None]) -> None:
+    for number, destination in enumerate(audit.notify, start=1):
+        owed = [waiting for waiting in state.outbox if _is_owed(waiting, destination)]
+        if not owed:
             continue
-        kind, message = waiting.alert.kind, terminal_text(waiting.alert.message)
-        sent = _notifier(url).notify(
-            title=f"evenhand: {name}: {kind.replace('_', ' ')}",
-            body=_MARKUP.sub("\N{ZERO WIDTH SPACE}", message)
-            + f"\n\nRaised {waiting.raised_at:%Y-%m-%d %H:%M} UTC.",
-            notify_type=_TYPES.get(kind, "failure"),
-            body_format="text",
-        )
-        if not sent:
-            return False
-        waiting.sent_to.append(_fingerprint(url))
-    return True
+        sent = send_in_order(destination.url, [_message(audit, one) for one in owed], save)
+        for waiting in owed[:sent]:
+            waiting.sent_to.append(fingerprint(destination.url))
+        if sent < len(owed):
+            is_valid = is_apprise_url(destination.url)
+            why = "It will be tried again" if is_valid else f"It is {_NO_APPRISE_URL}"
+            logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
+    state.outbox = [w for w in state.outbox if any(_is_owed(w, to) for to in audit.notify)]
 
 
-def _notifier(url: str) -> Any:
-    import apprise
-
-    # Its log lines and those of its HTTP library hold the URL.
-    for library in ("apprise", "urllib3"):
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
-    # Without these, messages ask the reader's client for a logo on a host that nobody configured.
-    asset = apprise.AppriseAsset(image_url_mask="", image_url_logo="", async_mode=False)
-    return apprise.Apprise(url, asset=asset)
+def _is_owed(waiting: Waiting, destination: Destination) -> bool:
+    return waiting.alert.kind in destination.on and waiting.is_for(fingerprint(destination.url))
 
 
-def _fingerprint(url: str) -> str:
-    # Short, so that it can tell destinations apart but cannot confirm a guess at one.
-    return sha256(url.encode())[:6]
+def _message(audit: Audit, waiting: Waiting) -> Message:
+    kind, footer = waiting.alert.kind, [f"Raised {waiting.raised_at:%Y-%m-%d %H:%M} UTC."]
+    if waiting.run_id and audit.report_url:
+        footer.append(f"Report: {report_link(audit.report_url, audit.name, waiting.run_id)}")
+    elif waiting.run_id:
+        footer.append(f"Run: {waiting.run_id}")
+    title = f"evenhand: {audit.name}: {kind.replace('_', ' ')}"
+    return Message(kind, title, waiting.alert.message, "\n".join(footer), waiting.sent_to)

@@ -1,7 +1,7 @@
 """An audit's counts per day, read from its run folders."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 import pandas as pd
@@ -11,93 +11,187 @@ import pyarrow.compute as pc
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
+from evenhand.monitoring.history_key import shares_history, threshold_of
+from evenhand.monitoring.old_counts import shown_then
 from evenhand.policy.confusion import BASELINE
-from evenhand.store.manifest import sha256
+from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
-from evenhand.store.tables import from_parquet
+from evenhand.store.tables import from_parquet, to_arrow
 
 # Looking no further back keeps a night's cost the same after years of runs.
 HISTORY_DAYS = 128
+SHOWN_COUNTS = "shown_counts"
+"""The table in which a run that hides anyone keeps the counts that its readers saw."""
 
 
-def history_key(audit: Audit) -> str:
-    """Runs share a history when the settings that define their counts are the same."""
-    defining = audit.model_dump(
-        mode="json",
-        exclude_defaults=True,
-        include={
-            "columns": {"target", "prediction", "score", "time", "count"},
-            "protected": {"__all__": {"column", "unknown", "merge", "bands"}},
-            **dict.fromkeys(["negative", "unknown", "threshold", "scales", "model"], True),
-            "mitigation": {"sensitive"},
-        },
-    )
-    defining["positive"] = "|".join(sorted(map(label_key, audit.positive)))
-    return sha256(json.dumps(defining, sort_keys=True).encode())[:16]
+@dataclass(frozen=True)
+class History:
+    """The baseline's counts by day. The last day is tonight."""
+
+    counts: pd.DataFrame
+    shown: pd.DataFrame
+    """The same, as each day's run let its readers see them."""
+    runs: Mapping[date, Manifest] = field(default_factory=dict)
+    """The latest run about each earlier day."""
+    sampled_days: frozenset[date] = frozenset()
+    """Days of which only a held-out part was counted."""
+    threshold_edit: str = ""
+    """A sentence on the latest edit, if the days were not all decided at one threshold."""
+    damaged: Sequence[str] = ()
+    """The ids of runs that could not be read."""
+    set_aside: Manifest | None = None
+    """The latest run whose counts were defined otherwise."""
+
+
+@dataclass(frozen=True)
+class _Run:
+    counts: pa.Table
+    shown: pa.Table
+    day: date | None
+    threshold: float | None
+    is_sampled: bool = False
+
+    def rows_by_day(self) -> dict[date, int]:
+        sums = self.counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
+        return {day: n for day, n in zip(sums["day"], sums["n_sum"], strict=True) if day}
+
+
+@dataclass(frozen=True)
+class _Version:
+    """One run's rows of one day."""
+
+    run: _Run
+    rows: int
+    may_be_partial: bool
+    """A day's file may bring a few late rows of other days."""
+    is_stray: bool
+
+    def gives_way_to(self, day: date, about: date | None, threshold: float | None) -> bool:
+        """Whether an older run, which was `about` some day, may know this day better."""
+        if threshold != self.run.threshold:  # A window decides its old days anew after an edit.
+            return day != self.run.day
+        return self.may_be_partial and day == about
 
 
 def read_history(
-    store: Store, audit: Audit, tonight: pd.DataFrame, last_day: date
-) -> tuple[pd.DataFrame, list[str]]:
-    """The baseline's counts up to `last_day`, each day's from the latest run that has it.
-
-    Also returns the ids of runs that could not be read.
-    """
-    first_day, key = last_day - timedelta(days=HISTORY_DAYS - 1), history_key(audit)
-    wanted = {first_day + timedelta(days=day) for day in range(HISTORY_DAYS)}
-    people = tonight.groupby("day")["n"].sum().to_dict()
-    tonight = tonight[tonight["day"].isin(wanted - _stray_days(people, last_day, audit))]
-    wanted -= set(tonight["day"])
-    earlier, damaged = [], []
+    store: Store, audit: Audit, tonight: pd.DataFrame, shown: pd.DataFrame, last_day: date
+) -> History:
+    """Each day up to `last_day`, from the latest run that has the whole of it."""
+    days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
+    threshold = audit.cutoff.value if audit.cutoff else None
+    counted = to_arrow(tonight)
+    own = _Run(counted, counted if shown is tonight else to_arrow(shown), last_day, threshold)
+    chosen = {day: version for day, version in _versions(own, audit) if day in days}
+    runs: dict[date, Manifest] = {}
+    damaged, set_aside = [], None
     for folder in reversed(store.runs(audit.name)):
-        if folder.day is None or not wanted or folder.day < min(wanted):
+        if folder.day is None or folder.day < min(days) or not folder.is_published:
             continue
         try:
-            counts = _counts_on(wanted, folder, key, audit)
+            manifest = folder.manifest
+            if manifest.verdict and not shares_history(manifest, audit):
+                set_aside = set_aside or manifest
+            elif manifest.verdict:
+                runs.setdefault(folder.day, manifest)
+                chosen |= _better_versions(folder, audit, days, chosen)
         except RefusedError:
             damaged.append(folder.run_id)
-            continue
-        if counts:
-            wanted -= set(counts["day"].unique().to_pylist())
-            earlier.append(counts.select(list(tonight.columns)))
-    if not earlier:
-        return tonight, damaged
-    past = pa.concat_tables(earlier).to_pandas()
-    return _spelt_alike(pd.concat([tonight, past], ignore_index=True), audit), damaged
+    kept = {day: version.run for day, version in sorted(chosen.items()) if not version.is_stray}
+    counts, seen = _stacked(kept, own, audit)
+    return History(
+        counts,
+        seen,
+        runs={day: run for day, run in runs.items() if day < last_day},
+        sampled_days=frozenset(day for day, run in kept.items() if run.is_sampled),
+        threshold_edit=_threshold_edit(kept),
+        damaged=damaged,
+        set_aside=set_aside,
+    )
 
 
-def _counts_on(days: set[date], folder: RunFolder, key: str, audit: Audit) -> pa.Table | None:
-    if not folder.is_whole:
-        return None
+def _better_versions(
+    folder: RunFolder, audit: Audit, days: set[date], chosen: Mapping[date, _Version]
+) -> dict[date, _Version]:
     manifest = folder.manifest
-    if manifest.history_key != key or not (manifest.first_day and manifest.last_day):
-        return None
-    if not any(manifest.first_day <= day <= manifest.last_day for day in days):
-        return None
-    counts = from_parquet(folder.read_unchanged("counts.parquet"))
-    if manifest.first_day != manifest.last_day:
-        by_day = counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
-        people = dict(zip(by_day["day"], by_day["n_sum"], strict=True))
-        days = days - _stray_days(people, folder.day, audit)
-    on_days = pc.is_in(counts["day"], pa.array(days, pa.date32()))
-    return counts.filter(pc.and_(on_days, pc.equal(counts["model"], BASELINE)))
+    if not (manifest.first_day and manifest.last_day):
+        return {}
+    threshold = threshold_of(manifest, audit)
+    wanted = {
+        day
+        for day in days
+        if manifest.first_day <= day <= manifest.last_day
+        if day not in chosen or chosen[day].gives_way_to(day, folder.day, threshold)
+    }
+    better = {}
+    for day, older in _versions(_stored(folder, audit, threshold), audit) if wanted else ():
+        newer = chosen.get(day)
+        if newer and newer.run.threshold == threshold and newer.rows >= older.rows:
+            older = replace(newer, may_be_partial=False, is_stray=False)
+        if day in wanted and not (newer and older.is_stray):
+            better[day] = older
+    return better
 
 
-def _stray_days(people: Mapping[date, int], own_day: date | None, audit: Audit) -> set[date]:
-    """A day's file may bring a few late rows of other days, which must not replace those days."""
-    if not audit.is_dated or audit.window:
-        return set()
-    return {day for day, n in people.items() if day != own_day and 2 * n < max(people.values())}
+def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
+    def table(name: str) -> pa.Table:
+        counts = from_parquet(folder.read_unchanged(f"{name}.parquet"))
+        return counts.filter(pc.equal(counts["model"], BASELINE))
+
+    manifest, counts = folder.manifest, table("counts")
+    if manifest.format_version == 1:
+        # Its counts of given scores that it mitigated are those of the held-out half.
+        is_sampled = bool(manifest.split and not audit.model)
+        return _Run(counts, shown_then(counts, manifest), folder.day, threshold, is_sampled)
+    hides = f"{SHOWN_COUNTS}.parquet" in manifest.outputs
+    return _Run(counts, table(SHOWN_COUNTS) if hides else counts, folder.day, threshold)
 
 
-def _spelt_alike(history: pd.DataFrame, audit: Audit) -> pd.DataFrame:
-    """Each group in the spelling that comes first, which is tonight's."""
+def _versions(run: _Run, audit: Audit) -> Iterator[tuple[date, _Version]]:
+    rows = run.rows_by_day()
+    busiest = max(rows.values(), default=0)
+    for day, n in rows.items():
+        is_other, is_quiet = day != run.day and not audit.window, 2 * n < busiest
+        is_stray = is_other and audit.is_dated and is_quiet
+        yield day, _Version(run, n, is_other and (audit.is_dated or is_quiet), is_stray)
+
+
+def _threshold_edit(runs: Mapping[date, _Run]) -> str:
+    edit, before = "", None
+    for day, run in runs.items():
+        if before not in (None, run.threshold):
+            edit = f"The threshold was changed from {before:.12g} to {run.threshold:.12g} on {day}."
+        before = run.threshold
+    return edit
+
+
+def _stacked(
+    runs: Mapping[date, _Run], own: _Run, audit: Audit
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Everyone's counts and the shown ones, with each group spelt as it last was."""
+    by_run: dict[int, tuple[_Run, list[date]]] = {id(own): (own, [])}
+    for day, run in reversed([*runs.items()]):
+        by_run.setdefault(id(run), (run, []))[1].append(day)
+
+    def stack(tables: Iterator[tuple[pa.Table, list[date]]]) -> pd.DataFrame:
+        parts = [_on_days(table, days, own.counts.schema) for table, days in tables]
+        return pa.concat_tables(parts, promote_options="default").to_pandas(
+            types_mapper={pa.bool_(): pd.BooleanDtype()}.get
+        )
+
+    counts = shown = stack((run.counts, days) for run, days in by_run.values())
+    if any(run.shown is not run.counts for run in runs.values()):
+        shown = stack((run.shown, days) for run, days in by_run.values())
     for name in audit.protected:
         first: dict[str, str] = {}
-        spellings = history[name].dropna().unique()
-        names = {
-            spelling: first.setdefault(label_key(spelling), spelling) for spelling in spellings
-        }
-        history[name] = history[name].map(names).astype("str")
-    return history
+        spellings = counts[name].dropna().unique()
+        usual = {each: first.setdefault(label_key(each), each) for each in spellings}
+        for table in (counts, shown):
+            table[name] = table[name].map(usual).astype("str")
+    return counts, shown
+
+
+def _on_days(counts: pa.Table, days: list[date], like: pa.Schema) -> pa.Table:
+    shared = pa.schema(column for column in like if column.name in counts.column_names)
+    rows = counts.filter(pc.is_in(counts["day"], pa.array(days, pa.date32())))
+    return rows.select(shared.names).cast(shared)

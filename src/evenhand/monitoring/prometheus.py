@@ -2,14 +2,30 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from evenhand.errors import RefusedError
-from evenhand.monitoring.status import AuditStatus, audit_statuses
+from evenhand.monitoring.status import KINDS, AuditStatus, audit_statuses
 from evenhand.store.store import Store
+
+_MOST_STRATA = 50
+_TEST = ["attribute", "group", "against", "metric", "column", "stratum"]
+_METRICS = {
+    "parity": ("A policy test's parity in the latest run.", _TEST),
+    "parity_lower": ("The lower bound of its interval.", _TEST),
+    "parity_upper": ("The upper bound of its interval.", _TEST),
+    "verdict": ("1 for the latest run's verdict, and 0 for the others.", ["verdict"]),
+    "rows": ("The rows of the latest run.", ["stage"]),
+    "open_problems": ("Problems that have not been seen to end.", ["kind"]),
+    "problem_since_timestamp_seconds": ("The day on which the oldest of them began.", ["kind"]),
+    "unsent_alerts": ("Alerts that a destination has not yet taken.", []),
+    "last_run_timestamp_seconds": ("When the last run was recorded.", []),
+}
+
+Sample = tuple[str, list[str], float]
 
 
 class StatusCollector:
@@ -19,13 +35,14 @@ class StatusCollector:
         self._statuses = statuses
 
     def collect(self) -> Iterator[Metric]:
-        problems = GaugeMetricFamily(
-            "evenhand_open_problems", "Problems not yet seen to end.", labels=["audit", "kind"]
-        )
+        families = {
+            name: GaugeMetricFamily(f"evenhand_{name}", meaning, labels=["audit", *labels])
+            for name, (meaning, labels) in _METRICS.items()
+        }
         for status in self._statuses():
-            for kind in status.problems:
-                problems.add_metric([status.name, kind], 1)
-        yield problems
+            for name, labels, value in (*_of_audit(status), *_of_latest_run(status)):
+                families[name].add_metric([status.name, *labels], value)
+        yield from families.values()
 
 
 def metrics_text(statuses: Sequence[AuditStatus]) -> str:
@@ -35,7 +52,7 @@ def metrics_text(statuses: Sequence[AuditStatus]) -> str:
 @contextmanager
 def serve_metrics(store: Store, port: int, host: str = "127.0.0.1") -> Iterator[int]:
     """Answer scrapes from a thread. Yields the port, which the system chooses if given 0."""
-    registry = _registry(lambda: audit_statuses(store, datetime.now(UTC)))
+    registry = _registry(lambda: audit_statuses(store, datetime.now(UTC), nights=1))
     try:
         server, thread = start_http_server(port, host, registry)
     except (OSError, OverflowError):
@@ -54,3 +71,31 @@ def _registry(statuses: Callable[[], Sequence[AuditStatus]]) -> CollectorRegistr
     registry = CollectorRegistry()
     registry.register(StatusCollector(statuses))
     return registry
+
+
+def _of_audit(status: AuditStatus) -> Iterator[Sample]:
+    for kind in KINDS:
+        since = [concern.since for concern in status.concerns if concern.kind == kind]
+        yield "open_problems", [kind], len(since)
+        if since:
+            began = datetime.combine(min(since), time(), UTC)
+            yield "problem_since_timestamp_seconds", [kind], began.timestamp()
+    yield "unsent_alerts", [], status.unsent_alerts
+    if status.last_run_at:
+        yield "last_run_timestamp_seconds", [], status.last_run_at.timestamp()
+
+
+def _of_latest_run(status: AuditStatus) -> Iterator[Sample]:
+    if not (latest := status.latest):
+        return
+    for verdict in ("pass", "fail", "inconclusive", "refused"):
+        yield "verdict", [verdict], verdict == (latest.verdict or "refused")
+    yield "rows", ["received"], latest.rows.received
+    yield "rows", ["audited"], latest.rows.audited
+    # A series for each of thousands of strata would swamp Prometheus.
+    tests = status.nights[-1].parities
+    strata = [test for test in tests if test.subject.column and test.verdict == "fail"]
+    for test in [*(test for test in tests if not test.subject.column), *strata[:_MOST_STRATA]]:
+        labels = [{**vars(test.subject), "against": test.against}[name] or "" for name in _TEST]
+        figures = {"parity": test.parity, "parity_lower": test.lb, "parity_upper": test.ub}
+        yield from ((name, labels, value) for name, value in figures.items() if value is not None)

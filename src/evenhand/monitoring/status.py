@@ -1,135 +1,152 @@
-"""Where every audit stands, from its latest runs."""
+"""Where every audit stands: its open problems, its latest runs and its checks."""
 
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
-from evenhand.policy.confusion import BASELINE
+from evenhand.monitoring.parities import Parity, parities_of
+from evenhand.monitoring.problems import Subject
+from evenhand.monitoring.saved_state import load_state
 from evenhand.store.manifest import Manifest, NewerFormatError
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
-from evenhand.store.tables import from_parquet
 
-RUNS_SHOWN = 60
-_TREND = [
-    "attribute",
-    "group",
-    "privileged",
-    "metric",
-    "parity",
-    "parity_lb",
-    "parity_ub",
-    "verdict",
-    "group_size",
-]
+NIGHTS_SHOWN = 60
+KINDS = ("failure", "refusal", "crash", "overdue", "damaged", "drift", "data_change")
+"""Of open problems, the most serious first."""
+
+_CHECKS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Concern:
+    """An open problem, or one that only the clock or the store can show."""
+
+    kind: str
+    summary: str
+    since: date
+    subject: Subject = field(default_factory=Subject)
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Night:
+    """A run as status shows it. One that cannot be read has no manifest."""
+
+    folder: RunFolder
+    manifest: Manifest | None
+    parities: list[Parity]
+
+    @cached_property
+    def by_comparison(self) -> dict[tuple[str, str], Parity]:
+        return {test.comparison: test for test in self.parities}
+
+    @property
+    def when(self) -> datetime:
+        """The start of its day, or else the time at which it was made."""
+        day = self.folder.day
+        return datetime.combine(day, time(), UTC) if day else self.folder.made_at
 
 
 @dataclass(frozen=True)
 class AuditStatus:
     name: str
-    latest: Manifest | None
-    """The run about the latest day; None if no run has ever been recorded."""
-    run_dir: str | None
-    age: timedelta | None
-    problems: list[str]
-    """Of failure, refusal, crash, overdue, drift and damaged, those that need someone now."""
-    shifts: list[str]
-    """A sentence on each drift and change in the data that the latest run found."""
-    unsent_alerts: int
-    recent: list[Manifest]
+    concerns: list[Concern]
+    nights: list[Night]
     """The latest runs, one for each day, oldest first."""
-    trend: pd.DataFrame
-    """The policy's tests in those runs, with `run_id`."""
+    checks: list[Night]
+    """The latest retraining checks, newest first."""
+    last_run_at: datetime | None
+    unsent_alerts: int
+
+    @property
+    def latest(self) -> Manifest | None:
+        """The run about the latest day."""
+        return self.nights[-1].manifest if self.nights else None
+
+    @property
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(concern.kind for concern in self.concerns))
 
 
-def _latest_runs(store: Store, name: str, most: int) -> list[RunFolder]:
-    """Recorded runs, newest first. A rerun replaces its day's run; a backfill goes to its day."""
-    runs = [run for run in store.runs(name) if run.is_recorded]
+def audit_statuses(store: Store, now: datetime, nights: int = NIGHTS_SHOWN) -> list[AuditStatus]:
+    """Every audit that has a recorded run, a check or a problem, with its last `nights` runs."""
+    statuses = (_status(store, name, now, nights) for name in store.audit_names())
+    return [status for status in statuses if status.nights or status.checks or status.concerns]
+
+
+def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
+    # The state comes first, so that a run that it names is in the listing.
+    state, runs = load_state(store, name), store.runs(name)
+    recorded = [run for run in runs if run.is_recorded]
+    watched = [problem.subject for problem in state.open.values()]
+    nights = [_night(run, watched) for run in _latest_by_day(recorded, most)]
+    checks = (run for run in reversed(runs) if run.tag == "check" and run.is_published)
+    newest = next((_night(run) for run in reversed(recorded) if run.is_published), None)
+    concerns = [*_open_problems(state), *_damage(store, name, state, [*nights[-1:], newest])]
+    deadline = newest and newest.manifest and newest.manifest.overdue_after
+    if deadline and now > deadline and not any(one.kind == "overdue" for one in concerns):
+        late = "A scheduled run has not happened. Check that the schedule is being served."
+        concerns.append(Concern("overdue", late, deadline.date()))
+    return AuditStatus(
+        name=name,
+        concerns=sorted(concerns, key=lambda concern: KINDS.index(concern.kind)),
+        nights=nights,
+        checks=[_night(run) for _, run in zip(range(_CHECKS_SHOWN), checks, strict=False)],
+        last_run_at=newest.folder.made_at if newest else None,
+        unsent_alerts=len(state.outbox),
+    )
+
+
+def _open_problems(state: AlertState) -> list[Concern]:
+    return [
+        Concern(p.kind.replace("missed", "overdue"), p.summary, p.began, p.subject, p.run_id)
+        for p in state.open.values()
+    ]
+
+
+def _damage(store: Store, name: str, state: AlertState, last: list[Night | None]) -> list[Concern]:
+    """A latest run that cannot be read, or is gone, may have found anything."""
+    if state.last_run:
+        last = [*last, _night(store.run(name, state.last_run))]
+    unread = {night.folder.run_id: night.folder for night in last if night and not night.manifest}
+    return [
+        Concern(
+            "damaged",
+            f"The latest run cannot be read. See why with: evenhand verify {run.location}",
+            run.made_at.date(),
+        )
+        for run in unread.values()
+    ]
+
+
+def _night(run: RunFolder, watched: Collection[Subject] = ()) -> Night:
+    """One damaged run must not hide how the others stand."""
+    try:
+        manifest = run.manifest
+        tests = parities_of(run.tests(), manifest, watched) if manifest.verdict else []
+        return Night(run, manifest, tests)
+    except NewerFormatError:
+        raise
+    except RefusedError:
+        return Night(run, None, [])
+
+
+def _latest_by_day(runs: list[RunFolder], most: int) -> list[RunFolder]:
+    """Oldest first. A rerun replaces its day's run, and a backfill goes to its day."""
     dated = iter(sorted((run for run in runs if run.day), key=_place))
-    ordered = [next(dated) if run.day else run for run in runs]
     chosen: dict[str, RunFolder] = {}
-    for run in reversed(ordered):
+    for run in reversed([next(dated) if run.day else run for run in runs]):
         about = run.tag if run.day else run.run_id
-        if len(chosen) < most and about not in chosen and run.is_whole:
+        if len(chosen) < most and about not in chosen and run.is_published:
             chosen[about] = run
-    return list(chosen.values())
+    return list(reversed(chosen.values()))
 
 
 def _place(run: RunFolder) -> tuple[date, str]:
     """A run about a day still to come must not stay the latest until then."""
-    made = date.fromisoformat(run.run_id[:8])
+    made = run.made_at.date()
     return run.day if run.day and run.day <= made else made - timedelta(1), run.run_id
-
-
-def _is_overdue(store: Store, name: str, now: datetime) -> bool:
-    newest = store.newest_recorded(name)
-    deadline = newest and newest.manifest.overdue_after
-    return bool(deadline and now > deadline)
-
-
-def audit_statuses(store: Store, now: datetime) -> list[AuditStatus]:
-    statuses = [_status_or_damage(store, name, now) for name in store.audit_names()]
-    if found := [status for status in statuses if status.latest or status.problems]:
-        return found
-    raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
-
-
-def _status_or_damage(store: Store, name: str, now: datetime) -> AuditStatus:
-    """One audit's damaged run must not hide how the others stand."""
-    try:
-        return _status(store, name, now)
-    except NewerFormatError:
-        raise
-    except RefusedError:
-        run_dir = _latest_runs(store, name, 1)[0].location
-        return AuditStatus(name, None, run_dir, None, ["damaged"], [], 0, *_recent([]))
-
-
-def _status(store: Store, name: str, now: datetime) -> AuditStatus:
-    runs, state = _latest_runs(store, name, RUNS_SHOWN), AlertState.load(store, name)
-    latest = runs[0].manifest if runs else None
-    shifts = pd.DataFrame({"kind": [], "reason": []})
-    if latest and "drift.parquet" in latest.outputs:
-        shifts = runs[0].table("drift").query("drifted")
-    problems = {
-        "failure": latest and latest.verdict == "fail",
-        "refusal": (latest and latest.status == "refused") or "refusal" in state.troubles,
-        "crash": "crash" in state.troubles,
-        "overdue": "missed" in state.troubles or _is_overdue(store, name, now),
-        "drift": (shifts["kind"] == "parity").any(),
-    }
-    recent, trend = _recent(runs)
-    return AuditStatus(
-        name=name,
-        latest=latest,
-        run_dir=runs[0].location if runs else None,
-        age=now - latest.finished_at if latest else None,
-        problems=[problem for problem, is_there in problems.items() if is_there],
-        shifts=list(shifts["reason"]),
-        unsent_alerts=len(state.outbox),
-        recent=recent,
-        trend=trend,
-    )
-
-
-def _recent(runs: list[RunFolder]) -> tuple[list[Manifest], pd.DataFrame]:
-    manifests, tables = [], []
-    for run in reversed(runs):
-        try:
-            manifest = run.manifest
-            content = run.read_unchanged("parity.parquet") if manifest.basis else None
-        except RefusedError:  # One damaged run leaves a gap in the chart; `verify` says why.
-            continue
-        manifests.append(manifest)
-        if content:
-            table = from_parquet(content, ["model", *_TREND])
-            tables.append(table.append_column("run_id", pa.repeat(run.run_id, len(table))))
-    if not tables:
-        return manifests, pd.DataFrame(columns=[*_TREND, "run_id"])
-    is_test = (pc.field("model") == BASELINE) & pc.field("verdict").is_valid()
-    return manifests, pa.concat_tables(tables).filter(is_test).drop_columns("model").to_pandas()

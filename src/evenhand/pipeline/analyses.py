@@ -57,5 +57,4 @@ class Analysed:
 
 
 def analyse(analysis: Analysis, counted: "Counted") -> Analysed:
-    everyone = analysis.run(counted.everyone)
-    return Analysed(analysis, everyone, analysis.run(counted.shown) if counted.shown else everyone)
+    return Analysed(analysis, *analysis.run_for_readers(counted.everyone, counted.shown))

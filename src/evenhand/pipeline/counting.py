@@ -46,8 +46,7 @@ def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
     attributes = settled.population.attributes
     basis = Basis.of(audit, attributes, job.started_at, cutoff=cutoff, analyses=settings)
-    # Today's rows, or a mistyped year, do not set the day that the run is about.
-    day = job.day or (min(days[-1], job.last_complete_day) if days else None)
+    day = job.day or _day_of_rows(days, job.last_complete_day)
     everyone = Context(
         audit, basis, decided.models, counted, job.store if job.recorded else None, day
     )
@@ -77,6 +76,12 @@ def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
 def shared_summaries(models: Mapping[str, Population]) -> Tables:
     counts = pd.concat(map(count_table, models.values()), ignore_index=True)
     return {"counts": counts[[*counts.columns.drop("n"), "n"]]}
+
+
+def _day_of_rows(days: list[date], last_complete: date) -> date | None:
+    """Today's rows, or a mistyped year, do not set the day that the run is about."""
+    past = [day for day in days if day <= last_complete + timedelta(1)] or days
+    return min(past[-1], last_complete) if past else None
 
 
 def _silence(job: Job, days: list[date]) -> str | None:

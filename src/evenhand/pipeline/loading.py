@@ -34,7 +34,7 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
     A run that sends no `alerts`, or does not read its `own_data`, needs no secrets for them.
     """
     written = read_yaml(Path(path))
-    unused = {"notify": not alerts, "data": not own_data}
+    unused = {"notify": not alerts, "report_url": not alerts, "data": not own_data}
     return parse_audit(written, Path(path), str(path), {key for key in unused if unused[key]})
 
 
@@ -84,8 +84,8 @@ def _storable(audit: Audit, written: dict[str, Any]) -> dict[str, Any]:
     plain = to_jsonable_python(written, fallback=str)
     stored = _overlay(audit.model_dump(mode="json"), map_text(plain, without_credentials))
     notify = written.get("notify", [])
-    urls = notify if isinstance(notify, list) else [notify]
-    return {**stored, "notify": [conceal_destination(str(url)) for url in urls]}
+    entries = notify if isinstance(notify, list | tuple) else [notify]
+    return {**stored, "notify": [conceal_destination(entry) for entry in entries]}
 
 
 def _overlay(resolved: Any, written: Any) -> Any:

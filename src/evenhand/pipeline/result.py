@@ -14,7 +14,7 @@ from evenhand import __version__
 from evenhand.analyses.analysis import Tables
 from evenhand.document.view import View
 from evenhand.errors import RefusedError, suggestion
-from evenhand.monitoring.history import history_key
+from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.examine import Examined
 from evenhand.rows.account import Account
 from evenhand.store.manifest import Manifest, RowCounts

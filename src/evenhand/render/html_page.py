@@ -14,8 +14,12 @@ from evenhand.plain_text import terminal_text
 
 
 def to_html(document: Document) -> str:
+    return render_page("page.html", ("page.css",), page=document)
+
+
+def render_page(template: str, stylesheets: tuple[str, ...], **values: object) -> str:
     # Control characters, and those that reverse the direction of text, could disguise a figure.
-    return terminal_text(_template().render(page=document))
+    return terminal_text(_template(template, stylesheets).render(values))
 
 
 def _path(line: Line, chart: Chart) -> str:
@@ -28,7 +32,7 @@ def _path(line: Line, chart: Chart) -> str:
 
 
 @cache
-def _template() -> Template:
+def _template(name: str, stylesheets: tuple[str, ...]) -> Template:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -39,9 +43,10 @@ def _template() -> Template:
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["tone"] = tone
     environment.filters["path"] = _path
-    style = (files(__package__) / "templates" / "page.css").read_text(encoding="utf-8")
+    folder = files(__package__) / "templates"
+    style = "".join((folder / sheet).read_text(encoding="utf-8") for sheet in stylesheets)
     environment.globals["style"] = Markup(style)
     environment.globals["style_hash"] = Markup(
         base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     )
-    return environment.get_template("page.html")
+    return environment.get_template(name)

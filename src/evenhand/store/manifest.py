@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from evenhand.audit_file.notify import AlertKind
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.mitigation.conclusion import Conclusion
@@ -23,7 +24,6 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 Kind = Literal["audit", "check"]
-AlertKind = Literal["failure", "drift", "data_change", "refusal", "crash", "missed", "recovery"]
 
 _SEAL = re.compile(rb'(?<=\n  "sha256": ")[0-9a-f]*(?=")')
 

@@ -14,7 +14,9 @@ import fsspec
 import pandas as pd
 
 from evenhand.errors import EvenhandError, RefusedError
+from evenhand.policy.tests_table import TESTS
 from evenhand.store.manifest import MANIFEST, Manifest, parse_manifest, sha256
+from evenhand.store.old_tests import tests_from_format_1
 from evenhand.store.tables import from_parquet
 
 # A run's id says when it was made and what it is about, so a listing is enough to pick runs.
@@ -99,6 +101,10 @@ class RunFolder:
         return self.path.rpartition("/")[2]
 
     @property
+    def made_at(self) -> datetime:
+        return datetime.fromisoformat(self.run_id.partition("_")[0])
+
+    @property
     def tag(self) -> str:
         return self.run_id.rpartition("_")[2]
 
@@ -147,3 +153,9 @@ class RunFolder:
 
     def table(self, name: str) -> pd.DataFrame:
         return from_parquet(self.read_unchanged(f"{name}.parquet")).to_pandas()
+
+    def tests(self) -> pd.DataFrame:
+        """A completed run's tests, as a reader may see them."""
+        if self.manifest.format_version == 1:
+            return tests_from_format_1(self.table("parity"), self.manifest)
+        return self.table(TESTS)

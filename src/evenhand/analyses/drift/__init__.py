@@ -4,41 +4,62 @@ from collections.abc import Iterator
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.drift import section
-from evenhand.analyses.drift.tables import DRIFT_COLUMNS, detect_drift
+from evenhand.analyses.drift.tables import DRIFT_COLUMNS, detect_drift, shown_drift
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
 from evenhand.errors import listing
-from evenhand.monitoring.history import read_history
+from evenhand.monitoring.history import SHOWN_COUNTS, History, read_history
 from evenhand.policy.confusion import baseline
 from evenhand.rows.account import Remarks
+from evenhand.statistics.shifts import LEAST_DAYS
 from evenhand.store.manifest import Kind
 
 
 class Drift(Analysis):
     name = "drift"
-    tables = {"drift": DRIFT_COLUMNS}
+    tables = {"drift": DRIFT_COLUMNS, SHOWN_COUNTS: {}}
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
         return kind == "audit"
 
-    def run(self, context: Context) -> Output:
-        tonight, basis = baseline(context.counted["counts"]), context.basis
-        if context.history is None:
+    def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
+        """One pass serves both, since earlier runs may have hidden people where tonight has not."""
+        tonight, basis = baseline(everyone.counted["counts"]), everyone.basis
+        if everyone.history is None:
             return _not_tested("only a recorded run has a history; with --data, add --record")
-        if tonight["day"].isna().all() or context.day is None:
+        days = [
+            day for day in tonight["day"].dropna().unique() if everyone.day and day <= everyone.day
+        ]
+        if not days:
             return _not_tested("the rows have no days. Give `columns.time`, or {date} in `data`")
-        last_day = min(tonight["day"].dropna().max(), context.day)
-        history, damaged = read_history(context.history, context.audit, tonight, last_day)
-        note = f"The history leaves out runs that cannot be read: {listing(damaged)}."
-        return Output(
-            {"drift": detect_drift(history, basis.attributes, basis.policy, basis.mask_below)},
-            Remarks(notes=(note,) if damaged else ()),
+        reduced = baseline(shown.counted["counts"]) if shown else tonight
+        history = read_history(everyone.history, everyone.audit, tonight, reduced, max(days))
+        drift = detect_drift(history, basis.attributes, basis.policy, basis.mask_below)
+        remarks = _remarks(history)
+        return (
+            Output({"drift": drift, **({SHOWN_COUNTS: reduced} if shown else {})}, remarks),
+            Output({"drift": shown_drift(drift, history, basis.attributes)}, remarks),
         )
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Drift", list(section.drift(view)))
 
 
-def _not_tested(why: str) -> Output:
-    return Output(remarks=Remarks(notes=(f"Drift was not tested: {why}.",)))
+def _not_tested(why: str) -> tuple[Output, Output]:
+    output = Output(remarks=Remarks(notes=(f"Drift was not tested: {why}.",)))
+    return output, output
+
+
+def _remarks(history: History) -> Remarks:
+    warnings, notes = [], []
+    if history.set_aside and (not history.runs or history.counts["day"].nunique() <= LEAST_DAYS):
+        warnings.append(
+            "The history starts anew, so drift cannot be seen across the edit: a setting that "
+            f"defines the counts has changed since the run {history.set_aside.run_id}."
+        )
+    if history.damaged:
+        notes.append(
+            f"The history leaves out runs that cannot be read: {listing(history.damaged)}."
+        )
+    return Remarks(tuple(warnings), tuple(notes))

@@ -1,0 +1,153 @@
+"""Handing alerts to the services of an Apprise URL, so that each live target gets each once."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.plain_text import terminal_text
+from evenhand.store.manifest import sha256
+
+# Where chat services would see a mention or a link in a group's name.
+_MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>)|(?<=@)(?=\w)|(?<=\])(?=\()")
+_TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning"}
+# For a second try, since a webhook does not say how much it takes.
+_SHORT = 500
+
+_is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: str
+    title: str
+    text: str
+    footer: str
+    sent_to: list[str]
+    """Hashes of the services and targets that have it. Sending adds to them."""
+
+    def body(self, most: int) -> str:
+        """The text gives way to the footer, which says where the whole report is."""
+        text = _MARKUP.sub("\N{ZERO WIDTH SPACE}", terminal_text(self.text))
+        room = most - len(self.title) - len(self.footer) - len("\r\n\n\n")
+        if room < most // 2:
+            return text
+        return f"{text if len(text) <= room else text[: room - 1] + '…'}\n\n{self.footer}"
+
+
+def fingerprint(text: str) -> str:
+    # Short, so that it can tell destinations apart but cannot confirm a guess at one.
+    return sha256(text.encode())[:6]
+
+
+def is_apprise_url(url: str) -> bool:
+    with _without_logs():
+        return bool(_apprise(url))
+
+
+def send_in_order(url: str, messages: Sequence[Message], save: Callable[[], None]) -> int:
+    """Returns how many of the first messages have now reached everyone at `url`.
+
+    `save` is called after each delivery, so a kill can repeat only the one under way.
+    """
+    with _without_logs():
+        senders = [_Sender(service, save) for service in _apprise(url)]
+        return min((sender.send_in_order(messages) for sender in senders), default=0)
+
+
+class _Sender:
+    """One service, which may have several targets, such as channels or addresses.
+
+    A service asks `is_delivered` before it sends to a target, and calls `mark_delivered` after.
+    Apprise forgets the answers when the call ends, so here they are kept with the message.
+    """
+
+    def __init__(self, service: Any, save: Callable[[], None]) -> None:
+        from apprise import OverflowMode
+
+        self._service, self._save = service, save
+        self._sent_to: list[str] = []
+        self._asked: set[str] = set()
+        self._behind: set[str] = set()
+        """Targets that lack an earlier message. A recovery must not overtake its cause."""
+        service.is_delivered, service.mark_delivered = self._is_delivered, self._mark_delivered
+        service.overflow_mode = OverflowMode.TRUNCATE
+
+    def send_in_order(self, messages: Sequence[Message]) -> int:
+        whole, done = fingerprint(f"service {self._service.url()}"), 0
+        for message in messages:
+            if whole not in message.sent_to:
+                was_taken = self._send(message)
+                reached = self._asked & set(message.sent_to)
+                if not (was_taken or reached):
+                    break
+                if not was_taken or self._behind:
+                    self._behind |= self._asked - reached
+                    if not self._behind:  # It failed, and did not say for whom.
+                        break
+                    continue
+                message.sent_to.append(whole)
+                self._save()
+            done += not self._behind
+        return done
+
+    def _send(self, message: Message) -> bool:
+        self._sent_to, self._asked = message.sent_to, set()
+        most = self._service.body_maxlen
+        return any(
+            _apprise(self._service).notify(
+                title=message.title,
+                body=body,
+                notify_type=_TYPES.get(message.kind, "failure"),
+                body_format="text",
+            )
+            for body in dict.fromkeys([message.body(most), message.body(min(most, _SHORT))])
+        )
+
+    def _target(self, key: object) -> str | None:
+        """Apprise also tracks the message as a whole, under a bare object."""
+        if type(key) is object:
+            return None
+        return fingerprint(f"{self._service.url_id() or self._service.url()} {key!r}")
+
+    def _is_delivered(self, key: object, per_message: bool = False) -> bool:
+        if target := self._target(key):
+            self._asked.add(target)
+        return target in self._sent_to or target in self._behind
+
+    def _mark_delivered(self, key: object, per_message: bool = False) -> None:
+        if target := self._target(key):
+            self._sent_to.append(target)
+            self._save()
+
+
+def _apprise(services: Any) -> Any:
+    import apprise
+
+    # Without these, messages ask the reader's client for a logo on a host that nobody configured.
+    asset = apprise.AppriseAsset(image_url_mask="", image_url_logo="", async_mode=False)
+    return apprise.Apprise(services, asset=asset)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Drop what is logged from here, which may hold the URL. Other threads log as ever."""
+
+    def keep(_record: logging.LogRecord) -> bool:
+        return not _is_sending.get()
+
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = {handler for each in loggers for handler in getattr(each, "handlers", ())}
+    handlers |= set(filter(None, [logging.lastResort]))
+    for handler in handlers:
+        handler.addFilter(keep)
+    token = _is_sending.set(True)
+    try:
+        yield
+    finally:
+        _is_sending.reset(token)
+        for handler in handlers:
+            handler.removeFilter(keep)

@@ -1,0 +1,46 @@
+"""Which runs share a history: those whose counts mean the same."""
+
+import json
+from typing import Any
+
+from evenhand.audit_file.schema import Audit
+from evenhand.labels import label_key
+from evenhand.store.manifest import Manifest, sha256
+
+_DEFINING: dict[str, Any] = {
+    "columns": {"target", "prediction", "score", "time", "count", "weight"},
+    "protected": {"__all__": {"column", "unknown", "merge", "bands"}},
+    **dict.fromkeys(["positive", "negative", "unknown", "where", "scales", "model"], True),
+    "mitigation": {"sensitive"},
+}
+
+
+def history_key(audit: Audit) -> str:
+    """The threshold's value is no part of it: an edit of that is a change for drift to find."""
+    return _key(audit, audit.cutoff.side if audit.cutoff else None)
+
+
+def shares_history(earlier: Manifest, audit: Audit) -> bool:
+    if earlier.format_version == 1 and audit.cutoff and audit.cutoff.side == "at least":
+        return earlier.history_key == _key(audit, threshold_of(earlier, audit))
+    return earlier.history_key == history_key(audit)
+
+
+def threshold_of(earlier: Manifest, audit: Audit) -> float | None:
+    """That of an earlier run, if the audit has one."""
+    if audit.cutoff is None:
+        return None
+    if earlier.basis and earlier.basis.cutoff:
+        return earlier.basis.cutoff.value
+    try:
+        return float(earlier.audit["threshold"])
+    except (TypeError, ValueError):  # It was left to the environment, and format 1 kept no more.
+        return audit.cutoff.value
+
+
+def _key(audit: Audit, threshold: float | str | None) -> str:
+    defining = audit.model_dump(mode="json", exclude_defaults=True, include=_DEFINING)
+    defining["positive"] = "|".join(sorted(map(label_key, audit.positive)))
+    if threshold is not None:
+        defining["threshold"] = threshold
+    return sha256(json.dumps(defining, sort_keys=True).encode())[:16]

@@ -1,0 +1,167 @@
+"""What a run shows of an audit's problems, taken from the tables that a reader may see."""
+
+import datetime as dt
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from evenhand.errors import RefusedError
+from evenhand.labels import label_key
+from evenhand.monitoring.alerts import AlertState
+from evenhand.monitoring.messages import failure_sentence, level_before
+from evenhand.monitoring.parities import Parity, parities_of, worst_first
+from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Subject
+from evenhand.policy.confusion import BASELINE
+from evenhand.policy.tests_table import TESTS
+from evenhand.statistics.metrics import expand_metric
+from evenhand.store.manifest import Alert, Manifest
+from evenhand.store.run_folder import RunFolder
+
+# A shift that can no longer be checked, as when its group has gone, ends after this long.
+_UNCHECKED_FOR = dt.timedelta(days=7)
+_FIGURES = re.compile(r"\d[\d.,]*")
+
+
+def note_run(
+    state: AlertState,
+    manifest: Manifest,
+    tables: Mapping[str, pd.DataFrame],
+    day: dt.date | None,
+    earlier_runs: Sequence[RunFolder] = (),
+    silence: str | None = None,
+    lead: Callable[[Subject], str | None] = lambda subject: None,
+) -> list[Alert]:
+    """Bring the state up to date with a run about `day`, and return the alerts that it raises.
+
+    `lead` gives what the analyses found of a test that has newly failed or drifted.
+    """
+    if manifest.verdict is None:
+        which = f"{manifest.name} for {day}" if day else manifest.name
+        message = f"The run of {which} was refused. {manifest.refusal}"
+        return state.note_trouble("refusal", message, day, manifest.run_id)
+    watched = [problem.subject for problem in state.open.values()]
+    drift = tables["drift"].astype(object) if "drift" in tables else pd.DataFrame()
+    run = _Run(
+        manifest,
+        day,
+        parities_of(tables[TESTS], manifest, watched),
+        list(drift.where(drift.notna(), None).itertuples()),
+        earlier_runs,
+    )
+    problems = [*run.failures(state), *run.shifts(), *run.gaps(silence)]
+    for problem in problems:
+        problem.run_id, problem.history_key = manifest.run_id, manifest.history_key
+        if problem.kind != "data_change" and problem.key not in state.open:
+            problem.background = f"{problem.background} {lead(problem.subject) or ''}".strip()
+    return state.note_run(
+        Observation(manifest.name, manifest.run_id, day, manifest.verdict, problems, run.rules_out)
+    )
+
+
+def note_stored_run(state: AlertState, folder: RunFolder) -> None:
+    manifest, tables = folder.manifest, {}
+    if manifest.verdict:
+        tables[TESTS] = tests = folder.tests()
+    if "drift.parquet" in manifest.outputs:
+        drift = folder.table("drift")  # It counts everyone, so it may name a rare label.
+        is_named = drift["group"].isna() | drift["group"].isin([*tests["group"], *tests["against"]])
+        tables["drift"] = drift[is_named]
+    day = folder.day and min(folder.day, folder.made_at.date())
+    note_run(state, manifest, tables, day)
+
+
+@dataclass(frozen=True)
+class _Run:
+    manifest: Manifest
+    day: dt.date | None
+    tests: list[Parity]
+    drift: list[Any]
+    earlier_runs: Sequence[RunFolder] = field(repr=False)
+
+    @property
+    def began(self) -> dt.date:
+        return self.day or self.manifest.started_at.date()
+
+    def failures(self, state: AlertState) -> Iterator[Problem]:
+        failing = [test for test in worst_first(self.tests) if test.standing == "failure"]
+        strata: dict[str, list[Parity]] = {}
+        worst: dict[str, Parity] = {}
+        for test in failing:
+            strata.setdefault(test.subject.overall.key, []).append(test)
+            worst.setdefault(test.subject.key, test)
+        for key, test in sorted(worst.items(), key=lambda item: bool(item[1].subject.column)):
+            summary = failure_sentence(test, strata.get(key, []), self.manifest)
+            problem = Problem(
+                kind="failure", subject=test.subject, summary=summary, began=self.began
+            )
+            if problem.key not in state.open:
+                problem.background = level_before(test, *self._run_before)
+            yield problem
+
+    def shifts(self) -> Iterator[Problem]:
+        for row in self.drift:
+            if row.drifted:
+                yield Problem.of_shift(_subject_of(row), row.reason, row.began)
+
+    def gaps(self, silence: str | None) -> Iterator[Problem]:
+        # A gap is the same gap on the next night, with other figures.
+        gaps = self.manifest.judgements[BASELINE].gaps
+        found = {Subject(check=GAP, detail=_FIGURES.sub("", gap)): gap for gap in gaps}
+        found |= {Subject(check=SILENCE): silence} if silence else {}
+        for subject, summary in found.items():
+            yield Problem(kind="data_change", subject=subject, summary=summary, began=self.began)
+
+    def rules_out(self, problem: Problem) -> bool:
+        if problem.kind == "failure":
+            return self.manifest.verdict == "pass" or self._has_passed(problem)
+        if problem.subject.is_shift and problem.subject.key in self._unchecked and problem.days:
+            return self.began - problem.days[-1] >= _UNCHECKED_FOR
+        return True
+
+    def _has_passed(self, problem: Problem) -> bool:
+        subject, basis = problem.subject, self.manifest.basis
+        if same := [test for test in self.tests if test.subject.key == subject.key]:
+            return all(test.standing in ("pass", "accepted") for test in same)
+        # A group with no rows tonight has not passed, but a test that is no longer made is over.
+        assert basis
+        metrics = [code for given in basis.policy.metrics for code in expand_metric(given)]
+        return (
+            subject.group is None
+            or subject.column is not None
+            or subject.metric not in metrics
+            or label_key(subject.attribute) not in [label_key(a.name) for a in basis.attributes]
+            or problem.history_key not in (None, self.manifest.history_key)
+        )
+
+    @cached_property
+    def _unchecked(self) -> set[str]:
+        return {_subject_of(row).key for row in self.drift if row.p_value is None}
+
+    @cached_property
+    def _run_before(self) -> tuple[list[Parity], str]:
+        """The tests of the last earlier day that was judged, and when that was."""
+        before = [
+            run
+            for run in self.earlier_runs
+            if run.is_recorded and not (self.day and run.day and run.day >= self.day)
+        ]
+        failing = [test.subject for test in self.tests if test.standing == "failure"]
+        for run in sorted(before, key=lambda run: (run.day or run.made_at.date(), run.run_id))[
+            ::-1
+        ]:
+            with suppress(RefusedError):
+                if run.manifest.verdict:
+                    when = f"on {run.day}" if run.day else "in the run before"
+                    return parities_of(run.tests(), run.manifest, failing), when
+        return [], ""
+
+
+def _subject_of(shift: Any) -> Subject:
+    return Subject(
+        check=shift.kind, attribute=shift.attribute, group=shift.group, metric=shift.metric
+    )

@@ -1,0 +1,24 @@
+"""Counts that format 1 stored, made to compare with today's."""
+
+import pandas as pd
+import pyarrow as pa
+
+from evenhand.document.reduction import reduce
+from evenhand.store.manifest import Manifest
+
+
+def shown_then(counts: pa.Table, manifest: Manifest) -> pa.Table:
+    """What a reader may see of them. Each of its rows was a person."""
+    assert manifest.basis
+    attributes = manifest.basis.attributes
+    columns = [attribute.name for attribute in attributes if len(attribute.columns) == 1]
+    cells = counts.group_by(columns, use_threads=False).aggregate([("n", "sum")]).to_pandas()
+    kept = reduce(cells.rename(columns={"n_sum": "n"}), attributes, [], manifest.mask_below)
+    if kept is None:
+        return counts
+    rows = counts.select(columns).to_pandas()
+    cell = pd.merge(rows, cells.reset_index(), "left", columns)["index"]
+    for name in columns:
+        labels = pa.array(kept[name].take(cell), counts[name].type)
+        counts = counts.set_column(counts.column_names.index(name), name, labels)
+    return counts.filter(pa.array(~kept["left_out"].take(cell)))

@@ -1,0 +1,159 @@
+"""A problem is open from the day it began until it is seen to end."""
+
+import shutil
+from datetime import UTC, date, datetime, timedelta
+
+import pandas as pd
+import pytest
+
+from evenhand.cli.main import main
+from evenhand.errors import RefusedError
+from evenhand.monitoring.delivery import report_crash
+from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired
+
+ACCEPTED = {"attribute": "sex", "group": "Female", "metric": "pp", "reason": "Known."}
+
+
+def exit_status(nights):
+    return main(["status", "--out", nights.store.root])
+
+
+@pytest.mark.parametrize(
+    ("rows", "kinds", "left_open"),
+    [
+        ([PASS, FAIL, FAIL, FAIL], ["failure"], ["failure"]),
+        ([FAIL, UNSURE], ["failure"], ["failure"]),
+        ([FAIL, UNSURE, FAIL, PASS, FAIL], ["failure", "recovery", "failure"], ["failure"]),
+        ([UNSURE, EMPTY, EMPTY, UNSURE], ["refusal", "recovery"], []),
+        ([FAIL, EMPTY], ["failure", "refusal"], ["failure", "refusal"]),
+        ([FAIL, EMPTY, FAIL], ["failure", "refusal"], ["failure"]),
+        ([FAIL, hired(Female=None)], ["failure"], ["failure"]),
+    ],
+)
+def test_one_alert_per_change(nights, rows, kinds, left_open):
+    raised = [kind for n, one in enumerate(rows, 1) for kind in nights.alerts(n, one)]
+    assert (raised, nights.status.problems) == (kinds, left_open)
+    assert exit_status(nights) == bool(left_open)
+
+
+def test_a_late_day_that_fails_alerts_and_stays_open_until_the_test_next_passes(nights):
+    for number in (1, 3, 4):
+        nights.run(number, PASS)
+    (alert,) = nights.run(2, FAIL).manifest["alerts"]
+    assert alert["message"].startswith("hiring fails on the data of 2026-01-02.")
+    assert nights.alerts(1) == []
+    assert [(one.kind, one.since) for one in nights.status.concerns] == [("failure", day(2))]
+    assert nights.status.latest.verdict == "pass"
+    assert nights.alerts(5, PASS) == ["recovery"]
+    assert nights.alerts(2) == []
+    assert exit_status(nights) == 0
+
+
+def test_a_mistyped_year_does_not_make_the_next_week_look_late(nights):
+    stray = PASS[:1].assign(day="2062-01-03", n=1)
+    first = pd.concat([PASS.assign(day=day(3)), stray])
+    assert nights.run(None, first, data="d.csv", columns=TIMED).folder.day == day(3)
+    assert nights.alerts(None, FAIL.assign(day=day(10))) == ["failure"]
+    assert (nights.status.latest.verdict, exit_status(nights)) == ("fail", 1)
+
+
+def test_a_failure_on_a_day_still_to_come_can_be_ended_tomorrow(nights):
+    yesterday = (datetime.now(UTC).date() - date(2026, 1, 1)).days
+    assert nights.alerts(yesterday + 300, FAIL) == ["failure"]
+    assert nights.alerts(yesterday, PASS) == ["recovery"]
+
+
+def test_a_dead_feed_stays_open_while_its_window_still_passes(nights):
+    rows = pd.concat(PASS.assign(day=day(number)) for number in range(1, 6))
+    assert nights.alerts(5, rows, data="d.csv", columns=TIMED, window="30d") == []
+    assert [nights.alerts(number) for number in (6, 7, 26)] == [["data_change"], [], []]
+    assert (nights.status.latest.verdict, exit_status(nights)) == ("pass", 1)
+    assert nights.status.concerns[0].since == day(6)
+    assert nights.alerts(27, pd.concat([rows, PASS.assign(day=day(27))])) == ["recovery"]
+
+
+@pytest.mark.parametrize(
+    "lose", [lambda run: (run / "manifest.json").unlink(), shutil.rmtree], ids=["manifest", "run"]
+)
+@pytest.mark.parametrize(("rows", "problems"), [(PASS, []), (FAIL, ["failure"])])
+def test_a_latest_run_that_is_gone_is_damage_and_hides_no_problem(nights, lose, rows, problems):
+    nights.run(1, PASS)
+    lose(nights.folder / nights.run(2, rows).run_dir)
+    assert (nights.status.problems, exit_status(nights)) == ([*problems, "damaged"], 1)
+    nights.run(3, PASS)
+    assert exit_status(nights) == 0
+
+
+@pytest.mark.parametrize("content", [None, "{", "[]", '{"format_version": 2, "open": 1}'])
+def test_a_lost_state_is_rebuilt_from_the_runs(nights, webhook, content):
+    for number, rows in enumerate([PASS, FAIL, UNSURE], 1):
+        nights.run(number, rows, notify=webhook.url)
+    state = nights.folder / "runs/.evenhand/audits/hiring/state.json"
+    state.write_text(content) if content else state.unlink()
+    assert [(one.kind, one.since) for one in nights.status.concerns] == [("failure", day(2))]
+    nights.run(4, FAIL)
+    nights.run(5, PASS)
+    assert webhook.kinds == ["failure", "failure", "recovery"]
+
+
+def test_a_crash_is_not_ended_by_an_earlier_day(nights):
+    report_crash(nights.store, nights.audit, "The disk is full.", day(5))
+    nights.run(2, PASS)
+    assert nights.status.problems == ["crash"]
+    assert nights.alerts(5, PASS) == ["recovery"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"policy": {"accept": [ACCEPTED | {"until": date.today() + timedelta(9)}]}},  # noqa: DTZ011
+        {"protected": {"sex": {"privileged": "Male", "merge": {"Women": "Female"}}}},
+    ],
+)
+def test_an_edit_can_end_a_failure_of_an_audit_that_never_passes(nights, edit):
+    assert nights.alerts(1, hired(Female=0.3, Other=0.41)) == ["failure"]
+    rate = 0.3 if "policy" in edit else 0.5
+    assert nights.alerts(2, hired(Female=rate, Other=0.41), **edit) == ["recovery"]
+    assert nights.status.latest.verdict == "inconclusive"
+
+
+def test_a_failure_of_a_group_too_small_to_name_alerts_without_its_name(nights, webhook, capsys):
+    rows = pd.concat([PASS, hired(40, Male=None, Female=None, Marked=0)])
+    assert nights.alerts(1, rows, mask_below=50, notify=webhook.url) == ["failure"]
+    assert nights.alerts(2, rows) == []
+    assert "a group of sex that is too small to name" in webhook.alerts[0]["message"]
+    assert exit_status(nights) == 1
+    main(["status", "--out", nights.store.root, "--prometheus"])
+    page = (nights.folder / "runs/status.html").read_text()
+    assert "Marked" not in f"{webhook.alerts}{capsys.readouterr().out}{page}"
+    assert nights.alerts(3, PASS) == ["recovery"]
+
+
+@pytest.fixture
+def twins(tmp_path):
+    return [Nights(tmp_path / name, out=tmp_path / "runs") for name in ("hiring", "lending")]
+
+
+def test_a_second_audit_of_the_same_name_is_refused(twins):
+    twins[0].run(1, FAIL)
+    with pytest.raises(RefusedError, match=r"belongs to .*hiring/audit.yaml"):
+        twins[1].run(1, PASS)
+    assert (len(twins[0].store.runs("hiring")), twins[0].status.problems) == (1, ["failure"])
+
+
+def test_an_audit_file_can_be_moved_and_edited(twins):
+    twins[0].run(1, FAIL)
+    twins[0].folder.rename(twins[1].folder)
+    assert twins[1].alerts(2, FAIL, description="Moved.") == []
+    assert twins[1].alerts(3, PASS, policy={"band": [0.7, 1.4]}) == ["recovery"]
+
+
+def test_a_name_is_free_once_its_file_has_another(twins):
+    twins[0].run(1, PASS)
+    twins[0].edit(name="screening")
+    assert twins[1].run(1, PASS).verdict == "pass"
+
+
+def test_a_copy_that_reads_the_same_data_is_the_same_audit(twins):
+    data = str(twins[0].folder / "{date}.csv")
+    assert [twin.alerts(1, FAIL, data=data) for twin in twins] == [["failure"], []]

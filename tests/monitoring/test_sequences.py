@@ -1,0 +1,151 @@
+"""Seeded sequences of whatever can happen to an audit, against a plain account of the rules."""
+
+import random
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+
+import pytest
+
+from evenhand.monitoring import delivery, saved_state
+from evenhand.pipeline import publish
+from evenhand.pipeline.examine import examine
+from evenhand.pipeline.job import make_job
+from evenhand.pipeline.stages import Stages
+from evenhand.store.store import Store
+from support.nights import EMPTY, Nights, day, hired
+from support.services import Webhook
+
+GROUPS = ("Female", "Other")
+RATES = {"pass": 0.5, "fail": 0.3, "unsure": 0.41}
+OUTCOMES = [*((a, b) for a in RATES for b in ("pass", "fail")), "refused"]
+ACCEPT = {"attribute": "sex", "group": "Other", "metric": "pp", "reason": "Known."}
+
+
+class Killed(BaseException):
+    pass
+
+
+@dataclass
+class Rules:
+    """For each problem, the days that showed it and whether it is open."""
+
+    days: dict = field(default_factory=dict)
+    open: dict = field(default_factory=dict)
+    owes_recovery: bool = False
+    news: list = field(default_factory=list)
+
+    def show(self, problem, on):
+        known = self.days.setdefault(problem, set())
+        if problem in self.open:
+            self.open[problem] |= {on} - known
+        elif on not in known:
+            self.open[problem], self.owes_recovery = {on}, True
+            self.news.append(problem)
+
+    def clear(self, problem, on):
+        if problem in self.open and on >= max(self.open[problem]):
+            self.days[problem] |= self.open.pop(problem)
+
+    def complete(self, results, on):
+        for problem, result in {"refusal": "pass", "crash": "pass", **results}.items():
+            if result == "pass":
+                self.clear(problem, on)
+            if result == "fail":
+                self.show(problem, on)
+            else:
+                self.days.get(problem, set()).discard(on)
+        if self.owes_recovery and not self.open:
+            self.owes_recovery = False
+            self.news.append("recovery")
+
+
+@pytest.fixture(scope="module")
+def examined(tmp_path_factory):
+    """Each outcome, with and without an acceptance, examined once."""
+    nights, found = Nights(tmp_path_factory.mktemp("outcomes")), {}
+    accept = [ACCEPT | {"until": date.today() + timedelta(9)}]  # noqa: DTZ011
+    for accepts in (False, True):
+        path = nights.edit(policy={"accept": accept * accepts})
+        for outcome in OUTCOMES:
+            rates = dict(zip(GROUPS, map(RATES.get, outcome), strict=False))
+            rows = EMPTY if outcome == "refused" else hired(**rates)
+            rows.to_csv(nights.folder / f"{day(1)}.csv", index=False)
+            job = make_job("audit", str(path), out=nights.store.root, day=day(1))
+            found[outcome, accepts] = examine(job, Stages())
+    return found
+
+
+def on_day(found, on, store):
+    moved = replace(found, job=replace(found.job, day=on, store=store))
+    if not found.judged:
+        return moved
+    counted = replace(found.judged.counted, everyone=replace(found.judged.counted.everyone, day=on))
+    return replace(moved, judged=replace(found.judged, counted=counted))
+
+
+def kill(*arguments):
+    raise Killed
+
+
+def heard(webhook):
+    """The problems that each alert told of, in order."""
+    told = []
+    for kind, alert in zip(webhook.kinds, webhook.alerts, strict=True):
+        groups = [group for group in GROUPS if f"of {group} (sex) is" in alert["message"]]
+        told += groups if kind == "failure" else [kind]
+    return told
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 14))]
+)
+def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once(
+    seed, examined, nights, monkeypatch
+):
+    monkeypatch.setattr(publish, "render_reports", lambda view: {})
+    chance, rules, latest, accepts = random.Random(seed), Rules(), 1, False
+    with ExitStack() as stack:
+        hooks = [stack.enter_context(Webhook()) for _ in range(2)]
+        nights.edit(notify=[hook.url for hook in hooks])
+        store, audit = nights.store, nights.audit
+        for _ in range(40):
+            hooks[1].is_down ^= chance.random() < 0.2
+            accepts ^= chance.random() < 0.1
+            latest += chance.choice([0, 1, 1, 2])
+            on = day(latest - chance.choice([0, 0, 0, 1, 3]))
+            outcome = chance.choice([*OUTCOMES, *[("pass", "pass")] * 4, "crashed"])
+            killed = chance.choice(
+                [*[None] * 7, "before the run", "after the run", "before sending"]
+            )
+
+            if outcome == "crashed":
+                delivery.report_crash(store, audit, "Out of memory.", on)
+                rules.show("crash", on)
+            else:
+                with monkeypatch.context() as patch, suppress(Killed):
+                    if killed == "before the run":
+                        patch.setattr(Store, "publish", kill)
+                    if killed == "after the run":
+                        patch.setattr(saved_state, "save_state", kill)
+                    publish.publish_run(on_day(examined[outcome, accepts], on, store))
+                    if not killed:
+                        delivery.send_alerts(store, audit)
+                if killed == "before the run":
+                    pass
+                elif outcome == "refused":
+                    rules.show("refusal", on)
+                else:
+                    results = dict(zip(GROUPS, outcome, strict=True))
+                    rules.complete(results | ({"Other": "pass"} if accepts else {}), on)
+
+            concerns = nights.concerns
+            assert {one.subject.group or one.kind: one.since for one in concerns} == {
+                problem: min(days) for problem, days in rules.open.items()
+            }
+            for hook in hooks:
+                assert heard(hook) == rules.news[: len(heard(hook))]
+        hooks[1].is_down = False
+        delivery.send_alerts(store, audit)
+    assert heard(hooks[0]) == heard(hooks[1]) == rules.news
+    assert len(rules.news) > 5
