@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,17 @@ from evenhand.pipeline.candidate import CANDIDATE, with_candidate
 from evenhand.pipeline.counting import shared_summaries
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
-from evenhand.pipeline.loading import load_audit, parse_audit
+from evenhand.pipeline.loading import AuditFile, load_audit, parse_audit
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import AuditResult, require_completed, result_of
 from evenhand.pipeline.stages import Stages
 from evenhand.policy.confusion import BASELINE
+from evenhand.readers.frames import Frame
 from evenhand.readers.source import Data
 from evenhand.rows.combinations import people_by_label
 from evenhand.rows.intake import take_in
+from evenhand.rows.join import A_FRAME
 from evenhand.rows.needs import Needs
 from evenhand.rows.outcomes import choose_positive
 from evenhand.rows.people import count_people
@@ -44,7 +47,8 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
         data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
         date: The day to audit, where `columns` has a `time`. By default every row counts.
         **settings: The keys of an audit file, of which `positive`, `protected` and `columns` are
-            the least. Paths are relative to the current folder.
+            the least. Paths are relative to the current folder. The `data` of a `join` may be a
+            frame too.
 
     Returns:
         The verdict, the tables and the report.
@@ -60,8 +64,8 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     """
     _refuse_keys(settings.keys() & _FOR_SERVED_AUDITS, "audit", "evenhand.run on an audit file")
     is_path = isinstance(data, str | Path)
-    given = {"name": "audit", **settings, "data": str(data) if is_path else "a frame"}
-    file = parse_audit(given, Path.cwd() / "audit.yaml", "The arguments of audit")
+    given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
+    file = _parse(given, Path.cwd() / "audit.yaml", "The arguments of audit")
     job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
     result = result_of(examine(job.unrecorded(), Stages()))
     require_completed(result)
@@ -145,8 +149,8 @@ def parity_table(
         weight: A column of sampling weights.
         cluster: A column of units above the person, such as households.
         intersections: Lists of attributes to cross.
-        **settings: `policy`, `prior`, `negative`, `unknown` and the read settings, as in an audit
-            file. Any other key is refused.
+        **settings: `policy`, `prior`, `negative`, `unknown`, `join`, `where` and the read settings,
+            as in an audit file. Any other key is refused.
 
     Returns:
         The table. Its ``attrs["rows"]`` accounts for every row.
@@ -169,7 +173,7 @@ def parity_table(
         "protected": protected,
         "intersections": intersections,
     }
-    spec: Audit = parse_audit(given, Path("table"), "The arguments of parity_table").audit
+    spec: Audit = _parse(given, Path("table"), "The arguments of parity_table").audit
     honoured = {*Spec.model_fields, "policy", "prior"} - {"columns"}
     _refuse_keys(settings.keys() - honoured, "parity_table", "evenhand.audit")
     settled = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
@@ -183,6 +187,22 @@ def parity_table(
         "excluded": dict(rows.account.excluded),
     }
     return table
+
+
+def _parse(given: dict[str, Any], path: Path, where: str) -> AuditFile:
+    """Settings in which a join's `data` may be a Path or a frame."""
+    joins = given.get("join", [])
+    joins = list(joins) if isinstance(joins, list | tuple) else [joins]
+    frames = {}
+    for place, join in enumerate(joins):
+        data = join.get("data") if isinstance(join, Mapping) else None
+        if isinstance(data, Frame):
+            frames[place], joins[place] = data, {**join, "data": A_FRAME}
+        elif isinstance(data, Path):
+            joins[place] = {**join, "data": str(data)}
+    file = parse_audit(given | {"join": joins}, path, where)
+    joined = tuple(join.of_frame(frames.get(n)) for n, join in enumerate(file.audit.join))
+    return replace(file, audit=file.audit.model_copy(update={"join": joined}))
 
 
 def _with_affirmative(spec: Spec, counts: pd.DataFrame) -> Spec:

@@ -52,10 +52,11 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and (unknown := given.keys() - cls.model_fields.keys()):
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(given, Mapping) and (unknown := given.keys() - keys):
             raise ValueError(
                 " ".join(
-                    f"unknown key {key!r}. {suggestion(key, cls.model_fields)}"
+                    f"unknown key {key!r}. {suggestion(key, keys)}"
                     for key in sorted(map(str, unknown))
                 )
             )

@@ -15,6 +15,7 @@ _DECISIONS = {
 _EXCLUSIONS = {
     "outside_window": "outside the window",
     "no_time": "with no date",
+    "filtered": "that “where” filters out",
     "no_weight": "with a weight of 0",
     "day_in_another_file": "on a day that another file holds",
     "skipped_scale": "who skipped a whole scale",

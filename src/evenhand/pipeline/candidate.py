@@ -14,6 +14,7 @@ from evenhand.pipeline.job import Job
 from evenhand.readers.source import open_source
 from evenhand.readers.values import looks_numeric
 from evenhand.rows.cells import Cells
+from evenhand.rows.opening import Opener
 
 CANDIDATE = "the candidate"
 
@@ -29,6 +30,8 @@ def with_candidate(job: Job, candidate: Any) -> Job:
     table = source.read()
     # A frame that can be indexed is the caller's own kind; a file or a stream becomes pandas.
     frame = job.frame if hasattr(job.frame, "__len__") else _typed(Cells(table, audit.read_options))
+    if absent := [n for n in getattr(candidate, "feature_names_in_", ()) if n not in source.header]:
+        frame = _typed(Cells(table, audit.read_options)).join(_joined(job, table, absent))
     output = (
         _predict(candidate, frame, audit) if hasattr(candidate, "predict") else candidate(frame)
     )
@@ -40,6 +43,17 @@ def with_candidate(job: Job, candidate: Any) -> Job:
     column = pa.array(np.asarray(output), from_pandas=True)
     frame = table.append_column(CANDIDATE, column)
     return replace(job, frame=frame, audit=audit.model_copy(update={"query": None}))
+
+
+def _joined(job: Job, table: pa.Table, columns: list[str]) -> pd.DataFrame:
+    """Features that the data lacks, from the tables that the audit joins to it."""
+    opener = Opener(job.audit, columns, day=job.day, shown=job.shown_path)
+    source = opener.complete({None: opener.open(table, None)}, if_needed=True)[0][None]
+    if source.missing:
+        raise RefusedError(
+            " ".join(["The estimator needs more columns.", *source.missing.values()])
+        )
+    return _typed(Cells(source.read(), source.options))
 
 
 def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
@@ -69,6 +83,6 @@ def _typed(cells: Cells) -> pd.DataFrame:
     """Text files are read as text, and an estimator wants its numbers as numbers."""
     frame = cells.table.to_pandas()
     for name in frame.select_dtypes(exclude="number"):
-        if looks_numeric(cells.table[name], options=cells.options):
+        if looks_numeric(cells.table[name], options=cells.options.of_column(name)):
             frame[name] = cells.numbers(name).values
     return frame

@@ -12,15 +12,18 @@ from evenhand.data_contracts.evidence import observe
 from evenhand.errors import DataAbsentError, listing
 from evenhand.executor import Executor
 from evenhand.pipeline.job import Job
-from evenhand.readers.source import Source, open_source
+from evenhand.readers.joins.table import Match
+from evenhand.readers.source import Source
 from evenhand.rows.account import Remarks
 from evenhand.rows.cells import ValueLabels
 from evenhand.rows.intake import cut_at_median
 from evenhand.rows.needs import Needs
+from evenhand.rows.opening import Opener
 from evenhand.rows.plan import Plan, columns_read, plan_scan
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.settling import Settled, settle
 from evenhand.rows.validation import Validation, validate
+from evenhand.store.manifest import JoinMatches
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Found:
     plan: Plan
     checks: list[Check]
     """The contracts' own."""
+    joins: list[JoinMatches]
     remarks: Remarks
 
     @property
@@ -41,6 +45,7 @@ class Read:
     plan: Plan
     scan: Scan = field(repr=False)
     inputs: list[dict[str, Any]]
+    joins: list[JoinMatches]
     remarks: Remarks
 
     @property
@@ -51,10 +56,13 @@ class Read:
 def find_data(job: Job, needs: Needs) -> Found:
     audit = job.audit
     conditional = any(map(has_row_conditions, job.file.contracts))
-    header = _open(job, job.day, None).header if conditional else ()
+    header = Opener(audit, [], day=job.day).header(*job.data_of(job.day)) if conditional else ()
     checks_for = partial(_contract_checks, job, needs, header)
     contracted = columns_of(checks_for({}))
-    sources, absent = _open_days(job, [*columns_read(audit, needs), *contracted])
+    columns = [*columns_read(audit, needs), *contracted]
+    opener = Opener(audit, columns, job.window, job.day, job.shown_path)
+    opened, absent = _open_days(job, opener)
+    sources, matches = opener.complete(opened, if_needed=job.has_other_data)
     plan = plan_scan(sources, audit, needs, job.window, contracted)
     checks = [
         check
@@ -65,6 +73,7 @@ def find_data(job: Job, needs: Needs) -> Found:
     return Found(
         plan.changing(observer=partial(observe, checks)) if checks else plan,
         checks,
+        list(map(_recorded, matches)),
         Remarks(warnings=(warning,) if absent else ()),
     )
 
@@ -88,7 +97,8 @@ def read_data(job: Job, found: Found, executor: Executor | None) -> Read:
             for each in pending
             for file in each.result()
         ]
-    return Read(plan, scan, inputs, found.remarks + _copies(inputs if None in plan.sources else []))
+    remarks = found.remarks + _copies(inputs if None in plan.sources and not found.joins else [])
+    return Read(plan, scan, inputs, found.joins, remarks)
 
 
 def validate_data(found: Found, read: Read) -> Validation:
@@ -126,24 +136,27 @@ def _copies(inputs: list[dict[str, Any]]) -> Remarks:
     return Remarks(warnings=(warning,) if copies else ())
 
 
-def _open_days(job: Job, columns: list[str]) -> tuple[dict[date | None, Source], list[date]]:
+def _open_days(job: Job, opener: Opener) -> tuple[dict[date | None, Source], list[date]]:
     """The audited day's data must be there. Earlier days of a window may be absent."""
     if not (job.audit.is_dated and job.day):
         # Data that stands in for one day's is that day's.
-        return {job.day if job.file.audit.is_dated else None: _open(job, None, columns)}, []
-    sources: dict[date | None, Source] = {job.day: _open(job, job.day, columns)}
+        return {job.day if job.file.audit.is_dated else None: opener.open(*job.data_of(None))}, []
+    sources: dict[date | None, Source] = {job.day: opener.open(*job.data_of(job.day))}
     absent = []
     for back in range(1, job.audit.window.days if job.audit.window else 1):
         day = job.day - timedelta(days=back)
         try:
-            sources[day] = _open(job, day, columns)
+            sources[day] = opener.open(*job.data_of(day))
         except DataAbsentError:
             absent.append(day)
     return dict(reversed(sources.items())), absent[::-1]
 
 
-def _open(job: Job, day: date | None, columns: list[str] | None) -> Source:
-    audit = job.audit
-    query = audit.query and audit.query.replace("{date}", str(day))
-    data = audit.data.replace("{date}", str(day)) if job.frame is None else job.frame
-    return open_source(data, columns, replace(audit.read_options, query=query), missing_ok=True)
+def _recorded(match: Match) -> JoinMatches:
+    return JoinMatches(
+        data=match.table.name,
+        on=list(match.table.on),
+        rows=match.rows,
+        matched=match.matched,
+        match_rate=match.matched / match.rows if match.rows else None,
+    )

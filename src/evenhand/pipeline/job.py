@@ -1,6 +1,5 @@
 """What one run was asked to do."""
 
-import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -11,10 +10,10 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, expand_variables
 from evenhand.errors import RefusedError
 from evenhand.pipeline.loading import AuditFile, load_audit, locate
+from evenhand.readers.databases.query import is_database
+from evenhand.rows.join import A_FRAME, Join
 from evenhand.store.manifest import Kind
 from evenhand.store.store import Store
-
-_DATABASE = re.compile(r"^(postgres|sqlite)[\w+]*://|\.(db|sqlite3?)$")
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Job:
     """The settings as the manifest may hold them."""
     frame: Any = field(default=None, repr=False)
     """Data in memory, in place of the audit's."""
+    has_other_data: bool = False
+    """Whether the data is not the audit file's own. Such data may have a join's columns already."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -47,6 +48,12 @@ class Job:
     @property
     def last_complete_day(self) -> date:
         return last_complete_day(self.started_at, self.audit.timezone)
+
+    def data_of(self, day: date | None) -> tuple[Any, str | None]:
+        """The data and the query, with {date} filled in."""
+        audit = self.audit
+        data = audit.data.replace("{date}", str(day)) if self.frame is None else self.frame
+        return data, audit.query and audit.query.replace("{date}", str(day))
 
     def unrecorded(self) -> "Job":
         return replace(self, recorded=False)
@@ -77,22 +84,32 @@ def make_job(
     changes: dict[str, Any] = {"data": locate(audit.data, file.path.parent)}
     other, variables = expand_variables(data)
     if other:
-        query = audit.query if _DATABASE.search(other) else None
+        query = audit.query if is_database(other) else None
         changes = {"data": locate(other, Path.cwd()), "query": query}
         stored |= {"data": data, "query": query and stored["query"]}
     if frame is not None:
-        changes = {"data": "a frame", "query": None}
+        changes = {"data": A_FRAME, "query": None}
         stored |= changes
     if kind == "check" and (other or frame is not None) and day is None:
         changes["window"] = None  # Data that was brought for a check is all meant for it.
     candidate = _candidate(audit, candidate) if kind == "check" else None
     stored["columns"] = stored["columns"] | {"candidate": candidate}
     columns = audit.columns.model_copy(update={"candidate": candidate})
-    audit = audit.model_copy(update={**changes, "columns": columns})
-    if day is None and (audit.is_dated or (audit.window and columns.time)):
+    joins = tuple(_located(join, file.path.parent) for join in audit.join)
+    audit = audit.model_copy(update={**changes, "columns": columns, "join": joins})
+    is_dated = audit.is_dated or any(join.is_dated for join in joins)
+    if day is None and (is_dated or (audit.window and columns.time)):
         day = last_complete_day(datetime.now(UTC), audit.timezone)
-    return Job(
-        kind, file, audit, Store(out), day, recorded, file.variables | variables, stored, frame
+    variables = file.variables | variables
+    is_other = bool(other) or (frame is not None and file.audit.data != A_FRAME)
+    return Job(kind, file, audit, Store(out), day, recorded, variables, stored, frame, is_other)
+
+
+def _located(join: Join, folder: Path) -> Join:
+    return (
+        join
+        if join.data == A_FRAME
+        else join.model_copy(update={"data": locate(join.data, folder)})
     )
 
 

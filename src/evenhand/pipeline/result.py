@@ -123,6 +123,7 @@ def _manifest(examined: Examined) -> Manifest:
     return Manifest(
         **(judged.products.entries if judged else {}),
         inputs=read.inputs if read else [],
+        joins=read.joins if read else [],
         kind=job.kind,
         name=audit.name,
         run_id=new_run_id(now, job.kind, job.recorded, day),

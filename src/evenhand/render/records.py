@@ -1,5 +1,6 @@
 """What lets a reader trust a run: its rows, its contract, its methods and its origin."""
 
+import math
 from collections.abc import Iterator
 
 from evenhand.document import summary, wording
@@ -51,6 +52,28 @@ def row_accounting(view: View) -> Iterator[Block]:
     yield Table(
         "Everyone received is audited or left out for a reason", ["Rows", "People"], rows, gaps
     )
+    yield from _match_rates(view)
+
+
+def _match_rates(view: View) -> Iterator[Block]:
+    rows: list[list[Cell]] = [
+        [
+            join.data,
+            ", ".join(join.on),
+            f"{join.rows:,}",
+            f"{join.rows - join.matched:,}",
+            "No rows"
+            if join.match_rate is None
+            else f"{math.floor(1000 * join.matched / join.rows) / 10:g}%",
+        ]
+        for join in view.manifest.joins
+    ]
+    if rows:
+        header = ["Table", "Key", "Rows", "Without a match", "Match rate"]
+        note = "A row without a match is audited, with that table's columns unknown."
+        yield Table(
+            "How many rows found a match in each joined table", header, rows, [note], text_columns=2
+        )
 
 
 def contract(view: View) -> Iterator[Block]:

@@ -92,7 +92,9 @@ class Cells:
         """Numbers if the column holds nothing else; otherwise labels, each in one spelling."""
         cells, unknown = self.table[column], self.unknown_in(column)
         is_worded = column in self.value_labels
-        if not is_worded and looks_numeric(cells, options=self.options, missing=unknown):
+        if not is_worded and looks_numeric(
+            cells, options=self.options.of_column(column), missing=unknown
+        ):
             return self.numbers(column).values
         labels = self.labels(column, missing_outcomes(()))
         return relabel(labels, usual_spellings(labels.value_counts().to_dict()).get)

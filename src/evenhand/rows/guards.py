@@ -93,14 +93,21 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
         unweighed = partial(Cells.bad_weights, column=columns.weight)
         yield Guard(columns.weight, "holds weights, 0 or more", unweighed, remedy)
     if time := columns.time:
-        remedy = "Correct them, or set `date_format`."
-        yield Guard(time, "holds dates", partial(_no_day, time), remedy, before_window=True)
+        yield replace(_holds_dates(time), before_window=True)
         if windowed:
             yield replace(_mostly_filled(time, MISSING_WORDS), before_window=True)
     for name, settings in spec.protected.items():
         if settings.bands:
             yield holds_numbers(spec.column_of(name), settings.unknown)
+    for column, condition in spec.where.items():
+        if condition.bounds:
+            yield _holds_dates(column) if condition.is_of_days else holds_numbers(column)
     yield from _decision_guards(spec, reads_score)
+
+
+def _holds_dates(column: str) -> Guard:
+    remedy = "Correct them, or set `date_format`."
+    return Guard(column, "holds dates", partial(_no_day, column), remedy)
 
 
 def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:

@@ -10,12 +10,13 @@ from evenhand.rows.cells import Cells
 from evenhand.rules.draws import Fingerprints, id_keys, splitmix
 
 NO_ID = 0
+NO_ID_WORDS = "", "unknown", *MISSING_WORDS
 
 
 def id_hashes(cells: Cells, column: str) -> Fingerprints:
     """Spellings of one id share a hash, in any file. An empty or unknown one has `NO_ID`."""
     keys = id_keys(cells.table[column])
-    no_id = label_keys(("", "unknown", *MISSING_WORDS, *cells.unknown_in(column)))
+    no_id = label_keys((*NO_ID_WORDS, *cells.unknown_in(column)))
     missing = pc.is_in(keys, pa.array(no_id, keys.type)).to_numpy(zero_copy_only=False)
     offsets = np.frombuffer(keys.buffers()[1], np.int64)[keys.offset :][: len(keys) + 1]
     text = bytes(keys.buffers()[2] or b"") + bytes(8)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from evenhand.executor import Executor
-from evenhand.readers.source import open_source
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.needs import Needs
+from evenhand.rows.opening import Opener
 from evenhand.rows.plan import Plan, columns_read, plan_scan
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.settling import Settled, settle
@@ -27,10 +27,11 @@ def take_in(
 
     `choose_labels` may name the positive label and the privileged groups from the data's counts.
     """
-    source = open_source(data, columns_read(spec, needs), spec.read_options, missing_ok=True)
-    plan = plan_scan({None: source}, spec, needs)
+    opener = Opener(spec, columns_read(spec, needs))
+    sources, _ = opener.complete({None: opener.open(data, spec.query)})
+    plan = plan_scan(sources, spec, needs)
     scan = scan_data(plan)
-    if choose_labels and scan.combinations is not None and not source.missing:
+    if choose_labels and scan.combinations is not None and not sources[None].missing:
         plan = plan.changing(spec=choose_labels(plan.scan_spec.spec, scan.combinations))
     validate(plan, scan).require_success()
     return settle(plan, scan)

@@ -59,6 +59,7 @@ def columns_read(spec: Spec, needs: Needs) -> list[str]:
         *(columns.target, columns.prediction),
         columns.score if needs.score or not columns.prediction else None,
         *(columns.candidate, *needs.covariates, columns.id),
+        *spec.where,
     ]
     return [name for name in dict.fromkeys(names) if name]
 
@@ -76,8 +77,9 @@ def plan_scan(
     unread = [name for name in named if name and name not in read]
     missing = {name: why for source in opened for name, why in source.missing.items()}
     missing |= match_columns(opened[-1].header, unread, "The data", is_header=not missing)[1]
-    words, options = outcome_words(spec, opened[0].value_labels), spec.read_options
-    keys: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields} | {"query": None}
+    words, options = outcome_words(spec, opened[0].value_labels), opened[-1].options
+    keys: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields}
+    keys |= {"query": None, "join": ()}
     spec = _without(spec_in_words(Spec.model_construct(**keys), words), set(missing))
     guards = [*guards_of(spec, windowed=bool(window), reads_score=needs.score), *needs.guards]
     return Plan(
@@ -101,6 +103,6 @@ def _without(spec: Spec, missing: set[str]) -> Spec:
     if "prediction" in gone:
         gone |= {"score": None, "candidate": None}
     protected = {n: p for n, p in spec.protected.items() if spec.column_of(n) not in missing}
-    return spec.model_copy(
-        update={"columns": spec.columns.model_copy(update=gone), "protected": protected}
-    )
+    where = {column: each for column, each in spec.where.items() if column not in missing}
+    columns = spec.columns.model_copy(update=gone)
+    return spec.model_copy(update={"columns": columns, "protected": protected, "where": where})

@@ -230,6 +230,8 @@ def _exclusions(scan_spec: ScanSpec) -> Iterator[tuple[str, "partial[Flags]"]]:
     if scan_spec.window and columns.time:
         yield "outside_window", partial(_outside, columns.time, scan_spec.window)
         yield "no_time", partial(_undated, columns.time)
+    for column, condition in scan_spec.spec.where.items():
+        yield "filtered", partial(condition.rejects, column)
     if columns.weight:
         yield "no_weight", partial(_weightless, columns.weight)
 

@@ -1,17 +1,19 @@
 """The settings that turn a table into groups, outcomes and decisions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
-from evenhand.limits import MAX_ATTRIBUTES
+from evenhand.limits import MAX_ATTRIBUTES, MAX_JOINS
 from evenhand.readers.options import ReadOptions
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.join import Join
 from evenhand.rows.protected import Protected
+from evenhand.rows.read_settings import ReadSettings
+from evenhand.rows.where import Where
 from evenhand.settings import Label, Settings, Several
 
 COUNT_TABLE_COLUMNS = ("model", "stratum", "day", "actual", "predicted", "candidate_predicted", "n")
@@ -54,17 +56,13 @@ class Below(Settings):
     """A row is predicted positive when its score is less than this."""
 
 
-class Spec(Settings):
+class Spec(ReadSettings):
     """How rows are read."""
 
-    query: str | None = None
-    """SQL that selects the rows. It may hold {date}."""
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
-    """A strptime format, such as %d/%m/%Y."""
-    sheet: str | None = None
+    join: Several[Join] = Field((), max_length=MAX_JOINS)
+    """Tables whose columns are added to the data's rows."""
+    where: dict[str, Where] = {}
+    """Audit only the rows with these values: a list, {not: [...]}, or {min: ..., max: ...}."""
     columns: Columns = Columns()
     positive: Several[Label] = Field(min_length=1)
     """The label, or labels, that count as the positive outcome."""
@@ -85,7 +83,7 @@ class Spec(Settings):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(**{key.name: getattr(self, key.name) for key in fields(ReadOptions)})
+        return self.read_options_in(self.timezone)
 
     @property
     def cutoff(self) -> Cutoff | None:

@@ -81,6 +81,8 @@ def _has_rows(plan: Plan, scan: Scan) -> Outcome:
     if window := plan.scan_spec.window:
         days = " to ".join(map(str, dict.fromkeys(window)))
         remedy = f"Only rows of {days} count: choose others with --date and `window`."
+    if filtered := scan.excluded["filtered"]:
+        remedy = f"`where` leaves out all {filtered:,} rows. Check how its values are spelt."
     rule = "the number of rows is at least 1"
     return Outcome(None, rule, ROW_COUNT, scan.selected > 0, remedy=remedy, means_late=True)
 

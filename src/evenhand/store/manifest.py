@@ -97,6 +97,17 @@ class Input(Frozen):
     """Of a Delta or Iceberg table."""
 
 
+class JoinMatches(Frozen):
+    """How many of the data's rows, of the audited days and before `where`, found a match."""
+
+    data: str
+    on: list[str]
+    rows: int
+    matched: int
+    match_rate: float | None
+    """None where there are no rows."""
+
+
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     kind: Kind
@@ -109,6 +120,7 @@ class Manifest(Frozen):
     refusal: str | None = None
     alerts: list[Alert] = []
     rows: RowCounts
+    joins: list[JoinMatches] = []
     split: SplitSizes | None = None
     date: dt.date | None = None
     """The day that was asked for."""

@@ -37,7 +37,7 @@ _CAUSES = {
 
 
 @contextmanager
-def executing(path: Path, query: str) -> Iterator[Result]:
+def executing(path: Path, name: str, query: str) -> Iterator[Result]:
     try:
         import duckdb
     except ImportError:
@@ -47,20 +47,20 @@ def executing(path: Path, query: str) -> Iterator[Result]:
             # Even a read-only connection would let COPY and EXPORT create files.
             statements = connection.extract_statements(query)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise failed(str(path), NOT_A_SELECT)
+                raise failed(name, NOT_A_SELECT)
             connection.execute("set enable_progress_bar = false")
             reader = connection.sql(query).to_arrow_reader(BATCH_ROWS)
 
             def tables(places: Sequence[int]) -> Iterator[pa.Table]:
                 return (pa.table(batch.select(places)) for batch in reader)
 
-            yield Result(str(path), tuple(reader.schema.names), tables)
+            yield Result(name, tuple(reader.schema.names), tables)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # The spool's disk, not the query.
             raise
         if "lock on file" in str(error):
-            raise busy(str(path)) from None
+            raise busy(name) from None
         # A failure while rows are streamed arrives as Arrow's, without DuckDB's class.
         kind = type(error).__name__
         cause = _CAUSES.get(kind, kind if isinstance(error, duckdb.Error) else BAD_VALUE)
-        raise failed(str(path), cause) from None
+        raise failed(name, cause) from None

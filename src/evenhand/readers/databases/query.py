@@ -15,6 +15,7 @@ from evenhand.readers.databases.result import Result
 from evenhand.readers.headers import column_names, match_columns
 from evenhand.readers.parts import Part
 from evenhand.readers.spool import Held, Spool, in_runs, serialized
+from evenhand.urls import without_credentials
 
 _FILE_URL = re.compile(r"(?:duckdb|sqlite(?:\+\w+)?):///([^?]*)")
 _DATABASE_SUFFIXES = (".db", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
@@ -58,7 +59,8 @@ def _executing(database: str, query: str) -> AbstractContextManager[Result]:
             is_duckdb = stream.read(12).endswith(b"DUCK")
         from evenhand.readers.databases import duckdb_file, sqlite_file
 
-        return (duckdb_file.executing if is_duckdb else sqlite_file.executing)(path, query)
+        executing = duckdb_file.executing if is_duckdb else sqlite_file.executing
+        return executing(path, without_credentials(database) if url else str(path), query)
     from evenhand.readers.databases import server
 
     return server.executing(database, query)

@@ -30,22 +30,22 @@ _QUOTES_ONLY_THE_QUERY = ("no such ", "ambiguous column name", "near ", "incompl
 
 
 @contextmanager
-def executing(path: Path, query: str) -> Iterator[Result]:
+def executing(path: Path, name: str, query: str) -> Iterator[Result]:
     try:
-        with _connected(path) as connection:
+        with _connected(path, name) as connection:
             # Even a read-only connection would let ATTACH and VACUUM INTO create files.
             connection.set_authorizer(_only_reading)
             cursor = connection.execute(query)
             if cursor.description is None:
-                raise failed(str(path), NOT_A_SELECT)
+                raise failed(name, NOT_A_SELECT)
             header = tuple(column[0] for column in cursor.description)
-            yield Result(str(path), header, partial(fetched, cursor))
+            yield Result(name, header, partial(fetched, cursor))
     except sqlite3.Error as error:
-        raise _refusal(error, str(path)) from None
+        raise _refusal(error, name) from None
 
 
 @contextmanager
-def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+def _connected(path: Path, name: str) -> Iterator[sqlite3.Connection]:
     address = f"{path.as_uri()}?mode=ro"
     with closing(sqlite3.connect(address, uri=True)) as connection:
         if not _needs_a_writable_folder(connection):
@@ -59,7 +59,7 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
         connection.execute("pragma locking_mode = exclusive")  # Keeps that index in memory.
         yield connection
     if _stamps(path, log) != before:
-        raise busy(str(path))
+        raise busy(name)
 
 
 def _needs_a_writable_folder(connection: sqlite3.Connection) -> bool:

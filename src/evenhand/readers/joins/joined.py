@@ -1,7 +1,7 @@
 """Joining tables to the data. What comes out is a source like any other."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -15,7 +15,7 @@ from evenhand.executor import on_threads
 from evenhand.readers.headers import match_columns
 from evenhand.readers.joins.buckets import KEY
 from evenhand.readers.joins.lookup import RANK, Found, Run, cut, look_up
-from evenhand.readers.joins.owners import DATA, owners_of
+from evenhand.readers.joins.owners import DATA, offers, owners_of
 from evenhand.readers.joins.repeats import Latest
 from evenhand.readers.joins.sides import HeldBatch, Unknown, as_parts, hold, keys_of, load
 from evenhand.readers.joins.table import JoinedTable, Match
@@ -25,6 +25,8 @@ from evenhand.readers.spool import Spool, in_runs
 from evenhand.readers.window import Window
 
 Day = date | None
+Opened = Sequence[tuple[Sequence[Day], Source]]
+"""Each source of a table, with the days that it serves."""
 
 _CONFLICTS_NAMED = 3
 
@@ -54,16 +56,25 @@ def join_sources(
     unknown: Unknown,
     window: Window | None = None,
     dates: Sequence[str] = (),
+    *,
+    if_needed: bool = False,
 ) -> tuple[dict[Day, Source], list[Match]]:
     """Each day's source with the `wanted` columns of all tables, and how each table matched.
 
     The sources were opened for `columns_to_open`, and the last is the audited day's. Every row
-    stays, in its place, so a row's number means what it did.
+    stays, in its place, so a row's number means what it did. With `if_needed`, the sources' own
+    columns come first, and a table that has nothing to add to them is left alone.
     """
-    columns = columns_to_open(wanted, tables)
-    opened = [_open(table, list(sources), columns, dates) for table in tables]
-    newest = [*(of_days[-1][1] for of_days in opened), [*sources.values()][-1]]  # [DATA] is last.
     in_data = {name for source in sources.values() for name in source.parts[0].places}
+    open_table = partial(
+        _open, days=list(sources), columns=columns_to_open(wanted, tables), dates=dates
+    )
+    if if_needed:
+        tables, opened = _needed(tables, open_table, wanted, in_data)
+    else:
+        opened = list(map(open_table, tables))
+    columns = columns_to_open(wanted, tables)
+    newest = [*(of_days[-1][1] for of_days in opened), [*sources.values()][-1]]  # [DATA] is last.
     owners = owners_of(columns, in_data, tables, [each.parts[0].places for each in newest[:-1]])
     everywhere = [*([source for _, source in of_days] for of_days in opened), [*sources.values()]]
     missing = _missing(columns, owners, everywhere)
@@ -95,8 +106,8 @@ def join_sources(
 
 def _open(
     table: JoinedTable, days: Sequence[Day], columns: Sequence[str], dates: Sequence[str]
-) -> list[tuple[Sequence[Day], Source]]:
-    """Each source of a table, with the days that it serves. Only earlier days' may be absent."""
+) -> Opened:
+    """Of a table with {date}, only earlier days may be absent."""
     if not table.is_dated:
         return [(days, table.open(columns, dates))]
     opened: list[tuple[Sequence[Day], Source]] = []
@@ -107,6 +118,34 @@ def _open(
             if day == days[-1]:
                 raise
     return opened
+
+
+def _needed(
+    tables: Sequence[JoinedTable],
+    open_table: Callable[[JoinedTable], Opened],
+    wanted: Sequence[str],
+    in_data: Collection[str],
+) -> tuple[list[JoinedTable], list[Opened]]:
+    """The tables that give what the data lacks, or a later one's key. Any other may be absent."""
+    lacking, needed, absence = set(wanted).difference(in_data), [], None
+    found: set[str] = set()
+    for table in reversed(tables):
+        if not (lacking or table.columns):
+            continue
+        try:
+            opened = open_table(table)
+        except DataAbsentError as error:
+            absence = error
+            continue
+        has = opened[-1][1].parts[0].places.keys()
+        candidates = lacking if table.columns is None else [*wanted, *lacking]
+        if given := [name for name in candidates if offers(table, name, has)]:
+            needed.append((replace(table, columns=given), opened))
+            found.update(given)
+            lacking |= table.on.keys() - in_data
+    if absence and lacking - found:
+        raise absence
+    return [table for table, _ in reversed(needed)], [opened for _, opened in reversed(needed)]
 
 
 def _missing(
@@ -127,7 +166,7 @@ def _missing(
 
 def _require_keys(
     tables: Sequence[JoinedTable],
-    opened: Sequence[Sequence[tuple[Any, Source]]],
+    opened: Sequence[Opened],
     owners: Mapping[str, int],
     missing: Mapping[str, str],
 ) -> None:

@@ -19,7 +19,7 @@ def owners_of(
     keys = {name_key(column) for table in tables for column in table.on}
     owners = {}
     for column in wanted:
-        having = [n for n, table in enumerate(tables) if _offers(table, column, in_tables[n])]
+        having = [n for n, table in enumerate(tables) if offers(table, column, in_tables[n])]
         listing_it = [n for n in having if tables[n].columns is not None]
         rivals = listing_it or [DATA] * (column in in_data) + having
         if len(rivals) > 1 and name_key(column) not in keys:
@@ -33,7 +33,7 @@ def owners_of(
     return owners
 
 
-def _offers(table: JoinedTable, column: str, has: Collection[str]) -> bool:
+def offers(table: JoinedTable, column: str, has: Collection[str]) -> bool:
     name = name_key(column)
     is_shared_key = any(name_key(ours) == name == name_key(its) for ours, its in table.on.items())
     is_listed = table.columns is None or name in map(name_key, table.columns)

@@ -1,0 +1,173 @@
+"""`join` and `where`, through the functions that users call."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import date
+
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+from deltalake import write_deltalake
+from sklearn.tree import DecisionTreeClassifier
+
+import evenhand
+from evenhand import RefusedError
+
+# The last 20 people are unknown. 90 of 190 women and 150 of 190 men are hired.
+LOG = pd.DataFrame({"id": range(400), "hired": [1] * 90 + [0] * 100 + [1] * 150 + [0] * 60})
+PEOPLE = pd.DataFrame({"id": range(380), "sex": ["F"] * 190 + ["M"] * 190}).sample(
+    frac=1, random_state=0
+)
+SETTINGS = {"columns": {"prediction": "hired"}, "positive": 1, "protected": {"sex": "M"}}
+
+
+def selected(parity):
+    rows = parity[parity["metric"] == "pp"]
+    return {row.group: (row.numerator, row.denominator) for row in rows.itertuples()}
+
+
+def write_audit(folder, **settings):
+    LOG.to_csv(folder / "log.csv", index=False)
+    PEOPLE.to_parquet(folder / "people.parquet", index=False)
+    join = [{"data": "people.parquet", "on": "id"}]
+    written = {"name": "hiring", "data": "log.csv", "join": join, **SETTINGS, **settings}
+    (folder / "audit.yaml").write_text(json.dumps(written))
+    return folder / "audit.yaml"
+
+
+def test_frames_are_joined_and_unmatched_rows_stay_as_unknown():
+    join = [{"data": pl.from_pandas(PEOPLE), "on": "id"}]
+    result = evenhand.audit(LOG, join=join, **SETTINGS)
+    expected = {"M": (150, 190), "F": (90, 190)}
+    assert selected(result.table("parity")) == expected
+    manifest = result.manifest
+    assert manifest["rows"]["audited"] == 400
+    assert manifest["judgements"]["baseline"]["unknown"] == {"sex": 20}
+    assert manifest["joins"] == [
+        {"data": "a frame", "on": ["id"], "rows": 400, "matched": 380, "match_rate": 0.95}
+    ]
+    assert manifest["audit"]["join"] == [{"data": "a frame", "on": "id"}]
+    assert "Match rate" in result.to_html()
+    table = evenhand.parity_table(LOG, {"sex": "M"}, predictions="hired", join=join[0])
+    assert selected(table) == expected
+
+
+def test_a_check_joins_hashes_every_input_and_stores_no_secret(tmp_path, monkeypatch):
+    database = tmp_path / "SECRET-folder" / "scores.db"
+    database.parent.mkdir()
+    with closing(sqlite3.connect(database)) as connection:
+        LOG.rename(columns={"id": "who", "hired": "new"}).to_sql("scores", connection)
+    monkeypatch.setenv("SCORES", f"sqlite:///{database}")
+    scores = {"data": "${SCORES}", "query": "select * from scores", "on": {"id": "who"}}
+    audit = write_audit(tmp_path, join=[{"data": "people.parquet", "on": "id"}, scores])
+    result = evenhand.check(audit, candidate="new", out=tmp_path / "runs")
+    assert result.decision == "block"
+    names = ["people.parquet", "${SCORES}"]
+    assert [join["data"] for join in result.manifest["joins"]] == names
+    assert [each["path"] for each in result.manifest["inputs"]] == ["log.csv", *names]
+    assert all(each["sha256"] for each in result.manifest["inputs"])
+    stored = [file for file in (tmp_path / "runs").rglob("*") if file.is_file()]
+    assert not [file.name for file in stored if b"SECRET" in file.read_bytes()]
+
+
+def test_other_data_is_joined_only_for_the_columns_that_it_lacks(tmp_path):
+    audit, holdout = write_audit(tmp_path), LOG.assign(new=LOG["hired"])
+    joined = evenhand.check(audit, candidate="new", data=holdout, out=None)
+    (tmp_path / "people.parquet").unlink()
+    flat = holdout.merge(PEOPLE, "left").drop(columns="id")
+    alone = evenhand.check(audit, candidate="new", data=flat, out=None)
+    assert (len(joined.manifest["joins"]), alone.manifest["joins"]) == (1, [])
+    assert joined.table("parity").equals(alone.table("parity"))
+    with pytest.raises(RefusedError, match=r"no data file at .*people\.parquet"):
+        evenhand.check(audit, candidate="new", data=holdout, out=None)
+
+
+def test_a_candidate_estimator_gets_the_joined_columns_that_it_was_fitted_on(tmp_path):
+    features = pd.DataFrame({"id": range(400), "even": [1, 0] * 200})
+    features[::-1].to_csv(tmp_path / "features.csv", index=False)
+    joins = [{"data": name, "on": "id"} for name in ("people.parquet", "features.csv")]
+    model = DecisionTreeClassifier().fit(features[["even"]], features["even"])
+    result = evenhand.check(write_audit(tmp_path, join=joins), candidate=model, out=None)
+    assert selected(result.table("parity").query("model == 'candidate'"))["F"] == (95, 190)
+
+
+def test_a_refusal_names_the_row_of_the_data(tmp_path):
+    ages = PEOPLE.assign(age=PEOPLE["id"].astype(str).replace("7", "old"))
+    settings = SETTINGS | {"protected": {"age": {"bands": [40], "privileged": "under 40"}}}
+    with pytest.raises(RefusedError, match=r"1 of 400 rows \(first: row 8\)"):
+        evenhand.audit(LOG, join={"data": ages, "on": "id"}, **settings)
+
+
+def test_a_window_of_a_delta_table_is_joined_and_its_snapshot_is_recorded(tmp_path):
+    days = [date(2026, 3, 1), date(2026, 3, 2)]
+    for mode in "error", "overwrite":
+        write_deltalake(tmp_path, LOG.assign(day=days * 200), mode=mode, partition_by="day")
+    settings = SETTINGS | {"columns": {"prediction": "hired", "time": "day"}}
+    result = evenhand.audit(tmp_path, date=days[1], join={"data": PEOPLE, "on": "id"}, **settings)
+    manifest = result.manifest
+    assert (manifest["rows"]["received"], manifest["joins"][0]["matched"]) == (200, 190)
+    assert manifest["inputs"][0]["snapshot"] == "1"
+
+
+def test_withdrawn_applications_are_filtered_and_counted():
+    loans = pd.DataFrame(
+        {
+            "race": ["White"] * 4 + ["Black"] * 4,
+            "action": [1, 2, 3, 4] * 2,
+            "n": [800, 100, 100, 30, 700, 100, 200, 130],
+        }
+    )
+    settings = {"columns": {"prediction": "action", "count": "n"}, "protected": {"race": "White"}}
+    for where in [1, 2, 3], {"not": 4}, {"max": 3}:
+        result = evenhand.audit(
+            loans, positive=3, negative=[1, 2], unknown=[4], where={"action": where}, **settings
+        )
+        assert selected(result.table("parity")) == {"White": (100, 1000), "Black": (200, 1000)}
+        assert result.manifest["rows"]["excluded"] == {"filtered": 160}
+
+
+@pytest.mark.parametrize(
+    ("cells", "condition", "kept"),
+    [
+        (["North", " north.", "South", None], "NORTH", 2),
+        (["North", " north.", "South", None], {"not": ["north"]}, 2),
+        (["7", "007", "7.0", ""], [7], 2),
+        ([True, False, True, None], True, 2),
+        (["$1,000.00", "999.99", "2000", "NA"], {"min": 1000}, 2),
+        ([1, 2, 3, 4], {"min": 2, "max": 4, "not": 3}, 2),
+        (["01/03/2026", "25/03/2026", "02/04/2026", ""], {"max": date(2026, 3, 25)}, 2),
+        (["2026-03-01", "2026-03-25", "2026-04-02", ""], {"min": "2026-04-01"}, 1),
+    ],
+)
+def test_conditions(cells, condition, kept):
+    rows = pd.DataFrame({"x": cells * 2, "sex": list("FFFFMMMM"), "hired": 1})
+    table = evenhand.parity_table(rows, {"sex": "M"}, predictions="hired", where={"X": condition})
+    assert table.attrs["rows"]["excluded"] == {"filtered": 2 * (4 - kept)}
+
+
+def test_where_takes_a_joined_column_by_its_value_label(tmp_path):
+    sites = PEOPLE.assign(site=PEOPLE["id"] % 2)
+    pyreadstat.write_sav(sites, tmp_path / "a.sav", variable_value_labels={"site": {1: "Oslo"}})
+    join = {"data": tmp_path / "a.sav", "on": "id"}
+    result = evenhand.audit(LOG, join=join, where={"site": "Oslo"}, **SETTINGS)
+    assert result.manifest["rows"]["excluded"] == {"filtered": 210}
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"sex": "X"}, "`where` leaves out all 380 rows"),
+        ({"sx": "F"}, "no column 'sx'. Did you mean 'sex'"),
+        ({"sex": {"min": 1}}, "'sex' breaks the rule \"holds numbers\""),
+        ({"id": {"min": 2, "max": 1}}, "the smaller first"),
+        ({"id": {"min": "soon"}}, "give a number, or a day"),
+        ({"id": {"nott": 1}}, "Did you mean 'not'"),
+        ({"id": []}, "where.id"),
+        ({"id": {}}, "give values"),
+    ],
+)
+def test_a_condition_that_cannot_be_meant_is_refused(where, message):
+    with pytest.raises(RefusedError, match=message):
+        evenhand.audit(LOG.merge(PEOPLE), where=where, **SETTINGS)
