@@ -5,7 +5,7 @@ import sys
 
 BENCHMARKS = (
     *("parity_table", "whole_run", "start_up", "fleet", "join", "history", "features"),
-    *("study", "fit_rule", "odds_ratio", "calibration", "drift"),
+    *("study", "alternatives", "fit_rule", "odds_ratio", "calibration", "drift"),
 )
 
 for name in sys.argv[1:] or BENCHMARKS:

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
 from evenhand import score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.mitigation.study import run_study
+from evenhand.mitigation.repeats import run_study
 from evenhand.training.sample import Sample
 from evenhand.training.train import train
 

@@ -14,8 +14,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from evenhand import RefusedError, score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.mitigation.conclusion import _extreme, conclude
-from evenhand.mitigation.study import run_study
+from evenhand.mitigation.conclusion import _extreme, aim_of, conclude
+from evenhand.mitigation.repeats import run_study
 from evenhand.rules.rule import Rule
 from evenhand.training.sample import Sample
 from evenhand.training.train import train
@@ -97,7 +97,7 @@ def test_the_improvement_table_follows_from_the_repeats(study):
     assert (row["percent_improvement"], row["improved"]) == (pytest.approx(100 * fall), True)
 
 
-def test_stored_rules_give_the_studys_decisions_and_changes(study):
+def test_stored_rules_give_the_studys_decisions(study):
     sample, rows = scored(), study.split.measured
     assert not set(rows) & set(study.split.fitted)
     assert list(study.rules) == ["demographic_parity", "equalized_odds", "common_threshold"]
@@ -105,9 +105,6 @@ def test_stored_rules_give_the_studys_decisions_and_changes(study):
         stored = Rule.from_json(rule.to_json())
         decided = stored.decide(sample.score[rows], sample.groups[rows], sample.ids[rows])
         assert np.array_equal(decided, study.predicted[method])
-        moved = (decided - sample.predicted[rows])[sample.groups[rows] == "b"]
-        row = rows_of(study.changes, method=method, group="b").iloc[0]
-        assert list(row[["n", "gained", "lost"]]) == [moved.size, sum(moved > 0), sum(moved < 0)]
 
 
 def test_a_real_gap_is_helped_and_a_fair_model_is_not(study):
@@ -128,7 +125,13 @@ def test_a_real_gap_is_helped_and_a_fair_model_is_not(study):
     ],
 )
 def test_a_significant_gain_is_no_success_if_all_are_treated_alike(study, selected, words):
-    conclusion = conclude("equalized_odds", study.improvement, np.array(selected), (), alpha=0.05)
+    conclusion = conclude(
+        aim_of("equalized_odds", ()),
+        rows_of(study.improvement, method="equalized_odds"),
+        np.array(selected),
+        (),
+        alpha=0.05,
+    )
     assert not conclusion.helped
     assert words in conclusion.sentence
 
@@ -157,13 +160,11 @@ def test_rows_with_no_group_are_counted_and_keep_their_decision():
     sample = scored()
     sample.groups[:400] = None
     found = studied(sample)
-    unknown = found.changes[found.changes["group"].isna()].set_index("method")
-    assert list(unknown.loc["equalized_odds", ["n", "gained", "lost"]]) == [
-        sum(found.split.measured < 400),
-        0,
-        0,
-    ]
-    assert set(found.changes.groupby("method")["n"].sum()) == {found.split.measured.size}
+    unknown = found.split.measured < 400
+    assert unknown.sum() == 200
+    kept = found.predicted["equalized_odds"] == found.predicted["baseline"]
+    assert kept[unknown].all()
+    assert not kept.all()
 
 
 def test_the_seed_alone_decides_the_tables():

@@ -5,13 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
+import evenhand
 from evenhand.analyses import ANALYSES
-from evenhand.audit_file.study import MitigationSettings, ModelSettings
 from evenhand.document.view import View
-from evenhand.mitigation.study import run_study
 from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.judging import tests_of as policy_tests
 from evenhand.pipeline.judging import verdicts_of
@@ -22,9 +20,6 @@ from evenhand.store.manifest import MANIFEST, Basis, Manifest, RowCounts, seal, 
 from evenhand.store.run_folder import new_run_id
 from evenhand.store.store import Store
 from evenhand.store.tables import to_parquet
-from evenhand.training.sample import Sample
-from evenhand.training.train import train
-from evenhand.training.tree import tree_nodes
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 CELLS = [(False, False), (False, True), (True, False), (True, True)]
@@ -178,32 +173,13 @@ def studied():
     teams = np.repeat(["a", "b", "few"], [1200, 1200, 12]).astype(object)
     actual = np.arange(teams.size) % 3 == 0
     skill = random.normal(1.5 * actual - (teams == "b"))
-    sample = Sample(pa.table({"skill": skill}), None, None, actual, teams, None)
-    model = {"features": ["skill"], "grid": {"max_depth": [3]}}
-    mitigation = {"sensitive": "team", "repeats": 6, "in_sample": True}
-    training = train(sample, ModelSettings(**model), seed=0, with_mitigation=True)
-    study = run_study(
-        sample, training, MitigationSettings(**mitigation), seed=0, max_accuracy_loss=0.01
-    )
-    rows = study.split.measured
-    people = pd.DataFrame({"team": teams[rows], "actual": pd.array(actual[rows]), "n": 1})
-    decided = [people.assign(model=name, predicted=p) for name, p in study.predicted.items()]
-    return make_run(
-        pd.concat(decided, ignore_index=True).sort_values("team", kind="stable"),
-        facts={
-            "conclusions": study.conclusions,
-            "split": {part: len(rows) for part, rows in vars(study.split).items()},
-            "parameters": training.parameters,
-        },
-        tables={
-            "repeats": study.repeats,
-            "improvement": study.improvement,
-            "changes": study.changes,
-            "grid": training.grid,
-            "tree": tree_nodes(training.model),
-            "scores": pd.DataFrame({"id": ["person-4711"], "PSS": [0.5]}),
-        },
+    result = evenhand.audit(
+        pd.DataFrame({"team": teams, "skill": skill, "good": actual}),
+        name="hiring",
         columns={"target": "good"},
-        model=model,
-        mitigation=mitigation,
+        positive=True,
+        protected={"team": "a"},
+        model={"features": ["skill"], "grid": {"max_depth": [3]}},
+        mitigation={"sensitive": "team", "repeats": 6, "in_sample": True, "alternatives": True},
     )
+    return Made(result.view.manifest, dict(result.view.frames))

@@ -1,7 +1,6 @@
 """If a page is the same whatever happened to a small group, it does not show what happened."""
 
 import re
-from dataclasses import replace
 from datetime import date, timedelta
 
 import pandas as pd
@@ -51,15 +50,6 @@ def test_impact_ratios_do_not_give_away_a_hidden_highest_rate(made):
     text = made({"A": EVEN, "few": (1, 3, 0, 0)}, impact_table=True).text
     assert "A 1,000 500 50.0% Hidden" in text
     assert "0.667" not in text
-
-
-def test_the_study_shows_nothing_of_a_small_group(studied):
-    tables = {name: table.copy() for name, table in studied.tables.items()}
-    for name in ("repeats", "improvement"):
-        tables[name].loc[tables[name]["group"] == "few", ["before", "after"]] = 0.987
-    tables["changes"].loc[tables["changes"]["group"] == "few", ["gained", "lost"]] = 3
-    assert replace(studied, tables=tables).html == studied.html
-    assert "few 3 Hidden" in studied.text
 
 
 def test_a_tree_shows_outcomes_only_in_large_leaves():

@@ -49,6 +49,10 @@ def trained(sample, *, with_mitigation=True, **settings):
     return train(sample, model, seed=3, with_mitigation=with_mitigation)
 
 
+def nodes_of(training):
+    return tree_nodes(training.model, training.matrix[training.learned], training.learned)
+
+
 def test_the_default_is_the_papers_grid():
     model = ModelSettings(features="age")
     assert (len(grid_points(model)), model.cv, model.balance) == (416, 7, True)
@@ -96,7 +100,7 @@ def test_every_estimator_learns_from_text_with_gaps_and_survives_storage(estimat
     assert np.array_equal(model.predict(rows), training.predicted)
     assert model.scores(rows[:1]) == pytest.approx(training.model.scores(rows)[:1], rel=1e-12)
     assert model.scores(rows[:0]).size == 0
-    assert (tree_nodes(model) is None) == (estimator != "decision_tree")
+    assert (nodes_of(training) is None) == (estimator != "decision_tree")
 
 
 @pytest.mark.parametrize("estimator", SMALL_GRIDS)
@@ -147,8 +151,9 @@ def test_rows_that_share_an_id_stay_on_one_side():
 
 def test_the_trees_questions_lead_to_the_models_scores():
     sample = applicants()
-    model = trained(sample, grid={"max_depth": [5]}).model
-    nodes = tree_nodes(model)
+    training = trained(sample, grid={"max_depth": [5]})
+    model, nodes = training.model, nodes_of(training)
+    assert nodes["people"].equals(nodes["n"])
     children = nodes.dropna(subset="parent").set_index(["parent", "side"])["node"]
 
     def answer(question, person):
@@ -208,7 +213,7 @@ def test_one_outcome_is_refused():
 def test_a_foreign_damaged_or_newer_model_file_is_refused():
     for content, cause in [
         (skops.io.dumps({"estimator": Fraction}), "fractions.Fraction"),
-        (skops.io.dumps({"format_version": 2}), "Upgrade"),
+        (skops.io.dumps({"format_version": 3}), "Upgrade"),
         (skops.io.dumps([1]), "not written by evenhand"),
         (b"not a model", "damaged"),
     ]:

@@ -36,6 +36,8 @@ class Context:
     day: date | None = None
     """The day that the run is about."""
     is_reduced: bool = False
+    made: Tables = field(default_factory=dict)
+    """The tables of the stages that came before the counting."""
 
     @property
     def population(self) -> Population:

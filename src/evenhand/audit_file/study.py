@@ -126,3 +126,5 @@ class MitigationSettings(Settings):
     """How many random splits of the rows to measure."""
     in_sample: bool = False
     """Also train, fit and measure on the same rows, beside the held-out figures."""
+    alternatives: bool = False
+    """Also search for a fairer model that decides without the group. This needs `model`."""

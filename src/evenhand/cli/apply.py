@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         metavar="M",
-        help="demographic_parity, equalized_odds, common_threshold or baseline",
+        help="alternative, demographic_parity, equalized_odds, common_threshold or baseline",
     )
     parser.add_argument(
         "--output",

@@ -17,8 +17,7 @@ from evenhand.policy.judgement import Finding, Judgement
 from evenhand.policy.settings import Policy
 from evenhand.store.manifest import Basis, Manifest
 
-_MASKED = ("parity", "overall", "impact", "strata", "drift", "tree", "improvement", "changes")
-_MEASURE = ["protocol", "method", "measure", "group"]
+_MASKED = ("parity", "overall", "impact", "strata", "drift")
 
 Key = TypeVar("Key")
 
@@ -37,8 +36,6 @@ class View:
     @cached_property
     def _rows(self) -> dict[str, list[Row]]:
         shown = {name: self.frames[name] for name in _MASKED if name in self.frames}
-        if "repeats" in self.frames:
-            shown["improvement"] = _with_spread(shown["improvement"], self.frames["repeats"])
         return masked(shown, self.manifest.mask_below)
 
     @property
@@ -87,15 +84,3 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Ro
     for row in rows:
         groups[key(row)].append(row)
     return dict(groups)
-
-
-def _with_spread(improvement: pd.DataFrame, repeats: pd.DataFrame) -> pd.DataFrame:
-    """Add the first and last decile, over the same repeats as the means."""
-    defined = repeats.dropna(subset=["before", "after"])
-    values = defined.groupby(_MEASURE, dropna=False)[["before", "after"]]
-    for suffix, share in ("_low", 0.1), ("_high", 0.9):
-        decile = values.quantile(share).add_suffix(suffix).reset_index()
-        improvement = improvement.merge(
-            decile.astype(dict.fromkeys(_MEASURE, "str")), "left", on=_MEASURE
-        )
-    return improvement

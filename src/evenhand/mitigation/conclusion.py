@@ -6,36 +6,53 @@ Every reader of a manifest imports this, so it loads no numerical library.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evenhand.rules.rule import Method
     from evenhand.statistics.pairs import Floats
 
 ALMOST_NONE = 0.05
 _TOO_OFTEN = 0.25
 
-_AIMS: dict[Method, tuple[str, str, str]] = {
-    "demographic_parity": (
+
+class Aim(NamedTuple):
+    """What a method is called, the measure that it is judged on, and that measure in words."""
+
+    subject: str
+    measure: str
+    wording: str
+
+
+_AIMS = {
+    "demographic_parity": Aim(
         "The demographic parity rule",
         "demographic_parity_difference",
         "the gap between the groups' selection rates",
     ),
-    "equalized_odds": (
+    "equalized_odds": Aim(
         "The equalized odds rule",
         "equalized_odds_difference",
         "the larger gap between the groups' error rates",
     ),
-    "common_threshold": (
+    "common_threshold": Aim(
         "The common threshold",
         "demographic_parity_ratio",
         "the lowest selection rate as a share of the highest",
     ),
 }
+
+
+def aim_of(method: str, metrics: Collection[str]) -> Aim:
+    """A rule has its own aim. The alternative's follows the metrics that the policy tests."""
+    if method in _AIMS:
+        return _AIMS[method]
+    aim = _AIMS["common_threshold" if "pp" in metrics else "equalized_odds"]
+    return aim._replace(subject="The group-blind alternative")
 
 
 class Conclusion(BaseModel):
@@ -49,21 +66,20 @@ class Conclusion(BaseModel):
 
 
 def conclude(
-    method: Method,
+    aim: Aim,
     held_out: pd.DataFrame,
     selected: Floats,
     set_aside: tuple[str, ...],
     alpha: float,
     base_rate: float = 0.5,
-    hide_gap: bool = False,
+    unnamed: Collection[str] = (),
 ) -> Conclusion:
-    """From the held-out improvement table, and the share selected in each repeat.
+    """From the method's held-out improvements, and the share that it selected in each repeat.
 
-    `hide_gap` leaves out the figures of the gap, which would give a small group away.
+    The `unnamed` groups are too small for a reader to be told of.
     """
-    subject, measure, aim = _AIMS[method]
-    rows = held_out[held_out["method"] == method].set_index("measure")
-    change, extreme = rows.loc[measure], _extreme(selected, base_rate)
+    rows = held_out.set_index("measure")
+    change, extreme = rows.loc[aim.measure], _extreme(selected, base_rate)
     significant = bool(change["p_corrected"] < alpha)
     helped = significant and bool(change["improved"]) and not extreme
     if extreme:
@@ -81,9 +97,12 @@ def conclude(
     aside = ""
     if set_aside:
         aside = f" with {len(set_aside):,} group{'s' * (len(set_aside) > 1)} set aside"
-    gap = "is hidden" if hide_gap else _movement(change) + _evidence(change["p_corrected"])
-    sentence = f"{subject} {finding}: on held-out rows{aside}, {aim} {gap}, while {cost}."
-    return Conclusion(helped=helped, sentence=sentence, set_aside=set_aside)
+    gap = _movement(change) + _evidence(change["p_corrected"])
+    sentence = (
+        f"{aim.subject} {finding}: on held-out rows{aside}, {aim.wording} {gap}, while {cost}."
+    )
+    named = tuple(name for name in set_aside if name not in unnamed)
+    return Conclusion(helped=helped, sentence=sentence, set_aside=named)
 
 
 def _extreme(selected: Floats, base_rate: float) -> str | None:

@@ -75,6 +75,6 @@ def share_selected(counts: Indices) -> Floats:
 def _gaps(rates: Floats) -> tuple[Floats, Floats]:
     """The difference and the ratio between the lowest and the highest of the groups' rates."""
     enough = np.count_nonzero(~np.isnan(rates), axis=-1) >= 2
-    lowest = np.where(enough, np.fmin.reduce(rates, axis=-1), np.nan)
-    highest = np.fmax.reduce(rates, axis=-1)
+    lowest = np.where(enough, np.fmin.reduce(rates, axis=-1, initial=np.nan), np.nan)
+    highest = np.fmax.reduce(rates, axis=-1, initial=np.nan)
     return highest - lowest, divide(lowest, highest)

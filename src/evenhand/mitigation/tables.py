@@ -1,4 +1,4 @@
-"""The study's tables: every repeat, the change over the repeats, and who gains or loses."""
+"""The study's tables: every repeat, and the change over the repeats."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 
 from evenhand.mitigation.measures import Measure
-from evenhand.mitigation.repeat import Design, Protocol, Trial
-from evenhand.policy.confusion import BASELINE
-from evenhand.rules.rule import Method
 from evenhand.statistics.improvement import corrected_p_value, improvement
 
-_IMPROVEMENT_TYPES = {
+IMPROVEMENT_COLUMNS = {
     **dict.fromkeys(["protocol", "method", "measure", "group"], "str"),
     **dict.fromkeys(["before", "after", "percent_improvement"], "float64"),
     "improved": "boolean",
@@ -26,7 +23,7 @@ _IMPROVEMENT_TYPES = {
 
 
 def repeats_table(
-    protocol: Protocol, methods: Sequence[Method], measures: Sequence[Measure]
+    protocol: str, methods: Sequence[str], measures: Sequence[Measure]
 ) -> pd.DataFrame:
     """A row per method, repeat (from 1) and measure."""
     values = np.stack([measure.values for measure in measures], axis=-1)
@@ -51,8 +48,8 @@ def repeats_table(
 
 
 def improvement_table(
-    protocol: Protocol,
-    methods: Sequence[Method],
+    protocol: str,
+    methods: Sequence[str],
     measures: Sequence[Measure],
     share_measured: float,
 ) -> pd.DataFrame:
@@ -63,29 +60,7 @@ def improvement_table(
         for model, method in enumerate(methods, start=1)
         for measure in measures
     ]
-    return pd.DataFrame(rows, columns=list(_IMPROVEMENT_TYPES)).astype(_IMPROVEMENT_TYPES)
-
-
-def changes_table(design: Design, trial: Trial) -> pd.DataFrame:
-    """How many measured rows gain or lose a positive decision. The unknown group is null."""
-    codes, baseline = design.groups.codes[trial.split.measured] + 1, trial.predicted[BASELINE]
-    names = _text([None, *design.groups.names])
-    tables = [
-        pd.DataFrame(
-            {
-                "method": method,
-                "group": names,
-                "n": np.bincount(codes, minlength=len(names)),
-                "gained": np.bincount(codes[predicted & ~baseline], minlength=len(names)),
-                "lost": np.bincount(codes[baseline & ~predicted], minlength=len(names)),
-                "group_size": np.bincount(design.groups.codes + 1, minlength=len(names)),
-            }
-        ).sort_values("group")
-        for method, predicted in trial.predicted.items()
-        if method != BASELINE
-    ]
-    changes = pd.concat(tables)
-    return changes[changes["n"] > 0].reset_index(drop=True)
+    return pd.DataFrame(rows, columns=list(IMPROVEMENT_COLUMNS)).astype(IMPROVEMENT_COLUMNS)
 
 
 def _change(measure: Measure, model: int, share_measured: float | None) -> dict[str, Any]:

@@ -8,13 +8,12 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.analyses.study.deployed import Deployed
+from evenhand.analyses.study.deployed import MODEL_FILES, Deployed
 from evenhand.errors import RefusedError, listing, refuse_rows
-from evenhand.policy.confusion import BASELINE, group_names
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE, group_names
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
 from evenhand.rows.cells import Cells
-from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rows.reading import read_groups
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
@@ -33,12 +32,12 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
     folder = RunFolder.open(run_dir)
     if folder.manifest.status == "refused":
         raise RefusedError(f"{run_dir} was refused, so it has no rule. Name a completed run.")
-    deployed = Deployed.load(folder)
+    method = _choose_method(folder, method)
+    deployed = Deployed.load(folder, ALTERNATIVE if method == ALTERNATIVE else BASELINE)
     audit = deployed.audit
-    method = _choose_method(deployed, method)
     rule = (
         None
-        if method == BASELINE
+        if method in MODEL_FILES
         else Rule.from_json(folder.read_unchanged(f"rules/{method}.json"))
     )
     sensitive = (
@@ -66,17 +65,24 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
         ids = cells.labels(id_column) if id_column else None
         decisions = rule.decide(np.nan_to_num(scores), groups, ids)
     else:
-        decisions = (audit.cutoff or MODEL_CUTOFF).decide(scores)
+        decisions = deployed.cutoff.decide(scores)
     table = open_source(data, None, options).read()
     source.check_unchanged()
     return Applied(_with_decisions(table, decisions, np.isnan(scores)), method)
 
 
-def _choose_method(deployed: Deployed, given: str | None) -> str:
+def _choose_method(folder: RunFolder, given: str | None) -> str:
     """There is no default among rules: which one is lawful and wise is the user's decision."""
-    rules = [name for name in deployed.folder.manifest.outputs if name.startswith("rules/")]
-    methods = [name.removeprefix("rules/").removesuffix(".json") for name in rules]
-    if deployed.model or deployed.audit.threshold is not None:
+    outputs, audit = folder.manifest.outputs, folder.manifest.audit
+    methods = [n.removeprefix("rules/").removesuffix(".json") for n in outputs if "rules/" in n]
+    if MODEL_FILES[ALTERNATIVE] in outputs:
+        methods.insert(0, ALTERNATIVE)
+    elif given == ALTERNATIVE:
+        raise RefusedError(
+            "This run has no group-blind alternative: its search kept the model, or none was asked "
+            "for with `mitigation.alternatives`. A check's candidate is its --method baseline."
+        )
+    if audit.get("model") or audit.get("threshold") is not None:
         methods.append(BASELINE)
     if not methods:
         raise RefusedError("This run has no rule or model. Add `mitigation` to its audit file.")

@@ -48,7 +48,13 @@ def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
     basis = Basis.of(audit, attributes, job.started_at, cutoff=cutoff, analyses=settings)
     day = job.day or _day_of_rows(days, job.last_complete_day)
     everyone = Context(
-        audit, basis, decided.models, counted, job.store if job.recorded else None, day
+        audit,
+        basis,
+        decided.models,
+        counted,
+        job.store if job.recorded else None,
+        day,
+        made=decided.products.tables,
     )
     reduced, hidden = reduce_models(decided.models, audit.mask_below)
     entries = {

@@ -13,6 +13,7 @@ from evenhand.statistics.metrics import CELLS, Metric
 from evenhand.statistics.pairs import Floats, Pairs
 
 BASELINE = "baseline"
+ALTERNATIVE = "alternative"
 JOINT = "joint"
 """In a check, the model whose counts have both the champion's and the candidate's decision."""
 

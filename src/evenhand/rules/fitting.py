@@ -1,5 +1,6 @@
 """Fit a threshold rule to scores."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import get_args
@@ -90,6 +91,8 @@ class FittingRows:
     groups: Groups
     baseline: Flags | None = None
     """Today's decisions, against which a common threshold's loss is measured."""
+    pooled: Collection[str] = ()
+    """Groups too small to show, between which no gap is taken."""
 
     def rule(self, method: Method, *, seed: int, max_accuracy_loss: float) -> Rule:
         rule = partial(Rule, method=method, seed=seed, score_range=score_range(self.scores))
@@ -119,8 +122,9 @@ class FittingRows:
     @property
     def compared(self) -> Flags:
         """The groups between which gaps are taken: those not set aside, if that leaves two."""
-        kept = ~self.set_aside
-        return kept if kept.sum() >= 2 else np.ones_like(kept)
+        shown = np.array([name not in self.pooled for name in self.groups.names])
+        kept = shown & ~self.set_aside
+        return kept if kept.sum() >= 2 else shown
 
     @cached_property
     def _overall(self) -> RocCurve:

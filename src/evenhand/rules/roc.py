@@ -29,6 +29,13 @@ class RocCurve:
         rejected = self.negatives_under / self.negatives
         return (rejected + 1 - self.positives_under / self.positives) / 2
 
+    def auc(self) -> float:
+        """The area under the curve. NaN without both labels."""
+        if not (self.negatives and self.positives):
+            return np.nan
+        above = np.trapezoid(self.positives_under, self.negatives_under)
+        return float(1 - above / self.negatives / self.positives)
+
     def hull(self) -> "RocCurve":
         """The cut-offs on the ROC curve's convex hull. No other is ever the best choice."""
         rows = np.diff(self.negatives_under + self.positives_under)

@@ -53,6 +53,11 @@ class Steps(Settings):
             probabilities=tuple(round(p) if abs(p - round(p)) <= _ROUNDING else p for p in levels),
         )
 
+    def mirrored(self) -> Self:
+        """The same steps for the scores with their signs turned."""
+        thresholds = tuple(-threshold for threshold in reversed(self.thresholds))
+        return type(self)(thresholds=thresholds, probabilities=self.probabilities[::-1])
+
     def at(self, scores: Floats) -> Floats:
         return np.array(self.probabilities)[np.searchsorted(self.thresholds, scores, side="left")]
 
@@ -177,6 +182,15 @@ class Rule(Settings):
         hashes, missing = fingerprints(as_column(ids, "ids", probabilities.size))
         refuse_rows(missing, "The id is missing", "This rule needs an id for every person.")
         return (draws(hashes, self.seed) < probabilities).astype(np.int64)
+
+    def mirrored(self) -> Self:
+        """The rule that decides alike when every score has its sign turned."""
+        groups = {name: steps.mirrored() for name, steps in self.groups.items()}
+        turned = self.score_range and (0 - self.score_range[1], 0 - self.score_range[0])
+        everyone = self.everyone and self.everyone.mirrored()
+        return self.model_copy(
+            update={"groups": groups, "everyone": everyone, "score_range": turned}
+        )
 
     def to_json(self) -> str:
         """The rule as JSON text, which `from_json` reads in this and every later release."""

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from evenhand.audit_file.study import EstimatorName, GridValue, ModelSettings
 from evenhand.errors import RefusedError, suggestion
-from evenhand.statistics.pairs import Flags
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import one_thread
 from evenhand.training.features import Matrix
 
@@ -70,19 +70,21 @@ class Recipe:
     parameters: Parameters
     seed: int
 
-    def fit(self, matrix: Matrix, actual: Flags) -> Any:
+    def fit(self, matrix: Matrix, actual: Flags, weights: Floats | None = None) -> Any:
         kind = _KINDS[self.estimator]
         classifier = _class_of(kind)(
             **(kind.defaults | self.parameters), random_state=self.seed % 2**32
         )
+        weight_key = "sample_weight"
         if self.estimator == "logistic_regression":
             classifier = _filled_and_scaled(classifier)
+            weight_key = "logisticregression__sample_weight"
         if self.estimator == "gradient_boosting":
             # It cannot bin a column that is missing in every row that it is given.
             matrix = np.where(np.isnan(matrix).all(axis=0), np.float32(0), matrix)
         try:
             with one_thread():
-                return classifier.fit(matrix, actual)
+                return classifier.fit(matrix, actual, **{weight_key: weights})
         except (ValueError, TypeError, OverflowError) as error:
             cause = str(error).splitlines()[0]
             raise RefusedError(

@@ -3,7 +3,7 @@
 import re
 import warnings
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from io import BytesIO
 from typing import Any
@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.rows.cutoff import MODEL_CUTOFF
+from evenhand.rows.cutoff import MODEL_CUTOFF, Cutoff
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import one_thread
 from evenhand.training.features import Feature, Matrix, encode, inputs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # What the four estimators hold, beyond the types that skops trusts by itself.
 _TRUSTED = [
@@ -43,6 +43,7 @@ class Model:
 
     features: tuple[Feature, ...]
     estimator: Any
+    cutoff: Cutoff = MODEL_CUTOFF
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -54,7 +55,7 @@ class Model:
 
     def predict(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Flags:
         """Each row's decision before any mitigation."""
-        return MODEL_CUTOFF.decide(self.scores(features, options))
+        return self.cutoff.decide(self.scores(features, options))
 
 
 def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
@@ -75,6 +76,7 @@ def dump_model(model: Model) -> bytes:
         "format_version": FORMAT_VERSION,
         "features": [asdict(feature) for feature in model.features],
         "estimator": model.estimator,
+        "threshold": model.cutoff.value,
         "probe_scores": _probe_scores(model),
     }
     return bytes(skops.io.dumps(stored, compression=ZIP_DEFLATED))
@@ -120,7 +122,9 @@ def _read(content: bytes) -> Model:
             f"The model has format {stored['format_version']}, and this evenhand reads up to "
             f"{FORMAT_VERSION}. Upgrade evenhand."
         )
-    model = Model(tuple(Feature(**feature) for feature in stored["features"]), stored["estimator"])
+    features = tuple(Feature(**feature) for feature in stored["features"])
+    cutoff = replace(MODEL_CUTOFF, value=stored.get("threshold", MODEL_CUTOFF.value))
+    model = Model(features, stored["estimator"], cutoff)
     scores = _probe_scores(model)
     if not np.allclose(scores, stored.get("probe_scores", scores), rtol=0, atol=1e-9):
         raise ValueError("The model's scores have changed.")

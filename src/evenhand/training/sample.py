@@ -27,6 +27,12 @@ class Sample:
     groups: NDArray[Any]
     """Each row's group, or None where it is unknown."""
     ids: NDArray[Any] | None
+    clusters: NDArray[Any] | None = None
+    """Each row's unit above the person, such as a household."""
+    withheld: Flags | None = None
+    """Rows of people too few to show. They get no role, so no figure depends on them."""
+    pooled: frozenset[str] = frozenset()
+    """Groups too small to show by themselves, between which no gap is taken."""
 
     @cached_property
     def coded_groups(self) -> Groups:
@@ -42,10 +48,22 @@ class Sample:
         hashes[missing] = fingerprints([f"row-{row + 1}" for row in np.flatnonzero(missing)])[0]
         return hashes
 
+    @cached_property
+    def units(self) -> NDArray[Any]:
+        """What tells apart the rows that must stay together: a cluster, or else a person."""
+        return self.identities if self.clusters is None else self.clusters
+
+    @cached_property
+    def rows(self) -> Indices:
+        """Those that take part."""
+        return (
+            np.arange(self.actual.size) if self.withheld is None else np.flatnonzero(~self.withheld)
+        )
+
 
 @dataclass(frozen=True)
 class Split:
-    """Row indices, in rising order. Every row is in exactly one part."""
+    """Row indices, in rising order. Every row that takes part has exactly one role."""
 
     trained: Indices
     fitted: Indices
@@ -66,19 +84,22 @@ FIT_MEASURE = (Role.FITTED, Role.MEASURED)
 
 
 class Splitter:
-    """Deals people out to the parts in turn, shuffled within each label and group.
+    """Deals units out to the roles in turn, shuffled within each label and group.
 
-    Every repeat thus gives a part the same number from each, and a person's rows stay together.
+    Every repeat thus gives a role the same number from each, and a unit's rows stay together.
     """
 
     def __init__(self, sample: Sample, turns: tuple[Role, ...]) -> None:
-        self._person, first_rows = people(sample.identities)
+        self.rows = sample.rows
+        self._unit, firsts = numbered(sample.units[self.rows])
+        first_rows = self.rows[firsts]
         actual, groups = sample.actual[first_rows], sample.coded_groups
         rarer = min(actual.sum(), (~actual).sum())
         if rarer < len(turns):
             raise RefusedError(
-                f"Holding rows out needs at least {len(turns)} people with each outcome, and the "
-                f"rarer outcome has {rarer}. Check `positive`, or bring more labelled rows."
+                f"Holding rows out needs at least {len(turns)} "
+                f"{'people' if sample.clusters is None else 'clusters'} with each outcome. "
+                "Check `positive`, or bring more labelled rows."
             )
         self._strata = (actual * (len(groups.names) + 1) + groups.codes[first_rows]).astype(
             np.int16
@@ -89,14 +110,14 @@ class Splitter:
         shuffled = random.permutation(self._strata.size)
         roles = np.empty_like(self._turns)
         roles[shuffled[np.argsort(self._strata[shuffled], kind="stable")]] = self._turns
-        by_row = roles[self._person]
-        return Split(*(np.flatnonzero(by_row == role) for role in Role))
+        by_row = roles[self._unit]
+        return Split(*(self.rows[by_row == role] for role in Role))
 
 
-def people(identities: Fingerprints) -> tuple[Indices, Indices]:
-    """Each row's person, numbered in order of appearance, and each person's first row."""
-    person = pd.factorize(identities)[0]
-    return person, np.unique(person, return_index=True)[1]
+def numbered(units: NDArray[Any]) -> tuple[Indices, Indices]:
+    """Each row's unit, numbered in order of appearance, and each unit's first row."""
+    unit = pd.factorize(units)[0]
+    return unit, np.unique(unit, return_index=True)[1]
 
 
 def repeat_random(seed: int, repeat: int) -> np.random.Generator:

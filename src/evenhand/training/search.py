@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 
 from evenhand.audit_file.study import EstimatorName
 from evenhand.errors import RefusedError
 from evenhand.rules.arguments import Indices
-from evenhand.rules.draws import Fingerprints
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import on_local_cores, one_thread
 from evenhand.training.estimators import Parameters, Recipe
 from evenhand.training.features import Matrix
-from evenhand.training.sample import people
+from evenhand.training.sample import numbered
 
 
-def fold_numbers(actual: Flags, identities: Fingerprints, folds: int) -> Indices:
-    """Each row's stratified fold. A person's rows share one."""
-    person, first_rows = people(identities)
+def fold_numbers(actual: Flags, units: NDArray[Any], folds: int) -> Indices:
+    """Each row's stratified fold. The rows of a person or cluster share one."""
+    unit, first_rows = numbered(units)
     labels = actual[first_rows]
     rarer = min(labels.sum(), (~labels).sum())
     if rarer < folds:
@@ -34,7 +34,7 @@ def fold_numbers(actual: Flags, identities: Fingerprints, folds: int) -> Indices
     numbers = np.empty(labels.size, dtype=np.intp)
     for fold, (_, tested) in enumerate(StratifiedKFold(folds).split(labels, labels)):
         numbers[tested] = fold
-    return numbers[person]
+    return numbers[unit]
 
 
 def search(

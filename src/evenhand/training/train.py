@@ -60,7 +60,7 @@ def train(
     split = Splitter(sample, TRAIN_FIT_MEASURE if with_mitigation else TRAIN_MEASURE).split(random)
     learned = learning_rows(split.trained, sample.actual, random, balance=model.balance)
     actual = sample.actual[learned]
-    folds = fold_numbers(actual, sample.identities[learned], model.cv)
+    folds = fold_numbers(actual, sample.units[learned], model.cv)
 
     features = learn_features(sample.features, model.features, options)
     matrix = encode(sample.features, features, options)

@@ -4,18 +4,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from evenhand.training.features import Feature, inputs
+from evenhand.rules.arguments import Indices
+from evenhand.rules.draws import Fingerprints
+from evenhand.training.features import Feature, Matrix, inputs
 from evenhand.training.model import Model
+from evenhand.training.sample import numbered
 
 _LEAF = -1
 
 
-def tree_nodes(model: Model) -> pd.DataFrame | None:
+def tree_nodes(model: Model, learned: Matrix, identities: Fingerprints) -> pd.DataFrame | None:
     """One row per node, parents first; None unless the model is a single tree.
 
     `side` is the answer to the parent's question that leads here, `yes` or `no`. A leaf has no
-    `question`. `n` and `share_positive` describe the rows that the tree learned from.
+    `question`. `n` and `share_positive` describe the rows that the tree learned from, which are
+    `learned`. `people` counts their distinct `identities`.
     """
     tree = getattr(model.estimator, "tree_", None)
     if tree is None:
@@ -42,8 +47,16 @@ def tree_nodes(model: Model) -> pd.DataFrame | None:
             "question": pd.array(questions, dtype="str"),
             "n": tree.n_node_samples,
             "share_positive": tree.value[:, 0, 1],
+            "people": _people_by_node(model, learned, identities),
         }
     )
+
+
+def _people_by_node(model: Model, learned: Matrix, identities: Fingerprints) -> Indices:
+    person, _ = numbered(identities)
+    rows_of_people = csr_array((np.ones(person.size), (person, np.arange(person.size))))
+    reached = rows_of_people @ model.estimator.decision_path(learned)
+    return np.bincount(reached.nonzero()[1], minlength=reached.shape[1])
 
 
 def _number_question(feature: Feature, tree: Any, node: int) -> str:

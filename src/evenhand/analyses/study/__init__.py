@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from evenhand.analyses.analysis import Analysis
-from evenhand.analyses.study import mitigation_section, model_section
+from evenhand.analyses.analysis import Analysis, Context, Output
+from evenhand.analyses.study import alternatives_section, mitigation_section, model_section
+from evenhand.analyses.study.columns import TABLES
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
@@ -16,13 +17,19 @@ from evenhand.store.manifest import Kind
 
 class Study(Analysis):
     name = "study"
-    tables = {
-        name: {}
-        for name in (
-            *("scores", "reliability", "grid", "tree", "trained_on"),
-            *("repeats", "improvement", "changes"),
-        )
-    }
+    tables = TABLES
+
+    def mistakes(self, audit: Audit) -> Iterator[str]:
+        if audit.mitigation and audit.mitigation.alternatives and not audit.model:
+            yield (
+                "`mitigation.alternatives` trains models, so it needs `model`. To build on a "
+                "model from elsewhere, move `columns.score` into `model.features`"
+            )
+        if audit.columns.weight and (audit.model or audit.mitigation):
+            yield (
+                "`columns.weight` cannot go with `model` or `mitigation`, which count every row "
+                "alike. Remove it for the study, and audit the decisions with it afterwards"
+            )
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
         return bool(audit.scales or audit.model or audit.mitigation)
@@ -40,8 +47,21 @@ class Study(Analysis):
             guards=(*(g for key in keys for g in answer_guards(key)), *map(has_values, features)),
         )
 
+    def run(self, context: Context) -> Output:
+        from evenhand.analyses.study import comparisons
+
+        audit, models, tables = context.audit, context.models, {}
+        if "improvement" in context.made:
+            tables["changes"] = comparisons.changes_table(audit, models)
+            tables["methods"] = comparisons.methods_table(audit, models)
+        if (tried := context.made.get("alternatives")) is not None:
+            rows = context.population.whole()
+            tables["alternatives"] = comparisons.alternatives_table(audit, rows, tried)
+        return Output(tables)
+
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Mitigation", list(mitigation_section.mitigation(view)))
+        yield Section("Group-blind alternatives", list(alternatives_section.alternatives(view)))
 
     def appendices(self, view: View) -> Iterator[Section]:
         yield Section("Scales", list(model_section.scales(view)))

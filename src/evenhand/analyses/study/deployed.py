@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from evenhand.analyses.study.sample import feature_table
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
+from evenhand.errors import RefusedError
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 from evenhand.rows.cells import Cells
+from evenhand.rows.cutoff import Cutoff
 from evenhand.scales.keys import Key
 from evenhand.scales.of_audit import keys_of, raw_features
 from evenhand.scales.scoring import score
@@ -23,6 +26,8 @@ _NEEDED = (
     *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format"),
 )
 
+MODEL_FILES = {BASELINE: "model.skops", ALTERNATIVE: "alternative.skops"}
+
 
 @dataclass(frozen=True)
 class Deployed:
@@ -31,25 +36,35 @@ class Deployed:
     model: Model | None
 
     @classmethod
-    def load(cls, folder: RunFolder) -> "Deployed":
+    def load(cls, folder: RunFolder, which: str = BASELINE) -> "Deployed":
+        """With the run's own model, or else its alternative."""
         stored = folder.manifest.audit
         needed: dict[str, Any] = {key: stored[key] for key in _NEEDED if key in stored}
         given = {**expand_variables(needed)[0], "name": "stored", "data": "new rows"}
         audit = parse_settings(Audit, given, f"The audit of {folder.location}")
-        model = load_model(folder.read_unchanged("model.skops")) if audit.model else None
+        model = load_model(folder.read_unchanged(MODEL_FILES[which])) if audit.model else None
         return cls(folder, audit, model)
+
+    @property
+    def cutoff(self) -> Cutoff:
+        """Where its scores become decisions, before any rule."""
+        cutoff = self.model.cutoff if self.model else self.audit.cutoff
+        if cutoff is None:
+            raise RefusedError("This run has neither a model nor a `threshold` to decide by.")
+        return cutoff
 
     @property
     def keys(self) -> tuple[Key, ...]:
         """The scales that the model reads."""
-        features = set(self.audit.model.features if self.audit.model else ())
+        features = set(self.model.feature_names if self.model else ())
         return tuple(key for key in keys_of(self.audit) if features.intersection(key.score_names))
 
     @property
     def columns(self) -> list[str]:
         if self.model is None:
             return [self.audit.columns.score or ""]
-        return [*raw_features(self.audit), *(i for key in self.keys for i in key.items)]
+        raw = [name for name in raw_features(self.audit) if name in self.model.feature_names]
+        return [*raw, *(i for key in self.keys for i in key.items)]
 
     def scores(self, cells: Cells) -> NDArray[np.float64]:
         """Each row's score; NaN where it has none, or skipped a scale that the model needs."""

@@ -2,25 +2,34 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import get_args
 
+from evenhand.analyses.study.groups_shown import groups_shown
+from evenhand.analyses.study.names import honest_mark, sensitive_name
+from evenhand.analyses.study.recommendation import recommendation
+from evenhand.audit_file.study import Constraint
 from evenhand.document import wording
 from evenhand.document.axis import SHARES
 from evenhand.document.blocks import (
     Block,
     Cell,
+    Facts,
     Figure,
     Folded,
     Heading,
     Item,
     Items,
+    Lead,
+    Note,
     Panel,
     Point,
     Table,
     folded_if_long,
 )
-from evenhand.document.masking import Row
 from evenhand.document.parities import side_by_side
-from evenhand.document.view import View, grouped
+from evenhand.document.view import Row, View, grouped
+from evenhand.mitigation.conclusion import aim_of
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
 _SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
@@ -30,6 +39,7 @@ _TRADE_OFF = (
     *("accuracy_score", "balanced_accuracy_score"),
 )
 _MOST_GROUPS = 6
+_MEASURE = ["protocol", "method", "measure", "group"]
 _SPREAD = "A bar is the mean over the repeats, and its line spans the middle 80% of them."
 _BETTER = (
     "A change is in percent of the figure before. It is an improvement when a difference or a "
@@ -40,55 +50,117 @@ _IN_SAMPLE = (
     "flatter. Rely on the held-out ones."
 )
 _LAW = (
-    "The demographic parity and equalized odds rules give each group its own cut-off. For "
-    "employment tests in the United States, 42 U.S.C. § 2000e-2(l) forbids cut-offs that differ "
-    "by race, colour, religion, sex or national origin. The common threshold is one cut-off for "
-    "everyone. Take legal advice before using any of them."
+    "A demographic parity or equalized odds rule gives each group its own cut-off. In the "
+    "United States, 42 U.S.C. § 2000e-2(l) forbids that for employment tests, by race, colour, "
+    "religion, sex or national origin, and 12 CFR 1002.6(b)(9) bars a creditor from considering "
+    "those in a credit decision. The common threshold and a group-blind alternative have one "
+    "cut-off for everyone. Take legal advice before using any of them."
 )
+_GAINS = {
+    "good": "To gain is to get a positive decision, which is good for the person.",
+    "bad": "To gain is to be spared a positive decision, which is bad for the person.",
+}
+_TERMS = {
+    "Baseline": "The model as it is, before any remedy.",
+    "Held out": "Measured on rows that took no part in training a model or in setting a cut-off.",
+    "Demographic parity": (
+        "Equal selection rates. Its difference is the highest rate less the lowest, and its ratio "
+        "the lowest over the highest."
+    ),
+    "Equalized odds": (
+        "Equal true and false positive rates. Its difference and ratio are those of the worse one."
+    ),
+    "Common threshold": "The one cut-off for everyone that is fairest at little cost.",
+    "Balanced accuracy": "Accuracy with both outcomes counting equally, however rare one is.",
+    "Corrected p": "A p-value which allows for the splits sharing rows.",
+}
 
 
 def mitigation(view: View) -> Iterator[Block]:
     manifest = view.manifest
     if not manifest.conclusions:
         return
-    settings = manifest.audit["mitigation"]
-    sensitive = settings["sensitive"]
-    by = sensitive if isinstance(sensitive, str) else wording.series(sensitive)
+    settings, by_method = manifest.audit["mitigation"], grouped(_measured(view), lambda r: r.method)
+    yield Lead("remedy", recommendation(view))
+    for method in get_args(Constraint) if settings["in_sample"] else ():
+        if method in by_method:
+            yield Lead("remedy", _both_protocols(method, by_method[method]))
     yield (
-        f"Each method tries to even out decisions by {by}. It was fitted and measured "
-        f"on {settings['repeats']} random splits of the data. The first split's rule is the one "
-        "delivered, and its verdict is the one given here."
+        f"Each method tries to even out decisions by {sensitive_name(view)}. It was fitted and "
+        f"measured on {settings['repeats']} random splits of the data. The first split's result is "
+        "the one delivered, and its verdict is the one given here."
     )
     yield Items([_conclusion(view, method) for method in manifest.conclusions])
-    if settings["constraints"]:
-        yield Items([Item(_LAW, mark="legal")])
-    by_method = grouped(view.rows("improvement"), lambda row: row.method)
-    yield Heading("Accuracy against parity")
+    first = "the first split's held-out rows" if manifest.audit["model"] else "every row"
+    yield Note(
+        f"The baseline's rates appear twice, and differ. The verdict's are of {first}. A figure "
+        f"“before” is the mean over the held-out rows of all {settings['repeats']} splits."
+    )
+    yield Items([Item(_LAW, mark="legal")])
+    yield Folded("Terms", [Facts(list(_TERMS.items()))])
+    yield Heading("What each method costs")
     yield _trade_off(by_method)
     yield from side_by_side(view, view.policy.tested_metrics)
     yield Heading("Who gains and who loses")
-    yield folded_if_long(_changes(view))
+    yield _changes(view)
     for method, rows in by_method.items():
+        evens_errors = "odds" in aim_of(method, view.policy.tested_metrics).measure
         yield Heading(f"{wording.title(method)}: before and after")
-        yield _before_and_after(view, rows, _ERRORS if method == "equalized_odds" else _SELECTION)
+        yield _before_and_after(view, rows, _ERRORS if evens_errors else _SELECTION)
         table = _improvements(method, rows)
         yield Folded(table.caption, [table])
 
 
+def _measured(view: View) -> list[Row]:
+    """The improvements that may be shown, with the first and last decile of their repeats."""
+    shown, repeats = groups_shown(view), view.frames["repeats"].dropna(subset=["before", "after"])
+    values = repeats.fillna({"group": ""}).groupby(_MEASURE)[["before", "after"]]
+    low, high = (
+        values.quantile(share).add_suffix(suffix).to_dict("index")
+        for share, suffix in [(0.1, "_low"), (0.9, "_high")]
+    )
+    rows = []
+    for row in view.rows("improvement"):
+        if row.group is None or row.group in shown:
+            key = (row.protocol, row.method, row.measure, row.group or "")
+            rows.append(SimpleNamespace(**vars(row) | low.get(key, {}) | high.get(key, {})))
+    return rows
+
+
+def _both_protocols(method: str, rows: list[Row]) -> Item:
+    """The figures that a study in sample would report, beside those for new people."""
+    aim = aim_of(method, ())
+    held_out, in_sample = (row for row in rows if row.measure == aim.measure)
+    return Item(
+        f"{aim.subject}: {aim.wording} {_movement(in_sample)} in sample"
+        f"{_tests(in_sample.t, in_sample.p_value, 'p')}, and {_movement(held_out)} on "
+        f"held-out rows{_tests(held_out.t, held_out.p_corrected, 'corrected p')}.",
+        _IN_SAMPLE,
+    )
+
+
+def _tests(t: float | None, p: float | None, name: str) -> str:
+    if t is None or p is None:
+        return ""
+    return f" (t = {wording.decimal(t)}, {name} {'= ' * (p >= 0.001)}{wording.p_value(p)})"
+
+
 def _conclusion(view: View, method: str) -> Item:
     conclusion, judgement = view.manifest.conclusions[method], view.manifest.judgements[method]
-    detail = f"Verdict under this rule: {judgement.verdict}. {judgement.reasons[0]}"
+    detail = f"Its verdict: {judgement.verdict}. {judgement.reasons[0]}"
     if judgement.verdict == "pass" and not conclusion.helped:
-        detail += " A pass alone does not show that the rule helps."
-    if conclusion.set_aside:
-        names = wording.series(conclusion.set_aside)
-        detail += f" Set aside for too few rows of an outcome: {names}."
-    return Item(conclusion.sentence, detail, "helped" if conclusion.helped else "unproven")
+        detail += " A pass alone does not show that it helps."
+    if named := [name for name in conclusion.set_aside if name in groups_shown(view)]:
+        detail += f" Set aside for too few rows of an outcome: {wording.series(named)}."
+    still = " It still fails the audit." * (conclusion.helped and judgement.verdict == "fail")
+    return Item(conclusion.sentence + still, detail, honest_mark(view, method))
 
 
 def _bar(label: str, row: Row, when: str) -> Point:
-    mean, low, high = (getattr(row, f"{when}{end}") for end in ("", "_low", "_high"))
-    return Point(label, "hidden" if row.hidden else wording.percent(mean), when, mean, low, high)
+    if (mean := getattr(row, when)) is None:
+        return Point(label, wording.UNDEFINED, when)
+    low, high = getattr(row, f"{when}_low"), getattr(row, f"{when}_high")
+    return Point(label, wording.percent(mean), when, mean, low, high)
 
 
 def _trade_off(by_method: dict[str, list[Row]]) -> Figure:
@@ -111,8 +183,8 @@ def _trade_off(by_method: dict[str, list[Row]]) -> Figure:
 
 
 def _before_and_after(view: View, rows: list[Row], measures: Sequence[str]) -> Figure:
-    sizes = {row.group: row.n for row in view.rows("changes") if row.group is not None}
-    largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_GROUPS]
+    sizes = groups_shown(view)
+    largest = list(sizes)[:_MOST_GROUPS]
     shown = grouped((r for r in rows if r.group in (None, *largest)), lambda row: row.measure)
     panels = [
         Panel(
@@ -139,26 +211,39 @@ def _pair(row: Row) -> list[Point | str]:
 
 def _movement(row: Row) -> str:
     """Percent improvement has no sign, so it never goes without its direction."""
+    if row.before is None:
+        return "was undefined"
     if math.isclose(row.before, row.after):
-        return "no change"
+        return "did not change"
     direction = "rose" if row.after > row.before else "fell"
     if row.percent_improvement is None:
         return f"{direction} from 0"
     return f"{direction} by {row.percent_improvement:,.1f}%"
 
 
-def _changes(view: View) -> Table:
+def _changes(view: View) -> Block:
+    if not groups_shown(view):
+        return Note(
+            "Figures by group are left out, since some would rest on under "
+            f"{wording.people(view.manifest.mask_below)}. changes.parquet has them."
+        )
+    side = view.manifest.audit.get("positive_is")
     rows: list[list[Cell]] = []
     for method, own in grouped(view.rows("changes"), lambda row: row.method).items():
         rows.append([wording.title(method)])
         for row in own:
-            moved = [row.reason] if row.hidden else [f"{row.gained:,}", f"{row.lost:,}"]
-            rows.append([row.group or "Group unknown", f"{row.n:,}", *moved])
-    return Table(
-        "Held-out people whose decision changes under the delivered rule",
-        ["Group", "People", "Gain a positive decision", "Lose a positive decision"],
+            moved = (row.lost, row.gained) if side == "bad" else (row.gained, row.lost)
+            rows.append([row.group or "Other or unknown", *(f"{n:,}" for n in (row.n, *moved))])
+    repeat = any(row.n != row.people for row in view.rows("changes"))
+    moves = ["Gain", "Lose"] if side else ["Newly positive", "No longer positive"]
+    notes = [_GAINS[side]] if side else []
+    table = Table(
+        "Held-out decisions that the delivered method changes",
+        ["Group", "Decisions" if repeat else "People", *moves],
         rows,
+        notes,
     )
+    return folded_if_long(table)
 
 
 def _improvements(method: str, measured: list[Row]) -> Table:
@@ -166,7 +251,7 @@ def _improvements(method: str, measured: list[Row]) -> Table:
     for protocol, own in grouped(measured, lambda row: row.protocol).items():
         rows.append([_PROTOCOLS[protocol]])
         rows += [[Item(wording.title(row.measure), row.group or ""), *_change(row)] for row in own]
-    gaps = grouped((r for r in measured if r.reason and not r.hidden), lambda row: row.reason)
+    gaps = grouped((r for r in measured if r.reason), lambda row: row.reason)
     notes = [
         f"{_BETTER} "
         "Repeats share rows, so Student's test overstates the evidence: rely on the corrected p.",

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from evenhand.document import wording
-from evenhand.document.blocks import Block, Branch, Facts, Heading, Item, Note, Table
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.blocks import Block, Branch, Facts, Heading, Item, Lead, Note, Table
+from evenhand.document.view import Row, View, grouped
 
 _MOST_NODES = 63
 
@@ -15,6 +14,13 @@ _MOST_NODES = 63
 def scales(view: View) -> Iterator[Block]:
     if not (scored := view.rows("reliability")):
         return
+    for row in scored:
+        if row.suspect_items:
+            text = (
+                f"In the scale {row.scale}, the key of {row.suspect_items} is probably wrong: "
+                "the answers run against the rest of the scale."
+            )
+            yield Lead("warning", Item(text, mark="warning"))
     yield Table(
         "How well each scale's items agree",
         ["Scale", "Items", "Complete answers", "Cronbach's alpha", "Key probably wrong"],
@@ -37,6 +43,12 @@ def trained_model(view: View) -> Iterator[Block]:
         return
     settings, chosen = view.manifest.audit["model"], next(row for row in grid if row.chosen)
     parameters = ", ".join(f"{k} {v}" for k, v in (view.manifest.parameters or {}).items())
+    if features := view.manifest.protected_features:
+        text = (
+            f"The model has protected data among its features ({wording.series(features)}), "
+            "so its decisions can depend on the group, under any threshold rule."
+        )
+        yield Lead("warning", Item(text, mark="warning"))
     yield Facts(
         [
             ("Estimator", wording.title(settings["estimator"])),
@@ -48,10 +60,27 @@ def trained_model(view: View) -> Iterator[Block]:
             ("Cross-validated accuracy", wording.percent(chosen.mean_accuracy)),
         ]
     )
-    if nodes := view.rows("tree"):
+    if nodes := _nodes_shown(view.rows("tree"), view.manifest.mask_below):
         yield Heading("The decision tree")
         yield _branch(nodes[0], grouped(nodes, lambda node: node.parent), _levels_drawn(nodes))
-        yield Note("The counts are of the rows that the tree learned from.")
+        yield Note(
+            "The counts are of the rows that the tree learned from. tree.parquet has it whole."
+        )
+
+
+def _nodes_shown(nodes: list[Row], mask_below: int) -> list[Row]:
+    """The tree down to where a question would split off too few people, or name their label.
+
+    Hiding such a leaf alone would not do, since its outcomes are its parent's less its sibling's.
+    """
+    closed = {node.parent for node in nodes if node.people < mask_below}
+    shown = []
+    for node in nodes:
+        if node.parent in closed:
+            closed.add(node.node)
+        else:
+            shown.append(node)
+    return shown
 
 
 def _levels_drawn(nodes: list[Row]) -> int:
@@ -63,9 +92,10 @@ def _levels_drawn(nodes: list[Row]) -> int:
 
 
 def _branch(node: Row, children: dict[int | None, list[Row]], levels: int) -> Branch:
-    answer, size = node.side or "", wording.people(node.n)
-    if node.question is None and node.hidden:
-        return Branch(answer, Item("Outcome hidden", size))
+    answer, size = node.side or "", wording.counted(node.n, "row")
+    if node.question and node.node not in children:
+        share = f"{size}, {wording.percent(node.share_positive)} positive"
+        return Branch(answer, Item("Splits into groups too small to show", share))
     if node.question is None:
         verdict = "Predict positive" if node.share_positive > 0.5 else "Predict negative"
         return Branch(

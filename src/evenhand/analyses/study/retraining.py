@@ -8,16 +8,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.analyses.decisions import Decided, Products, side_by_side
-from evenhand.analyses.study.deployed import Deployed
+from evenhand.analyses.study.comparisons import with_compared
+from evenhand.analyses.study.deployed import MODEL_FILES, Deployed
+from evenhand.analyses.study.held_out import Deciders, hold_out
 from evenhand.analyses.study.sample import ids_of, labelled
 from evenhand.analyses.study.stages import Trained, held_out_decisions
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.policy.confusion import BASELINE
-from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rows.rows import Rows
 from evenhand.rules.draws import fingerprints
 from evenhand.store.store import Store
+from evenhand.training.model import dump_model
 
 
 def find_champion(store: Store, name: str) -> Deployed | None:
@@ -25,15 +27,15 @@ def find_champion(store: Store, name: str) -> Deployed | None:
     for folder in reversed(store.runs(name)):
         if folder.tag == "check" and folder.is_published:
             manifest = folder.manifest
-            if manifest.decision == "promote" and "model.skops" in manifest.outputs:
+            if manifest.decision == "promote" and MODEL_FILES[BASELINE] in manifest.outputs:
                 return Deployed.load(folder)
     return None
 
 
 def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decided:
     """The check's models, each with its decisions on the same rows."""
-    learned = labelled(trained.population.whole()).take(trained.training.split.trained)
-    held_out = held_out_decisions(audit, trained)
+    held_out, split = _candidate(audit, trained), trained.training.split
+    learned = labelled(trained.population.whole()).take(np.union1d(split.trained, split.fitted))
     products = held_out.products + Products({"trained_on": _identify(audit, learned)})
     measured = replace(held_out.models[BASELINE], account=held_out.account)
     if champion is None:
@@ -46,11 +48,32 @@ def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decide
     measured = measured.without_rows(seen, "champion_trained_on")
     rows = measured.relabelled(candidate_predicted=measured.combinations["predicted"]).whole()
     scores = champion.scores(rows.cells)
-    both = measured.holding(rows.deciding(MODEL_CUTOFF.decide(scores)))
+    both = measured.holding(rows.deciding(champion.cutoff.decide(scores)))
     both = both.without_rows(np.isnan(scores), "champion_cannot_score")
-    split = products.entries["split"].model_copy(update={"measured": both.size})
-    entries = {"split": split, "champion": champion.folder.run_id}
+    sizes = products.entries["split"].model_copy(update={"measured": both.size})
+    entries = {"split": sizes, "champion": champion.folder.run_id}
     return Decided(side_by_side(both), both.account, products + Products(entries=entries))
+
+
+def _candidate(audit: Audit, trained: Trained) -> Decided:
+    """The retrained model's rows, or the chosen alternative's, which is then the stored model."""
+    if trained.found is None:
+        return held_out_decisions(audit, trained)
+    model, split = trained.found.chosen.model, trained.training.split
+    deciders = Deciders(model)
+    predicted = deciders.decide(audit, labelled(trained.population.whole()).take(split.measured))
+    held = hold_out(audit, trained.population, split, predicted, deciders)
+    groups, compared = trained.sample.coded_groups, trained.found.choice.terms.compared
+    rows = with_compared(audit, trained.scored(audit, held.rows), groups, compared)
+    made = trained.products
+    reads = [name for name in made.entries["protected_features"] if name in model.feature_names]
+    return replace(held, rows=rows).decided(
+        Products(
+            {name: table for name, table in made.tables.items() if name != "tree"},
+            {MODEL_FILES[BASELINE]: dump_model(model)},
+            {**made.entries, "protected_features": reads},
+        )
+    )
 
 
 def _identify(audit: Audit, rows: Rows) -> pd.DataFrame:

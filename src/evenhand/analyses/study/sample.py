@@ -1,6 +1,7 @@
 """A run's rows as the arrays that models and rules take."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 
 from evenhand.analyses.study.scale_scores import scale_scores
 from evenhand.audit_file.schema import Audit
+from evenhand.document.reduced_rows import reduce_models
 from evenhand.errors import RefusedError
 from evenhand.policy.confusion import group_names
 from evenhand.readers.values import to_labels
 from evenhand.rows.cells import Cells
+from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.training.sample import Sample
 
@@ -28,17 +31,45 @@ def ids_of(audit: Audit, rows: Rows) -> pd.Categorical | None:
     return rows.cells.labels(audit.columns.id) if audit.columns.id else None
 
 
-def sample_of(audit: Audit, rows: Rows) -> Sample:
+def sensitive_groups(audit: Audit, rows: Rows) -> Any:
+    """Each row's group in the attribute or intersection that is studied, as text."""
     sensitive = audit.mitigation.sensitive if audit.mitigation else list(audit.protected)[:1]
-    groups = group_names([rows.combinations[name] for name in sensitive])
+    names = group_names([rows.combinations[name] for name in sensitive])
+    return names.array.take(rows.combination)
+
+
+def people_in(groups: Any, rows: Rows) -> pd.Series:
+    """How many people each group has, the unknown one too."""
+    person = np.arange(len(rows)) if rows.person is None else rows.person
+    return pd.Series(person).groupby(groups, dropna=False).nunique()
+
+
+def study_sample(audit: Audit, population: Population) -> Sample:
+    """The labelled rows. Nobody whom a reader may not see takes part in training or fitting.
+
+    A model, a rule and every figure of the repeats would otherwise depend on their outcomes.
+    """
+    rows = labelled(population.whole())
+    reduced, _ = reduce_models({population.model: population}, audit.mask_below)
+    shown = (reduced[population.model] if reduced else population).combinations["n"].to_numpy()
+    people = people_in(sensitive_groups(audit, rows), rows)
+    return replace(
+        sample_of(audit, rows),
+        withheld=shown[rows.combination] == 0,
+        pooled=frozenset(people.index[people < audit.mask_below].dropna()),
+    )
+
+
+def sample_of(audit: Audit, rows: Rows) -> Sample:
     ids, model = ids_of(audit, rows), audit.model
     return Sample(
         features=model and feature_table(rows.cells, scale_scores(rows), model.features),
         score=None if model else given_scores(rows),
         predicted=None if model else rows.y_pred,
         actual=rows.y_true > 0,
-        groups=groups.to_numpy(object, na_value=None)[rows.combination],
+        groups=sensitive_groups(audit, rows).to_numpy(object, na_value=None),
         ids=None if ids is None else np.asarray(ids),
+        clusters=rows.unit if audit.columns.cluster else None,
     )
 
 

@@ -1,6 +1,5 @@
 """Training and mitigation, from a run's rows to each model's."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,23 +7,23 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
-from evenhand.analyses.study.sample import given_scores, ids_of, labelled, sample_of
+from evenhand.analyses.study import comparisons
+from evenhand.analyses.study.deployed import MODEL_FILES
+from evenhand.analyses.study.held_out import Deciders, hold_out
+from evenhand.analyses.study.sample import given_scores, sample_of, study_sample
 from evenhand.audit_file.schema import Audit
 from evenhand.executor import Executor
 from evenhand.labels import label_key
-from evenhand.mitigation.repeat import decide_by_rules
-from evenhand.mitigation.study import run_study
-from evenhand.policy.confusion import BASELINE
+from evenhand.mitigation.alternatives.candidates import Examples
+from evenhand.mitigation.alternatives.search import Found, prepare_search
+from evenhand.mitigation.repeats import run_study
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 from evenhand.progress import report_progress
-from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
-from evenhand.rules.arguments import Indices, as_groups
-from evenhand.rules.rule import Method, Rule
-from evenhand.statistics.pairs import Flags
-from evenhand.store import manifest
-from evenhand.training.model import Model, dump_model
-from evenhand.training.sample import Sample, Split
+from evenhand.training.features import encode
+from evenhand.training.model import dump_model
+from evenhand.training.sample import Sample
 from evenhand.training.train import Training, train
 from evenhand.training.tree import tree_nodes
 
@@ -35,128 +34,113 @@ class Trained:
     sample: Sample
     """Of the rows that have a label."""
     training: Training
+    found: Found | None
+    """The search for a group-blind alternative, if one was asked for."""
     products: Products
 
     @property
     def outline(self) -> str:
-        return f"{len(self.training.learned):,} rows, {len(self.training.grid):,} settings tried"
+        tried = f"{len(self.training.learned):,} rows, {len(self.training.grid):,} settings tried"
+        return f"{tried}, {len(self.found.candidates) - 1} alternatives" if self.found else tried
+
+    def scored(self, audit: Audit, rows: Rows) -> Rows:
+        """The rows, with the scores of every candidate that the search tried."""
+        if self.found is None:
+            return rows
+        sample, features = sample_of(audit, rows), self.training.model.features
+        matrix = encode(sample.features, features, audit.read_options)
+        examples = Examples(features, matrix, sample.actual, sample.coded_groups)
+        scores = (fitted.scores(examples) for fitted in self.found.candidates)
+        return comparisons.with_candidates(rows, scores)
 
 
 def train_model(audit: Audit, population: Population, with_mitigation: bool) -> Trained:
+    """Train the baseline and, if the audit asks, search for an alternative to it."""
     assert audit.model
-    sample = sample_of(audit, labelled(population.whole()))
+    sample = study_sample(audit, population)
+    searches = bool(audit.mitigation and audit.mitigation.alternatives)
     training = train(
         sample,
         audit.model,
         seed=audit.seed,
-        with_mitigation=with_mitigation,
+        with_mitigation=with_mitigation or searches,
         options=audit.read_options,
     )
-    tree = tree_nodes(training.model)
-    protected = {label_key(audit.column_of(name)) for name in audit.protected}
+    columns = {label_key(audit.column_of(name)) for name in audit.protected}
+    protected = [name for name in audit.model.features if label_key(name) in columns]
+    learned = training.learned
+    tree = tree_nodes(training.model, training.matrix[learned], sample.identities[learned])
     products = Products(
         {"grid": training.grid, **({} if tree is None else {"tree": tree})},
-        {"model.skops": dump_model(training.model)},
-        {
-            "parameters": training.parameters,
-            "protected_features": [f for f in audit.model.features if label_key(f) in protected],
-        },
+        {MODEL_FILES[BASELINE]: dump_model(training.model)},
+        {"parameters": training.parameters, "protected_features": protected},
     )
-    return Trained(population, sample, training, products)
+    found = prepare_search(sample, training, audit.policy, protected).run() if searches else None
+    if found:
+        products += Products(_search_tables(found))
+    return Trained(population, sample, training, found, products)
 
 
 def held_out_decisions(audit: Audit, trained: Trained) -> Decided:
     training = trained.training
-    predicted = {BASELINE: training.predicted}
-    found = _measured(audit, trained.population, training.split, predicted, training.model, {})
-    return found.after(trained.products)
+    predicted, deciders = {BASELINE: training.predicted}, Deciders(training.model)
+    held = hold_out(audit, trained.population, training.split, predicted, deciders)
+    return held.decided(trained.products)
 
 
 def mitigate(
     audit: Audit, population: Population, trained: Trained | None, executor: Executor | None
 ) -> Decided:
-    """Run the study. Each method's rows are the measured ones."""
+    """Run the study. Each method's rows are the held-out ones."""
     assert audit.mitigation
     given = None if trained else given_decisions(audit, population)
     if given:
         population = given.models[BASELINE]
         population = population.without_rows(np.isnan(given_scores(population.whole())), "no_score")
+    sample = trained.sample if trained else study_sample(audit, population)
+    found = trained.found if trained and trained.found and trained.found.is_blind else None
     study = run_study(
-        trained.sample if trained else sample_of(audit, labelled(population.whole())),
+        sample,
         trained.training if trained else None,
         audit.mitigation,
         seed=audit.seed,
         max_accuracy_loss=audit.policy.max_accuracy_loss,
         conf_level=audit.policy.conf_level,
-        mask_below=audit.mask_below,
+        alternative=found,
         executor=executor,
         progress=partial(report_progress, "mitigate"),
     )
+    model = trained.training.model if trained else None
+    alternative = found.chosen.model if found else None
+    files = {f"rules/{name}.json": rule.to_json().encode() for name, rule in study.rules.items()}
     products = Products(
-        {"repeats": study.repeats, "improvement": study.improvement, "changes": study.changes},
-        {f"rules/{method}.json": rule.to_json().encode() for method, rule in study.rules.items()},
+        {"repeats": study.repeats, "improvement": study.improvement},
+        files | ({MODEL_FILES[ALTERNATIVE]: dump_model(alternative)} if alternative else {}),
         {"conclusions": study.conclusions},
     )
-    model = trained.training.model if trained else None
-    found = _measured(audit, population, study.split, study.predicted, model, study.rules)
+    deciders = Deciders(model, study.rules, alternative)
+    held = hold_out(audit, population, study.split, study.predicted, deciders)
+    rows = trained.scored(audit, held.rows) if trained else held.rows
+    rows = comparisons.with_baseline(audit, rows, held.predicted[BASELINE], population.whole())
+    rows = comparisons.with_compared(audit, rows, sample.coded_groups, study.compared)
+    decided = replace(held, rows=rows).decided(trained.products + products if trained else products)
     if given:  # Nothing was fitted for the baseline, so every row counts for it.
-        found = replace(found, models={**found.models, **given.models}, account=given.account)
-    return found.after(trained.products + products if trained else products)
+        return replace(decided, models={**decided.models, **given.models}, account=given.account)
+    return decided
 
 
-def _measured(
-    audit: Audit,
-    population: Population,
-    split: Split,
-    predicted: Mapping[str, Flags],
-    model: Model | None,
-    rules: Mapping[Method, Rule],
-) -> Decided:
-    """The held-out rows, joined by the same share of those that have no label.
-
-    Often only those who were selected have a label. Without the others, a gap in selection rates
-    would vanish.
-    """
-    everyone = population.whole()
-    known, others = np.flatnonzero(everyone.y_true >= 0), np.flatnonzero(everyone.y_true < 0)
-    joined = _same_share(audit, everyone, known, known[split.measured], others)
-    if len(joined):
-        theirs = _decide(audit, everyone.take(joined), model, rules)
-        predicted = {name: np.concatenate([own, theirs[name]]) for name, own in predicted.items()}
-    measured = everyone.take(np.concatenate([known[split.measured], joined]))
-    sizes = manifest.SplitSizes(
-        trained=len(split.trained), fitted=len(split.fitted), measured=len(measured)
-    )
-    return Decided(
-        {name: population.holding(measured.deciding(own), name) for name, own in predicted.items()},
-        population.account.excluding("no_label", len(others) - len(joined)),
-        Products(entries={"split": sizes}),
-    )
-
-
-def _same_share(
-    audit: Audit, everyone: Rows, known: Indices, measured: Indices, others: Indices
-) -> Indices:
-    """Of the `others`, the rows of those who are measured, and a like share of the other people."""
-    if not len(others):
-        return others
-    rows, ids = np.arange(len(everyone)), ids_of(audit, everyone)
-    person = rows if ids is None else np.where(ids.codes < 0, -1 - rows, ids.codes)
-    strangers = np.setdiff1d(person[others], person[known])
-    size = round(len(strangers) * len(measured) / len(known))
-    drawn = np.random.default_rng(audit.seed).choice(strangers, size, replace=False)
-    return others[np.isin(person[others], np.concatenate([drawn, person[measured]]))]
-
-
-def _decide(
-    audit: Audit, rows: Rows, model: Model | None, rules: Mapping[Method, Rule]
-) -> dict[str, Flags]:
-    sample = sample_of(audit, rows)
-    scores = model.scores(sample.features, audit.read_options) if model else given_scores(rows)
-    baseline = MODEL_CUTOFF.decide(scores) if sample.predicted is None else sample.predicted
-    # No rule was fitted to a group in which nobody has a label, so it counts as unknown.
-    fitted = {name for rule in rules.values() for name in rule.groups}
-    groups = as_groups(
-        pd.Series(sample.groups).where(lambda names: names.isin(fitted)), len(scores)
-    )
-    return decide_by_rules(rules, scores, baseline, groups, sample.identities)
+def _search_tables(found: Found) -> dict[str, pd.DataFrame]:
+    candidates = [
+        (
+            each.candidate.approach,
+            each.candidate.setting,
+            each.model.cutoff.value,
+            each is found.chosen,
+        )
+        for each in found.candidates
+    ]
+    columns = ["method", "setting", "threshold", "chosen"]
+    return {
+        "alternatives": pd.DataFrame(candidates, columns=columns).astype({"setting": "str"}),
+        "proxies": pd.DataFrame(found.proxies.items(), columns=["feature", "proxy_auc"]),
+    }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ import pandas as pd
 from evenhand.audit_file.study import MitigationSettings
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor
-from evenhand.mitigation.conclusion import Conclusion, conclude
+from evenhand.mitigation.alternatives.search import Found
+from evenhand.mitigation.conclusion import Conclusion, aim_of, conclude
 from evenhand.mitigation.measures import measures, share_selected
-from evenhand.mitigation.repeat import (
+from evenhand.mitigation.tables import improvement_table, repeats_table
+from evenhand.mitigation.trial import (
     Design,
     GivenScores,
     Learner,
@@ -24,10 +27,9 @@ from evenhand.mitigation.repeat import (
     run_trial,
     summary,
 )
-from evenhand.mitigation.tables import changes_table, improvement_table, repeats_table
 from evenhand.rules.arguments import Indices, as_scores, require_two_groups
 from evenhand.rules.rule import Method, Rule
-from evenhand.statistics.pairs import Flags
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.training.cores import on_local_cores
 from evenhand.training.sample import FIT_MEASURE, TRAIN_FIT_MEASURE, Sample, Split, Splitter
 from evenhand.training.train import Training
@@ -38,8 +40,8 @@ _CHUNKS = 16
 
 
 @dataclass(frozen=True)
-class Study:
-    """The tables over all repeats. The rules, split, decisions and changes are the first one's."""
+class Findings:
+    """The tables over all repeats. The rules, split and decisions are the first one's."""
 
     repeats: pd.DataFrame
     improvement: pd.DataFrame
@@ -47,8 +49,9 @@ class Study:
     split: Split
     predicted: dict[str, Flags]
     """On the measured rows: the baseline's decisions, then each method's."""
-    changes: pd.DataFrame
-    conclusions: dict[Method, Conclusion]
+    compared: Flags
+    """The groups between which gaps are taken."""
+    conclusions: dict[str, Conclusion]
 
 
 def run_study(
@@ -59,21 +62,22 @@ def run_study(
     seed: int,
     max_accuracy_loss: float,
     conf_level: float = 0.95,
-    mask_below: int = 0,
+    alternative: Found | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-) -> Study:
+) -> Findings:
     """Study a model trained with the same seed and `with_mitigation`, or the sample's scores.
 
     `executor` is an ordered map, and has no effect on the results. Rows with no group train the
     model and count towards accuracy. They are in no gap, and a rule by group leaves them their
     baseline decision.
     """
-    design = _design(sample, training, mitigation, seed, max_accuracy_loss)
+    design = _design(sample, training, mitigation, seed, max_accuracy_loss, alternative)
     if training is None:
         first = run_trial(design, "held_out", 0)
     else:
-        first = decide(design, training.split, training.model.estimator, 0)
+        chosen = alternative.chosen if alternative else None
+        first = decide(design, training.split, 0, training.model.estimator, chosen)
     summaries = _all_repeats(design, first, mitigation.repeats, executor, progress)
     counts = np.stack([counted for counted, _ in summaries])
     by_protocol = dict(zip(design.protocols, np.split(counts, len(design.protocols)), strict=True))
@@ -82,32 +86,34 @@ def run_study(
     repeats, improvements = [], []
     for protocol, counted in by_protocol.items():
         found = measures(counted, design.groups.names, first.compared)
-        repeats.append(repeats_table(protocol, design.methods, found))
-        improvements.append(improvement_table(protocol, design.methods, found, share_measured))
+        repeats.append(repeats_table(protocol, design.studied, found))
+        improvements.append(improvement_table(protocol, design.studied, found, share_measured))
     selected = share_selected(
         by_protocol["held_out"][:, :, 1:][:, :, first.compared].sum(axis=(2, 3))
     )
+    metrics = alternative.choice.terms.policy.tested_metrics if alternative else ()
     uncompared = tuple(compress(design.groups.names, ~first.compared))
-    large_groups = sum(len(rows) >= mask_below for rows in design.groups.rows())
-    return Study(
+
+    def concluded(model: int, method: str) -> Conclusion:
+        rule = first.rules.get(cast(Method, method))
+        return conclude(
+            aim_of(method, metrics),
+            improvements[0][improvements[0]["method"] == method],
+            selected[:, model],
+            (rule and rule.set_aside) or uncompared,
+            alpha=1 - conf_level,
+            base_rate=float(design.actual[sample.rows].mean()),
+            unnamed=sample.pooled,
+        )
+
+    return Findings(
         repeats=pd.concat(repeats, ignore_index=True),
         improvement=pd.concat(improvements, ignore_index=True),
         rules=first.rules,
         split=first.split,
         predicted=first.predicted,
-        changes=changes_table(design, first),
-        conclusions={
-            method: conclude(
-                method,
-                improvements[0],
-                selected[:, model],
-                rule.set_aside or uncompared,
-                alpha=1 - conf_level,
-                base_rate=float(design.actual.mean()),
-                hide_gap=large_groups < 2,
-            )
-            for model, (method, rule) in enumerate(first.rules.items(), start=1)
-        },
+        compared=first.compared,
+        conclusions={m: concluded(n, m) for n, m in enumerate(design.studied, start=1)},
     )
 
 
@@ -117,13 +123,15 @@ def _design(
     mitigation: MitigationSettings,
     seed: int,
     max_accuracy_loss: float,
+    alternative: Found | None,
 ) -> Design:
     require_two_groups(sample.coded_groups)
     model: Learner | GivenScores
     if training is not None:
         model = Learner(training.recipe, training.matrix, training.balance)
     elif sample.score is not None and sample.predicted is not None:
-        model = GivenScores(as_scores(sample.score), np.asarray(sample.predicted, dtype=bool))
+        scores, predicted = as_scores(sample.score), np.asarray(sample.predicted, dtype=bool)
+        model = GivenScores(scores, predicted, _lower_is_positive(scores, predicted, sample))
     else:
         raise RefusedError(
             "Mitigation moves thresholds on a score. Add `model`, or `columns.score` with "
@@ -139,7 +147,19 @@ def _design(
         protocols=("held_out", "in_sample") if mitigation.in_sample else ("held_out",),
         seed=seed,
         max_accuracy_loss=max_accuracy_loss,
+        pooled=sample.pooled,
+        alternative=alternative.choice if alternative else None,
     )
+
+
+def _lower_is_positive(scores: Floats, predicted: Flags, sample: Sample) -> bool:
+    """Which way the scores run: as today's decisions take them, or else as the labels do."""
+    for positive in predicted[sample.rows], sample.actual[sample.rows]:
+        if positive.any() and not positive.all():
+            return bool(
+                scores[sample.rows][positive].mean() < scores[sample.rows][~positive].mean()
+            )
+    return False
 
 
 def _all_repeats(

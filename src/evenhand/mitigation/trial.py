@@ -6,7 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evenhand.policy.confusion import BASELINE
+from evenhand.mitigation.alternatives.candidates import Examples, Fitted
+from evenhand.mitigation.alternatives.gaps import confusion_by_group
+from evenhand.mitigation.alternatives.search import Choice, Search
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 from evenhand.rows.cutoff import MODEL_CUTOFF
 from evenhand.rules.arguments import Groups, Indices
 from evenhand.rules.draws import Fingerprints, draws
@@ -27,6 +30,7 @@ class GivenScores:
 
     scores: Floats
     predicted: Flags
+    lower_is_positive: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ class Design:
     protocols: tuple[Protocol, ...]
     seed: int
     max_accuracy_loss: float
+    pooled: frozenset[str]
+    alternative: Choice | None
+
+    @property
+    def studied(self) -> tuple[str, ...]:
+        """The methods, and then the alternative if there is one."""
+        return (*self.methods, ALTERNATIVE) if self.alternative else self.methods
 
 
 @dataclass(frozen=True)
@@ -74,43 +85,57 @@ def count_repeats(
 
 def summary(design: Design, trial: Trial) -> tuple[Indices, float]:
     """Rows by model, group (unknown first), actual and predicted label; and the share measured."""
-    rows, shape = trial.split.measured, (len(design.groups.names) + 1, 2, 2)
-    cells = 4 * (design.groups.codes[rows] + 1) + 2 * design.actual[rows]
-    counts = [
-        np.bincount(cells + predicted, minlength=4 * shape[0]).reshape(shape)
-        for predicted in trial.predicted.values()
-    ]
-    return np.stack(counts), rows.size / design.actual.size
+    rows = trial.split.measured
+    groups, actual = design.groups.take(rows), design.actual[rows]
+    counts = [confusion_by_group(groups, actual, each) for each in trial.predicted.values()]
+    return np.stack(counts), rows.size / design.splitter.rows.size
 
 
 def run_trial(design: Design, protocol: Protocol, repeat: int) -> Trial:
-    random = repeat_random(design.seed, repeat)
-    everyone = np.arange(design.actual.size)
-    split = design.splitter.split(random) if protocol == "held_out" else Split(*[everyone] * 3)
-    if isinstance(design.model, GivenScores):
-        return decide(design, split, None, repeat)
-    learned = learning_rows(split.trained, design.actual, random, balance=design.model.balance)
+    random, model = repeat_random(design.seed, repeat), design.model
+    everyone = Split(*[design.splitter.rows] * 3)
+    split = design.splitter.split(random) if protocol == "held_out" else everyone
+    if isinstance(model, GivenScores):
+        return decide(design, split, repeat)
+    learned = learning_rows(split.trained, design.actual, random, balance=model.balance)
     if protocol == "in_sample":
         split = Split(*[np.sort(learned)] * 3)
-    fitted = design.model.recipe.fit(design.model.matrix[learned], design.actual[learned])
-    return decide(design, split, fitted, repeat)
+    classifier = model.recipe.fit(model.matrix[learned], design.actual[learned])
+    alternative = None
+    if choice := design.alternative:
+        rows = Examples(choice.terms.features, model.matrix, design.actual, design.groups)
+        search = Search(choice.terms, classifier, rows.take(learned), rows.take(split.fitted))
+        alternative = search.again(choice)
+    return decide(design, split, repeat, classifier, alternative)
 
 
-def decide(design: Design, split: Split, fitted: Any, repeat: int) -> Trial:
-    """Fit the rules and apply them. `fitted` is the repeat's classifier, if it trained one."""
-    seed = design.seed + repeat
-    scores, baseline = _scored(design.model, fitted, split.fitted)
-    rows = FittingRows(
-        scores, design.actual[split.fitted], design.groups.take(split.fitted), baseline
-    )
+def decide(
+    design: Design,
+    split: Split,
+    repeat: int,
+    classifier: Any = None,
+    alternative: Fitted | None = None,
+) -> Trial:
+    """Fit the rules, and apply them beside the models that the repeat trained."""
+    seed, model = design.seed + repeat, design.model
+    turned = isinstance(model, GivenScores) and model.lower_is_positive
+    scores, baseline = _scored(model, classifier, split.fitted)
+    actual, groups = design.actual[split.fitted], design.groups.take(split.fitted)
+    rows = FittingRows(-scores if turned else scores, actual, groups, baseline, design.pooled)
     rules = {
         method: rows.rule(method, seed=seed, max_accuracy_loss=design.max_accuracy_loss)
         for method in design.methods
     }
+    if turned:
+        rules = {method: rule.mirrored() for method, rule in rules.items()}
 
-    scores, baseline = _scored(design.model, fitted, split.measured)
+    scores, baseline = _scored(model, classifier, split.measured)
     groups, identities = design.groups.take(split.measured), design.identities[split.measured]
     predicted = decide_by_rules(rules, scores, baseline, groups, identities)
+    if alternative and design.alternative and isinstance(model, Learner):
+        inputs = model.matrix[split.measured], design.actual[split.measured]
+        measured = Examples(design.alternative.terms.features, *inputs, groups)
+        predicted[ALTERNATIVE] = alternative.decide(alternative.scores(measured))
     return Trial(split, rules, predicted, rows.compared)
 
 
@@ -133,8 +158,8 @@ def decide_by_rules(
     return predicted
 
 
-def _scored(model: GivenScores | Learner, fitted: Any, rows: Indices) -> tuple[Floats, Flags]:
+def _scored(model: GivenScores | Learner, classifier: Any, rows: Indices) -> tuple[Floats, Flags]:
     if isinstance(model, GivenScores):
         return model.scores[rows], model.predicted[rows]
-    scores = positive_scores(fitted, model.matrix[rows])
+    scores = positive_scores(classifier, model.matrix[rows])
     return scores, MODEL_CUTOFF.decide(scores)

@@ -1,0 +1,132 @@
+"""The search for a group-blind model on Adult, against fairlearn's `ExponentiatedGradient`.
+
+Both get the same learner, features and training rows, and every core. The peer's lottery between
+its models is measured by its expected decisions, and our path is read at the peer's parity.
+`python -m benchmarks.alternatives SEED ...` runs other splits.
+"""
+
+import sys
+import time
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from benchmarks.harness import SHARED_DATA, report_ratio
+from evenhand.audit_file.study import ModelSettings
+from evenhand.mitigation.alternatives.candidates import cutoff_selecting
+from evenhand.mitigation.alternatives.search import MOST_STEPS, prepare_search
+from evenhand.policy.settings import Policy
+from evenhand.training.sample import Sample
+from evenhand.training.train import train
+
+ADULT = SHARED_DATA / "adult_train.csv.gz"
+PARAMETERS = {"max_depth": 6, "min_samples_leaf": 20}
+SEEDS = range(5)
+# The peer aims at equal rates, so the band that our search aims at is drawn in to match.
+NARROW = Policy(band=(0.95, 1 / 0.95))
+
+
+def adult():
+    people = pd.read_csv(ADULT)
+    actual = (people.pop("income-per-year") == ">50K").to_numpy()
+    features = pa.table(people.drop(columns=["sex", "race"]))
+    return Sample(features, None, None, actual, people["sex"].to_numpy(), None)
+
+
+def measured(sample, rows, selected):
+    """Women over men, accuracy and the share selected, from each row's chance of selection."""
+    women, actual = sample.groups[rows] == "Female", sample.actual[rows]
+    accuracy = np.where(actual, selected, 1 - selected).mean()
+    return selected[women].mean() / selected[~women].mean(), accuracy, selected.mean()
+
+
+def peer(sample, training, seed):
+    learner = HistGradientBoostingClassifier(**PARAMETERS, random_state=seed)
+    reduction, rows = ExponentiatedGradient(learner, DemographicParity()), training.learned
+    start = time.perf_counter()
+    reduction.fit(
+        training.matrix[rows],
+        sample.actual[rows].astype(int),
+        sensitive_features=sample.groups[rows],
+    )
+    seconds, rows = time.perf_counter() - start, training.split.measured
+    weights = reduction.weights_[reduction.weights_ > 0]
+    selected = sum(
+        weight * reduction.predictors_[model].predict(training.matrix[rows])
+        for model, weight in weights.items()
+    )
+    return *measured(sample, rows, selected), seconds, reduction.n_oracle_calls_
+
+
+def our_path(sample, training):
+    """Each step's model, and the seconds that it took to get there."""
+    start = time.perf_counter()
+    search = prepare_search(sample, training, NARROW, protected=())
+    steps = islice(search.reductions(search.unaware), MOST_STEPS)
+    return [(tried.fitted.model, time.perf_counter() - start) for tried in steps]
+
+
+def at_share(sample, training, model, share):
+    """The model, with its cut-off moved to select another share of the fitting rows."""
+    scores = model.scores(sample.features.take(training.split.fitted))
+    return replace(model, cutoff=cutoff_selecting(scores, share))
+
+
+def accuracy_at(parity, points):
+    """On the line between the two points nearest to it on either side."""
+    parities, accuracies, _ = np.array(sorted(points)).T
+    return np.interp(parity, parities, accuracies, left=np.nan, right=np.nan)
+
+
+def compare(sample, seed):
+    settings = ModelSettings(
+        features=sample.features.column_names,
+        estimator="gradient_boosting",
+        grid=PARAMETERS,
+        cv=2,
+        balance=False,
+    )
+    training = train(sample, settings, seed=seed, with_mitigation=True)
+    parity, accuracy, share, seconds, fits = peer(sample, training, seed)
+    models, times = zip(*our_path(sample, training), strict=True)
+    start = time.perf_counter()
+    prepare_search(sample, training, Policy(), protected=()).run()
+    whole = time.perf_counter() - start
+
+    rows = training.split.measured
+    features = sample.features.take(rows)
+    moved = [at_share(sample, training, model, share) for model in models]
+    ours, like_for_like = (
+        [measured(sample, rows, model.predict(features)) for model in each]
+        for each in (models, moved)
+    )
+    print(f"Seed {seed}. ExponentiatedGradient, {fits} fits: ", end="")
+    print(f"parity {parity:.3f}, accuracy {accuracy:.4f}, {share:.1%} selected")
+    for fit, point in enumerate(ours, start=1):
+        print("  our fit {}: parity {:.3f}, accuracy {:.4f}, {:.1%} selected".format(fit, *point))
+    there = next((t for t, point in zip(times, ours, strict=True) if point[0] >= parity), np.inf)
+    report_ratio("  reaching the peer's parity", there, seconds, at_most=1 / 2)
+    report_ratio("  the default search, with every other candidate", whole, seconds)
+    return [100 * (accuracy_at(parity, points) - accuracy) for points in (ours, like_for_like)]
+
+
+def main():
+    if not ADULT.exists():
+        print("Skipped, for lack of ../shared/data/adult_train.csv.gz")
+        return
+    sample = adult()
+    gains = np.array([compare(sample, seed) for seed in map(int, sys.argv[1:] or SEEDS)])
+    for whose, points in zip(["baseline's", "peer's"], gains.T, strict=True):
+        print(
+            f"Accuracy at equal parity and the {whose} share, less the peer's: "
+            f"{np.nanmean(points):+.2f} points on average, of {points.round(2)}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""The search for a group-blind model: its frontier, its proxies, and all that was tried."""
+
+from collections.abc import Iterator
+
+from evenhand.analyses.study.names import candidate_name, honest_mark, sensitive_name
+from evenhand.document import wording
+from evenhand.document.axis import linear_axis
+from evenhand.document.blocks import Block, Cell, Chart, Charts, Dot, Item, Items, Line, Table
+from evenhand.document.view import Row, View, grouped
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+
+_STRONG_PROXY = 0.65
+_MOST_PROXIES = 3
+_APPROACHES = (
+    "Reweighing trains with weights under which the outcome does not depend on the group. The "
+    "reduction trains with a price, its multiplier, on unequal rates. Only training sees the group."
+)
+
+
+def alternatives(view: View) -> Iterator[Block]:
+    if not (tried := view.rows("alternatives")):
+        return
+    chosen = next(row for row in tried if row.chosen)
+    outcome = "The current model was kept"
+    if chosen.method != BASELINE:
+        outcome = f"The choice is “{candidate_name(chosen)}”"
+    yield (
+        f"The search trained {wording.counted(len(tried) - 1, 'model')} that read no protected "
+        "column. Each has one cut-off for everyone, set to select the same share as the current "
+        f"model. {outcome}. That was decided on other rows than those measured here."
+    )
+    if view.manifest.kind == "check":
+        yield "The chosen model is this check's candidate."
+    if remark := _proxy_remark(view):
+        yield Items([remark])
+    yield from _frontier(view, tried)
+    yield _record(view, tried)
+
+
+def _proxy_remark(view: View) -> Item | None:
+    """Whether the chosen model's gain comes through features that stand in for the group."""
+    chosen = next((row for row in view.rows("alternatives") if row.chosen), None)
+    proxies = [row for row in view.rows("proxies") if (row.proxy_auc or 0) >= _STRONG_PROXY]
+    if chosen is None or not proxies:
+        return None
+    by = sensitive_name(view)
+    if chosen.method == "without_feature":
+        dropped = [row for row in proxies if row.feature == chosen.setting]
+        text = f"The gain comes from leaving out {_named(dropped)}, a proxy for {by}."
+        return Item(text) if dropped else None
+    if chosen.method not in ("reweighing", "reduction"):
+        return None
+    return Item(
+        f"The model's gain comes through proxies for {by}: {_named(proxies[:_MOST_PROXIES])}.",
+        "It never reads the group, but learned to treat these features differently because they "
+        "go with it. An AUC of 0.5 tells nothing of the group, and 1 gives it away. Ask counsel "
+        "whether that use is allowed.",
+        "legal",
+    )
+
+
+def _named(proxies: list[Row]) -> str:
+    return wording.series([f"{row.feature} (AUC {row.proxy_auc:.2f})" for row in proxies])
+
+
+def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
+    rules = [row for row in view.rows("methods") if row.method not in (BASELINE, ALTERNATIVE)]
+    tried, rules = (
+        [r for r in rows if None not in (r.parity, r.accuracy)] for rows in (tried, rules)
+    )
+    if not tried:
+        return
+    best: list[tuple[float, float | None]] = []
+    for row in sorted(tried, key=lambda row: (-row.parity, -row.accuracy)):
+        if not best or row.accuracy > (best[0][1] or 0):
+            best.insert(0, (row.parity, row.accuracy))
+    dots = [
+        *(_dot(view, row) for row in sorted(tried, key=lambda row: row.chosen)),
+        *(Dot(row.parity, row.accuracy, wording.title(row.method)) for row in rules),
+    ]
+    low, high = view.policy.band
+    chart = Chart(
+        "Accuracy against parity",
+        "Parity: the lowest rate over the highest",
+        linear_axis([*(dot.x for dot in dots), low, 1]),
+        "Accuracy",
+        linear_axis((dot.y for dot in dots), lambda share: f"{100 * share:.4g}%"),
+        lines=[Line("Best group-blind models", best)],
+        dots=dots,
+        spans=[(max(low, 1 / high), 1)],
+    )
+    caption = "Each dot is a model on held-out rows, and the band is shaded."
+    if rules:
+        caption += " The threshold rules select other shares, which also moves their accuracy."
+    yield Charts([chart], caption)
+
+
+def _dot(view: View, row: Row) -> Dot:
+    if row.method == BASELINE:
+        return Dot(row.parity, row.accuracy, "Current")
+    if not row.chosen:
+        return Dot(row.parity, row.accuracy)
+    mark = honest_mark(view, ALTERNATIVE) if view.manifest.conclusions else view.judgement.verdict
+    return Dot(row.parity, row.accuracy, "Chosen", mark)
+
+
+def _record(view: View, tried: list[Row]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            Item(candidate_name(row), mark="chosen" if row.chosen else ""),
+            wording.ratio(row.parity),
+            *map(wording.percent, (row.selection_rate, row.accuracy, row.balanced_accuracy)),
+            wording.decimal(row.auc, 3),
+        ]
+        for row in tried
+    ]
+    return Table(
+        "Every model that was tried, on held-out rows",
+        ["Model", "Parity", "Selected", "Accuracy", "Balanced accuracy", "AUC"],
+        rows,
+        [
+            f"Parity is the lowest rate by {sensitive_name(view)} over the highest, on the tested "
+            "metric where that is least.",
+            _APPROACHES,
+            *(
+                f"{wording.series([*map(candidate_name, own)], 3)}: {reason}"
+                for reason, own in grouped(tried, lambda row: row.reason).items()
+                if reason
+            ),
+        ],
+    )

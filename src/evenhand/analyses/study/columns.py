@@ -1,0 +1,46 @@
+"""The columns of the study's tables. Those of `scores` and `grid` depend on the audit file."""
+
+from evenhand.mitigation.tables import IMPROVEMENT_COLUMNS
+
+FIGURES = dict.fromkeys(["parity", "selection_rate", "accuracy", "balanced_accuracy"], "float64")
+TABLES: dict[str, dict[str, str]] = {
+    "scores": {},
+    "reliability": {
+        "scale": "str",
+        **dict.fromkeys(["items", "n"], "int64"),
+        "alpha": "float64",
+        **dict.fromkeys(["suspect_items", "reason"], "str"),
+    },
+    "grid": {},
+    "tree": {
+        "node": "int64",
+        "parent": "Int64",
+        **dict.fromkeys(["side", "question"], "str"),
+        "n": "int64",
+        "share_positive": "float64",
+        "people": "int64",
+    },
+    "trained_on": {"id_hash": "UInt64", "day": "datetime64[ms]"},
+    "repeats": {
+        **dict.fromkeys(["protocol", "method"], "str"),
+        "repeat": "int64",
+        **dict.fromkeys(["measure", "group"], "str"),
+        **dict.fromkeys(["before", "after"], "float64"),
+        "reason": "str",
+    },
+    "improvement": IMPROVEMENT_COLUMNS,
+    "changes": {
+        **dict.fromkeys(["method", "group"], "str"),
+        **dict.fromkeys(["n", "gained", "lost", "group_size", "people"], "int64"),
+    },
+    "methods": {"method": "str", **FIGURES},
+    "alternatives": {
+        **dict.fromkeys(["method", "setting"], "str"),
+        **FIGURES,
+        "auc": "float64",
+        "chosen": "bool",
+        "threshold": "float64",
+        "reason": "str",
+    },
+    "proxies": {"feature": "str", "proxy_auc": "float64"},
+}

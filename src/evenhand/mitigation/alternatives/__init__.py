@@ -1,0 +1,1 @@
+"""The search for a fairer model that decides without knowing anyone's group."""

@@ -1,0 +1,108 @@
+"""Which candidate to deliver, from what each does on the fitting rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from evenhand.mitigation.alternatives.candidates import Fitted
+from evenhand.mitigation.alternatives.gaps import Gaps, is_near
+from evenhand.policy.settings import Policy
+from evenhand.rules.arguments import Indices
+
+_GAP_ALPHA = 0.01
+_NEGLIGIBLE_ACCURACY = 0.002
+_FRESH_ROWS_MARGIN = 2.3
+"""The further standard errors at which as many new rows would pass 19 times in 20."""
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A trained candidate, and its decisions on the fitting rows."""
+
+    fitted: Fitted
+    confusion: Indices
+    """By group (unknown first), actual label and predicted label."""
+    gaps: Gaps
+
+    @property
+    def share(self) -> float:
+        return float(self.confusion[..., 1].sum() / self.confusion.sum())
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.sum(axis=0).trace() / self.confusion.sum())
+
+    @property
+    def informedness(self) -> float:
+        """The true less the false positive rate: 0 for a lottery."""
+        pooled = self.confusion.sum(axis=0)
+        return float(np.diff(pooled[:, 1] / pooled.sum(axis=1)).item())
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the policy asks of a model that is to replace this baseline."""
+
+    policy: Policy
+    baseline: Tried
+
+    @property
+    def limit(self) -> float:
+        """The lowest ratio of two rates at which both of their orders lie inside the band."""
+        return max(self.policy.band[0], 1 / self.policy.band[1])
+
+    @property
+    def safe_margin(self) -> float:
+        """At this margin, the interval that the audit draws lies inside the band."""
+        return float(-ndtri(self.policy.alpha / 2))
+
+    @property
+    def ample_margin(self) -> float:
+        return self.safe_margin + _FRESH_ROWS_MARGIN
+
+    @property
+    def has_gap(self) -> bool:
+        baseline = self.baseline
+        return self.margin(baseline) < self.safe_margin and baseline.gaps.is_significant(_GAP_ALPHA)
+
+    def margin(self, tried: Tried) -> float:
+        return tried.gaps.margin(self.limit)
+
+    def is_comparable(self, tried: Tried) -> bool:
+        """Selecting more people closes a ratio for free, and so does selecting at random."""
+        return (
+            bool(is_near(tried.share, self.baseline.share))
+            and tried.informedness >= self.baseline.informedness / 2
+        )
+
+    def safe(self, candidates: Sequence[Tried]) -> list[Tried]:
+        return [
+            c for c in candidates if self.is_comparable(c) and self.margin(c) >= self.safe_margin
+        ]
+
+    def least_accuracy(self, safe: Sequence[Tried]) -> float:
+        """What the policy allows, or else about what the cheapest safe candidate costs."""
+        allowed = self.baseline.accuracy - self.policy.max_accuracy_loss
+        if not safe:
+            return allowed
+        return min(allowed, max(c.accuracy for c in safe) - _NEGLIGIBLE_ACCURACY)
+
+    def choose(self, candidates: Sequence[Tried]) -> Tried:
+        """The most accurate that is safely inside the band, or else the fairest affordable one.
+
+        One that only just passes here would pass on new rows half of the time, so a wider margin
+        is preferred while it is affordable.
+        """
+        safe = self.safe(candidates)
+        affordable = [
+            c
+            for c in safe or candidates
+            if self.is_comparable(c) and c.accuracy >= self.least_accuracy(safe)
+        ]
+        if safe:
+            return max(
+                affordable, key=lambda c: (min(self.margin(c), self.ample_margin), c.accuracy)
+            )
+        return max([self.baseline, *affordable], key=lambda c: np.nan_to_num(c.gaps.parity))
