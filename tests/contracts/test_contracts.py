@@ -1,10 +1,11 @@
-import great_expectations as gx
+import uuid
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations.registry import get_expectation_impl
 
+import evenhand
 from support.audits import applicants, daily_counts
 
 
@@ -37,7 +38,7 @@ def test_every_failure_is_listed_at_once_and_no_statistic_is_made(workspace):
     }
     assert "'Female', 'Male'" in outcome.err
     assert "It is 200." in outcome.err
-    assert "7 of 200 rows (first: row 21, row 22" in outcome.err
+    assert "7 of 200 rows (first: row 22, row 23" in outcome.err
     assert outcome.manifest["rows"] == {
         "received": 200,
         "audited": 0,
@@ -159,7 +160,7 @@ def test_dates_can_be_bounded(workspace, last, code):
     columns = {"prediction": "hired", "count": "n"}
     outcome = workspace.run(daily_counts([0.3] * 3), columns=columns, contract=contract)
     assert outcome.code == code
-    assert ("first: row 9" in outcome.err) == bool(code)
+    assert ("first: row 10" in outcome.err) == bool(code)
 
 
 def test_a_warning_is_reported_and_the_run_goes_on(workspace):
@@ -187,89 +188,50 @@ def test_row_numbers_name_their_file(workspace, files):
     (workspace.path / "days").mkdir()
     rows = applicants(each=50)
     for number in range(files):
-        rows.to_csv(f"days/a{number}.csv", index=False)
-        rows.to_csv(f"days/c{number}.csv", index=False)
+        rows.assign(good=f"a{number}").to_csv(f"days/a{number}.csv", index=False)
+        rows.assign(good=f"c{number}").to_csv(f"days/c{number}.csv", index=False)
     rows.assign(hired=rows.hired.mask(rows.id == 100, "perhaps")).to_csv("days/b.csv", index=False)
-    assert "first: days/b.csv row 100" in workspace.run(data="days").err
-
-
-EXPECTATIONS = [
-    ("values_to_be_between", {"column": "x", "min_value": -1, "max_value": 1}),
-    ("values_to_be_between", {"column": "x", "min_value": -2, "mostly": 0.9}),
-    (
-        "values_to_be_between",
-        {
-            "column": "k",
-            "min_value": 0,
-            "max_value": 7,
-            "strict_min": True,
-            "strict_max": True,
-            "mostly": 0.7,
-        },
-    ),
-    ("values_to_not_be_null", {"column": "x", "mostly": 0.85}),
-    ("values_to_not_be_null", {"column": "x", "mostly": 0.95}),
-    ("values_to_be_null", {"column": "word", "mostly": 0.05}),
-    ("values_to_be_in_set", {"column": "word", "value_set": ["ant", "bee"], "mostly": 0.6}),
-    ("values_to_not_be_in_set", {"column": "k", "value_set": [3]}),
-    ("values_to_match_regex", {"column": "word", "regex": "^[ab]"}),
-    ("value_lengths_to_equal", {"column": "word", "value": 3, "mostly": 0.99}),
-    ("values_to_be_unique", {"column": "code"}),
-    ("values_to_be_unique", {"column": "code", "mostly": 0.5}),
-    ("values_to_be_increasing", {"column": "id"}),
-    ("values_to_be_increasing", {"column": "k"}),
-    ("distinct_values_to_be_in_set", {"column": "sex", "value_set": ["Male"]}),
-    ("mean_to_be_between", {"column": "x", "min_value": 0}),
-    ("unique_value_count_to_be_between", {"column": "word", "max_value": 3}),
-    ("pair_values_a_to_be_greater_than_b", {"column_A": "id", "column_B": "k"}),
-    (
-        "values_to_be_between",
-        {
-            "column": "k",
-            "max_value": 5,
-            "row_condition": 'sex=="Male"',
-            "condition_parser": "pandas",
-        },
-    ),
-]
-
-
-@pytest.mark.parametrize(("seed", "suffix"), [(0, "csv"), (1, "parquet"), (2, "csv")])
-def test_batches_give_what_a_saved_suite_gives_on_the_whole_frame(
-    workspace, monkeypatch, seed, suffix
-):
-    random = np.random.default_rng(seed)
-    rows = applicants().assign(
-        x=np.where(random.random(2000) < 0.1, np.nan, random.normal(size=2000).round(2)),
-        k=random.integers(0, 8, 2000),
-        word=random.choice(
-            ["ant", "bee", "cat", "horse", None], 2000, p=[0.3, 0.3, 0.297, 0.003, 0.1]
-        ),
-        code=random.integers(0, 9000, 2000),
+    assert (
+        "first: days/b.csv row 101"
+        in workspace.run(data="days", columns={"prediction": "hired"}).err
     )
-    (workspace.path / "parts").mkdir()
-    for name, part in (("a", rows[:1300]), ("b", rows[1300:])):
-        getattr(part, f"to_{suffix}")(f"parts/{name}.{suffix}", index=False)
-    expectations = [
-        get_expectation_impl(f"expect_column_{name}")(**kwargs) for name, kwargs in EXPECTATIONS
-    ]
-    expectations.append(gx.expectations.ExpectTableRowCountToEqual(value=2000))
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batch = context.data_sources.pandas_default.read_dataframe(rows)
-    whole = [batch.validate(expectation, result_format="COMPLETE") for expectation in expectations]
 
-    monkeypatch.setattr("evenhand.readers.parts.BATCH_ROWS", 700)
-    suite = gx.ExpectationSuite("saved", expectations=expectations).to_json_dict()
-    ours = workspace.run(data="parts", contract=suite).table("validation")
-    ours = ours[ours.rule.str.startswith("expect_")]
-    assert {result.success for result in whole} == {True, False}
-    for mine, theirs in zip(ours.itertuples(), whole, strict=True):
-        is_on_rows = "unexpected_index_list" in theirs.result
-        count = None if pd.isna(mine.unexpected_count) else mine.unexpected_count
-        first_rows = [row + 1 for row in theirs.result.get("unexpected_index_list", [])[:5]]
-        assert (mine.success, count, list(mine.first_rows)) == (
-            theirs.success,
-            theirs.result["unexpected_count"] if is_on_rows else None,
-            first_rows,
-        ), mine.rule
+
+@pytest.mark.parametrize(
+    ("cells", "rules", "lines"),
+    [
+        ({7: "high"}, [{"type": "number"}, {"type": "integer", "range": [0, 9]}], 1),
+        ({7: "high", 9: "0.5"}, [{"type": "integer"}], 1),
+        ({7: "high", 9: "10"}, [{"range": [0, 9]}], 2),
+    ],
+)
+def test_a_cell_is_reported_once(cells, rules, lines):
+    rows = applicants().assign(s=[cells.get(row, "1") for row in range(2000)])
+    settings = {"columns": {"score": "s"}, "threshold": 1, "contract": {"columns": {"s": rules}}}
+    with pytest.raises(evenhand.RefusedError) as refusal:
+        evenhand.audit(rows, positive=1, protected={"sex": "Male"}, **settings)
+    assert str(refusal.value).count("row 8") == 1
+    assert str(refusal.value).count("\n- ") == lines
+
+
+@pytest.mark.parametrize(
+    ("values", "repeats"),
+    [
+        (pd.array([2**53, 2**53 + 1, None, None], "Int64"), 0),
+        (["a", " a", "", ""], 2),
+        (["007", "7", "A", "a"], 0),
+        ([uuid.UUID(int=n) for n in (1, 2, 3, 1)], 2),
+    ],
+)
+def test_uniqueness(values, repeats):
+    rows = pa.table({"sex": list("FFMM"), "hired": [0, 1, 0, 1], "key": pa.array(values)})
+    rules = {"unique": True, "matches": r"^[\w-]+$", "severity": "warning"}
+    result = evenhand.audit(
+        rows,
+        columns={"prediction": "hired"},
+        positive=1,
+        protected={"sex": "M"},
+        contract={"columns": {"key": rules}},
+    )
+    broken = result.table("validation").query("not success")
+    assert broken.unexpected_count.tolist() == ([repeats] if repeats else [])

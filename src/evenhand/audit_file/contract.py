@@ -13,12 +13,12 @@ _SUITE_KEYS = {"name", "id", "meta", "notes", "expectation_suite_name", "data_as
 _SEVERITIES = {"critical": "error", "info": "warning"}
 
 
-class Rule(Settings):
+class Graded(Settings):
     severity: Severity = "error"
     """An error refuses the run; a warning is reported and the run goes on."""
 
 
-class ColumnRules(Rule):
+class ColumnRules(Graded):
     """What one column must hold."""
 
     type: Literal["text", "number", "integer", "date"] | None = None
@@ -48,14 +48,14 @@ class ColumnRules(Rule):
         return self
 
 
-class RowCount(Rule):
+class RowCount(Graded):
     """How many rows the audit must get."""
 
     min: int = Field(1, ge=0)
     max: int | None = Field(None, ge=0)
 
 
-class Freshness(Rule):
+class Freshness(Graded):
     """How recent the newest row must be."""
 
     within: Days
@@ -64,11 +64,15 @@ class Freshness(Rule):
     """A column of dates; by default the audit's `columns.time`."""
 
 
-class Expectation(Rule):
+class Expectation(Graded):
     """Any Great Expectations expectation, as a saved suite writes it."""
 
     type: str
     kwargs: dict[str, Any] = {}
+
+    @property
+    def condition(self) -> Any:
+        return self.kwargs.get("row_condition")
 
     @model_validator(mode="before")
     @classmethod
@@ -95,6 +99,10 @@ class Contract(Settings):
     columns: dict[str, Several[ColumnRules]] = {}
     """Rules by column. A list of blocks lets their severities differ."""
     expectations: tuple[Expectation, ...] = ()
+
+    @property
+    def has_row_conditions(self) -> bool:
+        return any(given.condition for given in self.expectations)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """The keys that every audit file has, and the rules between them. Analyses add their own."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -27,8 +27,8 @@ class Audit(Spec):
     """A file, folder, glob, fsspec URL or, with `query`, a database. It may hold {date}."""
     prior: float = Field(1, ge=1)
     """The prior concentration of the Bayes factors."""
-    contract: Several[str] = ()
-    """Contract files or saved Great Expectations suites."""
+    contract: Several[str | dict[str, Any]] = ()
+    """Contract files, saved Great Expectations suites, or a contract's keys in place."""
     policy: Policy = Policy()
     mask_below: int = Field(5, ge=0)
     """No figure that people read, nor any sum or difference of them, rests on fewer people."""

@@ -102,7 +102,7 @@ def warnings(view: View) -> list[Item]:
     texts += [
         row.message
         for row in view.rows("validation")
-        if not row.success and row.severity != "error"
+        if row.message and row.severity != "error"
     ]
     return [*shifts(view), *(Item(text, mark="warning") for text in dict.fromkeys(texts))]
 

@@ -45,7 +45,7 @@ def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Exami
         found = stages.run("find data", intake.find_data, job, needs)
         reading = stages.start("read", intake.read_data, job, found, executor)
         try:
-            if found.checks:
+            if found.terms.checks:
                 stages.run("load contract", intake.load_contracts, found)
         finally:
             read = reading()

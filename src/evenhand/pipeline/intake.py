@@ -3,19 +3,16 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from functools import partial
 from typing import Any
 
-from evenhand.data_contracts.checks import Check, columns_of
-from evenhand.data_contracts.declared import declared_checks, has_row_conditions
-from evenhand.data_contracts.evidence import observe
+from evenhand.data_contracts.expectations import require_known
+from evenhand.data_contracts.terms import Terms
 from evenhand.errors import DataAbsentError, listing
 from evenhand.executor import Executor
 from evenhand.pipeline.job import Job
 from evenhand.readers.joins.table import Match
 from evenhand.readers.source import Source
 from evenhand.rows.account import Remarks
-from evenhand.rows.cells import ValueLabels
 from evenhand.rows.intake import cut_at_median
 from evenhand.rows.needs import Needs
 from evenhand.rows.opening import Opener
@@ -29,8 +26,7 @@ from evenhand.store.manifest import JoinMatches
 @dataclass(frozen=True)
 class Found:
     plan: Plan
-    checks: list[Check]
-    """The contracts' own."""
+    terms: Terms
     joins: list[JoinMatches]
     remarks: Remarks
 
@@ -55,24 +51,19 @@ class Read:
 
 def find_data(job: Job, needs: Needs) -> Found:
     audit = job.audit
-    conditional = any(map(has_row_conditions, job.file.contracts))
-    header = Opener(audit, [], day=job.day).header(*job.data_of(job.day)) if conditional else ()
-    checks_for = partial(_contract_checks, job, needs, header)
-    contracted = columns_of(checks_for({}))
+    terms = _terms(job, needs)
+    needs += Needs(guards=tuple(terms.guards))
+    contracted = terms.columns
     columns = [*columns_read(audit, needs), *contracted]
     opener = Opener(audit, columns, job.window, job.day, job.shown_path)
     opened, absent = _open_days(job, opener)
     sources, matches = opener.complete(opened, if_needed=job.has_other_data)
     plan = plan_scan(sources, audit, needs, job.window, contracted)
-    checks = [
-        check
-        for check in checks_for(plan.scan_spec.value_labels)
-        if not any(map(plan.absences.get, check.columns))
-    ]
+    terms = terms.without({name for name, why in plan.absences.items() if why})
     warning = f"The window has no data for {listing(absent)}."
     return Found(
-        plan.changing(observer=partial(observe, checks)) if checks else plan,
-        checks,
+        plan.changing(observer=terms.observer),
+        terms,
         list(map(_recorded, matches)),
         Remarks(warnings=(warning,) if absent else ()),
     )
@@ -80,9 +71,7 @@ def find_data(job: Job, needs: Needs) -> Found:
 
 def load_contracts(found: Found) -> None:
     """Load Great Expectations, which takes seconds, and refuse expectations that it lacks."""
-    from evenhand.data_contracts.validation import require_known
-
-    require_known(found.checks)
+    require_known(found.terms.checks)
 
 
 def read_data(job: Job, found: Found, executor: Executor | None) -> Read:
@@ -102,13 +91,7 @@ def read_data(job: Job, found: Found, executor: Executor | None) -> Read:
 
 
 def validate_data(found: Found, read: Read) -> Validation:
-    if not found.checks:
-        return validate(read.plan, read.scan)
-    from evenhand.data_contracts.validation import judge_contract
-
-    header = next(iter(read.plan.sources.values())).header
-    contract = judge_contract(found.checks, read.scan, header, read.plan.scan_spec.cells)
-    return validate(read.plan, read.scan, contract)
+    return validate(read.plan, read.scan, found.terms.judge(read.plan, read.scan))
 
 
 def settle_labels(read: Read, validation: Validation) -> Settled:
@@ -118,15 +101,11 @@ def settle_labels(read: Read, validation: Validation) -> Settled:
     return replace(settled, population=settled.population.remarking(read.remarks))
 
 
-def _contract_checks(
-    job: Job, needs: Needs, header: tuple[str, ...], words: ValueLabels
-) -> list[Check]:
-    day, verbatim = job.day or job.last_complete_day, [*needs.count_by.values()]
-    return [
-        check
-        for contract in job.file.contracts
-        for check in declared_checks(contract, job.audit, day, header, words, verbatim)
-    ]
+def _terms(job: Job, needs: Needs) -> Terms:
+    contracts, day = job.file.contracts, job.day or job.last_complete_day
+    conditional = any(contract.has_row_conditions for contract in contracts)
+    header = Opener(job.audit, [], day=job.day).header(*job.data_of(job.day)) if conditional else ()
+    return Terms.of(contracts, job.audit, day, header, [*needs.count_by.values()])
 
 
 def _copies(inputs: list[dict[str, Any]]) -> Remarks:

@@ -48,7 +48,7 @@ def parse_audit(
     except RefusedError as error:
         raise RefusedError(conceal(str(error), variables)) from None
     location = path.absolute()
-    contracts = tuple(_load_contract(location.parent / name, audit) for name in audit.contract)
+    contracts = tuple(_load_contract(given, location.parent, audit) for given in audit.contract)
     return AuditFile(location, audit, contracts, _storable(audit, written), variables)
 
 
@@ -72,10 +72,12 @@ def locate(location: str, folder: Path) -> str:
     return location if "://" in location else str(folder / Path(location).expanduser())
 
 
-def _load_contract(path: Path, audit: Audit) -> Contract:
-    contract = parse_settings(Contract, read_yaml(path), str(path))
+def _load_contract(given: str | dict[str, Any], folder: Path, audit: Audit) -> Contract:
+    written = read_yaml(folder / given) if isinstance(given, str) else given
+    where = str(folder / given) if isinstance(given, str) else "The contract"
+    contract = parse_settings(Contract, written, where)
     if contract.freshness and not (contract.freshness.column or audit.columns.time):
-        raise RefusedError(f"{path}: `freshness` needs a `column`, or the audit's `columns.time`.")
+        raise RefusedError(f"{where}: `freshness` needs a `column`, or the audit's `columns.time`.")
     return contract
 
 

@@ -39,6 +39,8 @@ class Source:
     """Of a query's result or a table's snapshot, which stands for the files."""
     options: ReadOptions = DEFAULT_OPTIONS
     """What to read the batches' cells with, so that all of them are read alike."""
+    untyped_columns: frozenset[str] = frozenset()
+    """Those whose text may spell numbers, as it comes from CSV, a sheet or a folder's name."""
 
     @property
     def nameable_columns(self) -> tuple[str, ...]:
@@ -180,7 +182,13 @@ def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: boo
         replace(part, places={name: n for name, n in places[header].items() if name not in missing})
         for part, header in zip(parts, headers, strict=True)
     )
-    return Source(selected, tuple(names), missing, _value_labels(selected))
+    untyped = frozenset(
+        name
+        for part in selected
+        for name, place in part.places.items()
+        if part.has_guessed_header or place >= len(part.header)
+    )
+    return Source(selected, tuple(names), missing, _value_labels(selected), untyped_columns=untyped)
 
 
 def _value_labels(parts: Sequence[Part]) -> dict[str, dict[str, str]]:

@@ -79,8 +79,8 @@ def _match_rates(view: View) -> Iterator[Block]:
 def contract(view: View) -> Iterator[Block]:
     if not (checks := view.rows("validation")):
         return
-    broken = [Item(row.message, mark=row.severity) for row in checks if not row.success]
-    met = len(checks) - len(broken)
+    broken = [Item(row.message, mark=row.severity) for row in checks if row.message]
+    met = sum(row.success for row in checks)
     yield f"The data met {met:,} of its contract's {wording.counted(len(checks), 'check')}."
     yield from listed(broken, _MOST_BREACHES, "breaches")
     header = ["Column", "Rule", "Origin", "Rows in breach", "Result"]

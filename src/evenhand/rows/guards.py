@@ -21,6 +21,7 @@ BETWEEN = "expect_column_values_to_be_between"
 NOT_NULL = "expect_column_values_to_not_be_null"
 ROW_COUNT = "expect_table_row_count_to_be_between"
 
+ALL_BUT_ONE = float(np.nextafter(1, 0))
 _MOST_WITHOUT_DECISION = 0.05
 
 
@@ -68,6 +69,8 @@ class Guard:
     severity: Severity = "error"
     before_window: bool = False
     """Whether rows outside the audited days count too."""
+    origin: str = "implied"
+    means_late: bool = False
 
     def breaches(self, batch: Batch) -> Breaches:
         total = batch.size() - (batch.size(self.exempts(batch.cells)) if self.exempts else 0)
@@ -79,7 +82,8 @@ class Guard:
     def outcome(self, found: Breaches) -> Outcome:
         success = not found.count or found.count / found.total <= self.tolerance
         return Outcome(
-            self.column, self.rule, self.expectation, success, found, self.remedy, self.severity
+            *(self.column, self.rule, self.expectation, success, found, self.remedy),
+            *(self.severity, self.origin, self.means_late),
         )
 
 
@@ -93,21 +97,16 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
         unweighed = partial(Cells.bad_weights, column=columns.weight)
         yield Guard(columns.weight, "holds weights, 0 or more", unweighed, remedy)
     if time := columns.time:
-        yield replace(_holds_dates(time), before_window=True)
+        yield replace(holds_dates(time), before_window=True)
         if windowed:
-            yield replace(_mostly_filled(time, MISSING_WORDS), before_window=True)
+            yield replace(mostly_filled(time, MISSING_WORDS), before_window=True)
     for name, settings in spec.protected.items():
         if settings.bands:
             yield holds_numbers(spec.column_of(name), settings.unknown)
     for column, condition in spec.where.items():
         if condition.bounds:
-            yield _holds_dates(column) if condition.is_of_days else holds_numbers(column)
+            yield holds_dates(column) if condition.is_of_days else holds_numbers(column)
     yield from _decision_guards(spec, reads_score)
-
-
-def _holds_dates(column: str) -> Guard:
-    remedy = "Correct them, or set `date_format`."
-    return Guard(column, "holds dates", partial(_no_day, column), remedy)
 
 
 def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
@@ -115,34 +114,40 @@ def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
     return Guard(column, "holds numbers", partial(_no_number, column, missing), remedy)
 
 
+def holds_dates(column: str) -> Guard:
+    remedy = "Correct them, or set `date_format`."
+    return Guard(column, "holds dates", partial(_no_day, column), remedy)
+
+
 def has_values(column: str, missing: Collection[str] = ()) -> Guard:
     is_empty = partial(Cells.is_empty, column=column, missing=missing)
     remedy = "Check that it is the right column."
-    return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, np.nextafter(1, 0))
+    return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, ALL_BUT_ONE)
 
 
 def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
     columns, remedy = spec.columns, "Fill them in, or remove those rows before the audit."
     if columns.prediction:
         for column in filter(None, [columns.prediction, columns.candidate]):
-            yield _mostly_filled(column, missing_outcomes(spec.named_labels), remedy)
+            yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy)
         if columns.score and reads_score:
             yield holds_numbers(columns.score)
         return
     for column in filter(None, [columns.score, columns.candidate]):
         yield holds_numbers(column)
-        yield _mostly_filled(column, MISSING_WORDS, remedy, _no_score)
+        yield mostly_filled(column, MISSING_WORDS, remedy, _no_score)
 
 
-def _mostly_filled(
+def mostly_filled(
     column: str,
     missing: Collection[str],
     remedy: str = "Fill them in.",
     is_empty: Callable[..., Flags] = Cells.is_empty,
+    most_empty: float = _MOST_WITHOUT_DECISION,
 ) -> Guard:
-    rule = f"is at most {_MOST_WITHOUT_DECISION:.0%} empty"
+    rule = f"is at most {most_empty * 100:g}% empty" if most_empty else "is never empty"
     offends = partial(is_empty, column=column, missing=missing)
-    return Guard(column, rule, offends, remedy, NOT_NULL, _MOST_WITHOUT_DECISION)
+    return Guard(column, rule, offends, remedy, NOT_NULL, most_empty)
 
 
 def _no_number(column: str, missing: Collection[str], cells: Cells) -> Flags:

@@ -17,8 +17,8 @@ from evenhand.rows.needs import Needs
 from evenhand.rows.reading import outcome_words, spec_in_words
 from evenhand.rows.spec import Spec
 
-Observer = Callable[[Batch, Batch], Any]
-"""Takes what else is wanted of each batch, from its rows before the window and within it."""
+Observer = Callable[[Batch], Any]
+"""Takes what else is wanted of each batch's selected rows."""
 
 
 @dataclass(frozen=True)

@@ -202,7 +202,7 @@ def _scan_batch(scan_spec: ScanSpec, file_day: date | None, read: Any) -> _Scann
         received.size(),
         excluded,
         [guard.breaches(received if guard.before_window else batch) for guard in scan_spec.guards],
-        scan_spec.observer and scan_spec.observer(received, batch),
+        scan_spec.observer and scan_spec.observer(batch),
     )
     if not labels:
         return scanned()

@@ -1,9 +1,10 @@
 """The guards' outcomes for all the data, and the one wording of a refusal."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import PurePath
 
 import pandas as pd
@@ -31,7 +32,7 @@ VALIDATION_COLUMNS = {
 class Validation:
     outcomes: Sequence[Outcome] = ()
     messages: Sequence[str | None] = ()
-    """Of each outcome that is a failure."""
+    """Of each failure, unless the message of another already names its cells."""
 
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
@@ -73,7 +74,35 @@ def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Valida
         *contract,
         *_label_outcomes(plan.scan_spec.spec, scan),
     ]
-    return Validation(outcomes, [None if o.success else _message(o, scan) for o in outcomes])
+    told = _to_tell(outcomes)
+    rows = {row for n in told if (found := outcomes[n].breaches) for row in found.first_rows}
+    places = _places(sorted(rows), plan, scan)
+    messages = [_message(o, places) if n in told else None for n, o in enumerate(outcomes)]
+    return Validation(outcomes, messages)
+
+
+def _to_tell(outcomes: Sequence[Outcome]) -> set[int]:
+    """The places of the failures, less those that only repeat a graver or a wider one."""
+
+    def weight(place: int) -> tuple[bool, int]:
+        outcome = outcomes[place]
+        return outcome.severity == "error", outcome.breaches.count if outcome.breaches else 0
+
+    failures = [place for place, outcome in enumerate(outcomes) if not outcome.success]
+    told: dict[str | None, list[int]] = {}
+    for place in sorted(failures, key=weight, reverse=True):
+        of_column = told.setdefault(outcomes[place].column, [])
+        if not any(_repeats(outcomes[place], outcomes[other]) for other in of_column):
+            of_column.append(place)
+    return {place for of_column in told.values() for place in of_column}
+
+
+def _repeats(outcome: Outcome, other: Outcome) -> bool:
+    mine, theirs = outcome.breaches, other.breaches
+    if not (outcome.column and mine and mine.count and theirs) or other.means_late:
+        return False
+    are_all_named = len(mine.first_rows) < ROWS_NAMED or mine.count in (ROWS_NAMED, theirs.count)
+    return are_all_named and set(mine.first_rows) <= set(theirs.first_rows)
 
 
 def _has_rows(plan: Plan, scan: Scan) -> Outcome:
@@ -123,19 +152,23 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
 
 
-def _message(outcome: Outcome, scan: Scan) -> str:
+def _message(outcome: Outcome, places: Mapping[int, str]) -> str:
     sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
     sentence += f' the rule "{outcome.rule}"'
     if (found := outcome.breaches) and found.count:
-        rows = ", ".join(_place(row, scan) for row in found.first_rows)
+        rows = ", ".join(places[row] for row in found.first_rows)
         sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
     return f"{sentence}. {outcome.remedy}".strip()
 
 
-def _place(row: int, scan: Scan) -> str:
-    if len(scan.rows_before) == 1:
-        return f"row {row}"
+def _places(rows: Sequence[int], plan: Plan, scan: Scan) -> dict[int, str]:
+    """Each of these rising rows as the user's editor numbers it, with its file among several."""
     files, before = list(scan.rows_before), list(scan.rows_before.values())
-    index = bisect_left(before, row) - 1
-    path = PurePath(files[index])
-    return f"{PurePath(*path.parts[-2:])} row {row - before[index]}"
+    places: dict[int, str] = {}
+    for index, its_rows in groupby(rows, lambda row: bisect_left(before, row) - 1):
+        file, within = files[index], {row: row - before[index] - 1 for row in its_rows}
+        source = next(s for s in plan.sources.values() if any(p.name == file for p in s.parts))
+        shown = source.row_numbers(file, list(within.values()))
+        prefix = f"{PurePath(*PurePath(file).parts[-2:])} " if len(files) > 1 else ""
+        places |= {row: f"{prefix}row {n}" for row, n in zip(within, shown, strict=True)}
+    return places

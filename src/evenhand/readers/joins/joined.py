@@ -279,6 +279,9 @@ def _joined_source(
         "header": tuple(dict.fromkeys(chain(source.header, *(each.header for each in inputs)))),
         "missing": missing,
         "value_labels": labels,
+        "untyped_columns": source.untyped_columns.difference(from_tables).union(
+            name for name, of in from_tables.items() if name in of.untyped_columns
+        ),
         "options": SourceOptions(**{**vars(source.options), "joined": settings}),
         "tables": tuple(replace(each, parts=()) for each in inputs),
     }

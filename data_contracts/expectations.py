@@ -1,0 +1,177 @@
+"""Great Expectations judges its own expectations. No cell's value leaves this module."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenhand.data_contracts.checks import Check, View
+from evenhand.data_contracts.engine import Run, build, running, silenced
+from evenhand.data_contracts.evidence import Evidence
+from evenhand.data_contracts.guards import UNIQUE
+from evenhand.data_contracts.raw_frames import comparable_times, raw_series
+from evenhand.rows.cells import Batch
+from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.guards import NOT_NULL, Breaches, Outcome
+
+_SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
+_COUNTS_EMPTY_CELLS = re.compile(r"_be_null$|non_null")
+_FEWEST_SUMMARISED = 5
+_CANNOT_RUN = (
+    "Great Expectations could not run it: it needs another type of column, or SQL, "
+    "or its `row_condition` does not fit the columns."
+)
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """A frame, with each row's number and the people that it stands for."""
+
+    frame: pd.DataFrame
+    rows: Any
+    people: Any
+
+    def breaches(self, places: Any, total: int) -> Breaches:
+        first_rows = tuple(np.sort(self.rows[places])[:ROWS_NAMED].tolist())
+        return Breaches(int(self.people[places].sum()), total, first_rows)
+
+
+def require_known(checks: Sequence[Check]) -> None:
+    with silenced():
+        for check in checks:
+            build(check.expectation, check.kwargs)
+
+
+def judge_expectations(
+    checks: Sequence[Check],
+    evidence: Evidence,
+    header: Sequence[str],
+    people: int,
+    untyped: Collection[str],
+) -> list[Outcome]:
+    series = cache(lambda key, name: raw_series(evidence[key].cells, name, untyped))
+    outcomes = []
+    with running() as run:
+        for check in checks:
+            key = check.subject if isinstance(check.subject, View) else None
+            if check.subject == "row count":
+                outcomes.append(_judge_row_count(run, check, people))
+            elif not check.columns:
+                names = pd.DataFrame(columns=list(header))
+                result = run(build(check.expectation, check.kwargs), names)
+                is_run = result is not None and check.subject == "header"
+                remedy = "" if is_run else _CANNOT_RUN
+                outcomes.append(_outcome(check, is_run and result.success, remedy=remedy))
+            elif key in evidence:  # Without rows there is none, and the run is refused for that.
+                frame = pd.DataFrame({name: series(key, name) for name in check.columns})
+                outcomes.append(_judge_rows(run, check, frame, evidence[key]))
+    return outcomes
+
+
+def _outcome(
+    check: Check, success: bool, found: Breaches | None = None, remedy: str = ""
+) -> Outcome:
+    return Outcome(
+        *(check.column, check.rule, check.expectation, bool(success), found),
+        *(remedy, check.severity, "contract"),
+    )
+
+
+def _judge_row_count(run: Run, check: Check, people: int) -> Outcome:
+    """A frame with a row for each person would cost memory; one cell holds their number."""
+    given = build(check.expectation, check.kwargs).dict()
+    limits = {key: given.get("value", given.get(key)) for key in ("min_value", "max_value")}
+    limits |= {key: given.get(key, False) for key in ("strict_min", "strict_max")}
+    expectation = build("expect_column_max_to_be_between", {"column": "n", **limits})
+    result = run(expectation, pd.DataFrame({"n": [people]}))
+    return _outcome(check, result is not None and result.success, remedy=f"It is {people:,}.")
+
+
+def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
+    people = np.ones(len(frame), np.int64) if batch.count is None else batch.count
+    shown = _Shown(frame, batch.row_numbers, people)
+    if check.expectation == UNIQUE and not check.kwargs.get("row_condition"):
+        shown = _without_singles(shown)
+    expectation = build(check.expectation, check.kwargs)
+    result = run(expectation, shown.frame)
+    if result is None and (times := _as_times(check, expectation, shown, batch)):
+        expectation, shown = times
+        result = run(expectation, shown.frame)
+    if result is None:
+        return _not_run(check, shown)
+    found, success, breaches, remedy = result.result, result.success, None, ""
+    judged, no_rows = _rows_judged(run, check, shown)
+    if "unexpected_index_list" in found:
+        unexpected = np.array(found["unexpected_index_list"] or [], dtype=np.intp)
+        if (shown.people == 1).all():
+            judged = found["element_count"] - (found.get("missing_count") or 0)
+        breaches = shown.breaches(unexpected, judged)
+        if (shown.people != 1).any():  # `mostly` is weighed again, over the people stood for.
+            success = not breaches.count or (judged - breaches.count) / judged >= expectation.mostly
+    elif _SUMMARY.search(check.expectation) and judged >= _FEWEST_SUMMARISED:
+        observed = found.get("observed_value")
+        remedy = f"It is {observed:,.10g}." if isinstance(observed, int | float | np.number) else ""
+    if judged or "table_row_count" in check.expectation:
+        return _outcome(check, success, breaches, remedy)
+    cause = "no row meets its `row_condition`" if no_rows else "all its cells are empty"
+    outcome = _outcome(check, False, breaches, f"It judged no row: {cause}.")
+    return replace(outcome, severity="warning") if success else outcome
+
+
+def _rows_judged(run: Run, check: Check, shown: _Shown) -> tuple[int, bool]:
+    """How many rows the expectation had before it, and whether its condition left none."""
+    skips_empty = check.column and not _COUNTS_EMPTY_CELLS.search(check.expectation)
+    if not check.kwargs.get("row_condition"):
+        filled = shown.frame[check.column].notna() if skips_empty else slice(None)
+        return int(shown.people[filled].sum()), False
+    condition = {key: check.kwargs.get(key) for key in ("row_condition", "condition_parser")}
+    counted = run(build(NOT_NULL, {"column": check.columns[0], **condition}), shown.frame).result
+    rows = counted["element_count"]
+    return rows - (counted["unexpected_count"] if skips_empty else 0), not rows
+
+
+def _without_singles(shown: _Shown) -> _Shown:
+    """One value that occurs once stands for all that do."""
+    values = shown.frame.iloc[:, 0]
+    present = values.notna().to_numpy()
+    repeated = values.duplicated(keep=False).to_numpy() & present
+    single = np.flatnonzero(present & ~repeated)
+    kept = np.concatenate([single[:1], np.flatnonzero(repeated)])
+    people = np.where(repeated[kept], 1, len(single))
+    return _Shown(shown.frame.iloc[kept].reset_index(drop=True), shown.rows[kept], people)
+
+
+def _as_times(
+    check: Check, expectation: Any, shown: _Shown, batch: Batch
+) -> tuple[Any, _Shown] | None:
+    """Great Expectations cannot compare text with a date, a day with a time, or two zones."""
+    bounds = {key: getattr(expectation, key, None) for key in ("min_value", "max_value")}
+    dates = {key: bound for key, bound in bounds.items() if isinstance(bound, date)}
+    if not (dates and check.column):
+        return None
+    try:
+        times, local = comparable_times(batch.cells, check.column, dates)
+    except ValueError:
+        return None
+    frame = shown.frame.assign(**{check.column: times})
+    return build(check.expectation, {**check.kwargs, **local}), replace(shown, frame=frame)
+
+
+def _not_run(check: Check, shown: _Shown) -> Outcome:
+    """The usual cause is a word among numbers, which makes the whole column text."""
+    if check.column and pd.api.types.is_string_dtype(values := shown.frame[check.column]):
+        is_word = values.notna() & pd.to_numeric(values, errors="coerce").isna()
+        is_stray = 0 < is_word.sum() < values.notna().sum()
+        found = shown.breaches(np.flatnonzero(is_word), int(shown.people.sum()))
+        remedy = (
+            "Great Expectations could not run it on a column that it reads as text. Correct the "
+            "cells, set `decimal` or `date_format`, or use a rule under `columns`, which reads "
+            "cells as the audit does."
+        )
+        return _outcome(check, False, found if is_stray else None, remedy)
+    return _outcome(check, False, remedy=_CANNOT_RUN)

@@ -1,0 +1,156 @@
+"""A contract's own rules. They read cells as the audit does, and need no Great Expectations."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evenhand.audit_file.contract import ColumnRules, Contract, Freshness, RowCount
+from evenhand.audit_file.schema import Audit
+from evenhand.data_contracts.evidence import value_codes
+from evenhand.errors import listing
+from evenhand.labels import label_key, label_text
+from evenhand.rows import guards
+from evenhand.rows.cells import Cells, in_words, missing_outcomes
+from evenhand.rows.guards import BETWEEN, ROW_COUNT, Guard, Outcome
+from evenhand.statistics.pairs import Flags
+
+UNIQUE = "expect_column_values_to_be_unique"
+
+
+def contract_guards(
+    contract: Contract, audit: Audit, day: date, verbatim: Collection[str | None]
+) -> Iterator[Guard]:
+    """The rules that judge each row alone, on the audited `day`."""
+    for column, blocks in contract.columns.items():
+        missing = _missing_words(column, audit, verbatim)
+        for block in blocks:
+            for guard in _column_guards(column, block, missing):
+                yield replace(guard, severity=block.severity, origin="contract")
+    if contract.freshness:
+        for guard in _freshness_guards(contract.freshness, audit, day):
+            yield replace(guard, severity=contract.freshness.severity, origin="contract")
+
+
+def uniqueness_guards(contract: Contract) -> Iterator[Guard]:
+    """These must see all the rows as one batch."""
+    for column, blocks in contract.columns.items():
+        repeats, is_empty = partial(_repeats, column), partial(Cells.is_empty, column=column)
+        guard = Guard(column, "has no repeats", repeats, "", UNIQUE, 0, is_empty, origin="contract")
+        yield from (replace(guard, severity=block.severity) for block in blocks if block.unique)
+
+
+def judge_row_count(wanted: RowCount, rows: int) -> Outcome:
+    rule = f"the number of rows is {_bounds_text(wanted.min, wanted.max)}"
+    fits = wanted.min <= rows and (wanted.max is None or rows <= wanted.max)
+    return Outcome(
+        None, rule, ROW_COUNT, fits, None, f"It is {rows:,}.", wanted.severity, "contract"
+    )
+
+
+def _missing_words(column: str, audit: Audit, verbatim: Collection[str | None]) -> Collection[str]:
+    """NA is an empty cell, except in a column of groups or a `verbatim` one."""
+    words = missing_outcomes(audit.named_labels)
+    for name, settings in audit.protected.items():
+        if audit.column_of(name) == column:
+            return (*settings.unknown, *(words if settings.bands else ()))
+    return () if column in verbatim else words
+
+
+def _column_guards(column: str, rules: ColumnRules, missing: Collection[str]) -> Iterator[Guard]:
+    if rules.max_missing is None:
+        yield guards.has_values(column, missing)
+    else:
+        yield guards.mostly_filled(column, missing, most_empty=rules.max_missing)
+    filled = partial(Guard, column, exempts=partial(Cells.is_empty, column=column, missing=missing))
+    if rules.type == "integer":
+        yield Guard(column, "holds whole numbers", partial(_not_whole, column, missing))
+    elif rules.type == "date":
+        yield guards.holds_dates(column)
+    elif rules.type == "number" or rules.range:
+        yield guards.holds_numbers(column, missing)
+    if rules.range:
+        outside = partial(_outside, column, missing, rules.range)
+        yield filled(f"is {_bounds_text(*rules.range)}", outside, expectation=BETWEEN)
+    if rules.allowed:
+        unlisted = partial(_unlisted, column, missing, rules.allowed)
+        yield filled(f"is one of {listing(rules.allowed)}", unlisted)
+    if rules.matches:
+        unmatched, name = (
+            partial(_unmatched, column, rules.matches),
+            "expect_column_values_to_match_regex",
+        )
+        is_blank = partial(Cells.is_empty, column=column)
+        yield filled(f"matches {rules.matches}", unmatched, expectation=name, exempts=is_blank)
+
+
+def _freshness_guards(freshness: Freshness, audit: Audit, day: date) -> Iterator[Guard]:
+    column = freshness.column or audit.columns.time or ""
+    oldest = day - freshness.within + timedelta(days=1)
+    yield replace(guards.holds_dates(column), before_window=True)
+    yield Guard(
+        column,
+        f"has a row from {oldest} or later",
+        partial(_stale, column, oldest),
+        "The data is stale: check the job that exports it.",
+        "expect_column_max_to_be_between",
+        guards.ALL_BUT_ONE,
+        before_window=True,
+        means_late=True,
+    )
+
+
+def _bounds_text(lowest: float | None, highest: float | None) -> str:
+    low, high = label_text(lowest), label_text(highest)
+    if low and high:
+        return f"from {low} to {high}"
+    return f"at least {low}" if low else f"at most {high}"
+
+
+def _not_whole(column: str, missing: Collection[str], cells: Cells) -> Flags:
+    parsed = cells.numbers(column, missing)
+    return np.asarray(parsed.unreadable | (parsed.values > np.floor(parsed.values)))
+
+
+def _outside(
+    column: str, missing: Collection[str], bounds: tuple[float | None, float | None], cells: Cells
+) -> Flags:
+    numbers = cells.numbers(column, missing).values
+    lowest, highest = np.array(bounds, float)  # An open side is NaN, which no number is past.
+    return np.asarray((numbers < lowest) | (numbers > highest))
+
+
+def _unlisted(
+    column: str, missing: Collection[str], allowed: Collection[str], cells: Cells
+) -> Flags:
+    keys = {label_key(in_words(value, column, cells.value_labels)) for value in allowed}
+    labels = cells.labels(column, missing)
+    return _by_code([label_key(label) not in keys for label in labels.categories], labels.codes)
+
+
+def _unmatched(column: str, pattern: str, cells: Cells) -> Flags:
+    codes, texts = pd.factorize(cells.trimmed(column).to_pandas())
+    search = re.compile(pattern).search
+    return _by_code([not search(text) for text in texts.tolist()], codes)
+
+
+def _by_code(offends: list[bool], codes: NDArray[Any]) -> Flags:
+    """An empty cell, whose code is -1, does not offend."""
+    return np.array([*offends, False]).take(codes)
+
+
+def _repeats(column: str, cells: Cells) -> Flags:
+    values = cells.table[column]
+    codes = value_codes(values if pa.types.is_primitive(values.type) else cells.trimmed(column))
+    return np.asarray((np.bincount(codes) > 1).take(codes) & ~cells.is_empty(column))
+
+
+def _stale(column: str, oldest: date, cells: Cells) -> Flags:
+    return np.asarray(~(cells.days(column).values >= np.datetime64(oldest)))

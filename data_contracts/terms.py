@@ -1,0 +1,75 @@
+"""All that a run's contracts ask of its data."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from typing import Self
+
+from evenhand.audit_file.contract import Contract, RowCount
+from evenhand.audit_file.schema import Audit
+from evenhand.data_contracts.checks import Check, View, check_of
+from evenhand.data_contracts.evidence import gather, observe
+from evenhand.data_contracts.expectations import judge_expectations
+from evenhand.data_contracts.guards import contract_guards, judge_row_count, uniqueness_guards
+from evenhand.rows.guards import Guard, Outcome
+from evenhand.rows.plan import Observer, Plan
+from evenhand.rows.scan import Scan
+
+
+@dataclass(frozen=True)
+class Terms:
+    guards: list[Guard]
+    """The scan tries these with its own."""
+    uniqueness: list[Guard]
+    row_counts: list[RowCount]
+    checks: list[Check]
+    """Only these need Great Expectations."""
+
+    @classmethod
+    def of(
+        cls,
+        contracts: Sequence[Contract],
+        audit: Audit,
+        day: date,
+        header: Sequence[str],
+        verbatim: Collection[str | None],
+    ) -> Self:
+        return cls(
+            [guard for each in contracts for guard in contract_guards(each, audit, day, verbatim)],
+            [guard for each in contracts for guard in uniqueness_guards(each)],
+            [each.rows for each in contracts if each.rows],
+            [check_of(given, header) for each in contracts for given in each.expectations],
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        checked = [column for check in self.checks for column in check.columns]
+        return list(dict.fromkeys([*(guard.column for guard in self.guards), *checked]))
+
+    def without(self, absent: set[str]) -> Self:
+        return replace(
+            self,
+            uniqueness=[guard for guard in self.uniqueness if guard.column not in absent],
+            checks=[check for check in self.checks if absent.isdisjoint(check.columns)],
+        )
+
+    @property
+    def observer(self) -> Observer:
+        views = dict.fromkeys(c.subject for c in self.checks if isinstance(c.subject, View))
+        whole = [guard.column for guard in self.uniqueness]
+        whole += [name for c in self.checks if c.subject == "whole columns" for name in c.columns]
+        return partial(observe, list(views), list(dict.fromkeys(whole)))
+
+    def judge(self, plan: Plan, scan: Scan) -> list[Outcome]:
+        """What can only be judged once all rows are read."""
+        evidence, source = gather(scan.observations), next(iter(plan.sources.values()))
+        outcomes = [judge_row_count(wanted, scan.selected) for wanted in self.row_counts]
+        if whole := evidence.get(None):
+            outcomes += [guard.outcome(guard.breaches(whole)) for guard in self.uniqueness]
+        if self.checks:
+            untyped = {name for each in plan.sources.values() for name in each.untyped_columns}
+            outcomes += judge_expectations(
+                self.checks, evidence, source.header, scan.selected, untyped
+            )
+        return outcomes
