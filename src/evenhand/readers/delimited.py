@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from evenhand.errors import RefusedError
+from evenhand.executor import on_threads
 from evenhand.limits import MAX_LINE_BYTES
 from evenhand.readers import text
-from evenhand.readers.ahead import one_ahead
 from evenhand.readers.files import File
 from evenhand.readers.headers import (
     ROWS_SEARCHED,
@@ -37,7 +37,6 @@ from evenhand.readers.parts import Part, refusing_damage
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_FEW_VALUES = pa.dictionary(pa.int32(), pa.string())
 
 
 def _own_csv_module() -> Any:
@@ -73,25 +72,15 @@ class _Layout:
 
     def _numbered_tables(self, places: Sequence[int]) -> Iterator[tuple[pa.Table, Any]]:
         """Each block's rows, and the line on which each of them starts."""
-        blocks = text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES)
-        if self.file.size < text.BLOCK_BYTES:
-            return self._parse(blocks, places)
-        return one_ahead(self._parse(one_ahead(blocks), places))
-
-    def _parse(
-        self, blocks: Iterator[bytes], places: Sequence[int]
-    ) -> Iterator[tuple[pa.Table, Any]]:
-        lines_done, unfinished, block = 0, b"", b""
-        for block in blocks:
-            block, unfinished = unfinished + block, b""
-            while lines_done < self.lines_above and (end := re.search(rb"\r\n?|\n", block)):
-                block, lines_done = block[end.end() :], lines_done + 1
+        each: Any = map if self.file.size < text.BLOCK_BYTES else on_threads
+        lines_done, unfinished, block = self.lines_above, b"", b""
+        for block, table in each(lambda b: (b, self._read_quickly(b, places)), self._blocks()):
             if b"\0" in block:
                 raise RefusedError(
                     f"{self.file.name} is damaged: it has zero bytes after line {lines_done:,}. "
                     "Save or copy it again."
                 )
-            if (table := self._read_quickly(block, places)) is not None:
+            if table is not None and not unfinished:
                 lines = range(lines_done + 1, lines_done + 1 + table.num_rows)
                 lines_done += table.num_rows
                 keep = self._filled_rows(table, block)
@@ -100,7 +89,7 @@ class _Layout:
                 )
             else:
                 table, starts, lines_done, unfinished = self._read_carefully(
-                    block, places, lines_done
+                    unfinished + block, places, lines_done
                 )
                 if len(unfinished) > MAX_LINE_BYTES:
                     break
@@ -111,19 +100,26 @@ class _Layout:
         for row in _reader(ending.splitlines()[-1:], self.separator):
             refuse_totals(row, ending.count, self.file.name)
 
+    def _blocks(self) -> Iterator[bytes]:
+        """The lines below the header."""
+        above = self.lines_above
+        for block in text.line_blocks(self.file, self.encoding, text.BLOCK_BYTES):
+            ends = [end.end() for end in islice(re.finditer(rb"\r\n?|\n", block), above)]
+            above -= len(ends)
+            yield block[ends[-1] :] if ends else block
+
     def _read_quickly(self, block: bytes, places: Sequence[int]) -> pa.Table | None:
         if self.padded:
             return None
         surplus = range(self.header_width, self.row_width)
-        kinds = {
-            str(place): _FEW_VALUES if place in self.repetitive else pa.string()
-            for place in [*places, *surplus]
-        }
+        kinds = {str(place): pa.string() for place in [*places, *surplus]}
         names = [str(place) for place in range(self.row_width)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(block),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > 2**20),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(block) + 1
+                ),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=kinds,
@@ -139,7 +135,9 @@ class _Layout:
             return None
         if b'"' in block and not _has_one_row_a_line(block, table.num_rows):
             return None
-        return table.select(range(len(places)))
+        columns = {str(place): table[str(place)] for place in places}
+        few = {str(n): _encoded(columns[str(n)]) for n in places if n in self.repetitive}
+        return pa.table(columns | few)
 
     def _filled_rows(self, table: pa.Table, block: bytes) -> Any:
         """A row whose wanted cells are empty is still a person, unless its whole line is empty."""
@@ -289,6 +287,22 @@ def _refuse_grouping_points(
         pointed = [cell.strip() for cell in cells if "." in cell] if name_key(name) in keys else []
         if pointed and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
             raise ambiguous_number(name, "1.234")
+
+
+def _encoded(column: Any) -> Any:
+    """Text as a dictionary. Cells of one character, as outcomes often are, need no hashing."""
+    cells = column.combine_chunks() if column.num_chunks != 1 else column.chunk(0)
+    _, ends, letters = cells.buffers()
+    if (
+        not len(cells)
+        or cells.null_count
+        or np.frombuffer(ends, np.int32)[len(cells)] != len(cells)
+    ):
+        return cells.dictionary_encode()
+    codes = np.frombuffer(letters, np.uint8, len(cells))
+    span = range(codes.min(), codes.max() + 1)
+    places = (codes - span.start).astype(np.int32)
+    return pa.DictionaryArray.from_arrays(places, list(map(chr, span)), safe=False)
 
 
 def _has_one_row_a_line(block: bytes, rows: int) -> bool:
