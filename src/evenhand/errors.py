@@ -6,11 +6,15 @@ never a cell that could identify a person: messages reach logs, alerts and Prefe
 
 import os
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any
+
+RowNames = Callable[[Sequence[int]], list[str]]
+_row_names = ContextVar[RowNames]("row_names")
 
 
 class EvenhandError(Exception):
@@ -80,13 +84,27 @@ def some(phrases: Iterable[str], most: int, separator: str = "; ") -> str:
     return separator.join([*listed[:most], *more])
 
 
-def refuse_rows(wrong: Any, problem: str, remedy: str, rows_before: int = 0) -> None:
+def refuse_rows(wrong: Any, problem: str, remedy: str) -> None:
     """Refuse if the mask `wrong` marks any row, and name the first ones."""
     if wrong.any():
-        first = ", ".join(str(rows_before + row + 1) for row in wrong.nonzero()[0][:5])
+        first = ", ".join(_row_names.get(_from_one)(wrong.nonzero()[0][:5].tolist()))
         raise RefusedError(
             f"{problem} in {wrong.sum():,} of {wrong.size:,} rows (first rows: {first}). {remedy}"
         )
+
+
+@contextmanager
+def naming_rows(names: RowNames) -> Iterator[None]:
+    """Let `refuse_rows` name rows as their file does, in code that sees only arrays."""
+    token = _row_names.set(names)
+    try:
+        yield
+    finally:
+        _row_names.reset(token)
+
+
+def _from_one(positions: Sequence[int]) -> list[str]:
+    return [str(position + 1) for position in positions]
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """The audited rows of one model, which can be gone through any number of times."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -12,6 +13,7 @@ from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import BASELINE
+from evenhand.readers.places import Places
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.cells import Cells
 from evenhand.rows.holding import Loader
@@ -35,6 +37,11 @@ class Population:
     people_repeat: bool = False
     is_complex: bool = False
     """Whether rows have weights or share units, so that they are not a simple random sample."""
+    places: Places | None = None
+
+    def naming_rows(self, rows: Rows) -> AbstractContextManager[None]:
+        """Within this, a refusal of some of `rows` says where they are in their files."""
+        return self.places.in_refusals(rows.values["row_number"]) if self.places else nullcontext()
 
     @property
     def size(self) -> int:

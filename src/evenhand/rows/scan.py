@@ -16,6 +16,8 @@ from evenhand.executor import Executor, on_threads
 from evenhand.progress import report_progress
 from evenhand.readers.bundles import Bundle, bundle
 from evenhand.readers.joining import join_tables
+from evenhand.readers.places import Places
+from evenhand.readers.source import Source
 from evenhand.rows.cells import Batch, Cells
 from evenhand.rows.combinations import ROWS_NAMED, combinations_of, first_of_each, stack
 from evenhand.rows.guards import Breaches
@@ -50,8 +52,7 @@ class _Scanned:
 class Scan:
     received: int
     excluded: Counter[str]
-    rows_before: dict[str, int]
-    """For each file, how many rows come before its first."""
+    places: Places
     breaches: list[Breaches]
     """Of each guard, in order."""
     observations: list[tuple[int, Any]]
@@ -78,7 +79,7 @@ def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
         report_progress("read", done, len(bundles))
     for source in plan.sources.values():
         source.check_unchanged()
-    return total.finish()
+    return total.finish(list(plan.sources.values()))
 
 
 class _Total:
@@ -123,12 +124,12 @@ class _Total:
         if is_heavy or waiting > max(added, _WAITING_COMBINATIONS):
             self._add_up()
 
-    def finish(self) -> Scan:
+    def finish(self, sources: Sequence[Source]) -> Scan:
         self._add_up()
         return Scan(
             self.received,
             +self.excluded,
-            self.rows_before,
+            Places(sources, self.rows_before),
             self.breaches,
             self.observations,
             self.first_rows,

@@ -68,6 +68,7 @@ def settle(plan: Plan, scan: Scan) -> Settled:
         [partial(_renamed, load, kept) for load in scan.batches],
         scan.covariates,
         Account(scan.received, scan.excluded, remarks),
+        places=scan.places,
         counted_by=tuple(needs.count_by),
         people_repeat="person" in kept,
         is_complex=bool(kept or spec.columns.weight),

@@ -1,16 +1,14 @@
 """The guards' outcomes for all the data, and the one wording of a refusal."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
-from pathlib import PurePath
 
 import pandas as pd
 
 from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.labels import find_label
+from evenhand.readers.places import Place
 from evenhand.rows.combinations import ROWS_NAMED, people_by_label
 from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
@@ -33,6 +31,8 @@ class Validation:
     outcomes: Sequence[Outcome] = ()
     messages: Sequence[str | None] = ()
     """Of each failure, unless the message of another already names its cells."""
+    places: Mapping[int, Place] = field(default_factory=dict)
+    """Of the rows that the outcomes name."""
 
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
@@ -46,7 +46,7 @@ class Validation:
             (
                 *(o.column, o.rule, o.expectation, o.origin, o.severity, o.success),
                 *(
-                    (b.count, b.total, list(b.first_rows))
+                    (b.count, b.total, [self.places[row].row for row in b.first_rows])
                     if (b := o.breaches)
                     else (None, None, [])
                 ),
@@ -75,10 +75,9 @@ def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Valida
         *_label_outcomes(plan.scan_spec.spec, scan),
     ]
     told = _to_tell(outcomes)
-    rows = {row for n in told if (found := outcomes[n].breaches) for row in found.first_rows}
-    places = _places(sorted(rows), plan, scan)
+    places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
     messages = [_message(o, places) if n in told else None for n, o in enumerate(outcomes)]
-    return Validation(outcomes, messages)
+    return Validation(outcomes, messages, places)
 
 
 def _to_tell(outcomes: Sequence[Outcome]) -> set[int]:
@@ -152,23 +151,10 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
 
 
-def _message(outcome: Outcome, places: Mapping[int, str]) -> str:
+def _message(outcome: Outcome, places: Mapping[int, Place]) -> str:
     sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
     sentence += f' the rule "{outcome.rule}"'
     if (found := outcome.breaches) and found.count:
-        rows = ", ".join(places[row] for row in found.first_rows)
+        rows = ", ".join(str(places[row]) for row in found.first_rows)
         sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
     return f"{sentence}. {outcome.remedy}".strip()
-
-
-def _places(rows: Sequence[int], plan: Plan, scan: Scan) -> dict[int, str]:
-    """Each of these rising rows as the user's editor numbers it, with its file among several."""
-    files, before = list(scan.rows_before), list(scan.rows_before.values())
-    places: dict[int, str] = {}
-    for index, its_rows in groupby(rows, lambda row: bisect_left(before, row) - 1):
-        file, within = files[index], {row: row - before[index] - 1 for row in its_rows}
-        source = next(s for s in plan.sources.values() if any(p.name == file for p in s.parts))
-        shown = source.row_numbers(file, list(within.values()))
-        prefix = f"{PurePath(*PurePath(file).parts[-2:])} " if len(files) > 1 else ""
-        places |= {row: f"{prefix}row {n}" for row, n in zip(within, shown, strict=True)}
-    return places

@@ -47,7 +47,8 @@ def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decide
         )
     measured = measured.without_rows(seen, "champion_trained_on")
     rows = measured.relabelled(candidate_predicted=measured.combinations["predicted"]).whole()
-    scores = champion.scores(rows.cells)
+    with measured.naming_rows(rows):
+        scores = champion.scores(rows.cells)
     both = measured.holding(rows.deciding(champion.cutoff.decide(scores)))
     both = both.without_rows(np.isnan(scores), "champion_cannot_score")
     sizes = products.entries["split"].model_copy(update={"measured": both.size})

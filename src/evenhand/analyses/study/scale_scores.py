@@ -26,7 +26,10 @@ class Scored:
 
 def score_scales(audit: Audit, population: Population) -> Scored:
     rows = population.whole()
-    scored = score(rows.cells.table, keys_of(audit), rows.cells.options, rows.cells.value_labels)
+    with population.naming_rows(rows):
+        scored = score(
+            rows.cells.table, keys_of(audit), rows.cells.options, rows.cells.value_labels
+        )
     rows = rows.with_values(**{_PREFIX + name: s.to_numpy() for name, s in scored.scores.items()})
     population = population.holding(rows).without_rows(scored.skipped, "skipped_scale")
     rows, column = population.whole(), audit.columns.id

@@ -10,7 +10,7 @@ from evenhand.analyses.decisions import Decided, Products, given_decisions
 from evenhand.analyses.study import comparisons
 from evenhand.analyses.study.deployed import MODEL_FILES
 from evenhand.analyses.study.held_out import Deciders, hold_out
-from evenhand.analyses.study.sample import given_scores, sample_of, study_sample
+from evenhand.analyses.study.sample import given_scores, labelled, sample_of, study_sample
 from evenhand.audit_file.schema import Audit
 from evenhand.executor import Executor
 from evenhand.labels import label_key
@@ -59,13 +59,14 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
     assert audit.model
     sample = study_sample(audit, population)
     searches = bool(audit.mitigation and audit.mitigation.alternatives)
-    training = train(
-        sample,
-        audit.model,
-        seed=audit.seed,
-        with_mitigation=with_mitigation or searches,
-        options=audit.read_options,
-    )
+    with population.naming_rows(labelled(population.whole())):
+        training = train(
+            sample,
+            audit.model,
+            seed=audit.seed,
+            with_mitigation=with_mitigation or searches,
+            options=audit.read_options,
+        )
     columns = {label_key(audit.column_of(name)) for name in audit.protected}
     protected = [name for name in audit.model.features if label_key(name) in columns]
     learned = training.learned
