@@ -82,6 +82,27 @@ def test_headers_match_in_any_case_and_spacing(read):
     assert read("a,A\n1,2\n", ["A"]) == {"A": ["2"]}
 
 
+@pytest.mark.parametrize("columns", [tuple(EXPECTED), None])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_names_can_be_given_to_a_file_without_a_header(read, columns, separator):
+    own, _, rows = CLEAN.replace(",", separator).partition("\n")
+    for content in rows, f"\n{rows}", f"{own}\n{rows}", f"Title\n{own.upper()}\n{rows}":
+        assert list(read(content, columns, header=tuple(EXPECTED)).values()) == [*EXPECTED.values()]
+
+
+def test_a_first_row_is_data_though_a_cell_is_its_columns_name(read):
+    content = "Female,hired\nMale,rejected\n"
+    assert read(content, ["hired"], header=("sex", "hired")) == {"hired": ["hired", "rejected"]}
+
+
+def test_given_names_that_do_not_fit_are_refused(read):
+    for names in ("id", "sex"), ("id", "sex", "city", "age"):
+        with pytest.raises(RefusedError, match=f"`header:` has {len(names)} names"):
+            read("1,F,Oslo\n2,M,Bern\n", ["sex"], header=names)
+    with pytest.raises(RefusedError, match="leave `header:` out"):
+        read("gender,result\n" + "F,1\nM,0\n" * 20, ["sex"], header=("sex", "hired"))
+
+
 def test_a_separator_can_be_named(read):
     assert read(CLEAN.replace(",", "   "), separator="space") == EXPECTED
     with pytest.raises(RefusedError, match="one character"):

@@ -187,6 +187,11 @@ def test_a_sheet_as_people_lay_it_out(tmp_path):
     assert to_numbers(table["pay"], options=options).values.tolist() == [1.234, 0.5, 7]
 
 
+def test_a_sheet_without_a_header(tmp_path):
+    workbook(tmp_path / "book.xlsx", Data=[["F", 2], ["M", 3]])
+    assert read(tmp_path, ["n"], header=("sex", "n"))["n"].to_pylist() == [2, 3]
+
+
 def test_a_sheet_with_totals_is_refused(tmp_path):
     workbook(tmp_path / "book.xlsx", Data=[["sex", "n"], ["F", 2], ["M", 3], ["Total", 5]])
     with pytest.raises(RefusedError, match="totals"):

@@ -9,6 +9,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import evenhand
+from evenhand.cli.main import main
 from evenhand.errors import RefusedError
 from evenhand.readers import text
 from evenhand.readers.source import open_source
@@ -74,6 +76,21 @@ def test_no_cell_reaches_a_refusal(tmp_path, kind):
     with pytest.raises(RefusedError) as refusal:
         open_source(tmp_path, ["hired", "sex"]).read()
     assert MARK not in "".join(traceback.format_exception(refusal.value))
+
+
+# With no names to look for, a first row that is unlike all the others can only be a header.
+@pytest.mark.parametrize("kind", [kind for kind in BAD_FILES if "odd first row" not in kind])
+def test_no_cell_reaches_a_terminal_or_a_draft(tmp_path, capsys, kind):
+    (data := tmp_path / "data").write_bytes(BAD_FILES[kind])
+    init = ["init", str(data), "--out", str(tmp_path)]
+    for command in init, [*init, "--prediction", "hired", "--protected", "gender"]:
+        main(command)
+    with pytest.raises(RefusedError) as refusal:
+        evenhand.audit(
+            data, columns={"prediction": "hired", "id": "who"}, positive=1, protected={"sex": "F"}
+        )
+    drafts = [path.read_text() for path in tmp_path.glob("*.yaml")]
+    assert MARK not in "".join([*capsys.readouterr(), *drafts, str(refusal.value)])
 
 
 def test_a_first_row_is_not_quoted_as_what_another_file_lacks(tmp_path):

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import csv
 from argparse import ArgumentParser, Namespace
 
 from evenhand.readers.options import ReadOptions
@@ -10,6 +11,7 @@ _READ_FLAGS = {
     "decimal": "the decimal mark: . or ,",
     "date_format": "how dates are written, such as %%d/%%m/%%Y",
     "sheet": "the worksheet to read",
+    "header": "the columns' names, as a,b,c, for a file that has no header",
     "query": "SQL to run, when the file is a database",
 }
 
@@ -17,7 +19,12 @@ _READ_FLAGS = {
 def add_read_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading the data, where it is ambiguous")
     for name, explanation in _READ_FLAGS.items():
-        group.add_argument("--" + name.replace("_", "-"), help=explanation)
+        kind = _names if name == "header" else str
+        group.add_argument("--" + name.replace("_", "-"), type=kind, help=explanation)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(next(csv.reader([text], skipinitialspace=True), ()))
 
 
 def read_options(arguments: Namespace) -> ReadOptions:

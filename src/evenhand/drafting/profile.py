@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, usual_spellings
 from evenhand.limits import MAX_GROUPS
-from evenhand.readers.headers import looks_like_data, match_columns
+from evenhand.readers.headers import match_columns
 from evenhand.readers.joining import join_tables
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
@@ -111,18 +111,16 @@ class Profile:
         source = open_source(data, None, options, missing_ok=True)
         sample = _first_rows(source)
         cells = Cells(sample[:SAMPLE_ROWS], options, value_labels=source.value_labels)
-        self.sampled = [Column(name, cells) for name in sample.column_names]
-        self.names = sample.column_names
-        self.may_lack_header = source.parts[0].has_guessed_header and (
-            looks_like_data(self.names) or any(c.repeats_its_name for c in self.sampled)
-        )
+        self.names, self.nameable = sample.column_names, source.nameable_columns
+        self.may_lack_header = not self.nameable
+        # A first row can still prove to be a header by its names; a rare key of JSON cannot.
+        private = () if source.parts[0].has_guessed_header else source.parts[0].unquotable
+        self.sampled = [Column(name, cells) for name in self.names if name not in private]
         self._whole = {c.name: c for c in self.sampled} if len(sample) <= SAMPLE_ROWS else {}
 
     def column(self, given: str) -> Column:
         """The column that `given` names, on every row."""
-        places, missing = match_columns(
-            self.names, [given], "The data", is_header=not self.may_lack_header
-        )
+        places, missing = match_columns(self.names, [given], "The data", self.nameable)
         if missing:
             raise RefusedError(missing[given])
         name = self.names[places[given]]

@@ -29,6 +29,7 @@ from evenhand.readers.headers import (
     extent,
     find_header,
     name_key,
+    refuse_misfit,
     refuse_totals,
 )
 from evenhand.readers.number_text import ambiguous_number
@@ -203,6 +204,7 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     lines = _first_lines(file, options.encoding)
     with refusing_damage(file.name, csv.Error):
         separator, header = _best_reading(file, lines, wanted, options)
+    refuse_misfit(header, file.name)
     reader = _reader(lines, separator)
     list(islice(reader, header.first_data_row))
     lines_above = reader.line_num
@@ -256,7 +258,7 @@ def _best_reading(
     readings = []
     for separator in _separators("".join(lines[:ROWS_SEARCHED]), options.separator):
         rows = list(islice(_reader(lines, separator), ROWS_SEARCHED))
-        if header := find_header(rows, wanted):
+        if header := find_header(rows, wanted, options.header):
             readings.append((separator, header))
             if wanted and header.fit[0] == len(wanted) > 1:
                 break

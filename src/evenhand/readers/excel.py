@@ -24,6 +24,7 @@ from evenhand.readers.headers import (
     extent,
     find_header,
     name_key,
+    refuse_misfit,
     refuse_totals,
 )
 from evenhand.readers.options import ReadOptions
@@ -35,7 +36,9 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     with file.unpacked() as stream, refusing_damage(file.name, CalamineError):
         workbook = CalamineWorkbook.from_filelike(BytesIO(stream.read()))
         titles = _sheet_names(workbook, options.sheet, file.name)
-        sheet, header = _choose([_load(workbook, title) for title in titles], wanted, file.name)
+        sheets = [_load(workbook, title) for title in titles]
+        sheet, header = _choose(sheets, wanted, options.header, file.name)
+    refuse_misfit(header, file.name)
     names = header.names[: extent(header.names)]
     above = (sheet.start or (0, 0))[0] + header.first_data_row
     numbered = {
@@ -83,12 +86,15 @@ def _load(workbook: CalamineWorkbook, title: str) -> CalamineSheet:
 
 
 def _choose(
-    sheets: list[CalamineSheet], wanted: Sequence[str] | None, name: str
+    sheets: list[CalamineSheet],
+    wanted: Sequence[str] | None,
+    given: Sequence[str] | None,
+    name: str,
 ) -> tuple[CalamineSheet, Header]:
     tables = []
     for sheet in sheets:
-        first_rows = sheet.to_python(nrows=ROWS_SEARCHED)
-        if header := find_header([[label_text(c) or "" for c in r] for r in first_rows], wanted):
+        rows = [[label_text(c) or "" for c in row] for row in sheet.to_python(nrows=ROWS_SEARCHED)]
+        if header := find_header(rows, wanted, given):
             tables.append((sheet, header))
     if not tables:
         raise RefusedError(f"{name} has no header and no rows.")

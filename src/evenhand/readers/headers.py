@@ -13,6 +13,7 @@ from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_COLUMNS
 
 ROWS_SEARCHED = 100
+_ENOUGH_TO_TELL = 20
 
 _UNIT_OR_RULE = re.compile(r"[-=]*|%|\(\D*\)|\[\D*\]")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?")
@@ -44,7 +45,28 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> Header | None:
+def find_header(
+    rows: Sequence[Sequence[str]], wanted: Sequence[str] | None, given: Sequence[str] | None
+) -> Header | None:
+    """The file's own header, or else the `given` one above its first row."""
+    own = _own_header(rows, wanted or given)
+    if own is None or not given:
+        return own
+    keys = set(map(name_key, own.names))
+    asked = wanted if wanted and len(wanted) > 1 else given
+    if keys.issuperset(map(name_key, asked)):
+        return own
+    filled = [row for row in rows if extent(row)]
+    if len(filled) > _ENOUGH_TO_TELL and _stands_out(filled[0], filled[1:]):
+        raise RefusedError(
+            "`header:` is for files that have none, but the first row of this one is unlike the "
+            "others. If it is a header, leave `header:` out; if it is a title, remove it."
+        )
+    fitting = sum(extent(row) <= len(given) <= len(row) for row in filled) / len(filled)
+    return Header(tuple(given), 0, (len(asked) * (fitting > 0.5), fitting, len(given)))
+
+
+def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> Header | None:
     """The row that names most wanted columns, or else the first that spans the table."""
     rows, two_row_header = _with_one_header(rows)
     extents = {place: end for place, row in enumerate(rows) if (end := extent(row))}
@@ -70,6 +92,15 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
     return Header(names, first_data_row, fit, frozenset(() if sure else names))
 
 
+def refuse_misfit(header: Header, name: str) -> None:
+    """Names that are too few or too many would be put over the wrong columns."""
+    if header.first_data_row == 0 and not header.fit[0]:
+        raise RefusedError(
+            f"`header:` has {len(header.names):,} names, but most rows of {name} have another "
+            "number of cells. Name every column, in order."
+        )
+
+
 def extent(row: Sequence[str]) -> int:
     """How many cells a row has, without the empty ones at its end."""
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
@@ -87,16 +118,11 @@ def column_names(header: Sequence[str]) -> dict[str, int]:
 
 
 def match_columns(
-    header: Sequence[str],
-    wanted: Sequence[str],
-    name: str,
-    *,
-    nameable: Collection[str] = (),
-    is_header: bool = False,
+    header: Sequence[str], wanted: Sequence[str], name: str, nameable: Collection[str] = ()
 ) -> tuple[dict[str, int], dict[str, str]]:
     """The place of each wanted column that `header` has, and a sentence on each that it lacks.
 
-    The sentence quotes only the `nameable` columns, or all if `is_header`: others may be cells.
+    The sentence quotes only the `nameable` columns, since the others may be cells.
     """
     by_key = defaultdict(list)
     for place, spelling in enumerate(header):
@@ -112,7 +138,6 @@ def match_columns(
             )
         if found:
             places[column] = found[0]
-    nameable = header if is_header else nameable
     return places, {
         column: f"{name} has no column {column!r}. {_hint(column, header, nameable)}"
         for column in wanted

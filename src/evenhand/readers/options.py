@@ -13,6 +13,7 @@ class ReadOptions:
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | int | None = None
+    header: tuple[str, ...] | None = None
     query: str | None = None
     timezone: str = "UTC"
 

@@ -166,10 +166,7 @@ def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: boo
     for part, header in zip(parts, headers, strict=True):
         if header not in places:
             places[header], absent = match_columns(
-                header,
-                list(names) if wanted is None else wanted,
-                part.name,
-                nameable=part.nameable_columns,
+                header, list(names) if wanted is None else wanted, part.name, part.nameable_columns
             )
             if wanted is None and absent.keys() - set(parts[0].nameable_columns):
                 absent = dict.fromkeys(

@@ -76,7 +76,7 @@ def plan_scan(
     named = [spec.columns.score, *(spec.unknown if isinstance(spec.unknown, dict) else ())]
     unread = [name for name in named if name and name not in read]
     missing = {name: why for source in opened for name, why in source.missing.items()}
-    missing |= match_columns(opened[-1].header, unread, "The data", is_header=not missing)[1]
+    missing |= match_columns(opened[-1].header, unread, "The data", opened[-1].nameable_columns)[1]
     words, options = outcome_words(spec, opened[0].value_labels), opened[-1].options
     keys: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields}
     keys |= {"query": None, "join": ()}

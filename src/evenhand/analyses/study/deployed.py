@@ -23,7 +23,7 @@ from evenhand.training.model import Model, load_model
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
     *("columns", "positive", "negative", "unknown", "threshold", "protected"),
-    *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format"),
+    *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format", "header"),
 )
 
 MODEL_FILES = {BASELINE: "model.skops", ALTERNATIVE: "alternative.skops"}
