@@ -30,11 +30,11 @@ def test_every_failure_is_listed_at_once_and_no_statistic_is_made(workspace):
     assert outcome.code == 2
     assert found == {
         ("race", "is present"): (0, []),
-        ("age", "is from 18 to 99"): (7, [21, 22, 23, 24, 25]),
-        ("id", "has no repeats"): (2, [1, 200]),
+        ("age", "is from 18 to 99"): (7, [22, 23, 24, 25, 26]),
+        ("id", "has no repeats"): (2, [2, 201]),
         ("", "the number of rows is at least 500"): (0, []),
         ("sex", "holds the privileged group"): (0, []),
-        ("hired", "holds known labels"): (2, [5, 10]),
+        ("hired", "holds known labels"): (2, [6, 11]),
     }
     assert "'Female', 'Male'" in outcome.err
     assert "It is 200." in outcome.err

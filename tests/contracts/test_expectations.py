@@ -130,7 +130,8 @@ def test_batches_give_what_great_expectations_gives(tmp_path, monkeypatch, seed,
     for mine, their in zip(ours, theirs, strict=True):
         assert mine.success == their.success, (mine.column, mine.rule)
         if "unexpected_index_list" in their.result:
-            first_rows = [row + 1 for row in their.result["unexpected_index_list"][:5]]
+            first = 2 if suffix == "csv" else 1
+            first_rows = [row + first for row in their.result["unexpected_index_list"][:5]]
             assert (mine.unexpected_count, list(mine.first_rows)) == (
                 their.result["unexpected_count"],
                 first_rows,
@@ -193,7 +194,7 @@ def test_a_word_among_numbers_is_pointed_out(tmp_path):
     (found,) = judged(
         tmp_path / "rows.csv", expect("values_to_be_between", column="x", max_value=9)
     )
-    assert list(found.first_rows) == [3, 7]
+    assert list(found.first_rows) == [4, 8]
     assert "reads as text" in found.message
     assert "PRIVATE" not in found.message
 
