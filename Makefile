@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+FLOOR_TESTS := tests/readers tests/rows tests/statistics tests/training tests/rules tests/scales \
+	tests/fairness_test tests/contracts tests/store --ignore tests/readers/test_remote.py
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow test-floors lint bench
 
 demo: .venv/has-product
 	$(BIN)/evenhand run examples/compas/audit.yaml examples/pilots/audit.yaml
@@ -13,6 +15,10 @@ test: .venv/has-tools
 # Servers, browsers and kills. These need Chromium and PostgreSQL's programs.
 test-slow: .venv/has-tools
 	$(BIN)/pytest --numprocesses 2 -m slow
+
+# The oldest version of every library that pyproject.toml allows, in an environment of its own.
+test-floors: .venv/floors/has-tools
+	.venv/floors/bin/pytest --numprocesses 2 -m "not slow" $(FLOOR_TESTS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check
@@ -34,3 +40,9 @@ $(BIN)/python:
 .venv/has-tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[dev]"
 	touch $@ .venv/has-product
+
+.venv/floors/has-tools: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n '/^dependencies/,/^test = /s/.*"\([a-z.-]*\)[^>"]*>=\([^,"]*\).*/\1==\2/p' $< > $(@D)/pins
+	$(@D)/bin/pip install --quiet --constraint $(@D)/pins --editable ".[delta,duckdb,iceberg,test]"
+	touch $@
