@@ -17,9 +17,20 @@ def check_flow(
     date: dt.date | None = None,
     data: str | None = None,
     candidate: str | None = None,
+    candidate_threshold: float | None = None,
+    tags: dict[str, str] | None = None,
 ) -> RunResult:
     """Judge a candidate column, or a model retrained here, against the champion."""
     with recordable_errors():
-        job = make_job("check", audit, out=out, day=date, data=data, candidate=candidate)
+        job = make_job(
+            "check",
+            audit,
+            out=out,
+            day=date,
+            data=data,
+            candidate=candidate,
+            candidate_threshold=candidate_threshold,
+            tags=tags,
+        )
     with recordable_errors(job.conceal):
         return run_job(job)

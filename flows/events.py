@@ -14,6 +14,7 @@ from prefect.events.clients import get_events_client
 from prefect.exceptions import PrefectHTTPStatusError
 from pydantic import BaseModel
 
+from evenhand.audit_file.tags import Tags
 from evenhand.errors import EvenhandError, RefusedError, listing
 from evenhand.settings import Settings
 
@@ -30,6 +31,8 @@ class Retrained(Settings):
     """The event's payload: the flags of `evenhand check`."""
 
     candidate: str | None = None
+    candidate_threshold: float | None = None
+    tags: Tags = {}
     data: str | None = None
     date: dt.date | None = None
     request: str | None = None

@@ -102,7 +102,9 @@ def _check(path: str, payload: str, out: str) -> RunResult:
     if given.data and "${" in given.data:
         raise RefusedError("An event's `data` cannot read environment variables. Give a path.")
     data = given.data and as_parameter(given.data)
-    return check_flow(path, out, given.date, data, given.candidate)
+    return check_flow(
+        path, out, given.date, data, given.candidate, given.candidate_threshold, given.tags
+    )
 
 
 def _answer(answer: Answer) -> None:

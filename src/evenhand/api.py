@@ -3,13 +3,13 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from evenhand.analyses.parity import Parity
+from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schedule import parse_day
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError, listing
@@ -64,6 +64,8 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     """
     _refuse_keys(settings.keys() & _FOR_SERVED_AUDITS, "audit", "evenhand.run on an audit file")
     is_path = isinstance(data, str | Path)
+    merged = extend(settings, Path.cwd() / "the arguments")
+    settings = {key: value for key, value in merged.items() if key not in _FOR_SERVED_AUDITS}
     given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
     file = _parse(given, Path.cwd() / "audit.yaml", "The arguments of audit")
     job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
@@ -76,9 +78,11 @@ def check(
     audit: str | Path,
     *,
     candidate: Any = None,
+    candidate_threshold: float | None = None,
     data: Data | None = None,
     date: dt.date | str | None = None,
     out: str | Path | None = "runs",
+    tags: Mapping[str, object] | None = None,
 ) -> AuditResult:
     """Gate a retrained model, as `evenhand check` does, but without Prefect.
 
@@ -87,10 +91,12 @@ def check(
         candidate: A column's name; a fitted estimator; or a function from the frame to each row's
             label or, where the audit has a `threshold`, its score. An estimator gets the columns
             that it was fitted on. An audit with `model` retrains its own, and takes none.
+        candidate_threshold: The cut-off of the candidate's scores, if it is not the champion's.
         data: A path or a frame to use in place of the audit file's data.
         date: The day whose rows to use.
         out: The folder or URL that keeps the check, and that holds the champion of an audit with
             `model`. With None, nothing is written.
+        tags: Notes for the manifest, such as the candidate's version.
 
     Returns:
         The result, whose `decision` is `promote`, `block` or `inconclusive`.
@@ -109,9 +115,18 @@ def check(
     path, frame = (str(data), None) if isinstance(data, str | Path) else (None, data)
     if out is not None:
         claim_name(Store(str(out)), file)
-    job_for = partial(make_job, "check", file, out=str(out or _NOWHERE), day=_day(date))
     is_column = candidate is None or isinstance(candidate, str)
-    job = job_for(data=path, frame=frame, candidate=candidate if is_column else CANDIDATE)
+    job = make_job(
+        "check",
+        file,
+        out=str(out or _NOWHERE),
+        day=_day(date),
+        data=path,
+        frame=frame,
+        candidate=candidate if is_column else CANDIDATE,
+        candidate_threshold=candidate_threshold,
+        tags=tags,
+    )
     examined = examine(job if is_column else with_candidate(job, candidate), Stages())
     result = result_of(examined) if out is None else publish_run(examined)
     require_completed(result)
@@ -174,7 +189,7 @@ def parity_table(
         "intersections": intersections,
     }
     spec: Audit = _parse(given, Path("table"), "The arguments of parity_table").audit
-    honoured = {*Spec.model_fields, "policy", "prior"} - {"columns"}
+    honoured = {*Spec.model_fields, "policy", "prior"} - {"columns", "candidate_threshold"}
     _refuse_keys(settings.keys() - honoured, "parity_table", "evenhand.audit")
     settled = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
     rows = with_decisions(settled.population)

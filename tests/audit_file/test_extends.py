@@ -2,8 +2,18 @@ import json
 
 import pytest
 
-from evenhand.audit_file.extends import read_extended
+import evenhand
+from evenhand.audit_file.extends import extend
+from evenhand.audit_file.folder import audit_paths
+from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
+from evenhand.flows.fleet import load_fleet
+from evenhand.pipeline.loading import load_audit
+from support.audits import HIRING, applicants, write_audit
+
+
+def read_extended(path):
+    return {key: v for key, v in extend(read_yaml(path), path).items() if key != "extends"}
 
 
 def write(path, **keys):
@@ -47,3 +57,34 @@ def test_what_cannot_be_extended_is_refused(tmp_path, extends, words):
         write(tmp_path / f"{depth}.yaml", extends=f"{depth + 1}.yaml")
     with pytest.raises(RefusedError, match=words):
         read_extended(write(tmp_path / "a.yaml", extends=extends))
+
+
+def test_a_shared_policy_decides_the_verdict(tmp_path):
+    policy = write(tmp_path / "policy.yaml", policy={"band": [0.3, 3]}, notify="json://127.0.0.1")
+    settings = {key: HIRING[key] for key in ("columns", "positive", "protected")}
+    assert evenhand.audit(applicants(0.3), **settings).verdict == "fail"
+    assert evenhand.audit(applicants(0.3), extends=policy, **settings).verdict == "pass"
+    stored = load_audit(write_audit(tmp_path, extends="policy.yaml")).stored
+    assert (stored["extends"], stored["policy"]["band"]) == ("policy.yaml", [0.3, 3])
+
+
+def test_a_folder_has_audits_beside_shared_files_and_broken_ones_stop_no_other(tmp_path):
+    shared = {key: value for key, value in HIRING.items() if key != "name"}
+    write(tmp_path / "shared.yaml", **shared, schedule={"cron": "0 2 * * *"})
+    write(tmp_path / "unused.yaml", policy={"metrics": "pp"})
+    write(tmp_path / "contract.yaml", rows={"min": 1})
+    write(tmp_path / "suite.yaml", name="suite", expectations=[])
+    write(tmp_path / ".git/copy.yaml", **HIRING)
+    write(tmp_path / "team/good.YML", extends="../shared.yaml", name="good")
+    write(tmp_path / "misspelt.yaml", extends="shared.yaml", name="misspelt", polcy={})
+    write(tmp_path / "nameless.yaml", extends="shared.yaml", nmae="nameless")
+    for twin in ("twin1", "twin2"):
+        write(tmp_path / f"{twin}.yaml", extends="shared.yaml", name="twin")
+    (tmp_path / "torn.yaml").write_text("name: [")
+    audits, refusals = load_fleet([tmp_path, tmp_path / "team/good.YML"])
+    schedules = {audit.name: audit.schedule.cron for audit in audits.values()}
+    assert schedules == {"good": "0 2 * * *", "misspelt": "0 2 * * *"}
+    assert {path.stem for path in refusals} == {"misspelt", "nameless", "twin1", "twin2", "torn"}
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(RefusedError, match="holds no audit file"):
+        audit_paths(tmp_path / "empty")

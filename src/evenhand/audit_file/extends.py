@@ -14,22 +14,22 @@ from evenhand.limits import MAX_EXTENDS_DEPTH
 _ABSOLUTE = re.compile(r"[/~]|.*://")
 
 
-def read_extended(path: Path) -> dict[str, Any]:
-    """The keys of a file and of all that it extends, with their paths as seen from the file."""
+def extend(own: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The keys of the file at `path` over all that it extends, with paths as seen from it."""
     merged: dict[str, Any] = {}
-    for source, written in reversed(lineage(path).items()):
+    for source, written in reversed(lineage(own, path).items()):
         folder = os.path.relpath(source.parent.resolve(), path.parent.resolve())
         merged = _merge(merged, written if folder == "." else _rebase(written, folder))
-    return merged
+    return merged | ({"extends": str(own["extends"])} if own.get("extends") else {})
 
 
-def lineage(path: Path) -> dict[Path, dict[str, Any]]:
+def lineage(own: dict[str, Any], path: Path) -> dict[Path, dict[str, Any]]:
     """What the file itself says, then the file that it extends, and so on."""
-    files = {path: read_yaml(path)}
-    while (named := files[path].pop("extends", None)) is not None:
-        if not isinstance(named, str) or "://" in named:
+    files = {path: own}
+    while (named := files[path].get("extends")) is not None:
+        if not isinstance(named, str | Path) or "://" in str(named):
             raise RefusedError(f"{path}: `extends` takes the path of one file, as in policy.yaml.")
-        base = path.parent / Path(expand_variables(named)[0]).expanduser()
+        base = path.parent / Path(expand_variables(str(named))[0]).expanduser()
         if os.path.realpath(base) in map(os.path.realpath, files):
             circle = " > ".join(file.name for file in [*files, base])
             raise RefusedError(f"`extends` runs in a circle: {circle}. Remove one of them.")

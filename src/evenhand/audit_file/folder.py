@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evenhand.audit_file.extends import lineage
+from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 
 _MARKS_OF_AN_AUDIT = {"name", "data", "protected"}
@@ -23,7 +24,7 @@ def audit_paths(location: Path) -> list[Path]:
     extended = set()
     for path in paths:
         with suppress(RefusedError):
-            files = lineage(path)
+            files = lineage(read_yaml(path), path)
             keys[path] = {key for written in files.values() for key in written}
             extended |= {base.resolve() for base in list(files)[1:]}
     if audits := [p for p in paths if _is_audit(keys.get(p), p.resolve() in extended)]:

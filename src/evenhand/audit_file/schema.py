@@ -19,6 +19,8 @@ from evenhand.settings import Several
 class Audit(Spec):
     """One fairness audit."""
 
+    extends: str | None = None
+    """A file of shared settings. Mappings merge, and this file wins."""
     name: str = Field(pattern=r"^\w[\w .-]{0,99}$")
     """The name of the audit, and of the folder that holds its runs."""
     description: str | None = None
@@ -90,3 +92,5 @@ class Audit(Spec):
             yield f"model.features: {columns.target!r} is the target, so it cannot be a feature"
         if self.model and columns.candidate:
             yield "an audit with `model` retrains its own candidate. Remove `columns.candidate`"
+        if self.model and self.candidate_threshold is not None:
+            yield "an audit with `model` has its own cut-off. Remove `candidate_threshold`"

@@ -16,15 +16,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
+    from evenhand.audit_file.tags import parse_tags
     from evenhand.pipeline.loading import load_audit
 
     file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)
     day = arguments.date and parse_day(arguments.date)
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
+    tags = parse_tags(arguments.tags)
     with prefect_ready():
         from evenhand.flows.check import check_flow
 
-        check = partial(check_flow, str(file.path), out, day, data, arguments.candidate)
+        candidate = arguments.candidate, arguments.candidate_threshold
+        check = partial(check_flow, str(file.path), out, day, data, *candidate, tags)
         return run_and_show(
             file.audit.name, check, arguments, lambda result: result.decision == "promote"
         )

@@ -40,6 +40,20 @@ def add_check_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
     )
+    parser.add_argument(
+        "--candidate-threshold",
+        type=float,
+        metavar="T",
+        help="the cut-off of the candidate's scores (default: the audit's `threshold`)",
+    )
+    parser.add_argument(
+        "--tag",
+        action="append",
+        default=[],
+        dest="tags",
+        metavar="KEY=VALUE",
+        help="a note for the manifest, such as version=7; give it as often as you like",
+    )
     add_data(parser, "the day whose rows to use, as 2026-03-31")
 
 

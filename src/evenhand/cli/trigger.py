@@ -27,19 +27,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
     from evenhand.audit_file.secrets import as_parameter
+    from evenhand.audit_file.tags import parse_tags
     from evenhand.flows.connection import configured_api, require_answer, using
     from evenhand.flows.own_server import own_server
     from evenhand.pipeline.loading import locate
+    from evenhand.settings import parse_settings
 
     name, request = arguments.name, str(uuid4())
-    data = arguments.data and locate(as_parameter(arguments.data), Path.cwd())
-    day = arguments.date and parse_day(arguments.date)
+    flags = {
+        "candidate": arguments.candidate,
+        "candidate_threshold": arguments.candidate_threshold,
+        "tags": parse_tags(arguments.tags),
+        "data": arguments.data and locate(as_parameter(arguments.data), Path.cwd()),
+        "date": arguments.date and parse_day(arguments.date),
+    }
     with using(None if configured_api() else own_server(arguments.port)):
         from evenhand.flows import events
 
-        payload = events.Retrained(
-            candidate=arguments.candidate, data=data, date=day, request=request
-        )
+        payload = parse_settings(events.Retrained, flags | {"request": request}, "The flags")
         require_answer()
         events.require_served(name)
         events.send_event(name, payload)

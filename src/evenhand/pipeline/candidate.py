@@ -63,7 +63,7 @@ def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
             "a function such as `lambda frame: model.predict(frame[features])`."
         )
     features = frame.select(list(names)) if isinstance(frame, pa.Table) else frame[list(names)]
-    if audit.threshold is None:
+    if audit.candidate_cutoff is None:
         return estimator.predict(features)
     classes = [label_text(label) or "" for label in getattr(estimator, "classes_", ())]
     if not classes:  # A regressor's prediction is its score.

@@ -1,17 +1,22 @@
 """What one run was asked to do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from pydantic import FiniteFloat
+
 from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, expand_variables
+from evenhand.audit_file.tags import Tags
 from evenhand.errors import RefusedError
 from evenhand.pipeline.loading import AuditFile, load_audit, locate
 from evenhand.readers.databases.query import is_database
 from evenhand.rows.join import A_FRAME, Join
+from evenhand.settings import parse_settings
 from evenhand.store.manifest import Kind
 from evenhand.store.store import Store
 
@@ -33,6 +38,7 @@ class Job:
     """Data in memory, in place of the audit's."""
     has_other_data: bool = False
     """Whether the data is not the audit file's own. Such data may have a join's columns already."""
+    tags: dict[str, str] = field(default_factory=dict)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -76,6 +82,8 @@ def make_job(
     frame: Any = None,
     record: bool = False,
     candidate: str | None = None,
+    candidate_threshold: float | None = None,
+    tags: Mapping[str, object] | None = None,
 ) -> Job:
     recorded = kind == "audit" and (record or data is None)
     if isinstance(file, str):
@@ -94,6 +102,9 @@ def make_job(
         changes["window"] = None  # Data that was brought for a check is all meant for it.
     candidate = _candidate(audit, candidate) if kind == "check" else None
     stored["columns"] = stored["columns"] | {"candidate": candidate}
+    if candidate_threshold is not None:
+        own = _candidate_threshold(audit, candidate_threshold)
+        changes["candidate_threshold"] = stored["candidate_threshold"] = own
     columns = audit.columns.model_copy(update={"candidate": candidate})
     joins = tuple(_located(join, file.path.parent) for join in audit.join)
     audit = audit.model_copy(update={**changes, "columns": columns, "join": joins})
@@ -102,7 +113,10 @@ def make_job(
         day = last_complete_day(datetime.now(UTC), audit.timezone)
     variables = file.variables | variables
     is_other = bool(other) or (frame is not None and file.audit.data != A_FRAME)
-    return Job(kind, file, audit, Store(out), day, recorded, variables, stored, frame, is_other)
+    notes = parse_settings(Tags, tags or {}, "The tags")
+    return Job(
+        kind, file, audit, Store(out), day, recorded, variables, stored, frame, is_other, notes
+    )
 
 
 def _located(join: Join, folder: Path) -> Join:
@@ -124,3 +138,10 @@ def _candidate(audit: Audit, given: str | None) -> str | None:
     if candidate and candidate == audit.columns.target:
         raise RefusedError("The candidate is the target column. Name the model's own column.")
     return candidate
+
+
+def _candidate_threshold(audit: Audit, given: float) -> float:
+    if audit.model:
+        raise RefusedError("An audit with `model` has its own cut-off. Drop --candidate-threshold.")
+    threshold: float = parse_settings(FiniteFloat, given, "The candidate's threshold")
+    return threshold

@@ -27,7 +27,7 @@ class _WithShorthands(GenerateJsonSchema):
 
 def json_schema(kind: Literal["audit", "contract"]) -> dict[str, Any]:
     model = audit_model() if kind == "audit" else Contract
-    return {
-        "$schema": _WithShorthands.schema_dialect,
-        **model.model_json_schema(schema_generator=_WithShorthands),
-    }
+    schema = model.model_json_schema(schema_generator=_WithShorthands)
+    if kind == "audit":  # The file that it extends may have the keys that it lacks.
+        schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
+    return {"$schema": _WithShorthands.schema_dialect, **schema}

@@ -1,6 +1,7 @@
 """Loading an audit file together with its contracts."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from evenhand.audit_file.contract import Contract
+from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
 from evenhand.audit_file.yaml_file import read_yaml
@@ -33,7 +35,7 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
 
     A run that sends no `alerts`, or does not read its `own_data`, needs no secrets for them.
     """
-    written = read_yaml(Path(path))
+    written = extend(read_yaml(Path(path)), Path(path))
     unused = {"notify": not alerts, "report_url": not alerts, "data": not own_data}
     return parse_audit(written, Path(path), str(path), {key for key in unused if unused[key]})
 
@@ -53,18 +55,25 @@ def parse_audit(
 
 
 def load_owners(path: str | Path) -> Audit:
-    """An audit with only the `name` and `notify` of a file whose other keys may be wrong."""
+    """Of a file that may be wrong: its `name`, and its `notify` and `schedule` if right."""
     written = read_yaml(Path(path))
-    owners, _ = expand_variables(
-        {key: written[key] for key in ("name", "notify") if key in written}
-    )
+    with suppress(RefusedError):
+        written = extend(written, Path(path))
     placeholder = {
         "data": "-",
         "positive": 1,
         "protected": {"-": "-"},
         "columns": {"prediction": "-"},
     }
-    return parse_settings(Audit, placeholder | owners, str(path))
+
+    def parse(*keys: str) -> Audit:
+        given, _ = expand_variables({key: written[key] for key in keys if key in written})
+        return parse_settings(Audit, placeholder | given, str(path))
+
+    for keys in ("notify", "schedule"), ("notify",), ("schedule",):
+        with suppress(RefusedError):
+            return parse("name", *keys)
+    return parse("name")
 
 
 def locate(location: str, folder: Path) -> str:

@@ -128,6 +128,7 @@ def _manifest(examined: Examined) -> Manifest:
         name=audit.name,
         run_id=new_run_id(now, job.kind, job.recorded, day),
         description=audit.description and job.conceal(audit.description),
+        tags={key: job.conceal(value) for key, value in job.tags.items()},
         status="completed" if judged else "refused",
         refusal=examined.refusal and job.conceal(str(examined.refusal)),
         rows=RowCounts(

@@ -127,15 +127,17 @@ def has_values(column: str, missing: Collection[str] = ()) -> Guard:
 
 def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
     columns, remedy = spec.columns, "Fill them in, or remove those rows before the audit."
-    if columns.prediction:
-        for column in filter(None, [columns.prediction, columns.candidate]):
+    for role, column in [
+        ("predicted", columns.prediction or columns.score),
+        ("candidate_predicted", columns.candidate),
+    ]:
+        if column and role in spec.outcome_columns:
             yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy)
-        if columns.score and reads_score:
-            yield holds_numbers(columns.score)
-        return
-    for column in filter(None, [columns.score, columns.candidate]):
-        yield holds_numbers(column)
-        yield mostly_filled(column, MISSING_WORDS, remedy, _no_score)
+        elif column:
+            yield holds_numbers(column)
+            yield mostly_filled(column, MISSING_WORDS, remedy, _no_score)
+    if columns.prediction and columns.score and reads_score:
+        yield holds_numbers(columns.score)
 
 
 def mostly_filled(

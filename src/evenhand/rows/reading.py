@@ -29,11 +29,14 @@ def label_rows(
         labels["day"] = pd.Categorical(cells.days(columns.time).values)
     for role, column in spec.outcome_columns.items():
         labels[role] = cells.outcomes(column, spec.named_labels)
-    scored = {"predicted": columns.score, "candidate_predicted": columns.candidate}
-    for role, name in scored.items():
-        if cutoff and name and not columns.prediction:
+    scored = {
+        "predicted": (columns.score, cutoff),
+        "candidate_predicted": (columns.candidate, spec.candidate_cutoff),
+    }
+    for role, (name, cut) in scored.items():
+        if cut and name and role not in labels:
             scores = cells.numbers(name).values
-            codes = cutoff.decide(scores).view(np.int8) - np.isnan(scores).view(np.int8)
+            codes = cut.decide(scores).view(np.int8) - np.isnan(scores).view(np.int8)
             labels[role] = pd.Categorical.from_codes(codes, [False, True], validate=False)
     return labels
 
@@ -86,8 +89,7 @@ def outcome_words(spec: Spec, value_labels: ValueLabels) -> ValueLabels:
     words = next((value_labels[name] for name in outcomes if name in value_labels), None)
     if words is None:
         return value_labels
-    candidate = [columns.candidate] if columns.prediction and columns.candidate else []
-    return {**dict.fromkeys([*outcomes, *candidate], words), **value_labels}
+    return {**dict.fromkeys(spec.outcome_columns.values(), words), **value_labels}
 
 
 def spec_in_words(spec: Spec, value_labels: ValueLabels) -> Spec:

@@ -1,6 +1,7 @@
 """The settings that turn a table into groups, outcomes and decisions."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -74,6 +75,8 @@ class Spec(ReadSettings):
     """Values that mean "not known": a list for every column, or a list under each column's name."""
     threshold: float | Below | None = None
     """A row is predicted positive when its score is at least this, or else `below` it."""
+    candidate_threshold: float | None = None
+    """The cut-off of a candidate's scores, on the same side as `threshold`, and by default that."""
     protected: dict[str, Protected] = Field(min_length=1, max_length=MAX_ATTRIBUTES)
     intersections: tuple[tuple[str, ...], ...] = Field((), max_length=MAX_ATTRIBUTES)
 
@@ -92,6 +95,13 @@ class Spec(ReadSettings):
         return None if self.threshold is None else Cutoff(self.threshold)
 
     @property
+    def candidate_cutoff(self) -> Cutoff | None:
+        """None if the candidate gives labels."""
+        if self.candidate_threshold is None:
+            return self.cutoff
+        return replace(self.cutoff or Cutoff(0), value=self.candidate_threshold)
+
+    @property
     def cuts_at_median(self) -> bool:
         return bool(self.columns.score) and not self.columns.prediction and self.threshold is None
 
@@ -106,7 +116,7 @@ class Spec(ReadSettings):
         roles = {
             "actual": columns.target,
             "predicted": columns.prediction,
-            "candidate_predicted": columns.prediction and columns.candidate,
+            "candidate_predicted": None if self.candidate_cutoff else columns.candidate,
         }
         return {role: column for role, column in roles.items() if column}
 

@@ -114,6 +114,8 @@ class Manifest(Frozen):
     name: str
     run_id: str
     description: str | None = None
+    tags: dict[str, str] = {}
+    """What whoever asked for a check noted about it."""
     status: Literal["completed", "refused"]
     verdict: Verdict | None = None
     decision: Decision | None = None
