@@ -34,14 +34,12 @@ def execute(arguments: Namespace) -> int:
     from evenhand.store.store import write_whole
 
     output = arguments.output
-    if output and output.resolve() == Path(arguments.file).resolve():
-        raise RefusedError("--output is the input file. Name another, so that nothing is lost.")
     if output and Path(arguments.run_dir).resolve() in output.resolve().parents:
         raise RefusedError(
             "--output is inside the run's folder, which must not change. Name another."
         )
     applied = apply_run(
-        arguments.run_dir, arguments.file, arguments.method, read_options(arguments)
+        arguments.run_dir, arguments.file, arguments.method, read_options(arguments), output
     )
     table = applied.table
     summary = {

@@ -1,6 +1,8 @@
 """Deciding new rows by a stored run's scales, model and rule."""
 
+import hashlib
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ from numpy.typing import NDArray
 from evenhand.analyses.study.deployed import MODEL_FILES, Deployed
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE, group_names
+from evenhand.readers.all_columns import read_all_columns
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.source import open_source
+from evenhand.readers.source import Source, open_source
 from evenhand.rows.cells import Cells
 from evenhand.rows.reading import read_groups
 from evenhand.rules.rule import Rule
@@ -28,18 +31,17 @@ class Applied:
     method: str
 
 
-def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -> Applied:
+def apply_run(
+    run_dir: str, data: str, method: str | None, given: ReadOptions, output: Path | None = None
+) -> Applied:
+    """`output` is where the rows will be written, which must not be over an input."""
     folder = RunFolder.open(run_dir)
     if folder.manifest.status == "refused":
         raise RefusedError(f"{run_dir} was refused, so it has no rule. Name a completed run.")
     method = _choose_method(folder, method)
     deployed = Deployed.load(folder, ALTERNATIVE if method == ALTERNATIVE else BASELINE)
     audit = deployed.audit
-    rule = (
-        None
-        if method in MODEL_FILES
-        else Rule.from_json(folder.read_unchanged(f"rules/{method}.json"))
-    )
+    rule = None if method in MODEL_FILES else _load_rule(folder, f"rules/{method}.json")
     sensitive = (
         audit.mitigation.sensitive if audit.mitigation and rule and rule.needs_groups else ()
     )
@@ -51,24 +53,54 @@ def apply_run(run_dir: str, data: str, method: str | None, given: ReadOptions) -
         )
     options = _overlaid(audit.read_options, given)
     wanted = [*deployed.columns, *map(audit.column_of, sensitive), *filter(None, [id_column])]
-    source = open_source(data, wanted, options)
-    cells = Cells(source.read(), options, audit.unknown, source.value_labels)
-    if not len(cells):
+    source = open_source(data, wanted, options, keep_rest=True)
+    if output and output.exists():
+        _refuse_overwriting(output, data, source, folder)
+    if (read := read_all_columns(source)) is None:
         raise RefusedError(f"{data} has no rows. Check that it is the right file.")
-    if deployed.model is None:
-        refuse_rows(cells.numbers(wanted[0]).unreadable, "The score is not a number", "Correct it.")
-    scores = deployed.scores(cells)
-    decisions: NDArray[Any]
-    if rule:
-        parts = [pd.Series(read_groups(cells, audit, name)) for name in sensitive]
-        groups = group_names(parts) if parts else None
-        ids = cells.labels(id_column) if id_column else None
-        decisions = rule.decide(np.nan_to_num(scores), groups, ids)
-    else:
-        decisions = deployed.cutoff.decide(scores)
-    table = open_source(data, None, options).read()
     source.check_unchanged()
-    return Applied(_with_decisions(table, decisions, np.isnan(scores)), method)
+    cells = Cells(read.wanted, options, audit.unknown, source.value_labels)
+    decisions: NDArray[Any]
+    with read.places.in_refusals(range(1, len(cells) + 1)):
+        scores = _scores(deployed, cells)
+        if rule:
+            parts = [pd.Series(read_groups(cells, audit, name)) for name in sensitive]
+            groups = group_names(parts) if parts else None
+            ids = cells.labels(id_column) if id_column else None
+            decisions = rule.decide(np.nan_to_num(scores), groups, ids)
+        else:
+            decisions = deployed.cutoff.decide(scores)
+    return Applied(_with_decisions(read.whole, decisions, np.isnan(scores)), method)
+
+
+def _load_rule(folder: RunFolder, name: str) -> Rule:
+    return Rule.from_json(folder.read_unchanged(name))
+
+
+def _scores(deployed: Deployed, cells: Cells) -> NDArray[np.float64]:
+    """Scores that are given must be on the run's scale, which any of its rules knows."""
+    scores, folder = deployed.scores(cells), deployed.folder
+    if deployed.model is None:
+        unreadable = cells.numbers(deployed.columns[0]).unreadable
+        refuse_rows(unreadable, "The score is not a number", "Correct it.")
+        if rules := [name for name in folder.manifest.outputs if name.startswith("rules/")]:
+            _load_rule(folder, rules[0]).check_scale(scores)
+    return scores
+
+
+def _refuse_overwriting(output: Path, data: str, source: Source, folder: RunFolder) -> None:
+    """The run's own inputs are known by their hashes, wherever they are now."""
+    named = Path(data.removeprefix("sqlite:///")).expanduser()
+    inputs = [named, *(Path(file.path) for file in source.files if file.is_local)]
+    hashes = {each.sha256 for each in folder.manifest.inputs if each.bytes == output.stat().st_size}
+    if (
+        any(path.exists() and output.samefile(path) for path in inputs)
+        or (source.fingerprint and named.resolve() in output.resolve().parents)
+        or (hashes and hashlib.sha256(output.read_bytes()).hexdigest() in hashes)
+    ):
+        raise RefusedError(
+            "--output is the input file, or one of the inputs. Name another, or it would be lost."
+        )
 
 
 def _choose_method(folder: RunFolder, given: str | None) -> str:
