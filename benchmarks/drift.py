@@ -11,10 +11,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from evenhand.analyses.drift.tables import PARITY_ALPHA, SHARES_ALPHA, VOLUME_ALPHA, detect_drift
+from evenhand.analyses.drift.tables import (
+    PARITY_ALPHA,
+    RATE_ALPHA,
+    SHARES_ALPHA,
+    VOLUME_ALPHA,
+    detect_drift,
+)
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
-from evenhand.statistics.contrasts import parity_contrast, share_contrast, shares, volume_contrast
+from evenhand.statistics.contrasts import (
+    parity_contrast,
+    rate_contrast,
+    share_contrast,
+    shares,
+    volume_contrast,
+)
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.shifts import find_shifts
 
@@ -63,12 +75,14 @@ def false_alarms(world, years, rng):
     rows = n.sum(axis=1, keepdims=True)
     parities = by_series(Pairs.of(x[:, 1:], n[:, 1:], x[:, :1], n[:, :1]))
     mix = by_series(shares(n, rows))
-    alarms = np.zeros((3, years), dtype=bool)
+    selected = shares(x.sum(axis=1), rows[:, 0])
+    alarms = np.zeros((4, years), dtype=bool)
     for night in range(1, 366):
         kept = slice(max(night - HISTORY_DAYS, 0), night)
         ages = np.arange(night - kept.start)[::-1]
         checks = [
             (parities, parity_contrast, PARITY_ALPHA / (world.groups - 1)),
+            (selected, rate_contrast, RATE_ALPHA),
             (mix, share_contrast, SHARES_ALPHA / (world.groups + 1)),
             (rows[:, 0], volume_contrast, VOLUME_ALPHA),
         ]

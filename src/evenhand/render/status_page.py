@@ -23,6 +23,13 @@ class _Audit:
     timeline: Timeline | None
     trends: list[Trend]
 
+    @property
+    def undrawn(self) -> int:
+        """How many of the latest tests over all rows have no chart."""
+        tests = next((n.parities for n in reversed(self.status.nights) if n.parities), [])
+        drawn = {trend.latest.comparison for trend in self.trends}
+        return sum(not test.subject.column and test.comparison not in drawn for test in tests)
+
 
 def write_status_page(store: Store, statuses: Sequence[AuditStatus], now: datetime) -> str:
     page = render_page(

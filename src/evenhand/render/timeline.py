@@ -71,6 +71,7 @@ class Trend:
     """One test over time, as SVG paths."""
 
     latest: Parity
+    last_drawn: datetime
     axis: Axis
     line: str
     intervals: str
@@ -92,7 +93,7 @@ class Trend:
             intervals.append(f"M{x:g} {100 - axis.within(lb):.1f}V{100 - axis.within(ub):.1f}")
             kind = tone("accepted" if test.acceptance else test.verdict)
             dots[kind] = f"{dots.get(kind, '')}M{x:g} {y:.1f}h.001"
-        return cls(drawn[-1][1], axis, "".join(line), "".join(intervals), dots)
+        return cls(drawn[-1][1], drawn[-1][0], axis, "".join(line), "".join(intervals), dots)
 
 
 def _close_axis(figures: Sequence[tuple[float, float, float]], band: tuple[float, float]) -> Axis:
