@@ -9,7 +9,7 @@ from evenhand.monitoring.history import read_history
 from evenhand.monitoring.history_key import history_key, shares_history
 from evenhand.pipeline.loading import load_audit
 from evenhand.store.store import Store
-from support.audits import daily_counts, write_audit
+from support.audits import applicants, daily_counts, write_audit
 from support.nights import PASS, TIMED, day, hired
 
 FORMAT_1 = Path(__file__).parents[1] / "store" / "format-1" / "runs"
@@ -183,3 +183,16 @@ def test_a_format_1_run_with_a_threshold_is_still_recognised(nights, threshold, 
     old = folder.manifest.model_copy(update={"audit": stored, "history_key": "1d3d72714e5084fe"})
     nights.edit(columns=SCORED, threshold=threshold)
     assert shares_history(old, nights.audit) == shared
+
+
+def test_a_join_that_stops_matching_is_a_change_in_the_data(nights):
+    people = applicants()
+    join = [{"data": "people-{date}.csv", "on": "id"}]
+    nights.edit(join=join, columns={"target": "good", "prediction": "hired"})
+    for number in range(1, 10):
+        known = people[["id", "good"]][:: 2 if number == 9 else 1]
+        known.to_csv(nights.folder / f"people-{day(number)}.csv", index=False)
+        alerts = nights.run(number, people.drop(columns="good")).manifest["alerts"]
+        assert len(alerts) == (number == 9)
+    assert alerts[0]["kind"] == "data_change"
+    assert ".csv fell from 100.0% to 50.0%, probably on 2026-01-09." in alerts[0]["message"]

@@ -15,7 +15,7 @@ from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.settings import Settings
-from evenhand.store.manifest import Basis, Kind
+from evenhand.store.manifest import Basis, JoinMatches, Kind
 from evenhand.store.store import Store
 
 Tables: TypeAlias = Mapping[str, pd.DataFrame]
@@ -38,6 +38,7 @@ class Context:
     is_reduced: bool = False
     made: Tables = field(default_factory=dict)
     """The tables of the stages that came before the counting."""
+    joins: Sequence[JoinMatches] = ()
 
     @property
     def population(self) -> Population:

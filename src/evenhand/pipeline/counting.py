@@ -15,7 +15,7 @@ from evenhand.pipeline.job import Job
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
 from evenhand.rows.people import count_people
-from evenhand.rows.plan import Plan
+from evenhand.pipeline.intake import Read
 from evenhand.rows.population import Population
 from evenhand.rows.settling import Settled
 from evenhand.store.manifest import Basis
@@ -39,8 +39,8 @@ class Counted:
         return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
 
 
-def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
-    audit, analyses, cutoff = job.audit, analyses_for(job), plan.scan_spec.cutoff
+def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
+    audit, analyses, cutoff = job.audit, analyses_for(job), read.plan.scan_spec.cutoff
     counted = shared_summaries(decided.models)
     days = sorted(set(counted["counts"]["day"].dropna()))
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
@@ -55,6 +55,7 @@ def count(job: Job, plan: Plan, settled: Settled, decided: Decided) -> Counted:
         job.store if job.recorded else None,
         day,
         made=decided.products.tables,
+        joins=read.joins,
     )
     reduced, hidden = reduce_models(decided.models, audit.mask_below)
     entries = {

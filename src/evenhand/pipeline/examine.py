@@ -52,7 +52,7 @@ def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Exami
         validation = stages.run("validate", intake.validate_data, found, read)
         settled = stages.run("settle labels", settle_labels, read, validation)
         decided = _decide(job, stages, settled.population, champion, executor)
-        counted = stages.run("count", count, job, read.plan, settled, decided)
+        counted = stages.run("count", count, job, read, settled, decided)
         outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
         return Examined(job, read, validation, stages.run("judge", judge_run, counted, *outputs))
     except RefusedError as error:

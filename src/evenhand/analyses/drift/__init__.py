@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.drift import section
+from evenhand.analyses.drift.joins import match_rates
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, detect_drift, shown_drift
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
@@ -35,7 +36,8 @@ class Drift(Analysis):
             return _not_tested("the rows have no days. Give `columns.time`, or {date} in `data`")
         reduced = baseline(shown.counted["counts"]) if shown else tonight
         history = read_history(everyone.history, everyone.audit, tonight, reduced, max(days))
-        drift = detect_drift(history, basis.attributes, basis.policy, basis.mask_below)
+        rates = match_rates(everyone.joins, max(days), history, everyone.audit)
+        drift = detect_drift(history, basis.attributes, basis.policy, basis.mask_below, rates)
         remarks = _remarks(history)
         return (
             Output({"drift": drift, **({SHOWN_COUNTS: reduced} if shown else {})}, remarks),

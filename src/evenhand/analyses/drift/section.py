@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from evenhand.document import summary, wording
+from evenhand.document import wording
 from evenhand.document.blocks import (
     Block,
     Folded,
     Item,
     Items,
+    Lead,
     listed,
 )
 from evenhand.document.view import View
@@ -19,8 +20,14 @@ _MOST_CHECKS = 200
 def drift(view: View) -> Iterator[Block]:
     if not (checks := view.rows("drift")):
         return
-    shifts, steady = summary.shifts(view), [row for row in checks if not row.drifted]
-    parities = [row for row in checks if row.kind == "parity" and not row.hidden]
+    shifts = [
+        Item(row.reason, mark="drift" if row.kind == "parity" else "change")
+        for row in checks
+        if row.drifted
+    ]
+    yield from (Lead("warning", shift) for shift in shifts[:_MOST_SHIFTS])
+    steady = [row for row in checks if not row.drifted]
+    parities = [row for row in checks if row.kind == "parity"]
     made = sum(row.p_value is not None for row in parities)
     yield (
         "The latest days are compared with the days before, for shifts in parity and in the data. "
