@@ -11,11 +11,11 @@ from evenhand.analyses.analysis import Analysis, Context, Tables
 from evenhand.analyses.decisions import Decided, Products
 from evenhand.document.reduced_rows import reduce_models
 from evenhand.pipeline.analyses import analyses_for
+from evenhand.pipeline.intake import Read
 from evenhand.pipeline.job import Job
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
 from evenhand.rows.people import count_people
-from evenhand.pipeline.intake import Read
 from evenhand.rows.population import Population
 from evenhand.rows.settling import Settled
 from evenhand.store.manifest import Basis
