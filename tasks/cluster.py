@@ -9,6 +9,14 @@ from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
 from evenhand.executor import Executor
 
 _WAIT_FOR_A_WORKER = 120
+_LOGGERS = (
+    "distributed",
+    "distributed.client",
+    "distributed.gc",
+    "bokeh",
+    "tornado",
+    "tornado.application",
+)
 
 
 class _Sealed:
@@ -36,6 +44,18 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
+    with _loggers_restored(), _connect(address) as client:
+
+        def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+            # In the graph, not scattered: scattered data is lost with the worker that holds it.
+            sealed = client.submit(_Sealed, function, pure=False)
+            futures = [client.submit(_call, sealed, item, pure=False) for item in items]
+            return (future.result() for future in futures)
+
+        yield executor
+
+
+def _connect(address: str) -> Any:
     try:
         from prefect_dask.client import PrefectDaskClient
     except ImportError:
@@ -48,12 +68,17 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
         raise DataNotReadyError(
             f"No Dask scheduler with a worker answers at {address}. Check --dask."
         ) from None
+    return client
 
-    def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-        # Part of the graph, not scattered: scattered data is lost with the worker that holds it.
-        sealed = client.submit(_Sealed, function, pure=False)
-        futures = [client.submit(_call, sealed, item, pure=False) for item in items]
-        return (future.result() for future in futures)
 
-    with client:
-        yield executor
+@contextmanager
+def _loggers_restored() -> Iterator[None]:
+    """Dask sets these up to its own taste as it loads."""
+    loggers = [logging.getLogger(name) for name in _LOGGERS]
+    before = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
+    try:
+        yield
+    finally:
+        for logger, (level, handlers, propagate) in zip(loggers, before, strict=True):
+            logger.setLevel(level)
+            logger.handlers, logger.propagate = handlers, propagate

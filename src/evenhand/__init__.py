@@ -3,6 +3,7 @@
 Each public name loads on first use, so a parity test never pays for Prefect or scikit-learn.
 """
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    with warnings.catch_warnings():  # Libraries add filters as they load.
+        return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """Audits of data in memory or on disk, without Prefect."""
 
 import datetime as dt
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +16,8 @@ from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate
 from evenhand.pipeline.counting import shared_summaries
-from evenhand.pipeline.examine import examine
-from evenhand.pipeline.job import make_job
+from evenhand.pipeline.examine import Examined, examine
+from evenhand.pipeline.job import Job, make_job
 from evenhand.pipeline.loading import AuditFile, load_audit, parse_audit
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
@@ -69,7 +70,7 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
     file = _parse(given, Path.cwd() / "audit.yaml", "The arguments of audit")
     job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
-    result = result_of(examine(job.unrecorded(), Stages()))
+    result = result_of(_examine(job.unrecorded()))
     require_completed(result)
     return result
 
@@ -127,7 +128,7 @@ def check(
         candidate_threshold=candidate_threshold,
         tags=tags,
     )
-    examined = examine(job if is_column else with_candidate(job, candidate), Stages())
+    examined = _examine(job if is_column else with_candidate(job, candidate))
     result = result_of(examined) if out is None else publish_run(examined)
     require_completed(result)
     return result
@@ -218,6 +219,11 @@ def _parse(given: dict[str, Any], path: Path, where: str) -> AuditFile:
     file = parse_audit(given | {"join": joins}, path, where)
     joined = tuple(join.of_frame(frames.get(n)) for n, join in enumerate(file.audit.join))
     return replace(file, audit=file.audit.model_copy(update={"join": joined}))
+
+
+def _examine(job: Job) -> Examined:
+    with warnings.catch_warnings():  # Libraries add filters as they load.
+        return examine(job, Stages())
 
 
 def _with_affirmative(spec: Spec, counts: pd.DataFrame) -> Spec:
