@@ -108,6 +108,16 @@ def test_a_destination_that_is_added_hears_of_what_is_open(nights, webhook):
     assert webhook.kinds == ["failure"]
 
 
+def test_a_destination_that_was_taken_out_while_dead_hears_when_it_is_put_back(nights, webhook):
+    webhook.is_down = True
+    nights.run(1, FAIL, notify=webhook.url)
+    webhook.is_down = False
+    for notify in ([], webhook.url, [], webhook.url):
+        nights.edit(notify=notify)
+        send_alerts(nights.store, nights.audit)
+    assert webhook.kinds == ["failure"]
+
+
 def test_a_groups_name_cannot_mention_or_link(nights, webhook):
     nights.run(1, FAIL.replace({"Female": "<!channel> [x](y) @here"}), notify=webhook.url)
     message = webhook.alerts[0]["message"]

@@ -1,7 +1,8 @@
 """An audit's open problems, and the alerts that they raise: one when each begins."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 from typing import Literal
 
 from pydantic import BaseModel
@@ -126,6 +127,14 @@ class AlertState(BaseModel):
             run_id = max(problem.run_id or "" for problem in problems) or None
             self.post(kind, f"{opening}\n{summaries(problems)}", run_id, problems, only_for=to)
 
+    def drop_unless(self, is_owed: Callable[[Waiting], bool]) -> None:
+        """A destination that was removed before its alert arrived has not been told."""
+        for waiting in filterfalse(is_owed, self.outbox):
+            for problem in filter(None, map(self.open.get, waiting.about)):
+                told = (problem.told or {}).items()
+                problem.told = {to: when for to, when in told if not waiting.is_for(to)}
+        self.outbox = list(filter(is_owed, self.outbox))
+
     def _of_kind(self, kind: str) -> list[Problem]:
         return [problem for problem in self.open.values() if problem.kind == kind]
 
@@ -171,12 +180,13 @@ class AlertState(BaseModel):
         for problem in over:
             del self.open[problem.key]
             days = {*self.ended.get(problem.key, []), *problem.days} - {day}
-            self.ended[problem.key] = sorted(days)[-_DAYS_REMEMBERED:]
+            self.ended[problem.key] = sorted(days)
+        oldest = day.toordinal() - _DAYS_REMEMBERED if day else 0
         # A day that no longer shows a problem is news if it shows it again.
         self.ended = {
             key: kept
             for key, days in self.ended.items()
-            if (kept := [d for d in days if d != day or key in shown])
+            if (kept := [d for d in days if d.toordinal() > oldest and (d != day or key in shown)])
         }
         return over
 

@@ -105,7 +105,7 @@ def _deliver(audit: Audit, state: AlertState, save: Callable[[], None]) -> None:
             is_valid = is_apprise_url(destination.url)
             why = "It will be tried again" if is_valid else f"It is {_NO_APPRISE_URL}"
             logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
-    state.outbox = [w for w in state.outbox if any(_is_owed(w, to) for to in audit.notify)]
+    state.drop_unless(lambda waiting: any(_is_owed(waiting, to) for to in audit.notify))
 
 
 def _is_owed(waiting: Waiting, destination: Destination) -> bool:

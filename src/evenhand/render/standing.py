@@ -38,6 +38,8 @@ def most_serious_first(statuses: Sequence[AuditStatus]) -> list[AuditStatus]:
 def overview(statuses: Sequence[AuditStatus]) -> Item:
     audits = wording.counted(len(statuses), "audit")
     if troubled := [status.name for status in most_serious_first(statuses) if status.concerns]:
+        if len(statuses) == 1:
+            return Item(f"{troubled[0]} needs attention.", mark="attention")
         verb = "needs" if len(troubled) == 1 else "need"
         text = f"{len(troubled):,} of {audits} {verb} attention: {wording.series(troubled, 5)}."
         return Item(text, mark="attention")
