@@ -11,6 +11,8 @@ from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.monitoring.delivery import require_valid_destinations
 from evenhand.pipeline.loading import load_audit, load_owners
+from evenhand.pipeline.ownership import claim_name
+from evenhand.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Fleet:
     debug: bool
 
 
-def load_fleet(locations: Iterable[Path]) -> tuple[dict[Path, Audit], dict[Path, RefusedError]]:
+def load_fleet(
+    locations: Iterable[Path], store: Store
+) -> tuple[dict[Path, Audit], dict[Path, RefusedError]]:
     """The `audits` and `refusals` of these files and folders."""
     paths = {path.resolve(): path for location in locations for path in audit_paths(location)}
     audits, refusals = {}, {}
@@ -42,4 +46,10 @@ def load_fleet(locations: Iterable[Path]) -> tuple[dict[Path, Audit], dict[Path,
         refusals[path] = RefusedError(
             f"{path} has the same `name` as another audit, {name!r}. Give each its own."
         )
+    for path in sorted(audits.keys() - refusals.keys()):
+        try:
+            claim_name(store, load_audit(path))
+        except RefusedError as error:  # It is not served, or it would send the other's alerts.
+            refusals[path] = error
+            del audits[path]
     return audits, refusals

@@ -55,7 +55,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.limit < 1:
         raise RefusedError("--limit must be at least 1.")
     out = locate(as_parameter(arguments.out), Path.cwd())
-    audits, refusals = load_fleet(map(Path, arguments.audits))
+    audits, refusals = load_fleet(map(Path, arguments.audits), Store(out))
     for error in refusals.values():
         print_error(error, arguments.debug)
     if audits.keys() <= refusals.keys():
