@@ -92,6 +92,7 @@ def make_run(groups, *, facts=None, tables=None, days_ago=0, **settings):
     audit = parse_settings(audit_model(), given | settings, "The test's audit")
     kind = "audit" if first_model == "baseline" else "check"
     analyses = [each.of(audit) for each in ANALYSES if each.of(audit).applies(audit, kind)]
+    analyses = [each for each in analyses if not each.summaries]  # The others need rows.
     made = {each.name: each.model_dump(mode="json") for each in analyses} | {"study": {}}
     basis = Basis.of(audit, [Attribute("team", ("team",), privileged)], NOW, analyses=made)
     outputs = [each.compute({"counts": counts}, basis) for each in analyses]

@@ -1,5 +1,4 @@
 from functools import reduce
-from operator import add
 
 import numpy as np
 import pytest
@@ -40,7 +39,7 @@ def test_the_histogram_keeps_the_auc_whatever_the_scores_shape(shape, rate):
     y = rng.random(120_000) < rate
     scores = SHAPES[shape](rng.normal(size=len(y)) + y / 2)
     in_sorted_batches = [np.array_split(np.sort(scores[y == label]), 7) for label in (False, True)]
-    sketches = [reduce(add, map(Sample.of, batches)) for batches in in_sorted_batches]
+    sketches = [reduce(Sample.pooled, map(Sample.of, batches)) for batches in in_sorted_batches]
     edges = auc_edges(*sketches)
     found = delong(*(Sample.of(scores[y == label]).histogram(edges) for label in (False, True)))
     assert len(edges) <= 4_096

@@ -1,11 +1,14 @@
 """The analyses, in the order in which a report shows them. Each is one folder."""
 
 from evenhand.analyses.analysis import Analysis
+from evenhand.analyses.controls import Controls
 from evenhand.analyses.drift import Drift
 from evenhand.analyses.impact import Impact
 from evenhand.analyses.parity import Parity
+from evenhand.analyses.scores import Scores
 from evenhand.analyses.strata import Strata
 from evenhand.analyses.study import Study
+from evenhand.analyses.subgroups import Subgroups
 from evenhand.store.manifest import Basis
 
 ANALYSES: tuple[type[Analysis], ...] = (
@@ -13,6 +16,9 @@ ANALYSES: tuple[type[Analysis], ...] = (
     Study,
     Impact,
     Strata,
+    Subgroups,
+    Controls,
+    Scores,
     Drift,
 )
 

@@ -113,6 +113,10 @@ class Analysis(Settings):
         """Detail, which follows every analysis's sections."""
         return iter(())
 
+    def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
+        """A sentence for the alert of a test that has failed or drifted."""
+        return None
+
     def pages(self, view: View) -> Mapping[str, Document]:
         """Further HTML files of the run, by name."""
         return {}

@@ -63,7 +63,7 @@ class Audit(Spec):
         columns, names = self.columns, self.attribute_names
         if bool(self.model) == bool(columns.prediction or columns.score):
             yield "give exactly one of `columns.prediction`, `columns.score` and `model`"
-        labelled = [metric for metric in self.policy.tested_metrics if metric != "pp"]
+        labelled = [metric for metric in self.policy.all_metrics if metric != "pp"]
         if labelled and not columns.target:
             yield f"policy.metrics: {listing(labelled)} cannot be tested without `columns.target`"
         for finding in self.policy.accept:

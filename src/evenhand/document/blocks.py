@@ -88,7 +88,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
-    """`kind` is `parities` (one under another), `bars` (side by side) or `trends` (over time)."""
+    """`kind` is `parities`, `bars` (side by side), `parts` (of a whole) or `trends` (over time)."""
 
     kind: str
     panels: Sequence[Panel]

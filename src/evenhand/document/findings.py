@@ -8,7 +8,7 @@ from evenhand.document import wording
 from evenhand.document.blocks import Item
 from evenhand.document.masking import Row
 from evenhand.document.view import View
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 
 _MOST_OPEN_QUESTIONS = 3
 _WORST_FIRST = ("fail", "inconclusive", "undefined", "pass", "hidden", None)
@@ -45,12 +45,16 @@ def undecided(view: View) -> list[Row]:
 
 
 def finding(view: View, test: Row) -> Item:
-    metric = METRICS[test.metric]
+    metric = ALL_METRICS[test.metric]
     subject = f"{metric.rate_name.capitalize()} by {test.attribute}"
     if test.parity is None:
         found = "lies outside the band" if test.verdict == "fail" else "has no parity to show"
         text = f"The {metric.rate_name} of {test.group or 'a small group'} {found}."
         return Item(text, f"{subject}. {test.reason}", test.verdict)
+
+    if test.denominator is None:
+        text = f"The {metric.rate_name} of {test.group} is {wording.ratio(test.parity)} times"
+        return Item(f"{text} that of {test.against}.", f"{subject}.", test.verdict)
 
     among = metric.among.replace("people", "person") if test.denominator == 1 else metric.among
     event = metric.event.replace("were", "was") if test.numerator == 1 else metric.event

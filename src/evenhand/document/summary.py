@@ -4,7 +4,7 @@ from evenhand.document import wording
 from evenhand.document.blocks import Item
 from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest
 
 _DECISIONS = {
@@ -63,7 +63,7 @@ def remedies(manifest: Manifest) -> list[Item]:
 
 
 def scope(view: View) -> str:
-    rates = wording.series([METRICS[code].rate_name for code in view.policy.tested_metrics])
+    rates = wording.series([ALL_METRICS[code].rate_name for code in view.policy.all_metrics])
     attributes = wording.series([attribute.name for attribute in view.basis.attributes])
     return (
         f"Tested: {rates}, by {attributes}. The band is {wording.band(view.policy)} times the "

@@ -1,9 +1,13 @@
 """Telling an audit's alert state what a run found."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
+from evenhand.analyses.analysis import Analysis
 from evenhand.document.view import View
 from evenhand.monitoring.observing import note_run
+from evenhand.monitoring.problems import Subject
 from evenhand.monitoring.saved_state import load_state, publishing
 from evenhand.pipeline.examine import Examined
 from evenhand.store.manifest import Alert
@@ -22,5 +26,16 @@ def raise_alerts(
     day = day and min(day, job.last_complete_day)
     before = load_state(store, name)
     state, silence = before.model_copy(deep=True), counted.silence if counted else None
-    alerts = note_run(state, view.manifest, view.frames, day, store.runs(name), silence)
+    lead = partial(_findings, counted.analyses if counted else [], view)
+    alerts = note_run(state, view.manifest, view.frames, day, store.runs(name), silence, lead)
     return alerts, publishing(store, name, before, state)
+
+
+def _findings(analyses: Sequence[Analysis], view: View, subject: Subject) -> str | None:
+    """What the analyses have to say of a test."""
+    attribute, group, metric = subject.attribute, subject.group, subject.metric
+    if not (attribute and group and metric):
+        return None
+    return " ".join(
+        filter(None, (each.finding(view, attribute, group, metric) for each in analyses))
+    )

@@ -13,7 +13,7 @@ from evenhand.errors import some
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import by_model
 from evenhand.policy.settings import Acceptance, Policy
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -35,7 +35,7 @@ class Finding(Frozen):
     stratum: str | None = None
 
     def __str__(self) -> str:
-        rate = METRICS[self.metric].rate_name if self.metric in METRICS else self.metric
+        rate = ALL_METRICS[self.metric].rate_name
         within = f" where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
         return f"{rate} of {self.group or 'a small group'} ({self.attribute}){within}"
 
@@ -213,7 +213,7 @@ def _missing_data(
     for name, count in unknown.items():
         if count / people > policy.max_unknown:
             yield f"{name} is unknown for {count / people:.1%} of people, {limit}."
-    if needing := [code for code in policy.tested_metrics if METRICS[code].needs_labels]:
+    if needing := [code for code in policy.all_metrics if ALL_METRICS[code].needs_labels]:
         if unlabelled == people:
             yield f"Nobody has an actual label, so {', '.join(needing)} cannot be tested."
         elif unlabelled / people > policy.max_unknown:

@@ -8,9 +8,15 @@ from pydantic import AfterValidator, Field, field_validator
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.settings import Label, Settings, Several, Share
-from evenhand.statistics.metrics import EQUALIZED_ODDS, METRICS, expand_metric
+from evenhand.statistics.metrics import (
+    ALL_METRICS,
+    EQUALIZED_ODDS,
+    METRICS,
+    SCORE_METRICS,
+    expand_metric,
+)
 
-_TESTABLE = [*(code for code, metric in METRICS.items() if metric.is_rate), EQUALIZED_ODDS]
+_TESTABLE = [*(code for code, metric in ALL_METRICS.items() if metric.is_rate), EQUALIZED_ODDS]
 
 
 def _testable(given: str) -> str:
@@ -81,6 +87,15 @@ class Policy(Settings):
 
     @property
     def tested_metrics(self) -> tuple[str, ...]:
+        """Those of the metrics that are rates of the decisions."""
+        return tuple(code for code in self.all_metrics if code in METRICS)
+
+    @property
+    def score_metrics(self) -> tuple[str, ...]:
+        return tuple(code for code in self.all_metrics if code in SCORE_METRICS)
+
+    @property
+    def all_metrics(self) -> tuple[str, ...]:
         """The metrics with `eo` spelt out, each once."""
         return tuple(dict.fromkeys(code for given in self.metrics for code in expand_metric(given)))
 

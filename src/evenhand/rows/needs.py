@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from evenhand.limits import MAX_HELD_CELLS
 from evenhand.rows.guards import Guard
+
+_FEWEST_COLUMNS = 10  # A row that is held has costs of its own.
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,16 @@ class Needs:
     most_rows: tuple[tuple[int, str], ...] = ()
     """Limits on the audited rows, each with its refusal. Reading stops at the first one passed."""
     guards: tuple[Guard, ...] = ()
+
+    @classmethod
+    def holding(cls, columns: tuple[str, ...], key: str) -> "Needs":
+        """The covariates that an audit file's `key` lists, within the limit on their cells."""
+        most = MAX_HELD_CELLS // max(len(columns), _FEWEST_COLUMNS)
+        refusal = (
+            f"`{key}` holds its columns in memory, and the limit for {len(columns)} of them is "
+            f"{most:,} rows. List fewer columns, or audit a sample or a shorter window."
+        )
+        return cls(covariates=columns, most_rows=((most, refusal),))
 
     def __add__(self, other: "Needs") -> "Needs":
         return Needs(

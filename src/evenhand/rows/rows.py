@@ -13,6 +13,7 @@ from evenhand.policy.confusion import BASELINE, group_codes
 from evenhand.rows.cells import Cells
 from evenhand.rows.holding import Values, size_of
 from evenhand.statistics.pairs import Flags, Floats
+from evenhand.statistics.units import Units
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,12 @@ class Rows:
     def unit(self) -> NDArray[np.uint64] | None:
         """A hash of each row's cluster, or else of its person. None if rows are independent."""
         return self.values.get("unit")
+
+    @cached_property
+    def units(self) -> Units:
+        """The sizes together, with persons and units numbered, for sums over them."""
+        person, unit = (None if a is None else pd.factorize(a)[0] for a in (self.person, self.unit))
+        return Units(len(self), self.count, self.weight, person, unit)
 
     @property
     def cells(self) -> Cells:

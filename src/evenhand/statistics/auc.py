@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.statistics.pairs import Floats, divide
-from evenhand.statistics.sketch import EMPTY, Sample, isolating_edges
+from evenhand.statistics.sketch import Sample, isolating_edges
 
 _POINTS_A_LABEL = 1_024
 
@@ -54,7 +54,7 @@ def auc_of_numbers(first: Sample, second: Sample, missing: tuple[float, float]) 
 
     Either end may mark the second set, and the `missing` of each set go to the end that helps.
     """
-    first, second = first + EMPTY, second + EMPTY
+    first, second = first.sketch(), second.sketch()
     edges = np.union1d(first.values, second.values)
     known = np.stack([first.histogram(edges), second.histogram(edges)])
     aucs = np.array(
@@ -63,13 +63,13 @@ def auc_of_numbers(first: Sample, second: Sample, missing: tuple[float, float]) 
     return float(0.5 + np.abs(aucs - 0.5).max())
 
 
-def auc_of_categories(first: Floats, second: Floats, one_person: float = 1) -> float:
+def auc_of_categories(first: Floats, second: Floats) -> float:
     """How well a category tells two sets of people apart, given each set's weight in each.
 
     Each pair of people is ranked by their categories' odds among everyone else. Ranked by odds
     that they helped to make, many small categories would tell any two sets apart.
     """
-    fewer_first, fewer_second = (np.maximum(side - one_person, 0) for side in (first, second))
+    fewer_first, fewer_second = (np.maximum(side - 1, 0) for side in (first, second))
     order = np.sign(np.outer(fewer_first, fewer_second) - np.outer(second, first))
     np.fill_diagonal(order, 0)
     lead = divide(first @ order @ second, first.sum() * second.sum())

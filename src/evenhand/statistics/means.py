@@ -23,7 +23,7 @@ class Moments(NamedTuple):
 def standardised_difference(moments: Moments, variance_of_mean: Floats) -> tuple[Floats, Floats]:
     """Cohen's d, over the two groups' pooled standard deviation, and its standard error."""
     rows, weight, mean, squares = moments
-    freedom = weight * divide(rows - 1, rows)
+    freedom = weight - divide(weight, rows)
     pooled = divide(squares + squares[0], freedom + freedom[0])
     smd = divide(mean - mean[0], np.sqrt(np.where(pooled > 0, pooled, np.nan)))
     # A group's variance is taken to be as well known as its mean.

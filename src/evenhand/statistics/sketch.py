@@ -27,15 +27,18 @@ class Sample:
         order = np.argsort(values)
         return cls(values[order], weights[order])
 
+    @classmethod
+    def pooled(cls, *samples: "Sample") -> "Sample":
+        """The sketch of any number of samples together."""
+        sketches = [sample.sketch() for sample in samples or [EMPTY]]
+        if len(sketches) == 1:
+            return sketches[0]
+        values = np.concatenate([sketch.values for sketch in sketches])
+        return cls.of(values, np.concatenate([sketch._weights for sketch in sketches])).sketch()
+
     @property
     def weight(self) -> float:
         return float(len(self.values) if self.weights is None else self.weights.sum())
-
-    def __add__(self, other: "Sample") -> "Sample":
-        """The sketch of both samples together."""
-        ours, theirs = self.sketch(), other.sketch()
-        values = np.concatenate([ours.values, theirs.values])
-        return Sample.of(values, np.concatenate([ours._weights, theirs._weights])).sketch()
 
     def sketch(self, most: int = _MOST_VALUES) -> "Sample":
         """The distinct values if there are at most `most`, or else evenly spaced quantiles.
@@ -60,24 +63,21 @@ class Sample:
             places = np.searchsorted(self.weights.cumsum(), shares * self.weight, side="right")
         return self.values[np.minimum(places, len(self.values) - 1)]
 
-    def histogram(self, edges: Floats, times: Floats | None = None) -> Floats:
-        """The weight below the first edge, from each edge up to the next, and from the last on.
-
-        With `times`, which has a number for each value, their weighted sum in each bin.
-        """
-        bounds = np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
-        if times is None:
-            return self._weight_between(bounds)
-        return _sums_between(times if self.weights is None else times * self.weights, bounds)
+    def histogram(self, edges: Floats) -> Floats:
+        """The weight below the first edge, from each edge up to the next, and from the last on."""
+        return self._weight_between(
+            np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
+        )
 
     @property
     def _weights(self) -> Floats:
         return np.ones(len(self.values)) if self.weights is None else self.weights
 
     def _weight_between(self, bounds: NDArray[np.intp]) -> Floats:
-        if self.weights is None:
-            return np.diff(bounds).astype(float)
-        return _sums_between(self.weights, bounds)
+        sums = np.diff(bounds).astype(float)
+        if self.weights is not None:
+            sums[sums > 0] = np.add.reduceat(self.weights, bounds[:-1][sums > 0])
+        return sums
 
 
 EMPTY = Sample(np.empty(0))
@@ -102,10 +102,3 @@ def samples_by_code(
 def isolating_edges(points: Floats) -> Floats:
     """Edges that give each point a bin of its own, and each gap between two points another."""
     return np.union1d(points, np.nextafter(points, np.inf))
-
-
-def _sums_between(numbers: Floats, bounds: NDArray[np.intp]) -> Floats:
-    sums = np.zeros(len(bounds) - 1)
-    occupied = np.diff(bounds) > 0
-    sums[occupied] = np.add.reduceat(numbers, bounds[:-1][occupied])
-    return sums

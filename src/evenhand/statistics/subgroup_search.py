@@ -73,6 +73,8 @@ class Lead(NamedTuple):
     conditions: Conditions
     z: float
     rates: Floats
+    effective: Floats
+    """The independent trials that each rate is worth."""
     people: Floats
     counted: Floats
     """The people in each sample's denominator."""
@@ -274,7 +276,8 @@ class Search:
         if precision := candidates.confirmed.get(index):
             people, counted = precision.people, precision.counted
         z = float(candidates.z[place])
-        return Lead(candidates.question, self._slices[index], z, x / n, people, counted)
+        effective = n * candidates.scale[:, place]
+        return Lead(candidates.question, self._slices[index], z, x / n, effective, people, counted)
 
     def _drop_explained(
         self,

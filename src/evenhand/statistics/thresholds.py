@@ -1,12 +1,15 @@
-"""Round numbers at which to cut a distribution."""
+"""Where to cut a distribution: at round numbers, and far enough apart."""
 
 import math
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.statistics.pairs import Floats
 from evenhand.statistics.sketch import Sample
+
+_ROUNDING = 1e-6
 
 
 def round_thresholds(sample: Sample, bins: int) -> Floats:
@@ -30,3 +33,20 @@ def _roundest(low: float, high: float) -> float:
     coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
     rounded = (round(middle, places) + 0.0 for places in range(coarsest, coarsest + 18))
     return next((number for number in rounded if low < number <= high), high)
+
+
+def pooled_starts(sizes: Floats, least: float) -> NDArray[np.intp]:
+    """Where to begin runs of bins, so that each row of `sizes` has none or `least` in each run.
+
+    >>> pooled_starts(np.array([[2.0, 3, 9, 0, 5, 1]]), 5)
+    array([0, 2, 3])
+    """
+    so_far = sizes.cumsum(axis=1)
+    starts, before = [0], np.zeros(len(sizes))
+    for start in range(1, sizes.shape[1]):
+        sides = np.stack([so_far[:, start - 1] - before, so_far[:, -1] - so_far[:, start - 1]])
+        is_empty = sides < _ROUNDING
+        if (is_empty | (sides > least - _ROUNDING)).all() and not is_empty.all(axis=1).any():
+            starts.append(start)
+            before = so_far[:, start - 1]
+    return np.array(starts)

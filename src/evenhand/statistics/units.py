@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 
 from evenhand.statistics.pairs import Floats
 
 Codes = NDArray[np.integer[Any]]
+
+
+def widening(units: Floats, conf_level: float) -> Floats:
+    """By what factor a variance from few units must grow for a normal interval to match t's."""
+    share = (1 + conf_level) / 2
+    return np.asarray((stdtrit(np.maximum(units - 1, 1), share) / ndtri(share)) ** 2)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Units:
             return None if self.count is None else self.count.astype(float)
         return np.asarray(1 / np.bincount(self.person)[self.person])
 
-    def take(self, rows: NDArray[np.intp]) -> "Units":
+    def take(self, rows: Codes) -> "Units":
         parts: list[Any] = [self.count, self.weight, self.person, self.unit]
         return Units(len(rows), *(None if part is None else part[rows] for part in parts))
 
@@ -51,6 +58,11 @@ class Units:
 
     def people(self) -> float:
         return self.size() if self.person is None else float(len(np.unique(self.person)))
+
+    def effective(self) -> float:
+        """Kish's number of equal units that these are worth."""
+        ones = np.ones(self.rows)
+        return float(self.weighted(ones).sum() ** 2 / self.squares(ones))
 
     def squares(self, values: NDArray[Any]) -> float:
         """The sum over units of the square of each one's weighted total of the values."""

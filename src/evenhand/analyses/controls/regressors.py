@@ -1,0 +1,109 @@
+"""Each control as a regressor, and how well it tells groups apart."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from evenhand.errors import RefusedError
+from evenhand.limits import MAX_CONTROL_CATEGORIES
+from evenhand.rows.rows import Rows
+from evenhand.statistics.auc import auc_of_categories, auc_of_numbers
+from evenhand.statistics.model_matrix import Factor, Numeric, Regressor
+from evenhand.statistics.pairs import Flags, Floats
+from evenhand.statistics.sketch import Sample
+from evenhand.statistics.slices import Codes
+
+_SAMPLE = 1_000
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    values: Floats | Codes
+    """Numbers, or else each row's category, with -1 for none."""
+
+    @classmethod
+    def read(cls, rows: Rows, name: str) -> Self:
+        values = rows.cells.covariate(name)
+        if not isinstance(values, pd.Categorical):
+            return cls(name, values)
+        if len(values.categories) > MAX_CONTROL_CATEGORIES:
+            raise RefusedError(
+                f"Control {name!r} has more than {MAX_CONTROL_CATEGORIES} different values, the "
+                "limit for categories. If it holds numbers, list its words under `unknown`. "
+                "Otherwise merge its values, or remove it from `controls`."
+            )
+        return cls(name, values.codes)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind == "f"
+
+    def take(self, rows: Codes) -> "Control":
+        return Control(self.name, self.values[rows])
+
+    def without_rare_values(self, fewest: int, people: Floats | None) -> "Control":
+        """Itself, or else with the values that would single out a few people made ordinary."""
+
+        def are_few(rows: Flags) -> bool:
+            size = np.count_nonzero(rows) if people is None else people @ rows
+            return bool(0 < size < fewest - _ROUNDING)
+
+        values = self.values
+        if self.is_numeric:
+            sample = np.sort(values[:: len(values) // _SAMPLE + 1])
+            usual, missing = sample[len(sample) // 2], np.isnan(values)
+            if are_few(missing):
+                values = np.where(missing, np.nanmedian(values), values)
+            if are_few(~missing if np.isnan(usual) else (values != usual) & ~np.isnan(values)):
+                values = np.where(np.isnan(values), np.nan, usual)
+        else:
+            sizes = np.bincount(values.astype(np.intp) + 1, people)
+            if (rare := (sizes > 0) & (sizes < fewest - _ROUNDING)).any():
+                is_rare = rare[values.astype(np.intp) + 1]
+                pool = sizes.argmax() if are_few(is_rare) else rare.argmax()
+                values = np.where(is_rare, pool - 1, values)
+        return self if values is self.values else Control(self.name, values)
+
+    def share_missing(self, weights: Floats | None) -> float:
+        missing = np.isnan(self.values) if self.is_numeric else self.values < 0
+        return float(np.average(missing, weights=weights))
+
+    def regressor(self) -> Regressor:
+        if self.is_numeric:
+            return Numeric.of(np.asarray(self.values, dtype=float))
+        return factor_of(self.values.astype(np.int16) + 1)
+
+    def profile(self, rows: Codes, weights: Floats | None) -> "Profile":
+        """The control's distribution among some rows."""
+        values, weights = self.values[rows], None if weights is None else weights[rows]
+        if not self.is_numeric:
+            places = values.astype(np.intp) + 1
+            return Profile(None, np.bincount(places, weights, MAX_CONTROL_CATEGORIES + 1) * 1.0)
+        sample = Sample.of(np.asarray(values, dtype=float), weights)
+        known = int(np.searchsorted(sample.values, np.nan))
+        missing = sample.histogram(np.array([np.nan]))[1:]
+        known_weights = None if sample.weights is None else sample.weights[:known]
+        return Profile(Sample(sample.values[:known], known_weights).sketch(), missing)
+
+
+@dataclass(frozen=True)
+class Profile:
+    numbers: Sample | None
+    categories: Floats
+    """The weight in each. A number's one category is that of being missing."""
+
+    def auc(self, other: "Profile") -> float:
+        if self.numbers is None or other.numbers is None:
+            return auc_of_categories(self.categories, other.categories)
+        missing = self.categories[0], other.categories[0]
+        return auc_of_numbers(self.numbers, other.numbers, missing)
+
+
+def factor_of(codes: Codes) -> Factor:
+    """The categories that occur, in their order."""
+    occurs = np.bincount(codes) > 0
+    return Factor((occurs.cumsum() - 1).astype(np.int16)[codes], int(occurs.sum()))

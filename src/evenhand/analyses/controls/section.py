@@ -1,0 +1,213 @@
+"""What the controls make of each gap, in a report."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand.analyses.controls.tables import UNEXPLAINED
+from evenhand.document import wording
+from evenhand.document.axis import linear_axis
+from evenhand.document.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Folded,
+    Item,
+    Items,
+    Lead,
+    Note,
+    Panel,
+    Point,
+    Table,
+    folded_if_long,
+)
+from evenhand.document.masking import Row
+from evenhand.document.view import View, grouped
+
+_MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
+_PROXY_AUC = 0.7
+_LEAST_GAP = 0.005
+
+
+def controls(view: View) -> Iterator[Block]:
+    if not (adjusted := view.rows("adjusted")):
+        return
+    parts = grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))
+    told = [(row, parts[row.attribute, row.group]) for row in _widest(view, adjusted)]
+    items = [_statement(view, *each) for each in told]
+    failed = {(failure.attribute, failure.group) for failure in view.judgement.failures}
+    for (row, own), item in list(zip(told, items, strict=True))[:1]:
+        if (row.attribute, row.group) in failed and _is_split(row, own):
+            yield Lead("cause", item)
+    yield Items([*items, *_proxies(view, adjusted, parts)])
+    yield Note(
+        "A control can itself carry discrimination: an income or a credit history may reflect "
+        "unequal treatment before this decision. A gap that the controls account for is therefore "
+        "not shown to be fair, and none of this changes the verdict."
+    )
+    if panels := [_panel(row, own) for row, own in told if _is_split(row, own)]:
+        yield Figure(
+            "parts",
+            panels,
+            "The gap in selection rates, in points, split between the controls. The parts add up "
+            "to the whole gap.",
+        )
+    largest = sorted(range(len(adjusted)), key=lambda at: -adjusted[at].n)[:_MOST_LISTED]
+    listed = [adjusted[at] for at in sorted(largest)]
+    yield folded_if_long(_adjusted_table(view, listed, len(adjusted) - len(listed)))
+    yield Folded(
+        "Each control's part, and how well it tells the groups apart", [_parts(listed, parts)]
+    )
+
+
+def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:
+    """The gaps to tell of: those that failed, in single attributes, by the people affected."""
+    failed = {(failure.attribute, failure.group) for failure in view.judgement.failures}
+    crossed = {each.name for each in view.basis.attributes if len(each.columns) > 1}
+    ranked = sorted(
+        adjusted,
+        key=lambda row: (
+            (row.attribute, row.group) not in failed,
+            row.attribute in crossed,
+            row.n < view.policy.min_group_size,
+            -abs(_gap(row)) * row.n,
+        ),
+    )
+    more = [row for row in ranked[1:] if (row.attribute, row.group) in failed]
+    return [ranked[0], *(row for row in more if row.attribute not in crossed)][:_MOST_TOLD]
+
+
+def _gap(row: Row) -> float:
+    return float(row.rate - row.privileged_rate)
+
+
+def _is_split(row: Row, parts: Sequence[Row]) -> bool:
+    """Whether the parts mean anything."""
+    return parts[-1].difference is not None and abs(_gap(row)) >= _LEAST_GAP
+
+
+def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
+    gap, members = _gap(row), view.phrases.members
+    raw = (
+        f"The share of {members(row.attribute, row.group)} who {view.phrases.positive} is "
+        f"{_points(abs(gap))} points {'above' if gap > 0 else 'below'} that of "
+        f"{members(row.attribute, row.privileged)}."
+    )
+    if not _is_split(row, parts):
+        return Item(raw, row.reason or _odds(row))
+    *named, rest = parts
+    explained, top = gap - rest.difference, max(named, key=lambda part: part.difference * gap)
+    left = f"{_points(abs(rest.difference))} points"
+    if explained / gap < 0.05:
+        account = f"The controls do not account for it: among people alike in them it is {left}."
+    elif explained / gap < 1:
+        account = (
+            f"The controls account for {_points(abs(explained))} of them, {top.part} most of all "
+            f"({_points(abs(top.difference))}), and leave {left} unexplained."
+        )
+    else:
+        account = f"The controls account for all of it, {top.part} most of all."
+    return Item(f"{raw} {account}", row.reason or _odds(row))
+
+
+def _odds(row: Row) -> str:
+    return (
+        f"With the controls held equal, their odds of that are "
+        f"{wording.ratio(row.odds_ratio)} times as high "
+        f"({wording.interval(row.odds_ratio_lb, row.odds_ratio_ub)}); without them, "
+        f"{wording.ratio(row.raw_odds_ratio)}."
+    )
+
+
+def _proxies(
+    view: View, adjusted: Sequence[Row], parts: dict[tuple[str, str], list[Row]]
+) -> list[Item]:
+    single = {each.name for each in view.basis.attributes if len(each.columns) == 1}
+    found = [
+        part
+        for row in adjusted
+        if row.attribute in single and row.n >= view.policy.min_group_size
+        for part in parts[row.attribute, row.group]
+        if (part.proxy_auc or 0) >= _PROXY_AUC
+    ]
+    found.sort(key=lambda part: -part.proxy_auc)
+    return [
+        Item(
+            f"{name} is a proxy for {top.attribute}.",
+            f"By itself it tells {view.phrases.members(top.attribute, top.group)} from the "
+            f"privileged group with an AUC of {wording.decimal(top.proxy_auc)}, "
+            "where 0.5 is chance and 1 is certainty.",
+            "warning",
+        )
+        for name, (top, *_) in list(grouped(found, lambda part: part.part).items())[:_MOST_TOLD]
+    ]
+
+
+def _panel(row: Row, parts: Sequence[Row]) -> Panel:
+    *named, rest = parts
+    named.sort(key=lambda part: -abs(part.difference))
+    values = [(part.part, part.difference, "") for part in named[:_MOST_PLOTTED]]
+    if others := named[_MOST_PLOTTED:]:
+        values.append((f"{len(others)} others", sum(part.difference for part in others), ""))
+    values += [
+        (UNEXPLAINED.capitalize(), rest.difference, "rest"),
+        ("Whole gap", _gap(row), "whole"),
+    ]
+    return Panel(
+        f"{row.attribute}: {row.group} against {row.privileged}",
+        linear_axis([0, *(100 * value for _, value, _ in values)]),
+        [Point(label, _signed(value), mark, 100 * value) for label, value, mark in values],
+    )
+
+
+def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
+    body: list[list[Cell]] = []
+    for attribute, own in grouped(rows, lambda row: row.attribute).items():
+        rate = wording.percent(own[0].privileged_rate)
+        body.append([f"{attribute}, against {own[0].privileged} at {rate}"])
+        for row in own:
+            fitted: list[Cell] = [
+                wording.percent(row.rate_if_privileged),
+                wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub),
+                wording.p_value(row.p_value),
+            ]
+            raw = [f"{row.n:,}", wording.ratio(row.raw_odds_ratio), wording.percent(row.rate)]
+            body.append([row.group, *raw, *([row.reason] if row.reason else fitted)])
+    return Table(
+        f"Before and after the controls, with {wording.level(view.policy)} intervals",
+        ["Group", "People", "Raw odds ratio", "Rate", "Rate if privileged", "Odds ratio", "p"],
+        body,
+        [
+            "The rate if privileged is what a logistic regression expects for the same people, "
+            "with the same controls, in the privileged group.",
+            *[
+                f"A control's values that under {view.basis.mask_below} people have are pooled "
+                "here, but not in adjusted.parquet."
+            ]
+            * (view.basis.mask_below > 1),
+            *[f"adjusted.parquet has {unlisted:,} smaller groups too."] * bool(unlisted),
+        ],
+    )
+
+
+def _parts(rows: Sequence[Row], parts: dict[tuple[str, str], list[Row]]) -> Table:
+    body: list[list[Cell]] = []
+    for row in rows:
+        body.append([f"{row.attribute}: {row.group} against {row.privileged}"])
+        body += [
+            [
+                Item(part.part, part.reason or ""),
+                _signed(part.difference),
+                "" if part.proxy_auc is None else wording.decimal(part.proxy_auc),
+            ]
+            for part in parts[row.attribute, row.group]
+        ]
+    return Table("Parts of each gap", ["Control", "Points", "Proxy AUC"], body)
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:.1f}"
+
+
+def _signed(difference: float | None) -> str:
+    if difference is None:
+        return wording.UNDEFINED
+    return f"{100 * difference:+.1f}" if abs(difference) >= 0.0005 else "0.0"

@@ -1,0 +1,254 @@
+"""One attribute's gaps once the controls are held equal, and each control's part in them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import is_
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri
+
+from evenhand.analyses.controls.regressors import Control, factor_of
+from evenhand.document.wording import series
+from evenhand.limits import MAX_REGRESSION_TERMS
+from evenhand.policy.reasons import join
+from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
+from evenhand.statistics.logistic import LogisticFit, fit_logistic
+from evenhand.statistics.model_matrix import ModelMatrix
+from evenhand.statistics.pairs import Flags, Floats, divide
+from evenhand.statistics.sketch import rows_by_code
+from evenhand.statistics.slices import Codes
+from evenhand.statistics.units import Units, widening
+
+UNEXPLAINED = "unexplained"
+
+_GROUP = {"attribute": "str", "group": "str"}
+ADJUSTED_COLUMNS = {
+    **_GROUP,
+    "privileged": "str",
+    "n": "int64",
+    **dict.fromkeys(["odds_ratio", "odds_ratio_lb", "odds_ratio_ub", "p_value"], "float64"),
+    **dict.fromkeys(["log_odds_ratio", "log_odds_ratio_se", "raw_odds_ratio"], "float64"),
+    **dict.fromkeys(["rate", "rate_if_privileged", "privileged_rate"], "float64"),
+    "reason": "str",
+}
+DRIVER_COLUMNS = {
+    **_GROUP,
+    "part": "str",
+    **dict.fromkeys(["difference", "proxy_auc"], "float64"),
+    "reason": "str",
+}
+
+_MOSTLY = 0.5
+_COPY_AUC = 0.999
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The rows of known group. Each group has some; the privileged one is the first."""
+
+    attribute: str
+    groups: Sequence[str]
+    group: Codes
+    decisions: Flags
+    controls: Sequence[Control]
+    units: Units
+
+    @cached_property
+    def matrix(self) -> ModelMatrix:
+        regressors = [*(control.regressor() for control in self.controls), factor_of(self.group)]
+        return ModelMatrix(regressors, len(self.group))
+
+    @cached_property
+    def linear(self) -> LinearFit:
+        return fit_linear(self.matrix, self.decisions, self._weights)
+
+    @cached_property
+    def logistic(self) -> LogisticFit:
+        return fit_logistic(self.matrix, self.decisions, self._weights, self.linear)
+
+    @cached_property
+    def members(self) -> list[Codes]:
+        return [rows for _, rows in rows_by_code(self.group, len(self.groups))]
+
+    @cached_property
+    def rates(self) -> Floats:
+        weights = self._weights
+        selected = self.decisions if weights is None else self.decisions * weights
+        return np.bincount(self.group, selected) / np.bincount(self.group, weights)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why nothing can be fitted."""
+        if self.matrix.width > MAX_REGRESSION_TERMS:
+            return (
+                f"Not fitted: the groups and the controls make more than {MAX_REGRESSION_TERMS} "
+                "terms. Merge groups or categories."
+            )
+        if self.decisions.all() or not self.decisions.any():
+            return "Not fitted: every decision is the same."
+        return None
+
+    def without_rare_values(self, fewest: int) -> "Regression":
+        """Itself, unless a control singles out under `fewest` people."""
+        people = self.units.shares_of_people
+        controls = [control.without_rare_values(fewest, people) for control in self.controls]
+        return self if all(map(is_, controls, self.controls)) else replace(self, controls=controls)
+
+    def adjusted(self, conf_level: float) -> Iterator[dict[str, Any]]:
+        odds = divide(self.rates, 1 - self.rates)
+        for group in range(1, len(self.groups)):
+            reason = self._confounding(group) or self._separation(group)
+            yield {
+                "attribute": self.attribute,
+                "group": self.groups[group],
+                "privileged": self.groups[0],
+                "n": round(self.units.take(self.members[group]).people()),
+                **dict.fromkeys(_FITTED, np.nan),
+                **({} if reason else self._fitted(group, conf_level)),
+                "raw_odds_ratio": divide(odds[group], odds[0]),
+                "rate": self.rates[group],
+                "privileged_rate": self.rates[0],
+                "reason": reason,
+            }
+
+    def drivers(self) -> Iterator[dict[str, Any]]:
+        parts = None if self.obstacle else gelbach(self.matrix, self.linear)
+        remarks = [*map(self._remark, range(len(self.controls))), None]
+        for group in range(1, len(self.groups)):
+            reason = self._confounding(group)
+            yield {
+                "attribute": self.attribute,
+                "group": self.groups[group],
+                "part": [*(control.name for control in self.controls), UNEXPLAINED],
+                "difference": np.nan if reason or parts is None else parts[group - 1] + 0.0,
+                "proxy_auc": np.append(self._proxy_aucs[:, group - 1], np.nan),
+                "reason": [join(reason, remark) or None for remark in remarks],
+            }
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        """Sampling weights come at any scale, so they are brought to that of a row."""
+        weights = self.units.weights
+        return None if weights is None else weights * (self.units.size() / weights.sum())
+
+    @cached_property
+    def _logits(self) -> Floats:
+        return self.matrix.times(self.logistic.coefficients)
+
+    def _term(self, group: int) -> int:
+        return int(self.matrix.spans[-1].start) + group - 1
+
+    def _fitted(self, group: int, conf_level: float) -> dict[str, float]:
+        term, rows = self._term(group), self.members[group]
+        log = self.logistic.coefficients[term]
+        variance, widened = self.logistic.covariance[term, term], np.array(1.0)
+        if not self.units.is_simple:
+            variance, units = self._sandwich(group)
+            widened = widening(np.array(units), conf_level)
+        error, z = np.sqrt(variance * widened), ndtri((1 + conf_level) / 2)
+        switched = expit(self._logits[rows] - log)
+        return {
+            "odds_ratio": np.exp(log),
+            "odds_ratio_lb": np.exp(log - z * error),
+            "odds_ratio_ub": np.exp(log + z * error),
+            "p_value": 2 * ndtr(-abs(log) / error),
+            "log_odds_ratio": log,
+            "log_odds_ratio_se": np.sqrt(variance),
+            "rate_if_privileged": np.average(switched, weights=self.units.take(rows).weights),
+        }
+
+    def _sandwich(self, group: int) -> tuple[float, float]:
+        """A coefficient's variance over the units, and the effective units of its smaller side."""
+        scale = self.units.size() / self.units.weighted(np.ones(len(self.group))).sum()
+        leverage = self.matrix.times(self.logistic.covariance[self._term(group)])
+        variance = self.units.squares(scale * leverage * (self.decisions - expit(self._logits)))
+        units = min(self.units.take(self.members[side]).effective() for side in (0, group))
+        return variance * units / max(units - 1, 1), units
+
+    def _confounding(self, group: int) -> str | None:
+        """Why a group's gap cannot be told from what the controls do."""
+        if self.obstacle:
+            return self.obstacle
+        if self._copies:
+            return (
+                f"Undefined: {series(self._copies)} alone gives the decision away (perfect "
+                "separation). Remove a control that copies the decision or follows from it."
+            )
+        for term, others in self.linear.aliased.items():
+            if self._term(group) in (term, *others):
+                names = self._owners(others)
+                return (
+                    f"Undefined: the group can be read off {series(names)}, so its own effect "
+                    f"cannot be told apart. Remove {'that control' if len(names) == 1 else 'one'}."
+                )
+        return None
+
+    def _separation(self, group: int) -> str | None:
+        """Why a group's odds ratio has no finite estimate, or no interval."""
+        for side, who in (group, "the group"), (0, "the privileged group"):
+            if self.rates[side] in (0, 1):
+                return f"No odds ratio: everyone in {who} got the same decision."
+            if not self.units.is_simple and self.units.take(self.members[side]).effective() < 1.5:
+                return f"No odds ratio: {who} is all but one person or cluster."
+        if self.logistic.determined[self._term(group)]:
+            return None
+        return (
+            "No odds ratio: the controls settle the decisions that would compare these groups "
+            "(perfect separation), as when the decision is a fixed rule of them."
+        )
+
+    @cached_property
+    def _copies(self) -> list[str]:
+        """The controls that tell the decisions apart by themselves. Sought only if a fit fails."""
+        if self.obstacle or self.logistic.determined[self.matrix.spans[-1]].any():
+            return []
+        sides = [np.flatnonzero(self.decisions == side) for side in (False, True)]
+        return [each.name for each in self.controls if self._aucs(each, sides)[0] >= _COPY_AUC]
+
+    @cached_property
+    def _proxy_aucs(self) -> Floats:
+        """By control, and by group after the first."""
+        return np.array([self._aucs(control, self.members) for control in self.controls])
+
+    def _aucs(self, control: Control, sets: Sequence[Codes]) -> list[float]:
+        first, *others = (control.profile(rows, self._weights) for rows in sets)
+        return [first.auc(other) for other in others]
+
+    def _remark(self, at: int) -> str | None:
+        """What a reader of a control's part must know."""
+        control, span = self.controls[at], self.matrix.spans[at]
+        if (missing := control.share_missing(self._weights)) == 1:
+            return f"{control.name} is empty, so it explains nothing."
+        aliased = {} if self.obstacle else self.linear.aliased
+        lost = [aliased[term] for term in range(span.start, span.stop) if term in aliased]
+        others = [
+            name for name in self._owners(np.concatenate([[], *lost])) if name != control.name
+        ]
+        if len(lost) == span.stop - span.start and not others:
+            return f"{control.name} does not vary, so it explains nothing."
+        return join(
+            f"{control.name} is missing for {missing:.0%} of rows, so its part may only reflect "
+            "who has a value."
+            if missing > _MOSTLY
+            else None,
+            f"{control.name} is collinear with {series(others)}. What they share is counted under "
+            "the one listed first."
+            if others
+            else None,
+        )
+
+    def _owners(self, terms: Any) -> list[str]:
+        """The controls that some terms belong to."""
+        return [
+            control.name
+            for control, span in zip(self.controls, self.matrix.spans, strict=False)
+            if any(span.start <= term < span.stop for term in terms)
+        ]
+
+
+_FITTED = (
+    *("odds_ratio", "odds_ratio_lb", "odds_ratio_ub", "p_value"),
+    *("log_odds_ratio", "log_odds_ratio_se", "rate_if_privileged"),
+)

@@ -1,0 +1,205 @@
+"""The scores in a report: how they differ, what they mean for each group, and how they rank."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram, Sums
+from evenhand.analyses.scores.tables import curve_starts, pooled_outcomes
+from evenhand.document import wording
+from evenhand.document.axis import SHARES, linear_axis
+from evenhand.document.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Charts,
+    Item,
+    Items,
+    Lead,
+    Line,
+    Table,
+    folded_if_long,
+)
+from evenhand.document.masking import Row
+from evenhand.document.view import View, grouped
+from evenhand.statistics.contingency import holm
+from evenhand.statistics.thresholds import pooled_starts
+
+MOST_LINES, MOST_CHARTS = 6, 6
+
+_MOST_SAID, _MOST_ROWS = 3, 100
+_LEAST_SAID = {"auc": 1.02, "calibration": 1.05}
+_LEAST_WARNED = 1.1
+_PEOPLE_A_POINT = 20
+
+
+def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
+    if not histograms[0].people.any():
+        yield "Nobody whose figures can be shown has a score."
+        return
+    rows, is_probability = view.rows("score_parity"), histograms[0].scale.is_probability
+    first = {row.attribute: row for row in rows if row.group == row.privileged}
+    compared = [row for row in rows if row.group != row.privileged]
+    has_labels = any(each.rows_by_outcome[:, LABELLED].any() for each in histograms)
+    items = [_means(view, compared, first)]
+    if has_labels:
+        miscalibrated = _differing(view, compared, "calibration")
+        items += [_miscalibration(view, row, is_probability) for row in miscalibrated[:_MOST_SAID]]
+        ranked = _differing(view, compared, "auc")
+        items += [_ranking(view, row, first[row.attribute]) for row in ranked[:_MOST_SAID]]
+        items += _nothing_shown(compared, calibration=not miscalibrated, auc=not ranked)
+        for row in [r for r in miscalibrated if _factor(r.calibration_parity) >= _LEAST_WARNED][:1]:
+            yield Lead("warning", _miscalibration(view, row, is_probability))
+    yield Items(items)
+    charts = (_curves(view, each) for each in histograms if len(each.attribute.columns) == 1)
+    if drawn := [chart for chart in charts if chart.lines][:MOST_CHARTS]:
+        yield Charts(
+            drawn,
+            "How often the outcome was positive at each score. Where the lines part, one score "
+            "means different things for different groups. Only the largest groups are drawn.",
+        )
+    yield folded_if_long(_table(view, rows, has_labels, is_probability))
+
+
+def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:
+    """The privileged group, and then the largest, of those that a line would mean anything for."""
+    least = max(view.policy.min_group_size, view.basis.mask_below)
+    order = [0, *(1 + np.argsort(-histogram.people[1:], kind="stable"))]
+    return [group for group in order if histogram.people[group] >= least][:MOST_LINES]
+
+
+def score_text(value: float | None) -> str:
+    if value is None:
+        return wording.UNDEFINED
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def _means(view: View, compared: Sequence[Row], first: dict[str, Row]) -> Item:
+    shown = [row for row in compared if row.smd_lb is not None and row.smd_lb * row.smd_ub > 0]
+    if not shown:
+        if all(row.smd is None for row in compared):
+            return Item(
+                "The mean scores cannot be compared.", compared[0].reason if compared else ""
+            )
+        return Item("No group's mean score is shown to differ from the privileged group's.")
+    row = max(shown, key=lambda row: min(abs(row.smd_lb), abs(row.smd_ub)))
+    return Item(
+        f"On average, {_name(view, row)} score {'higher' if row.smd > 0 else 'lower'} than "
+        f"{_name(view, row, row.privileged)}: {score_text(row.mean)} against "
+        f"{score_text(first[row.attribute].mean)}.",
+        f"That is {wording.decimal(abs(row.smd))} standard deviations, the clearest gap in means.",
+    )
+
+
+def _differing(view: View, compared: Sequence[Row], code: str) -> list[Row]:
+    """The groups that differ beyond chance and by enough to matter, the clearest first."""
+    tested = [row for row in compared if getattr(row, f"{code}_p_value") is not None]
+    adjusted = holm(np.array([getattr(row, f"{code}_p_value") for row in tested], dtype=float))
+    found = [
+        row
+        for row, p_value in zip(tested, adjusted, strict=True)
+        if p_value < view.policy.alpha
+        and row.n >= view.policy.min_group_size
+        and _factor(getattr(row, f"{code}_parity")) >= _LEAST_SAID[code]
+    ]
+    return sorted(found, key=lambda row: getattr(row, f"{code}_p_value"))
+
+
+def _factor(parity: float | None) -> float:
+    return 1 if parity is None else max(parity, 1 / parity) if parity else math.inf
+
+
+def _miscalibration(view: View, row: Row, is_probability: bool) -> Item:
+    parity, bounds = row.calibration_parity, (row.calibration_parity_lb, row.calibration_parity_ub)
+    lead = "for what their scores predict" if is_probability else "at the same score"
+    how_many, error = ("fewer", "overstates") if parity < 1 else ("more", "understates")
+    return Item(
+        f"The score is miscalibrated for {_name(view, row)}: {lead}, {how_many} of them "
+        f"{view.phrases.outcome} than of {_name(view, row, row.privileged)}.",
+        f"That happened {wording.ratio(parity)} times as often ({wording.interval(*bounds)}), so "
+        f"by comparison the score {error} their chance of it.",
+    )
+
+
+def _ranking(view: View, row: Row, privileged: Row) -> Item:
+    return Item(
+        f"The score ranks {_name(view, row)} {'less' if row.auc < privileged.auc else 'more'} "
+        f"accurately than {_name(view, row, row.privileged)}.",
+        f"The AUC is {wording.decimal(row.auc, 3)} against {wording.decimal(privileged.auc, 3)}.",
+    )
+
+
+def _nothing_shown(compared: Sequence[Row], **alike: bool) -> list[Item]:
+    names = [
+        "AUC" if code == "auc" else code
+        for code, is_alike in alike.items()
+        if is_alike and any(getattr(row, f"{code}_p_value") is not None for row in compared)
+    ]
+    text = f"No group's {' or '.join(names)} is shown to differ much from the privileged group's."
+    return [Item(text)] if names else []
+
+
+def _name(view: View, row: Row, group: str | None = None) -> str:
+    return view.phrases.members(row.attribute, group or row.group)
+
+
+def _curves(view: View, histogram: ScoreHistogram) -> Chart:
+    """Each group's bins are pooled until none rests on too few people."""
+    scale, starts, lines = histogram.scale, curve_starts(histogram), []
+    for group in drawn_groups(view, histogram):
+        own = Sums(*(sums[[group]] for sums in histogram.sums))
+        people = pooled_outcomes(own, starts)[0].people
+        least = max(_PEOPLE_A_POINT, view.basis.mask_below)
+        if people.sum() >= least:
+            sums, observed = pooled_outcomes(own, starts[pooled_starts(people, least)])
+            means = scale.centre + scale.spread * sums.deviation[0] / sums.weight[0]
+            lines.append(Line(histogram.groups[group], list(zip(means, observed[0], strict=True))))
+    axis = linear_axis((x for line in lines for x, _ in line.points), score_text)
+    if lines and scale.is_probability:
+        ends = np.array([axis.low, axis.high])
+        exact = list(zip(ends, histogram.expected(ends), strict=True))
+        lines.append(Line("Exactly as predicted", exact, is_guide=True))
+    title = f"Outcomes by score and {histogram.attribute.name}"
+    return Chart(title, "Score", axis, "Positive outcomes", SHARES, lines)
+
+
+def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bool) -> Table:
+    columns = {"mean": "Mean score", "smd": "Standardised difference"}
+    if has_labels:
+        columns["auc"] = "AUC"
+        columns |= {"observed_expected": "Observed over expected"} if is_probability else {}
+        columns["calibration_parity"] = "Calibration parity"
+    body: list[list[Cell]] = []
+    notes: dict[str, list[str]] = {}
+    for attribute, own in grouped(rows, lambda row: row.attribute).items():
+        body.append([f"{attribute}, against {own[0].privileged}"])
+        shown = [own[0], *sorted(own[1:], key=lambda row: -row.n)[: _MOST_ROWS - 1]]
+        for row in shown:
+            body.append([row.group, f"{row.n:,}", *(_cell(row, name) for name in columns)])
+            if any(getattr(row, name) is None for name in columns):
+                notes.setdefault(row.reason, []).append(row.group)
+        if rest := len(own) - len(shown):
+            body.append([f"{rest:,} smaller groups", "See score_parity.parquet."])
+    meaning = (
+        "The AUC is the chance that a person with a positive outcome is ranked ahead of one "
+        "without. Calibration parity is 1 where a score means the same as for the privileged group."
+    )
+    judged = wording.series(view.policy.score_metrics)
+    standing = f"The verdict tests {judged}." if judged else "These do not change the verdict."
+    return Table(
+        f"Scores by group, with {wording.level(view.policy)} intervals",
+        ["Group", "People", *columns.values()],
+        body,
+        [
+            f"{meaning} {standing}" if has_labels else standing,
+            *(f"{wording.series(groups)}: {why}" for why, groups in notes.items()),
+        ],
+    )
+
+
+def _cell(row: Row, name: str) -> Cell:
+    if row.group == row.privileged and name in ("smd", "calibration_parity"):
+        return ""
+    value, low, high = (getattr(row, name + end) for end in ("", "_lb", "_ub"))
+    return wording.estimate(value, low, high, score_text if name == "mean" else wording.decimal)

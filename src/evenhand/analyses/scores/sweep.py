@@ -1,0 +1,108 @@
+"""Every group's rates at each threshold, and the thresholds at which the policy would pass."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from evenhand.analyses.scores.estimates import Design, Variance
+from evenhand.analyses.scores.histogram import GROUP, LABELLED, ScoreHistogram
+from evenhand.policy.settings import Policy
+from evenhand.statistics.intervals import parity_score
+from evenhand.statistics.metrics import METRICS, Metric
+from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+
+SWEEP_COLUMNS = {
+    **GROUP,
+    "metric": "str",
+    **dict.fromkeys(["threshold", "rate", "parity"], "float64"),
+    "is_current": "bool",
+    "would_pass": "boolean",
+    "reason": "str",
+}
+
+_EXTREMES = 20
+
+
+def sweep(
+    histograms: Sequence[ScoreHistogram],
+    designs: Sequence[Design],
+    policy: Policy,
+    today: Sequence[float],
+) -> Iterator[dict[str, Any]]:
+    passes = [_would_pass(*pair, policy) for pair in zip(histograms, designs, strict=True)]
+    would_pass = np.all(passes, axis=0)
+    for histogram in histograms:
+        groups, thresholds = np.array(histogram.groups, dtype=object), histogram.thresholds
+        has_labels = histogram.rows_by_outcome[:, LABELLED].any()
+        for code in dict.fromkeys(
+            ["pp", *["tprp", "fprp"] * int(has_labels), *policy.tested_metrics]
+        ):
+            rate = divide(*histogram.confusion.fraction(metric := METRICS[code]))
+            parity = divide(rate, rate[0])
+            reasons = [
+                None,
+                f"The group has no {metric.among}.",
+                f"The privileged group has no {metric.among}.",
+                f"The {metric.rate_name} is 0 in both groups.",
+            ]
+            why = np.select([np.isnan(rate), np.isnan(rate[0]), np.isnan(parity)], [1, 2, 3])
+            yield {
+                "attribute": histogram.attribute.name,
+                "group": groups.repeat(len(thresholds)),
+                "metric": code,
+                "threshold": np.tile(thresholds, len(groups)),
+                "rate": rate.ravel(),
+                "parity": parity.ravel(),
+                "is_current": np.tile(np.isin(thresholds, today), len(groups)),
+                "would_pass": np.tile(would_pass, len(groups)) if policy.tested_metrics else None,
+                "reason": np.array(reasons, dtype=object)[why.ravel()],
+            }
+
+
+def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Flags:
+    """Whether every test between groups that are large enough to hold up a pass would pass."""
+    judged = histogram.people >= policy.min_group_size
+    judged[0] = True
+    selected, everyone = (part.sum(axis=0) for part in histogram.confusion.fraction(METRICS["pp"]))
+    passes = (selected > 0) & (selected < everyone) & (judged.sum() > 1)
+    for code in policy.tested_metrics:
+        x, n = (part[judged] for part in _effective(histogram, design, METRICS[code], policy))
+        passes &= (n > 1).all(axis=0)
+        passes[passes] = _inside_band(x[:, passes], n[:, passes], policy)
+    return np.asarray(passes)
+
+
+def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:
+    (low, high), z = policy.band, -ndtri(policy.alpha / 2)
+    pairs = Pairs.of(x[1:], n[1:], x[0], n[0])
+    inside = (np.minimum(parity_score(pairs, low), -parity_score(pairs, high)) >= z).all(axis=0)
+    if getattr(policy, "compare", None) == "all":
+        # Only a group whose rate may be among the lowest or the highest can spoil a pair.
+        rate = (x + 0.5) / (n + 1)
+        reach = z * np.sqrt(rate * (1 - rate) / n)
+        lowest = np.argsort(rate - reach, axis=0)[:_EXTREMES, None]
+        highest = np.argsort(-rate - reach, axis=0)[None, :_EXTREMES]
+        at = np.arange(x.shape[1])
+        pairs = Pairs.of(x[lowest, at], n[lowest, at], x[highest, at], n[highest, at])
+        is_clear = parity_score(pairs, max(low, 1 / high)) >= z
+        inside &= (is_clear | (lowest == highest)).all(axis=(0, 1))
+    return np.asarray(inside)
+
+
+def _effective(
+    histogram: ScoreHistogram, design: Design, metric: Metric, policy: Policy
+) -> tuple[Floats, Floats]:
+    """Numerators and denominators, with the design's effect drawn between its known thresholds."""
+    x, n = histogram.confusion.fraction(metric)
+    known = design.table[design.table["measure"] == metric.code]
+    if known.empty:
+        return x, n
+    at = np.searchsorted(histogram.thresholds, known["threshold"].unique())
+    found = Variance(*(known[name].to_numpy().reshape(len(at), -1).T for name in Variance._fields))
+    rate, variance = divide(x[:, at], n[:, at]), found.widened(policy.conf_level)
+    effective = np.where(variance > 0, divide(rate * (1 - rate), variance), found.units)
+    shares = np.nan_to_num(divide(effective, n[:, at]))
+    share = np.array([np.interp(np.arange(x.shape[1]), at, own) for own in shares])
+    return x * share, n * share

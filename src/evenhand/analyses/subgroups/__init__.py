@@ -1,0 +1,98 @@
+"""Who fares worst, and in which slices of the rows a group's gap concentrates."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pydantic import Field
+
+from evenhand.analyses.analysis import Analysis, Context, Output, Tables
+from evenhand.analyses.strata import Strata
+from evenhand.analyses.subgroups import section
+from evenhand.analyses.subgroups.columns import counted_column, covariate_column
+from evenhand.analyses.subgroups.searching import Inquiry, where, who
+from evenhand.analyses.subgroups.tables import (
+    SEARCH_COLUMNS,
+    SUBGROUP_COLUMNS,
+    findings,
+    notes,
+    searches,
+)
+from evenhand.audit_file.schema import Audit
+from evenhand.document.blocks import Section
+from evenhand.document.view import View
+from evenhand.limits import MAX_SEARCH_COLUMNS
+from evenhand.policy.confusion import baseline
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.needs import Needs
+from evenhand.rows.population import Population
+from evenhand.settings import Several
+from evenhand.statistics.subgroup_search import Criteria
+from evenhand.store.manifest import Basis, Kind
+
+
+class Subgroups(Analysis):
+    name = "subgroups"
+    summaries = {"searches": SEARCH_COLUMNS}
+    tables = {"subgroups": SUBGROUP_COLUMNS}
+
+    search: Several[str] = Field((), max_length=MAX_SEARCH_COLUMNS)
+    """Columns in whose slices to look for a wider gap, such as the channel and the region."""
+
+    def mistakes(self, audit: Audit) -> Iterator[str]:
+        columns = audit.columns
+        for name in self.search:
+            if name in (columns.target, columns.prediction, columns.score):
+                yield f"search: {name!r} is an outcome, so slicing by it would invent gaps"
+
+    def applies(self, audit: Audit, kind: Kind) -> bool:
+        return kind == "audit"
+
+    def needs(self, audit: Audit, kind: Kind) -> Needs:
+        is_wanted = self.search and self.applies(audit, kind)
+        return Needs.holding(self.search, "search") if is_wanted else Needs()
+
+    def run(self, context: Context) -> Output:
+        population, basis = context.population, context.basis
+        counted_by = Strata.of(context.audit).needs(context.audit, "audit").count_by
+        strata = {key: name for key, name in counted_by.items() if name and name not in self.search}
+        inquiries = list(self._inquiries(population, strata, basis))
+        tables = {
+            "subgroups": findings(inquiries, basis.policy.alpha),
+            "searches": searches(inquiries, population.is_complex),
+        }
+        return Output(tables, Remarks(notes=tuple(dict.fromkeys(notes(inquiries)))))
+
+    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+        """The same searches, where the counts hold all that they read."""
+        searched = summaries["searches"]
+        if searched["needs_rows"].any():
+            return {}
+        counts = Population(basis.attributes, baseline(summaries["counts"]), [], None, Account())
+        slices = searched[searched["kind"] == "where"]
+        strata = dict(zip(slices["counted_as"], slices["column"], strict=True))
+        inquiries = list(self._inquiries(counts, strata, basis))
+        return {"subgroups": findings(inquiries, basis.policy.alpha)}
+
+    def sections(self, view: View) -> Iterator[Section]:
+        yield Section("Who and where", list(section.subgroups(view)))
+
+    def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
+        return section.top_finding(view, attribute, group, metric)
+
+    def _inquiries(
+        self, population: Population, strata: Mapping[str, str], basis: Basis
+    ) -> Iterator[Inquiry]:
+        # Where nobody is hidden these findings are the ones shown, so they keep to the same rule.
+        fewest = max(basis.policy.min_group_size, basis.mask_below)
+        criteria = Criteria(basis.policy.band, fewest, max(basis.mask_below, 1))
+        attributes = [each for each in population.attributes if len(each.columns) == 1]
+        sampled = population if population.is_complex else replace(population, batches=[])
+        protected = [counted_column(population, a.name, a.name, fewest) for a in attributes]
+        yield who(sampled, protected, basis, criteria)
+
+        columns = [counted_column(population, *named, fewest) for named in strata.items()]
+        if self.search:
+            sampled = population.holding(rows := population.whole())
+            columns += [covariate_column(rows, name, fewest) for name in dict.fromkeys(self.search)]
+        for attribute in attributes if columns else ():
+            yield where(sampled, attribute, columns, basis, criteria)

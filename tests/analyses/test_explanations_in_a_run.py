@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenhand.pipeline.verify import verify_run
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def night(seed, web_factor, n=6_000):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {
+            "id": np.arange(n) // 2,
+            "sex": np.repeat(rng.choice(["Male", "Female"], n // 2), 2),
+            "channel": rng.choice(["web", "branch"], n),
+            "income": rng.normal(size=n),
+            "score": rng.random(n),
+        }
+    )
+    rows["score"] *= np.where(rows.eval("sex == 'Female' and channel == 'web'"), web_factor, 1)
+    return rows.assign(good=np.where(rng.random(n) < rows["score"], "yes", "no"))
+
+
+SCORED = {"columns": {"score": "score", "target": "good"}, "threshold": 0.4}
+
+
+def test_a_failure_alert_names_the_top_finding(nights):
+    (alert,) = nights.run(1, night(0, 0.5), search="channel", **SCORED).manifest["alerts"]
+    assert alert["kind"] == "failure"
+    assert "concentrates where channel = web" in alert["message"]
+
+
+def test_a_drift_alert_names_the_top_finding(nights):
+    settings = {"search": "channel", "policy": {"band": [0.7, 1.4]}, "threshold": 0.4}
+    days = [
+        night(day, 1 if day < 20 else 0.56).assign(day=f"2026-01-{day:02}") for day in range(1, 21)
+    ]
+    columns = {"score": "score", "time": "day"}
+    nights.run(None, pd.concat(days[:-1]), data="all.csv", columns=columns, **settings)
+    alerts = nights.run(20, pd.concat(days), data="all.csv").manifest["alerts"]
+    (drift,) = (alert["message"] for alert in alerts if alert["kind"] == "drift")
+    assert "concentrates where channel = web" in drift
+
+
+@pytest.mark.parametrize(
+    ("settings", "unchecked"),
+    [
+        ({"strata": "channel"}, []),
+        ({"search": "channel", "controls": "income"}, ["adjusted", "drivers", "subgroups"]),
+        ({"columns": {**SCORED["columns"], "id": "id"}}, ["subgroups"]),
+    ],
+)
+def test_verify_recomputes_what_it_can_and_names_the_rest(nights, settings, unchecked):
+    policy = {"metrics": ["pp", "auc", "calibration"]}
+    run = nights.run(1, night(0, 0.5), **SCORED | {"policy": policy} | settings)
+    assert len(run.table("subgroups"))
+    found = verify_run(run.run_dir)
+    assert found.problems == []
+    ours = ["adjusted", "calibration", "drivers", "score_parity", "subgroups", "sweep"]
+    assert [name for name in ours if name in " ".join(found.notes)] == unchecked
