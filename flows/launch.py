@@ -25,8 +25,19 @@ def run(
 ) -> "RunResult":
     """Run an audit file as a Prefect flow, as `evenhand run` does.
 
-    Any verdict is returned. A refusal raises `RefusedError`; when it was the data that was refused,
-    the error's `result` is the run folder that says why.
+    Args:
+        audit: The path of an audit file.
+        data: A path or URL to use in place of the audit file's data.
+        date: The day to audit.
+        out: The folder or URL that keeps the runs.
+        record: Let a run on other `data` into history, alerts and status.
+        dask: The address of a Dask scheduler, whose workers then share the work.
+
+    Returns:
+        The run, whatever its verdict.
+
+    Raises:
+        RefusedError: Where it was the data that was refused, its `result` is the run that says why.
     """
     file = load_audit(audit, alerts=not data, own_data=not data)
     day = None if date is None else parse_day(str(date))

@@ -12,8 +12,8 @@ import pandas as pd
 from evenhand.analyses.parity import Parity
 from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schedule import parse_day
-from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError, listing
+from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate
 from evenhand.pipeline.counting import shared_summaries
 from evenhand.pipeline.examine import Examined, examine
@@ -189,9 +189,10 @@ def parity_table(
         "protected": protected,
         "intersections": intersections,
     }
-    spec: Audit = _parse(given, Path("table"), "The arguments of parity_table").audit
     honoured = {*Spec.model_fields, "policy", "prior"} - {"columns", "candidate_threshold"}
-    _refuse_keys(settings.keys() - honoured, "parity_table", "evenhand.audit")
+    unheeded = settings.keys() & audit_model().model_fields.keys() - honoured
+    _refuse_keys(unheeded, "parity_table", "evenhand.audit")
+    spec = _parse(given, Path("table"), "The arguments of parity_table").audit
     settled = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
     rows = with_decisions(settled.population)
     basis = Basis.of(spec, rows.attributes, dt.datetime.now(dt.UTC))

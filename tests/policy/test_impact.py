@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from evenhand.analyses.impact.tables import impact_table
+from evenhand.analyses.impact.tables import GoodOutcomes, impact_table
 from evenhand.policy.attributes import Attribute
 from support.shared import shared
 
@@ -10,7 +10,7 @@ TEAM = [Attribute("team", ("team",), "a")]
 
 
 def impact(counts, **options):
-    return impact_table(counts, TEAM, **options).set_index("group")
+    return impact_table([GoodOutcomes.of(counts, *TEAM)], **options).set_index("group")
 
 
 def test_the_worked_examples_of_local_law_144(selection):
@@ -28,7 +28,9 @@ def test_the_pass_rates_in_ricci():
     exams = pd.read_csv(shared("data/ricci.csv"))
     counts = exams.assign(model="baseline", predicted=exams["Combine"] >= 70, n=1)
     counts["actual"] = pd.array([None] * len(exams), dtype="boolean")
-    table = impact_table(counts, [Attribute("both", ("Position", "Race"), "Captain & W")])
+    table = impact_table(
+        [GoodOutcomes.of(counts, Attribute("both", ("Position", "Race"), "Captain & W"))]
+    )
     assert {row.group: (row.selected, row.n) for row in table.itertuples()} == {
         "Captain & W": (16, 25),
         "Captain & B": (3, 8),
@@ -63,8 +65,8 @@ def test_a_small_group_is_left_out_on_request_and_still_shown(selection):
     assert "under 2%" in table.loc["c", "reason"]
 
 
-def test_with_nobody_selected_there_is_no_ratio_and_other_models_are_ignored(selection):
-    counts = pd.concat([selection({"a": (0, 9)}), selection({"a": (5, 9)}, model="other")])
+def test_with_nobody_selected_there_is_no_ratio(selection):
+    counts = selection({"a": (0, 9)})
     row = impact(counts).loc["a"]
     assert row[["impact_ratio", "below_four_fifths", "z"]].isna().all()
     assert "undefined" in row["reason"]

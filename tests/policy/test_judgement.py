@@ -7,10 +7,10 @@ import pytest
 
 from evenhand.analyses.parity.tables import measure_parity
 from evenhand.errors import RefusedError
-from evenhand.policy import tests_table as table
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.judgement import Judgement, judge, with_standing
+from evenhand.policy.judgement import Judgement, judge
 from evenhand.policy.settings import Policy
+from evenhand.policy.standing import with_standing
 from evenhand.settings import parse_settings
 
 TEAM = [Attribute("team", ("team",), "a")]
@@ -22,8 +22,8 @@ KNOWN = {"attribute": "Team", "group": " C", "metric": "pp", "reason": "fix due"
 
 def judged(counts, today=TODAY, **settings):
     policy = Policy(**settings)
-    tests = table.tests_table([table.tests_of_parity(measure_parity(counts, TEAM, policy)[0])])
-    return judge(with_standing(tests, policy, today), counts, TEAM, policy)["baseline"]
+    tests = measure_parity(counts, TEAM, policy)["tests"]
+    return judge(with_standing(tests, policy, today), counts, TEAM, policy)
 
 
 def test_a_failure_is_named_without_its_figures(selection):

@@ -4,16 +4,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenhand.analyses.parity.tables import PARITY_COLUMNS, measure_parity
+from evenhand.analyses.parity import tables
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.comparisons import PARITY_COLUMNS
 from evenhand.policy.settings import Policy
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 TEAM = [Attribute("team", ("team",), "a")]
 EVERYTHING = Policy(metrics=["prp", "pp", "ap", "fnrp", "eo", "npvp", "sp"])
+SHOWN = Policy(compare="privileged", fail_when="shown")
 cells = st.tuples(*[st.sampled_from([0, 0, 1, 2, 17, 400, 10**9])] * 4).filter(any)
 teams = st.dictionaries(st.sampled_from("abcd"), cells, min_size=1)
+
+
+def measure_parity(*arguments):
+    found = tables.measure_parity(*arguments)
+    return found["parity"], found["overall"]
 
 
 def rows_of(counts, policy=None, metric="pp"):
@@ -59,19 +66,20 @@ def test_more_tests_ask_for_more_evidence_within_each_model(selection):
     gap = {"a": (300, 1000), "b": (200, 1000)}
     crowd = gap | {f"c{i}": (300, 1000) for i in range(20)}
     counts = pd.concat([selection(gap), selection(crowd, model="other")])
-    alone, among_many = rows_of(counts).loc["b"].itertuples()
+    alone, among_many = rows_of(counts, SHOWN).loc["b"].itertuples()
     assert (alone.verdict, among_many.verdict) == ("fail", "inconclusive")
     assert (alone.p_adjusted, among_many.p_adjusted) == (alone.p_value, 21 * alone.p_value)
 
 
 @pytest.mark.parametrize(
-    ("group", "settled"), [((28, 100), "pass"), ((20, 100), "fail"), ((0, 2), "fail")]
+    ("group", "settled"), [((28, 100), "pass"), ((22, 100), "fail"), ((0, 2), "fail")]
 )
-def test_rows_needed_would_settle_the_test(selection, group, settled):
+@pytest.mark.parametrize("policy", [Policy(), SHOWN])
+def test_rows_needed_would_settle_the_test(selection, group, settled, policy):
     counts = selection({"a": (30, 100), "b": group})
-    growth = rows_of(counts).loc["b", "rows_needed"] / counts["n"].sum()
+    growth = rows_of(counts, policy).loc["b", "rows_needed"] / counts["n"].sum()
     verdicts = [
-        rows_of(counts.assign(n=counts["n"] * int(times))).loc["b", "verdict"]
+        rows_of(counts.assign(n=counts["n"] * int(times)), policy).loc["b", "verdict"]
         for times in (growth / 2, np.ceil(growth))
     ]
     assert verdicts == ["inconclusive", settled]
@@ -116,7 +124,9 @@ def test_every_undefined_number_has_a_reason(confusion, groups):
     passed = parity[parity["verdict"] == "pass"]
     assert (passed["parity_lb"].ge(0.8) & passed["parity_ub"].le(1.25)).all()
     failed = parity[parity["verdict"] == "fail"]
-    assert (failed["parity_ub"].lt(0.8) | failed["parity_lb"].gt(1.25)).all()
+    assert not failed["parity"].between(0.8, 1.25).any()
+    shown = failed[failed["evidence"] == "shown"]
+    assert (shown["parity_ub"].lt(0.8) | shown["parity_lb"].gt(1.25)).all()
 
 
 @given(teams)
@@ -133,4 +143,4 @@ def test_five_hundred_groups_get_what_each_gets_alone(confusion):
     groups = {"a": (90, 40, 30, 80), **{f"g{i}": rng.integers(1, 60, 4) for i in range(500)}}
     together = rows_of(confusion(groups), metric="sp")
     alone = rows_of(confusion({name: groups[name] for name in ("a", "g99")}), metric="sp")
-    pd.testing.assert_series_equal(together.loc["g99"], alone.loc["g99"])
+    pd.testing.assert_series_equal(*(t.loc["g99"].drop("rate_se") for t in (together, alone)))

@@ -1,10 +1,20 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 
-from evenhand.policy.promotion import decide_promotion
+from evenhand.policy import promotion, tests_table
+from evenhand.policy.moments import EVERYONE
+from evenhand.policy.paired import Joint
 from evenhand.policy.settings import Policy
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def decide_promotion(counts, verdict, policy):
+    everyone = None if counts is None else Joint.of(counts, EVERYONE, None)
+    judgement = SimpleNamespace(verdict=verdict)
+    return promotion.decide_promotion(everyone, judgement, tests_table.tests_table([]), policy)
 
 
 def joint(positives, negatives, unlabelled=0):

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from evenhand.analyses.strata.tables import stratified_tests
+from evenhand.analyses.strata.tables import layers_of, stratified_tests
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
 
@@ -25,7 +25,8 @@ def stratified(selection):
             selection({"men": men, "women": women}, stratum=name)
             for name, (men, women) in strata.items()
         )
-        return stratified_tests(counts, [Attribute("sex", ("team",), "women")], Policy()).iloc[0]
+        layers = layers_of(counts, {"stratum": "job"}, [Attribute("sex", ("team",), "women")])
+        return pd.Series(next(stratified_tests(list(layers), Policy())))
 
     return run
 
@@ -37,6 +38,8 @@ def test_berkeleys_pooled_gap_turns_around_by_department(stratified):
     assert common == pytest.approx([0.9046968, 0.7719074, 1.0603298])
     assert row["pooled_odds_ratio"] == pytest.approx(1.841, abs=5e-4)
     assert row["reversed"]
+    assert row["homogeneity_p_value"] == pytest.approx(0.00207, abs=5e-6)
+    assert "strata differ" in row["reason"]
 
 
 def test_strata_that_compare_nobody_add_nothing(stratified):

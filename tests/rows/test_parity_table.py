@@ -76,7 +76,7 @@ def test_splitting_into_files_and_batches_changes_nothing(seed, tmp_path, monkey
 
 @given(seeds)
 def test_renaming_groups_changes_only_their_names(seed):
-    rows, names = people(seed), {"a": "z", "b": "NA", "c": "007"}
+    rows, names = people(seed), {"a": "z", "b": "F", "c": "007"}
     renamed = table(rows.replace({"g": names}), "z").query("attribute == 'g'")
     before = table(rows).query("attribute == 'g'").replace({"group": names})
     figures = ["rate", "parity_lb", "odds_ratio", "p_adjusted", "log_bf10", "verdict"]

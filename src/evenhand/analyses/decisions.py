@@ -49,9 +49,8 @@ def given_decisions(audit: Audit, everyone: Population) -> Decided:
     decided = with_decisions(everyone)
     is_check = "candidate_predicted" in decided.combinations
     models = side_by_side(decided) if is_check else {BASELINE: decided}
-    judged = models.get("candidate", decided)
-    blind_spots = *_groups_lost(audit, everyone, decided), *_idle_threshold(audit, judged)
-    return Decided(models, decided.account.remarking(Remarks(blind_spots=blind_spots)))
+    lost = Remarks(blind_spots=tuple(_groups_lost(audit, everyone, decided)))
+    return Decided(models, decided.account.remarking(lost))
 
 
 def side_by_side(both: Population) -> dict[str, Population]:
@@ -79,15 +78,3 @@ def _groups_lost(audit: Audit, everyone: Population, decided: Population) -> lis
                     "more than max_unknown allows."
                 )
     return found
-
-
-def _idle_threshold(audit: Audit, judged: Population) -> list[str]:
-    """A threshold on another scale than the scores makes all selection rates equal."""
-    sides = judged.combinations["predicted"][judged.combinations["n"] > 0].unique()
-    if audit.cutoff is None or len(sides) > 1:
-        return []
-    scores, who = ("Every", "everyone") if sides[0] else ("No", "no one")
-    return [
-        f"{scores} score is {audit.cutoff}, so {who} is selected. "
-        "Check that the threshold is on the scores' scale."
-    ]

@@ -25,8 +25,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="the true labels; pp and dp need none")
     add("--predictions", required=True, metavar="COLUMN", help="the predicted labels")
     add("--count", metavar="COLUMN", help="how many people each row stands for")
+    add("--id", metavar="COLUMN", help="who each row is about; rows with one id are one person")
+    add("--weight", metavar="COLUMN", help="sampling weights")
+    add("--cluster", metavar="COLUMN", help="a unit above the person, such as a household")
     add("--privileged", metavar="GROUP", help="the group to compare with (default: the first)")
-    add("--positive", metavar="LABEL", help="the positive class (default: 1, true or yes)")
+    add(
+        "--positive",
+        action="append",
+        metavar="LABEL",
+        help="a positive class; repeatable (default: 1, true or yes)",
+    )
     for flag, meaning in ("negative", "a negative label"), ("unknown", "a value for not known"):
         add(
             f"--{flag}", action="append", default=[], metavar="LABEL", help=f"{meaning}; repeatable"
@@ -76,6 +84,9 @@ def execute(arguments: Namespace) -> int:
         conf_level=arguments.conf_level,
         prior=arguments.prior,
         count=arguments.count,
+        id=arguments.id,
+        weight=arguments.weight,
+        cluster=arguments.cluster,
         negative=arguments.negative,
         unknown=arguments.unknown,
         options=read_options(arguments),

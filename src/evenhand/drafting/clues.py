@@ -8,6 +8,7 @@ from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
 from evenhand.labels import label_key
 from evenhand.readers.values import MISSING_WORDS
+from evenhand.rows.placeholders import is_placeholder
 
 _MOST_OUTCOMES = 5
 _MOST_GROUPS = 30
@@ -39,10 +40,6 @@ _ATTRIBUTES = {
 }
 _OLDEST = 130
 _USUALLY_PRIVILEGED = {"male", "males", "man", "men", "m", "white", "caucasian"}
-_UNKNOWN_GROUP = re.compile(
-    r"unknown|unspecified|undisclosed|missing|refused|(\w+ )?not (stated|given|specified|available)"
-    r"|declined?( to .*)?|(i )?(prefer not|do not wish|don.t wish) to .*"
-)
 
 
 @dataclass(frozen=True)
@@ -120,7 +117,7 @@ def usual_reference(groups: Sequence[str]) -> str | None:
 def unknown_groups(groups: Sequence[str]) -> list[str]:
     """The labels that say a group is not known. None is a real answer, as to religion."""
     missing = set(map(label_key, MISSING_WORDS)) - {"none"}
-    return [g for g in groups if label_key(g) in missing or _UNKNOWN_GROUP.fullmatch(label_key(g))]
+    return [g for g in groups if label_key(g) in missing or is_placeholder(g)]
 
 
 def scales(profile: Profile) -> dict[str, Scale]:

@@ -28,7 +28,10 @@ def rate_table(groups: ConfusionByGroup, method: Method) -> pd.DataFrame:
     else:
         level, side = method.conf_level, method.alternative
         figures = posterior.rate_posterior(x, n, method.prior, level, side)._asdict()
-    counted = {"numerator": x.astype(int), "denominator": n.astype(int)}
+    numerator, denominator = groups.counted(metric)
+    counted = {"numerator": numerator.astype(int), "denominator": denominator.astype(int)}
+    if groups.moments and metric.is_rate:
+        figures |= {"se": groups.standard_error(metric), "effective_n": n}
     why = [reasons.rate_gap(metric, people) for people in n]
     return _by_group(groups.groups, {**figures, **counted}, why)
 

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import PurePath
 
 import numpy as np
-import pandas as pd
 
 from evenhand.errors import RefusedError
 from evenhand.fairness_test.arguments import Method, check_columns, check_method
@@ -18,7 +17,10 @@ from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import Data
 from evenhand.rows.count_table import count_table
+from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
+from evenhand.rows.people import count_people
+from evenhand.rows.population import Population
 from evenhand.rows.settling import Settled, with_decisions
 from evenhand.urls import without_credentials
 
@@ -38,6 +40,9 @@ def model_fairness(
     prior: bool | float = False,
     *,
     count: str | None = None,
+    id: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
     negative: Sequence[object] = (),
     unknown: Sequence[object] = (),
     options: ReadOptions = DEFAULT_OPTIONS,
@@ -60,6 +65,9 @@ def model_fairness(
         conf_level: The level of the intervals.
         prior: True, or a concentration from 1 up, makes the test Bayesian.
         count: A column that says how many people each row stands for.
+        id: A column of ids. Rows with one id are one person.
+        weight: A column of sampling weights.
+        cluster: A column of units above the person, such as households.
         negative: All the other labels, where one of them would look like a mistake.
         unknown: Values that mean "not known".
         options: How to read a file that could mean two things.
@@ -67,6 +75,7 @@ def model_fairness(
     Returns:
         The estimates and tests, which print as a summary and can be plotted.
 
+    >>> import pandas as pd
     >>> hires = pd.DataFrame({"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [20, 80, 40, 60]})
     >>> test = model_fairness(hires, "sex", None, "hired", privileged="M", metric="pp", count="n")
     >>> float(test.parity.loc["F", "estimate"])
@@ -77,14 +86,16 @@ def model_fairness(
         method.metric, protected=protected, target=target, predictions=predictions, count=count
     )
     columns = {"target": target, "prediction": predictions, "count": count}
+    columns |= {"id": id, "weight": weight, "cluster": cluster}
     keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
     del keys["timezone"]
     read = partial(read_rows, data, keys, protected, privileged, positive)
     settled = read(Needs())
     population = with_decisions(settled.population)
     (attribute,) = population.attributes
-    used, excluded = _account(settled.population.combinations, method)
-    groups = confusion_by_group(count_table(population), attribute)
+    tested = _tested(settled.population, method)
+    moments = moments_table(population) if population.is_complex else None
+    groups = confusion_by_group(count_table(population), attribute, moments=moments)
     labels = settled.spelt.reindex(columns=[GROUP, "actual", "predicted", "n"]).astype(object)
     others = sorted(
         {*labels["actual"].dropna(), *labels["predicted"].dropna()} - {*settled.positive}
@@ -107,13 +118,15 @@ def model_fairness(
         alternative=method.alternative,
         conf_level=method.conf_level,
         prior=method.prior or False,
-        n=used,
-        excluded=excluded,
+        n=tested.size,
+        people=count_people(tested),
+        excluded=dict(tested.account.excluded),
         confusion_matrix=(confusion_matrices(labels, groups.groups, classes) if target else {}),
         performance=performance if target else performance[:0],
         metric=rates,
         parity=parity,
         odds_ratio=odds_ratio,
+        confusion=groups,
         running_confusion=partial(_running_confusion, read, protected, groups),
         **overall_test(groups, method),
     )
@@ -126,27 +139,25 @@ def _name(data: Data) -> str:
     return type(data).__name__
 
 
-def _account(rows: pd.DataFrame, method: Method) -> tuple[int, dict[str, int]]:
-    """The people in the test, and the others by the first thing that they lack."""
-    needed = {"group": "no group", "predicted": "no prediction"}
+def _tested(population: Population, method: Method) -> Population:
+    """The rows in the test. Its account has the others, by the first thing that they lack."""
+    needed = {GROUP: "no group", "predicted": "no prediction"}
     if method.metric.needs_labels:
         needed["actual"] = "no true label"
-    excluded = {}
     for column, reason in needed.items():
-        lacking = rows[column].isna()
-        if lacking.any():
-            excluded[reason] = int(rows["n"][lacking].sum())
-            rows = rows[~lacking]
-    if rows.empty:
-        lacks = ", ".join(f"{people:,} have {reason}" for reason, people in excluded.items())
-        raise RefusedError(f"Nobody can be tested: {lacks}. Check the columns that you named.")
-    return int(rows["n"].sum()), excluded
+        population = population.without(population.combinations[column].isna(), reason)
+    return population
 
 
 def _running_confusion(
     read: Callable[[Needs], Settled], protected: str, whole: ConfusionByGroup
 ) -> ConfusionByGroup:
     """The confusion matrices after each of up to a hundred even steps through the rows."""
+    if whole.moments:
+        raise RefusedError(
+            "The sequential plot takes each row for new evidence, so it cannot allow for `id`, "
+            "`weight` or `cluster`. Choose another plot."
+        )
     population = with_decisions(read(Needs(covariates=(protected,))).population)
     rows = population.whole()
     counts = rows.combinations.take(rows.combination).assign(

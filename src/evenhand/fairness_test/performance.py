@@ -30,7 +30,10 @@ def confusion_matrices(
 def performance_table(groups: ConfusionByGroup) -> pd.DataFrame:
     """Scores of the positive class against the rest. `support` counts the labelled people."""
     fractions = {name: groups.fraction(metric) for name, metric in _SCORES.items()}
-    (_, support), (hits, predicted), (_, actual) = fractions.values()
+    (_, support), (_, predicted), (_, actual) = map(groups.counted, _SCORES.values())
+    _, false_positives, misses, hits = (
+        groups.moments.totals if groups.moments else groups.cells
+    ).T[:4]
     why = [
         reasons.join(*map(reasons.rate_gap, _SCORES.values(), denominators)) or None
         for denominators in zip(support, predicted, actual, strict=True)
@@ -38,7 +41,7 @@ def performance_table(groups: ConfusionByGroup) -> pd.DataFrame:
     columns = {
         "support": support.astype(int),
         **{name: divide(*fraction) for name, fraction in fractions.items()},
-        "f1": divide(2 * hits, predicted + actual),
+        "f1": divide(2 * hits, 2 * hits + false_positives + misses),
         "reason": pd.array(why, dtype="str"),
     }
     return pd.DataFrame(columns, index=pd.Index(groups.groups, name="group"))

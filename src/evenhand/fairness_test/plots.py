@@ -122,8 +122,8 @@ def _panels(test: "FairnessTest", draw: Panel, across: str, up: str) -> Figure:
 
 
 def _pair(test: "FairnessTest", group: str) -> Pairs:
-    counts = test.metric.loc[[group, test.privileged], ["numerator", "denominator"]]
-    return Pairs.of(*counts.to_numpy().ravel())
+    pairs = test.confusion.pairs(METRICS[test.measure])
+    return pairs[[test.confusion.groups.index(group)]]
 
 
 def _posterior(test: "FairnessTest") -> Panel:

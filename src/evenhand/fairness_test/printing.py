@@ -86,6 +86,8 @@ def _heading(test: "FairnessTest") -> Iterator[str]:
     yield f"data: {test.data_name}"
     yield f"metric: {METRICS[test.measure].name} ({test.measure})"
     yield f"privileged group: {test.privileged} ({test.protected}), positive class: {test.positive}"
+    if test.confusion.moments:
+        yield f"{test.people} people; intervals and tests allow for weights and repeated units"
     if test.excluded:
         yield "left out: " + ", ".join(f"{n} with {lack}" for lack, n in test.excluded.items())
     if test.statistic is not None and test.p_value is not None:

@@ -33,6 +33,8 @@ class FairnessTest:
     prior: bool | float
     """False for a classical test, else the concentration."""
     n: int
+    people: int
+    """Among those `n` rows."""
     excluded: dict[str, int]
     """The people who are not among the `n`, by what they lack."""
     confusion_matrix: dict[str, pd.DataFrame]
@@ -40,6 +42,7 @@ class FairnessTest:
     metric: pd.DataFrame
     parity: pd.DataFrame
     odds_ratio: pd.DataFrame
+    confusion: ConfusionByGroup
     running_confusion: Callable[[], ConfusionByGroup]
     """Reads the data again, in order, for the sequential plot."""
     statistic: float | None = None
@@ -70,7 +73,9 @@ class FairnessTest:
         """Everything but the data, as plain values. A table becomes a dict by group."""
         names = (field.name for field in fields(self))
         return {
-            n: _plain(getattr(self, n)) for n in names if n not in ("data", "running_confusion")
+            n: _plain(getattr(self, n))
+            for n in names
+            if n not in ("data", "confusion", "running_confusion")
         }
 
 

@@ -12,7 +12,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
-from evenhand.monitoring.old_counts import shown_then
+from evenhand.monitoring.old_counts import shown_then, without_placeholders
 from evenhand.policy.confusion import BASELINE
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
@@ -23,6 +23,8 @@ from evenhand.store.tables import from_parquet, to_arrow
 HISTORY_DAYS = 128
 SHOWN_COUNTS = "shown_counts"
 """The table in which a run that hides anyone keeps the counts that its readers saw."""
+DAY_MOMENTS = "day_moments"
+"""Where rows have weights or share units: each day's moments, for everyone and as `is_shown`."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class History:
     """The ids of runs that could not be read."""
     set_aside: Manifest | None = None
     """The latest run whose counts were defined otherwise."""
+    moments: pd.DataFrame | None = None
+    """Of the days that have any."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class _Run:
     day: date | None
     threshold: float | None
     is_sampled: bool = False
+    moments: pd.DataFrame | None = None
 
     def rows_by_day(self) -> dict[date, int]:
         sums = self.counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
@@ -75,13 +80,19 @@ class _Version:
 
 
 def read_history(
-    store: Store, audit: Audit, tonight: pd.DataFrame, shown: pd.DataFrame, last_day: date
+    store: Store,
+    audit: Audit,
+    tonight: pd.DataFrame,
+    shown: pd.DataFrame,
+    last_day: date,
+    moments: pd.DataFrame | None = None,
 ) -> History:
     """Each day up to `last_day`, from the latest run that has the whole of it."""
     days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
     threshold = audit.cutoff.value if audit.cutoff else None
     counted = to_arrow(tonight)
     own = _Run(counted, counted if shown is tonight else to_arrow(shown), last_day, threshold)
+    own = replace(own, moments=moments)
     chosen = {day: version for day, version in _versions(own, audit) if day in days}
     runs: dict[date, Manifest] = {}
     damaged, set_aside = [], None
@@ -99,6 +110,7 @@ def read_history(
             damaged.append(folder.run_id)
     kept = {day: version.run for day, version in sorted(chosen.items()) if not version.is_stray}
     counts, seen = _stacked(kept, own, audit)
+    designs = [r.moments[r.moments["day"] == d] for d, r in kept.items() if r.moments is not None]
     return History(
         counts,
         seen,
@@ -107,6 +119,7 @@ def read_history(
         threshold_edit=_threshold_edit(kept),
         damaged=damaged,
         set_aside=set_aside,
+        moments=pd.concat(designs, ignore_index=True) if designs else None,
     )
 
 
@@ -142,9 +155,12 @@ def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
     if manifest.format_version == 1:
         # Its counts of given scores that it mitigated are those of the held-out half.
         is_sampled = bool(manifest.split and not audit.model)
+        counts = without_placeholders(counts, audit)
         return _Run(counts, shown_then(counts, manifest), folder.day, threshold, is_sampled)
     hides = f"{SHOWN_COUNTS}.parquet" in manifest.outputs
-    return _Run(counts, table(SHOWN_COUNTS) if hides else counts, folder.day, threshold)
+    moments = folder.table(DAY_MOMENTS) if f"{DAY_MOMENTS}.parquet" in manifest.outputs else None
+    shown = table(SHOWN_COUNTS) if hides else counts
+    return _Run(counts, shown, folder.day, threshold, moments=moments)
 
 
 def _versions(run: _Run, audit: Audit) -> Iterator[tuple[date, _Version]]:

@@ -2,9 +2,22 @@
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from evenhand.audit_file.schema import Audit
 from evenhand.document.reduction import reduce
+from evenhand.rows.placeholders import is_no_answer
 from evenhand.store.manifest import Manifest
+
+
+def without_placeholders(counts: pa.Table, audit: Audit) -> pa.Table:
+    """A label such as "Unknown" was a group then."""
+    for name, settings in audit.protected.items():
+        labels = counts[name]
+        blank = [g for g in labels.unique().drop_null().to_pylist() if is_no_answer(g, settings)]
+        known = pc.if_else(pc.is_in(labels, pa.array(blank, labels.type)), None, labels)
+        counts = counts.set_column(counts.column_names.index(name), name, known)
+    return counts
 
 
 def shown_then(counts: pa.Table, manifest: Manifest) -> pa.Table:

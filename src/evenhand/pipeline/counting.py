@@ -13,11 +13,15 @@ from evenhand.document.reduced_rows import reduce_models
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.intake import Read
 from evenhand.pipeline.job import Job
+from evenhand.policy.confusion import JOINT
+from evenhand.policy.moments import JOINT_CELLS, moment_columns
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
+from evenhand.rows.moments import moments_table
 from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
 from evenhand.rows.settling import Settled
+from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Basis
 
 
@@ -61,6 +65,10 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
     entries = {
         "positive": " or ".join(settled.positive),
         "negative": settled.negative,
+        "taken_as_unknown": {
+            name: {label: n for label, n in labels.items() if n >= audit.mask_below}
+            for name, labels in settled.placeholders.items()
+        },
         "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,
         "first_day": min(days, default=None),
         "last_day": max(days, default=None),
@@ -82,7 +90,14 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
 
 def shared_summaries(models: Mapping[str, Population]) -> Tables:
     counts = pd.concat(map(count_table, models.values()), ignore_index=True)
-    return {"counts": counts[[*counts.columns.drop("n"), "n"]]}
+    tables = {"counts": counts[[*counts.columns.drop("n"), "n"]]}
+    if any(population.is_complex for population in models.values()):
+        alone = [moments_table(rows) for name, rows in models.items() if name != JOINT]
+        tables["moments"] = pd.concat(alone, ignore_index=True).astype(moment_columns(CELLS))
+        if JOINT in models:
+            joint = moments_table(models[JOINT], cells=JOINT_CELLS)
+            tables["joint_moments"] = joint.astype(moment_columns(JOINT_CELLS))
+    return tables
 
 
 def _day_of_rows(days: list[date], last_complete: date) -> date | None:

@@ -11,9 +11,13 @@ from evenhand.analyses.decisions import Products
 from evenhand.document.reduced_rows import shown_tests
 from evenhand.pipeline.analyses import Analysed
 from evenhand.pipeline.counting import Counted
-from evenhand.policy.confusion import BASELINE, JOINT, without_joint
-from evenhand.policy.judgement import Judgement, judge, with_standing
+from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
+from evenhand.policy.gaps import strange_decisions
+from evenhand.policy.judgement import judge
+from evenhand.policy.moments import EVERYONE, of_model
+from evenhand.policy.paired import Joint
 from evenhand.policy.promotion import decide_promotion
+from evenhand.policy.standing import with_standing
 from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.rows.account import Account, Remarks
 from evenhand.store.manifest import Basis
@@ -44,7 +48,8 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
     if counted.shown:
         reduced = tests_of([a.shown.tables for a in analysed], basis)
         shown = shown_tests(tests, reduced, basis.mask_below)
-    entries = {"basis": basis, **verdicts_of(tests, counted.everyone.counted, basis, shown)}
+    seen_with = (shown, counted.shown.counted) if counted.shown else None
+    entries = {"basis": basis, **verdicts_of(tests, counted.everyone.counted, basis, seen_with)}
     stored = {
         name: table
         for a in analysed
@@ -70,27 +75,55 @@ def tests_of(outputs: Iterable[Tables], basis: Basis) -> pd.DataFrame:
 
 
 def verdicts_of(
-    tests: pd.DataFrame, counted: Tables, basis: Basis, shown: pd.DataFrame | None = None
+    tests: pd.DataFrame,
+    counted: Tables,
+    basis: Basis,
+    shown: tuple[pd.DataFrame, Tables] | None = None,
 ) -> Mapping[str, Any]:
-    """The manifest's `judgements`, `verdict`, `promotion` and `decision`."""
-    counts = counted["counts"]
-    judgements: dict[str, Judgement] = judge(
-        tests,
-        without_joint(counts),
-        basis.attributes,
-        basis.policy,
-        basis.blind_spots,
-        shown,
-    )
-    promotion = None
-    verdict = judgements["candidate" if "candidate" in judgements else BASELINE].verdict
+    """The manifest's `judgements`, `verdict`, `promotion` and `decision`.
+
+    Everyone decides them. Their names and figures are those of the tests and counts `shown`.
+    """
+    named = shown[0] if shown else tests
+    judgements = {
+        model: judge(
+            tests[tests["model"] == model],
+            counts,
+            basis.attributes,
+            basis.policy,
+            [*basis.blind_spots, *_strange(counts, of_model(counted.get("moments"), model), basis)],
+            named[named["model"] == model],
+        )
+        for model, counts in by_model(without_joint(counted["counts"])).items()
+    }
+    judgement, promotion = judgements.get("candidate") or judgements[BASELINE], None
     if "candidate" in judgements:
-        joint = counts[counts["model"] == JOINT]
-        promotion = decide_promotion(joint if len(joint) else None, verdict, basis.policy)
-    decision = promotion and promotion.decision
+        promotion = decide_promotion(_joint(counted), judgement, tests, basis.policy)
+    if promotion and shown:
+        seen = decide_promotion(_joint(shown[1]), judgement, named, basis.policy)
+        why = ["The decision also counts people who are too few to show."]
+        reasons = why * (seen.decision != promotion.decision) + seen.reasons
+        promotion = seen.model_copy(update={"decision": promotion.decision, "reasons": reasons})
     return {
         "judgements": judgements,
-        "verdict": verdict,
+        "verdict": judgement.verdict,
         "promotion": promotion,
-        "decision": decision,
+        "decision": promotion and promotion.decision,
     }
+
+
+def _joint(counted: Tables) -> Joint | None:
+    joint = counted["counts"][counted["counts"]["model"] == JOINT]
+    return Joint.of(joint, EVERYONE, counted.get("joint_moments")) if len(joint) else None
+
+
+def _strange(counts: pd.DataFrame, moments: pd.DataFrame | None, basis: Basis) -> Iterable[str]:
+    if basis.format_version == 1:
+        return ()
+    remedy = "Check `positive`, and the column of decisions."
+    if basis.cutoff:
+        remedy = (
+            f"A score counts as positive when it is {basis.cutoff}. Check the threshold's scale; "
+            "where a low score means positive, write `threshold: {below: ...}`."
+        )
+    return strange_decisions(counts, moments, basis.policy, remedy)

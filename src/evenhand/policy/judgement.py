@@ -1,23 +1,30 @@
 """One verdict for a whole model, from its tests, its accepted findings and its gaps in data."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from evenhand.errors import some
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import by_model
-from evenhand.policy.settings import Acceptance, Policy
+from evenhand.policy.gaps import missing_data
+from evenhand.policy.settings import Policy
+from evenhand.policy.standing import acceptance_of
 from evenhand.statistics.metrics import ALL_METRICS
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 _MOST_NAMED = 5
+_LEADS = {
+    "expired": "Acceptance has expired",
+    "exceeded": "Past the limit of its acceptance",
+    "worsened": "Not accepted, since it is further from parity than the champion",
+    "holds": "Accepted for now",
+}
 
 
 class Frozen(BaseModel):
@@ -31,13 +38,16 @@ class Finding(Frozen):
     group: str | None
     metric: str
     against: str | None = None
+    privileged: str | None = None
     column: str | None = None
     stratum: str | None = None
 
     def __str__(self) -> str:
         rate = ALL_METRICS[self.metric].rate_name
         within = f" where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
-        return f"{rate} of {self.group or 'a small group'} ({self.attribute}){within}"
+        is_pair = self.against and self.privileged and self.against != self.privileged
+        pair = f" against {self.against}" if is_pair else ""
+        return f"{rate} of {self.group or 'a small group'}{pair} ({self.attribute}){within}"
 
 
 class AcceptedFinding(Finding):
@@ -66,23 +76,6 @@ class Judgement(Frozen):
     """People with no actual label."""
 
 
-def with_standing(tests: pd.DataFrame, policy: Policy, today: date) -> pd.DataFrame:
-    """Say what each test means for the run. One in a stratum or a small group holds up no pass."""
-    holds_up = (tests["group_size"] >= policy.min_group_size).fillna(False) & tests["column"].isna()
-    cases = {
-        "pass": tests["verdict"] == "pass",
-        "accepted": [
-            (entry := _acceptance(test, policy)) is not None and today <= entry.until
-            for test in (tests.itertuples() if policy.accept else ())
-        ]
-        or False,
-        "failure": tests["verdict"] == "fail",
-        "undecided": holds_up.to_numpy(dtype=bool),
-    }
-    standing = np.select([np.asarray(case) for case in cases.values()], list(cases), "not_judged")
-    return tests.assign(standing=pd.array(standing, dtype="str"))
-
-
 def judge(
     tests: pd.DataFrame,
     counts: pd.DataFrame,
@@ -90,38 +83,19 @@ def judge(
     policy: Policy,
     blind_spots: Sequence[str] = (),
     shown: pd.DataFrame | None = None,
-) -> dict[str, Judgement]:
-    """The judgement of each model in a count table. It names the tests as they are `shown`."""
-    shown = tests if shown is None else shown
-    return {
-        model: _judge_model(
-            tests[tests["model"] == model],
-            _sort_findings(shown[shown["model"] == model], policy),
-            own,
-            attributes,
-            policy,
-            blind_spots,
-        )
-        for model, own in by_model(counts).items()
-    }
-
-
-def _judge_model(
-    tests: pd.DataFrame,
-    found: "_Findings",
-    counts: pd.DataFrame,
-    attributes: Sequence[Attribute],
-    policy: Policy,
-    blind_spots: Sequence[str],
 ) -> Judgement:
-    people = counts["n"].to_numpy()
+    """Judge one model, from its counts and its tests with their standing.
+
+    The judgement names the tests as they are `shown`.
+    """
+    found = _sort_findings(tests if shown is None else shown, policy)
+    rows = counts["n"].to_numpy()
     unknown = {
-        attribute.name: int(people[counts[list(attribute.columns)].isna().any(axis=1)].sum())
+        attribute.name: int(rows[counts[list(attribute.columns)].isna().any(axis=1)].sum())
         for attribute in attributes
     }
-    unlabelled = int(people[counts["actual"].isna()].sum())
     failures = _sentence("Outside the band", found.failures)
-    gaps = [*blind_spots, *_missing_data(unknown, unlabelled, int(people.sum()), policy)]
+    gaps = [*blind_spots, *missing_data(counts, attributes, policy)]
     obstacles = [
         *_sentence("Too few rows to decide", found.inconclusive),
         *_sentence("Parity is undefined", found.undefined),
@@ -129,22 +103,30 @@ def _judge_model(
         *gaps,
     ]
     small = f"Not judged, in groups of under {policy.min_group_size:,} people"
+    is_open = obstacles or (tests["standing"] == "undecided").any()
     return Judgement(
-        verdict="fail" if failures else "inconclusive" if obstacles else "pass",
+        verdict="fail"
+        if (tests["standing"] == "failure").any()
+        else "inconclusive"
+        if is_open
+        else "pass",
         reasons=[
-            *(failures + obstacles or [_pass_sentence(policy, bool(found.accepted))]),
-            *_sentence("Acceptance has expired", found.expired),
-            *_sentence("Accepted for now", found.accepted),
+            *(failures + obstacles or [_pass_sentence(policy, bool(found.acceptances["holds"]))]),
+            *(
+                s
+                for state, lead in _LEADS.items()
+                for s in _sentence(lead, found.acceptances[state])
+            ),
             *_sentence(small, found.not_judged),
             *_idle_acceptances(tests, policy),
         ],
         failures=found.failures,
-        accepted=found.accepted,
-        expired=found.expired,
+        accepted=found.acceptances["holds"],
+        expired=found.acceptances["expired"],
         not_judged=found.not_judged,
         gaps=gaps,
         unknown=unknown,
-        unlabelled=unlabelled,
+        unlabelled=int(rows[counts["actual"].isna()].sum()),
     )
 
 
@@ -154,14 +136,7 @@ class _Findings:
     inconclusive: list[Finding] = field(default_factory=list)
     undefined: list[Finding] = field(default_factory=list)
     not_judged: list[Finding] = field(default_factory=list)
-    accepted: list[AcceptedFinding] = field(default_factory=list)
-    expired: list[AcceptedFinding] = field(default_factory=list)
-
-
-def _acceptance(test: Any, policy: Policy) -> Acceptance | None:
-    """The entry that covers a test for longest, whether or not it has expired."""
-    entries = [entry for entry in policy.accept if entry.covers(test)]
-    return max(entries, key=lambda entry: entry.until, default=None)
+    acceptances: dict[str, list[AcceptedFinding]] = field(default_factory=lambda: defaultdict(list))
 
 
 def _sort_findings(tests: pd.DataFrame, policy: Policy) -> _Findings:
@@ -170,9 +145,9 @@ def _sort_findings(tests: pd.DataFrame, policy: Policy) -> _Findings:
     listed = tests[(tests["standing"] != "pass") & ~is_stratum].astype(object)
     for test in listed.where(listed.notna(), None).itertuples():
         key = {name: getattr(test, name) for name in Finding.model_fields}
-        if entry := _acceptance(test, policy):
+        if test.acceptance and (entry := acceptance_of(test, policy)):
             known = AcceptedFinding(**key, reason=entry.reason, until=entry.until)
-            (found.accepted if test.standing == "accepted" else found.expired).append(known)
+            found.acceptances[test.acceptance].append(known)
         if test.standing == "failure":
             found.failures.append(Finding(**key))
         elif test.standing == "not_judged":
@@ -201,29 +176,15 @@ def _untested_attributes(
     for attribute in attributes:
         if attribute.name not in tested:
             yield (
-                f"{attribute.name} has no test of a group of {policy.min_group_size:,} or more "
-                f"people against {attribute.privileged}."
+                f"By {attribute.name}, no group of {policy.min_group_size:,} or more people can be "
+                f"compared with {attribute.privileged}."
             )
-
-
-def _missing_data(
-    unknown: dict[str, int], unlabelled: int, people: int, policy: Policy
-) -> Iterator[str]:
-    limit = f"more than the {policy.max_unknown * 100:g}% that max_unknown allows"
-    for name, count in unknown.items():
-        if count / people > policy.max_unknown:
-            yield f"{name} is unknown for {count / people:.1%} of people, {limit}."
-    if needing := [code for code in policy.all_metrics if ALL_METRICS[code].needs_labels]:
-        if unlabelled == people:
-            yield f"Nobody has an actual label, so {', '.join(needing)} cannot be tested."
-        elif unlabelled / people > policy.max_unknown:
-            yield f"The actual label is missing for {unlabelled / people:.1%} of people, {limit}."
 
 
 def _idle_acceptances(tests: pd.DataFrame, policy: Policy) -> Iterator[str]:
     """A misspelt entry would otherwise do nothing in silence."""
     for entry in policy.accept:
-        if not any(map(entry.covers, tests.itertuples())):
+        if not any(map(entry.covers, tests[tests["column"].isna()].itertuples())):
             yield (
                 f"The accept entry for {entry.metric} of {entry.group} ({entry.attribute}) "
                 "matches no test."

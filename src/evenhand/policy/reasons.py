@@ -3,6 +3,7 @@
 from evenhand.statistics.metrics import Metric
 
 COUNT_ONLY = "A count has no rate, interval or test."
+BOTH_ZERO = "Parity is undefined: the rate is 0 in both groups."
 PRIVILEGED = "This is the privileged group, which the others are compared with."
 
 

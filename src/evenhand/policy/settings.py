@@ -1,7 +1,7 @@
 """The `policy:` block of an audit file: what is tested, and what counts as fair enough."""
 
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -11,12 +11,13 @@ from evenhand.settings import Label, Settings, Several, Share
 from evenhand.statistics.metrics import (
     ALL_METRICS,
     EQUALIZED_ODDS,
+    IMPACT,
     METRICS,
     SCORE_METRICS,
     expand_metric,
 )
 
-_TESTABLE = [*(code for code, metric in ALL_METRICS.items() if metric.is_rate), EQUALIZED_ODDS]
+_TESTABLE = [*(code for code, metric in (METRICS | SCORE_METRICS).items() if metric.is_rate), EQUALIZED_ODDS]
 
 
 def _testable(given: str) -> str:
@@ -44,13 +45,23 @@ class Acceptance(Settings):
     reason: Label
     until: date
     """The last day on which the finding is accepted."""
+    down_to: Annotated[float, Field(gt=0)] | None = None
+    """It stops holding when parity is shown to be less than this."""
+    up_to: Annotated[float, Field(gt=0)] | None = None
+    """It stops holding when parity is shown to be more than this."""
+
+    def names(self, attribute: str, group: str | None, metric: str) -> bool:
+        return (
+            ("pp" if metric == IMPACT.code else metric) in expand_metric(self.metric)
+            and _keys(group or "") == _keys(self.group)
+            and _keys(attribute) == _keys(self.attribute)
+        )
 
     def covers(self, test: Any) -> bool:
-        return (
-            test.metric in expand_metric(self.metric)
-            and _keys(test.group or "") == _keys(self.group)
-            and _keys(test.attribute) == _keys(self.attribute)
-        )
+        """Its group's tests, in any stratum and on either side; but not as the privileged group."""
+        sides = [side for side in (test.group, test.against) if isinstance(side, str)]
+        sides = [side for side in sides if side != test.privileged or side == test.group]
+        return any(self.names(test.attribute, side, test.metric) for side in sides)
 
 
 class Policy(Settings):
@@ -60,6 +71,10 @@ class Policy(Settings):
     """The metrics that get a verdict. `eo` stands for `tprp` and `fprp`."""
     band: tuple[float, float] = (0.8, 1.25)
     """The lowest and the highest parity that is acceptable."""
+    compare: Literal["all", "privileged"] = "all"
+    """Test every pair of large enough groups, or each group against the privileged one alone."""
+    fail_when: Literal["likely", "shown"] = "likely"
+    """`likely` fails a significant gap outside the band; `shown` needs its interval outside too."""
     conf_level: Annotated[float, Field(gt=0.5, le=0.999999)] = 0.95
     """The confidence level of intervals and verdicts."""
     min_group_size: Annotated[int, Field(ge=1)] = 30
@@ -68,6 +83,10 @@ class Policy(Settings):
     """No run passes with a larger share of unknown groups, or of labels that its metrics need."""
     max_accuracy_loss: Share = 0.01
     """The accuracy that a retrained model or a common threshold may give up."""
+    max_parity_loss: Share | None = None
+    """The parity that a retrained model may give up, even inside the band."""
+    promote_if_fairer: bool = False
+    """Promote a retrained model that still fails, if it is shown to be fairer and no worse."""
     accept: Several[Acceptance] = ()
     """Known findings, each with attribute, group, metric, reason and until."""
 

@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.readers.values import MISSING_WORDS
+from evenhand.readers.values import MISSING_WORDS, to_labels
 from evenhand.rows.cells import Batch, Cells, missing_outcomes
 from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.placeholders import are_codes, is_ordinary_code
+from evenhand.rows.protected import Protected
 from evenhand.rows.spec import Spec
 from evenhand.statistics.pairs import Flags
 
@@ -100,9 +102,7 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
         yield replace(holds_dates(time), before_window=True)
         if windowed:
             yield replace(mostly_filled(time, MISSING_WORDS), before_window=True)
-    for name, settings in spec.protected.items():
-        if settings.bands:
-            yield holds_numbers(spec.column_of(name), settings.unknown)
+    yield from _group_guards(spec)
     for column, condition in spec.where.items():
         if condition.bounds:
             yield holds_dates(column) if condition.is_of_days else holds_numbers(column)
@@ -125,14 +125,38 @@ def has_values(column: str, missing: Collection[str] = ()) -> Guard:
     return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, ALL_BUT_ONE)
 
 
+def _group_guards(spec: Spec) -> Iterator[Guard]:
+    labels = [*spec.named_labels, *(settings.privileged for settings in spec.protected.values())]
+    is_coded = sum(label.isdecimal() for label in labels) > 1 and isinstance(spec.unknown, tuple)
+    shared_codes = tuple(filter(is_ordinary_code, spec.unknown)) if is_coded else ()
+    for name, settings in spec.protected.items():
+        column = spec.column_of(name)
+        if settings.bands:
+            yield holds_numbers(column, settings.unknown)
+            remedy = f"A number such as -99 or 999 is a code. List it under {name}'s `unknown:`."
+            yield Guard(
+                column,
+                "holds no code for a missing value",
+                partial(_coded, column, settings),
+                remedy,
+            )
+        elif ambiguous := tuple(code for code in shared_codes if code not in settings.unknown):
+            remedy = (
+                "A list under `unknown:` holds for every column, so it would erase a group here. "
+                f"Give it by column, as in `unknown: {{COLUMN: [{', '.join(ambiguous)}]}}`."
+            )
+            rule = "has no code that may be meant for another column"
+            yield Guard(column, rule, partial(_among, column, ambiguous), remedy)
+
+
 def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
-    columns, remedy = spec.columns, "Fill them in, or remove those rows before the audit."
+    columns, remedy = spec.columns, "Fill them in, or leave those rows out with `where`."
     for role, column in [
         ("predicted", columns.prediction or columns.score),
         ("candidate_predicted", columns.candidate),
     ]:
         if column and role in spec.outcome_columns:
-            yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy)
+            yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy, _no_label)
         elif column:
             yield holds_numbers(column)
             yield mostly_filled(column, MISSING_WORDS, remedy, _no_score)
@@ -154,6 +178,20 @@ def mostly_filled(
 
 def _no_number(column: str, missing: Collection[str], cells: Cells) -> Flags:
     return cells.numbers(column, missing).unreadable
+
+
+def _coded(column: str, settings: Protected, cells: Cells) -> Flags:
+    return are_codes(cells.numbers(column, settings.unknown).values, column, settings.bands)
+
+
+def _among(column: str, values: tuple[str, ...], cells: Cells) -> Flags:
+    return np.asarray(to_labels(cells.table[column]).isin(values))
+
+
+def _no_label(cells: Cells, column: str, missing: Collection[str]) -> Flags:
+    """A value that is declared unknown for this very column is no fault in the data."""
+    is_declared = not isinstance(cells.unknown, tuple) and cells.unknown_in(column)
+    return (replace(cells, unknown=()) if is_declared else cells).is_empty(column, missing)
 
 
 def _no_score(cells: Cells, column: str, missing: Collection[str]) -> Flags:

@@ -38,6 +38,10 @@ class Protected(Settings):
             raise ValueError(f"`privileged` must be one of the bands: {listing(names)}")
         return self
 
+    def names(self, label: str) -> bool:
+        """Whether these settings make a group of the label."""
+        return bool(find_label(label, [self.privileged, *self.merge]))
+
     @property
     def band_names(self) -> list[str]:
         """The names of the bands, lowest first. A cut point belongs to the band above it."""

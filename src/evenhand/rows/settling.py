@@ -17,6 +17,7 @@ from evenhand.rows.combinations import merge_spellings, people_by_label
 from evenhand.rows.daily_files import repeated_rows
 from evenhand.rows.holding import Loader, Values
 from evenhand.rows.outcomes import label_listing, shared_labels
+from evenhand.rows.placeholders import is_no_answer, may_be_missing
 from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.rows.reading import FILE_DAY
@@ -35,6 +36,8 @@ class Settled:
     positive: list[str]
     negative: list[str]
     """Those of the other labels that may be named."""
+    placeholders: dict[str, dict[str, int]]
+    """By attribute, the labels that were taken for no answer, and their rows."""
 
 
 def settle(plan: Plan, scan: Scan) -> Settled:
@@ -48,6 +51,17 @@ def settle(plan: Plan, scan: Scan) -> Settled:
         refuse_many_groups(spelt[name].cat.categories, name, most)
         spelt = merge_spellings(spelt, name)
     spelt = merge_spellings(spelt, *spec.outcome_columns)
+    placeholders = {
+        name: {g: n for g, n in people_by_label(spelt, name).items() if is_no_answer(g, settings)}
+        for name, settings in spec.protected.items()
+    }
+    placeholders = {name: labels for name, labels in placeholders.items() if labels}
+    spelt = spelt.assign(
+        **{
+            name: spelt[name].cat.remove_categories([*found])
+            for name, found in placeholders.items()
+        }
+    )
     roles = spelt.columns.intersection(OUTCOMES)
     combinations = spelt.assign(**{role: _is_positive(spelt[role].array, spec) for role in roles})
     nothing = pd.Categorical([None] * len(spelt))
@@ -80,6 +94,7 @@ def settle(plan: Plan, scan: Scan) -> Settled:
         spelt,
         [find_label(label, people) or label for label in spec.positive],
         [label for label in shared_labels(people) if label in negative],
+        placeholders,
     )
 
 
@@ -116,6 +131,12 @@ def _attributes(spec: Spec, combinations: pd.DataFrame) -> list[Attribute]:
             INTERSECTION_JOINER.join(parts),
             parts,
             INTERSECTION_JOINER.join(privileged[p] for p in parts),
+            tuple(
+                group
+                for name in parts
+                for group in combinations[name].cat.categories
+                if may_be_missing(group) and not spec.protected[name].names(group)
+            ),
         )
         for parts in [*((name,) for name in spec.protected), *spec.intersections]
     ]

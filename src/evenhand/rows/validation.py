@@ -37,9 +37,9 @@ class Validation:
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
         both = zip(self.outcomes, self.messages, strict=True)
-        if errors := [(o, text) for o, text in both if text and o.severity == "error"]:
-            kind = DataNotReadyError if all(o.means_late for o, _ in errors) else RefusedError
-            raise kind("\n- ".join(["The data breaks its contract:", *(t for _, t in errors)]))
+        if errors := {text: o for o, text in both if text and o.severity == "error"}:
+            kind = DataNotReadyError if all(o.means_late for o in errors.values()) else RefusedError
+            raise kind("\n- ".join(["The data breaks its contract:", *errors]))
 
     def table(self) -> pd.DataFrame:
         rows = [

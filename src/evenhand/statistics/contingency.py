@@ -46,9 +46,9 @@ def log_bayes_factor(x: Floats, n: Floats, prior: Floats | float = 1) -> Floats:
     )
 
 
-def holm(p_values: Floats) -> Floats:
-    """Holm's adjusted p-values for one family of tests."""
+def holm(p_values: Floats, tests: int = 0) -> Floats:
+    """Holm's adjusted p-values. A family of more `tests` is taken to have the largest ones left."""
     order = np.argsort(p_values)
-    adjusted = np.empty_like(p_values)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    adjusted, left = np.empty_like(p_values), max(tests, len(order)) - np.arange(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * left)
     return np.minimum(adjusted, 1)

@@ -18,7 +18,7 @@ def odds_ratio(
     >>> odds_ratio(Pairs.of(3, 4, 1, 4))[0].round(4)
     array([6.4083])
     """
-    cells = pairs.cells
+    cells = pairs.whole().cells
     means = cells + 0.5
     observed = np.zeros((len(pairs), 1)), log_weight(cells, means)[:, None]
     parts = zip(walk(cells, means, -1, -1), observed, walk(cells, means, 1, 1), strict=True)
@@ -40,6 +40,7 @@ def odds_ratio(
 
 def fisher_p_value(pairs: Pairs, alternative: Alternative = "two.sided") -> Floats:
     """The two-sided value sums every table that is no likelier than the one observed."""
+    pairs = pairs.whole()
     varies = (pairs.x + pairs.x0 > 0) & (pairs.x + pairs.x0 < pairs.n + pairs.n0)
     pairs = pairs[varies]
     # Turn each table so that its first cell is at or above its expected value.

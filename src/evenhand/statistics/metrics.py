@@ -139,7 +139,17 @@ SCORE_METRICS = {
 }
 """Measured on scores, at no cut-off. Their tests have a `rate`, but no numerator or denominator."""
 
-ALL_METRICS = METRICS | SCORE_METRICS
+IMPACT = Metric(
+    "impact",
+    "impact ratio",
+    "rate of the good outcome",
+    (),
+    CELLS,
+    "people",
+    "had the good outcome",
+)
+
+ALL_METRICS = METRICS | SCORE_METRICS | {IMPACT.code: IMPACT}
 """Whatever a test may be about."""
 
 EQUALIZED_ODDS = "eo"

@@ -53,6 +53,12 @@ class Pairs:
         """The sums along the last axis."""
         return Pairs(*(count.sum(axis=-1) for count in (self.x, self.n, self.x0, self.n0)))
 
+    def whole(self) -> "Pairs":
+        """The nearest whole counts, which exact tests need in place of effective ones."""
+        n, n0 = np.rint(self.n), np.rint(self.n0)
+        x, x0 = (np.rint(self.x * divide(n, self.n)), np.rint(self.x0 * divide(n0, self.n0)))
+        return Pairs(np.nan_to_num(x), n, np.nan_to_num(x0), n0)
+
     def swapped(self) -> "Pairs":
         return Pairs(self.x0, self.n0, self.x, self.n)
 

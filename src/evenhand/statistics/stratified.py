@@ -37,3 +37,22 @@ def mantel_haenszel(pairs: Pairs, conf_level: float = 0.95) -> Stratified:
     error = np.sqrt((shares * spreads / (2 * total)).sum(axis=-1))
     ratio, factor = divide(top, bottom), np.exp(ndtri((1 + conf_level) / 2) * error)
     return Stratified(statistic, chdtrc(1, statistic), ratio, ratio / factor, ratio * factor)
+
+
+def breslow_day(pairs: Pairs, odds_ratio: float) -> float:
+    """The p-value of the test that all strata have this common odds ratio; NaN with under two.
+
+    A stratum that expects under one person in some cell is left out: chi-squared is no guide there.
+    """
+    if not 0 < odds_ratio < np.inf:
+        return np.nan
+    n, n0, selected = pairs.n, pairs.n0, pairs.x + pairs.x0
+    # The first cell at which the margins have that ratio: a quadratic's root, in a stable form.
+    slope, product = n0 - selected + odds_ratio * (n + selected), odds_ratio * n * selected
+    root = np.sqrt(np.maximum(slope**2 - 4 * (odds_ratio - 1) * product, 0))
+    x = divide(2 * product, slope + root)
+    expected = Pairs(x, n, selected - x, n0).cells
+    if (used := (expected >= 1).all(axis=0)).sum() < 2:
+        return np.nan
+    statistic = ((pairs.x - x)[used] ** 2 * (1 / expected[:, used]).sum(axis=0)).sum()
+    return float(chdtrc(used.sum() - 1, statistic))

@@ -130,6 +130,8 @@ class Manifest(Frozen):
     last_day: dt.date | None = None
     positive: str | None = None
     negative: list[str] = []
+    taken_as_unknown: dict[str, dict[str, int]] = {}
+    """By attribute, the labels that were read as no answer, and their rows."""
     median_score: float | None = None
     """Where there is no threshold, those who scored above this count as selected."""
     warnings: list[str] = []

@@ -18,6 +18,7 @@ def manifest_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         }
         upgraded["basis"] = basis | {
             "format_version": 1,
+            "policy": basis["policy"] | {"compare": "privileged", "fail_when": "shown"},
             "mask_below": stored["mask_below"],
             "analyses": {name: keys for name, keys in analyses.items() if keys is not None},
         }

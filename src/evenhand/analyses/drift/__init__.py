@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.drift import section
 from evenhand.analyses.drift.joins import match_rates
@@ -10,16 +12,21 @@ from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
 from evenhand.errors import listing
-from evenhand.monitoring.history import SHOWN_COUNTS, History, read_history
+from evenhand.monitoring.history import DAY_MOMENTS, SHOWN_COUNTS, History, read_history
 from evenhand.policy.confusion import baseline
+from evenhand.policy.moments import moment_columns
 from evenhand.rows.account import Remarks
+from evenhand.rows.moments import moments_table
+from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.shifts import LEAST_DAYS
 from evenhand.store.manifest import Kind
+
+_DAY_MOMENT_COLUMNS = moment_columns(CELLS, day="object", is_shown="bool")
 
 
 class Drift(Analysis):
     name = "drift"
-    tables = {"drift": DRIFT_COLUMNS, SHOWN_COUNTS: {}}
+    tables = {"drift": DRIFT_COLUMNS, SHOWN_COUNTS: {}, DAY_MOMENTS: _DAY_MOMENT_COLUMNS}
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
         return kind == "audit"
@@ -35,17 +42,33 @@ class Drift(Analysis):
         if not days:
             return _not_tested("the rows have no days. Give `columns.time`, or {date} in `data`")
         reduced = baseline(shown.counted["counts"]) if shown else tonight
-        history = read_history(everyone.history, everyone.audit, tonight, reduced, max(days))
+        moments = _day_moments(everyone, shown)
+        history = read_history(
+            everyone.history, everyone.audit, tonight, reduced, max(days), moments
+        )
+        kept = {SHOWN_COUNTS: reduced if shown else None, DAY_MOMENTS: moments}
         rates = match_rates(everyone.joins, max(days), history, everyone.audit)
         drift = detect_drift(history, basis.attributes, basis.policy, basis.mask_below, rates)
         remarks = _remarks(history)
         return (
-            Output({"drift": drift, **({SHOWN_COUNTS: reduced} if shown else {})}, remarks),
+            Output(
+                {"drift": drift, **{name: t for name, t in kept.items() if t is not None}}, remarks
+            ),
             Output({"drift": shown_drift(drift, history, basis.attributes)}, remarks),
         )
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Drift", list(section.drift(view)))
+
+
+def _day_moments(everyone: Context, shown: Context | None) -> pd.DataFrame | None:
+    if not everyone.population.is_complex:
+        return None
+    whole = moments_table(everyone.population, "day")
+    seen = moments_table(shown.population, "day") if shown else whole
+    both = pd.concat([whole.assign(is_shown=False), seen.assign(is_shown=True)], ignore_index=True)
+    both["day"] = both["day"].dt.date
+    return both[list(_DAY_MOMENT_COLUMNS)].astype(_DAY_MOMENT_COLUMNS)
 
 
 def _not_tested(why: str) -> tuple[Output, Output]:

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evenhand.analyses.drift.by_day import confusion_by_day
 from evenhand.analyses.drift.sentences import Check, new_groups_sentence, sentence
 from evenhand.monitoring.history import History
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
+from evenhand.policy.moments import EVERYONE
 from evenhand.policy.settings import Policy
 from evenhand.statistics.contrasts import (
     parity_contrast,
@@ -24,7 +26,7 @@ from evenhand.statistics.contrasts import (
 )
 from evenhand.statistics.intervals import parity_interval
 from evenhand.statistics.metrics import METRICS, Metric
-from evenhand.statistics.pairs import Floats, Pairs
+from evenhand.statistics.pairs import Floats, Pairs, divide
 from evenhand.statistics.shifts import LEAST_DAYS, Ages, Shifts, find_shifts
 
 DRIFT_COLUMNS = {
@@ -117,7 +119,7 @@ class _Checks:
 
     @cached_property
     def _everyone(self) -> dict[str, ConfusionByGroup]:
-        return self._by_day(self.history.counts)
+        return self._by_day(self.history.counts, is_shown=False)
 
     @cached_property
     def _shown(self) -> dict[str, ConfusionByGroup]:
@@ -127,15 +129,19 @@ class _Checks:
         # A row of nobody keeps the last day, should all of its people be hidden.
         tonight = counts[counts["day"] == self._days[-1]][:1]
         nobody = tonight.assign(n=0, **dict.fromkeys(map(str, self._columns)))
-        return self._by_day(pd.concat([shown, nobody.astype(tonight.dtypes)], ignore_index=True))
+        return self._by_day(
+            pd.concat([shown, nobody.astype(tonight.dtypes)], ignore_index=True), is_shown=True
+        )
 
     @property
     def _columns(self) -> set[str]:
         return {column for attribute in self.attributes for column in attribute.columns}
 
-    def _by_day(self, counts: pd.DataFrame) -> dict[str, ConfusionByGroup]:
-        places = pd.Index(self._days).get_indexer(counts["day"])
-        return {each.name: confusion_by_group(counts, each, places) for each in self.attributes}
+    def _by_day(self, counts: pd.DataFrame, *, is_shown: bool) -> dict[str, ConfusionByGroup]:
+        if (moments := self.history.moments) is not None:
+            moments = moments[moments["is_shown"] == is_shown]
+        attributes = [*self.attributes, EVERYONE]
+        return {a.name: confusion_by_day(counts, a, self._days, moments) for a in attributes}
 
     def _name(self, attribute: str, group: str) -> str:
         if group in self._shown[attribute].groups:
@@ -169,7 +175,9 @@ class _Checks:
             return found.without_figures()
         both = [0, groups.groups.index(group)]
         sides = self._sides(found)
-        if min(groups.sizes[both][:, side].sum(axis=1).min() for side in sides) < self.mask_below:
+        # Where people repeat, those of one day may be those of the next.
+        at_least = np.sum if groups.persons is None else partial(np.max, initial=0)
+        if min(at_least(groups.people[both][:, s], 1).min() for s in sides) < self.mask_below:
             return found.without_figures()
         before, after = (groups.pairs(metric)[both[1:]][:, side].total() for side in sides)
         lb, ub = parity_interval(after, self.policy.conf_level)
@@ -214,8 +222,9 @@ class _Checks:
 
     def _shares(self, name: str, alpha: float) -> Iterator[Row]:
         groups = self._everyone[name]
-        known, unknown = groups.sizes.sum(axis=0), groups.unknown.sum(axis=-1)
-        mix = find_shifts(shares(groups.sizes, known), share_contrast, self._ages, alpha)
+        known, rows = groups.people.sum(axis=0), groups.sizes.sum(axis=0)
+        unknown = groups.unknown.sum(axis=-1) * np.fmin(divide(known, rows), 1)
+        mix = find_shifts(shares(groups.people, known), share_contrast, self._ages, alpha)
         for index, group in enumerate(groups.groups):
             found = _check(
                 "group_mix", f"The share of {self._name(name, group)}", mix, index, self._days
@@ -256,11 +265,7 @@ class _Checks:
 
 
 def _selected(by_attribute: Mapping[str, ConfusionByGroup]) -> Pairs:
-    groups = next(iter(by_attribute.values()))
-    everyone = ConfusionByGroup(
-        [], (groups.cells.sum(axis=0) + groups.unknown)[None], groups.unknown
-    )
-    return shares(*everyone.fraction(METRICS["pp"]))
+    return shares(*by_attribute[EVERYONE.name].fraction(METRICS["pp"]))
 
 
 def _match_rate(join: str, rates: pd.DataFrame, alpha: float) -> Row:

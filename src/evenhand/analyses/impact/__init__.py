@@ -6,10 +6,14 @@ from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Tables
 from evenhand.analyses.impact import section
-from evenhand.analyses.impact.tables import IMPACT_COLUMNS, impact_table
+from evenhand.analyses.impact.four_fifths import four_fifths_tests
+from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
+from evenhand.policy.confusion import BASELINE, baseline
+from evenhand.policy.moments import of_model
+from evenhand.policy.tests_table import TESTS
 from evenhand.settings import Settings, Share
 from evenhand.store.manifest import Basis, Kind
 
@@ -39,9 +43,14 @@ class Impact(Analysis):
         return bool(self.impact_table) and kind == "audit"
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
-        counts = summaries.get("impact_counts", summaries["counts"])  # A table of format 1.
-        least = self.settings.leave_out_below
-        return {"impact": impact_table(counts, basis.attributes, leave_out_below=least)}
+        counts = baseline(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
+        moments = of_model(summaries.get("moments"), BASELINE)
+        rates = [GoodOutcomes.of(counts, a, moments, basis.positive_is) for a in basis.attributes]
+        least, of_all = self.settings.leave_out_below, basis.format_version > 1
+        return {
+            "impact": impact_table(rates, leave_out_below=least, of_all=of_all),
+            TESTS: four_fifths_tests(rates, basis.policy, basis.positive_is),
+        }
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Impact ratios", list(section.impact(view)))

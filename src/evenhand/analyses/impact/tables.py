@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import baseline, confusion_by_group
+from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
+from evenhand.policy.harm import PositiveIs
 from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.pairs import Flags, Floats, divide
 
 IMPACT_COLUMNS = {
     **dict.fromkeys(["attribute", "group"], "str"),
@@ -19,54 +23,88 @@ IMPACT_COLUMNS = {
     "z": "float64",
     "shortfall": "Int64",
     "reason": "str",
+    "group_size": "int64",
 }
 
 
+@dataclass(frozen=True)
+class GoodOutcomes:
+    """Each group's selected: its positive decisions, or its others where those are bad."""
+
+    attribute: Attribute
+    groups: ConfusionByGroup
+    selected: Floats
+    """In rows."""
+    x: Floats
+    n: Floats
+    """With `x`, the effective counts."""
+
+    @classmethod
+    def of(
+        cls,
+        counts: pd.DataFrame,
+        attribute: Attribute,
+        moments: pd.DataFrame | None = None,
+        positive_is: PositiveIs = None,
+    ) -> Self:
+        groups = confusion_by_group(counts, attribute, moments=moments)
+        (selected, rows), (x, n) = groups.counted(METRICS["pp"]), groups.fraction(METRICS["pp"])
+        if positive_is == "bad":
+            selected, x = rows - selected, n - x
+        return cls(attribute, groups, selected, x, n)
+
+    def rate(self, place: int) -> Fraction:
+        """A fraction, since in floating point 0.16 / 0.2 falls below 0.8."""
+        return Fraction(self.x[place]) / Fraction(self.n[place])
+
+    def highest(self, among: Flags) -> int | None:
+        """The benchmark. A label such as NA is none."""
+        is_fit = among & (self.n > 0) & ~self.attribute.doubts(self.groups.groups)
+        places: list[int] = np.flatnonzero(is_fit).tolist()
+        return max(places, key=lambda place: (self.rate(place), self.n[place]), default=None)
+
+
 def impact_table(
-    counts: pd.DataFrame, attributes: Sequence[Attribute], *, leave_out_below: float = 0
+    attributes: Sequence[GoodOutcomes], *, leave_out_below: float = 0, of_all: bool = True
 ) -> pd.DataFrame:
-    """Each group of the baseline model against the group with the highest selection rate.
+    """Each group against the group with the highest rate of the good outcome.
 
     `shortfall` is how many more of the group would have to be selected to reach that rate. A group
-    with less than the share `leave_out_below` of its attribute's known people gets no ratio, and
-    cannot be the highest.
+    with less than the share `leave_out_below` gets no ratio, and cannot be the highest. That is a
+    share `of_all` the rows, or else of those whose group is known.
     """
-    counts = baseline(counts)
-    rows = [row for attribute in attributes for row in _rows(counts, attribute, leave_out_below)]
+    rows = [row for rates in attributes for row in _rows(rates, leave_out_below, of_all)]
     return pd.DataFrame(rows, columns=list(IMPACT_COLUMNS)).astype(IMPACT_COLUMNS)
 
 
-def _rows(counts: pd.DataFrame, attribute: Attribute, least: float) -> Iterator[dict[str, Any]]:
-    groups = confusion_by_group(counts, attribute)
-    selected, people = groups.fraction(METRICS["pp"])
-    sizes = {
-        group: (int(x), int(n))
-        for group, x, n in zip(groups.groups, selected, people, strict=True)
-        if n
-    }
-    known = people.sum()
-    kept = {group: (x, n) for group, (x, n) in sizes.items() if n / known >= least}
-    highest = max(kept.values(), key=lambda size: (Fraction(*size), size[1]), default=(0, 0))
+def _rows(rates: GoodOutcomes, least: float, of_all: bool) -> Iterator[dict[str, Any]]:
+    groups = rates.groups
+    kept = divide(groups.sizes, groups.sizes.sum() + of_all * groups.unknown.sum()) >= least
+    top = rates.highest(kept)
     left_out = {"reason": f"Left out of the ratios: under {100 * least:g}% of the people."}
-    for group, (x, n) in sizes.items():
-        counted = {"attribute": attribute.name, "group": group, "n": n, "selected": x}
+    for place in np.flatnonzero(groups.sizes).tolist():
         yield {
-            **counted,
-            "rate": x / n,
-            **(_compare(x, n, *highest) if group in kept else left_out),
+            "attribute": rates.attribute.name,
+            "group": groups.groups[place],
+            "n": groups.sizes[place],
+            "selected": rates.selected[place],
+            "rate": float(rates.rate(place)),
+            "group_size": groups.people[place],
+            **(_compare(rates, place, top) if kept[place] else left_out),
         }
 
 
-def _compare(x: int, n: int, top_x: int, top_n: int) -> dict[str, Any]:
-    if top_x == 0:
+def _compare(rates: GoodOutcomes, place: int, top: int | None) -> dict[str, Any]:
+    if top is None:
+        return {"reason": "The impact ratio is undefined: no group can be the benchmark."}
+    if not (top_rate := rates.rate(top)):
         return {"reason": "The impact ratio is undefined: the highest selection rate is 0."}
-    # Fractions, since in floating point 0.16 / 0.2 falls below 0.8.
-    rate, top_rate = Fraction(x, n), Fraction(top_x, top_n)
-    pooled = Fraction(x + top_x, n + top_n)
-    error = math.sqrt(pooled * (1 - pooled) * (1 / n + 1 / top_n))
+    rate, both = rates.rate(place), [place, top]
+    pooled = rates.x[both].sum() / rates.n[both].sum()
+    error = math.sqrt(pooled * (1 - pooled) * (1 / rates.n[both]).sum())
     return {
         "impact_ratio": float(rate / top_rate),
         "below_four_fifths": 5 * rate < 4 * top_rate,
         "z": 0.0 if rate == top_rate else (rate - top_rate) / error,
-        "shortfall": math.ceil(top_rate * n) - x,
+        "shortfall": max(math.ceil((top_rate - rate) * int(rates.groups.people[place])), 0),
     }

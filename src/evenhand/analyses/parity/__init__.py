@@ -4,22 +4,34 @@ from collections.abc import Iterator
 
 from evenhand.analyses.analysis import Analysis, Tables
 from evenhand.analyses.parity import section
-from evenhand.analyses.parity.tables import OVERALL_COLUMNS, PARITY_COLUMNS, measure_parity
+from evenhand.analyses.parity.tables import OVERALL_COLUMNS, PAIRS_COLUMNS, measure_parity
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
-from evenhand.policy.confusion import without_joint
-from evenhand.policy.tests_table import TESTS, tests_of_parity
+from evenhand.policy.comparisons import PARITY_COLUMNS
+from evenhand.policy.confusion import JOINT, without_joint
+from evenhand.policy.paired import with_movements
+from evenhand.policy.tests_table import TESTS
 from evenhand.store.manifest import Basis
 
 
 class Parity(Analysis):
     name = "parity"
-    tables = {"parity": PARITY_COLUMNS, "overall": OVERALL_COLUMNS}
+    tables = {"parity": PARITY_COLUMNS, "pairs": PAIRS_COLUMNS, "overall": OVERALL_COLUMNS}
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
-        counts = without_joint(summaries["counts"])
-        parity, overall = measure_parity(counts, basis.attributes, basis.policy, basis.prior)
-        return {"parity": parity, "overall": overall, TESTS: tests_of_parity(parity)}
+        counts, attributes, policy = summaries["counts"], basis.attributes, basis.policy
+        tables = measure_parity(
+            without_joint(counts),
+            attributes,
+            policy,
+            basis.prior,
+            summaries.get("moments"),
+            basis.positive_is,
+        )
+        if len(joint := counts[counts["model"] == JOINT]) and basis.format_version > 1:
+            moments = summaries.get("joint_moments")
+            tables[TESTS] = with_movements(tables[TESTS], joint, moments, attributes, policy)
+        return tables
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Champion and candidate", list(section.comparison(view)))

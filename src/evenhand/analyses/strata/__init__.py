@@ -2,31 +2,97 @@
 
 from collections.abc import Iterator
 
-from evenhand.analyses.analysis import Analysis, Tables
+import pandas as pd
+from pydantic import Field
+
+from evenhand.analyses.analysis import Analysis, Context, Tables
 from evenhand.analyses.strata import section
-from evenhand.analyses.strata.tables import STRATA_COLUMNS, stratified_tests
+from evenhand.analyses.strata.tables import (
+    BY_STRATUM_COLUMNS,
+    STRATA_COLUMNS,
+    layers_of,
+    stratified_tests,
+    tests_by_stratum,
+)
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
+from evenhand.limits import MAX_ATTRIBUTES
+from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
+from evenhand.policy.moments import moment_columns, of_model
+from evenhand.policy.tables import to_frame
+from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
+from evenhand.settings import Several
+from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Basis, Kind
 
 
 class Strata(Analysis):
     name = "strata"
-    tables = {"strata": STRATA_COLUMNS}
+    summaries = {"stratum_moments": moment_columns(CELLS, column="str", stratum="str")}
+    tables = {"strata": STRATA_COLUMNS, "by_stratum": BY_STRATUM_COLUMNS}
 
-    strata: str | None = None
-    """A column to compare groups within, such as the department."""
+    strata: Several[str] = Field((), max_length=MAX_ATTRIBUTES)
+    """Columns to compare groups within, such as the department. Each is taken alone."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The data's column behind each of the count table's."""
+        numbered = enumerate(dict.fromkeys(self.strata), start=1)
+        return {"stratum" if n == 1 else f"stratum_{n}": column for n, column in numbered}
+
+    def mistakes(self, audit: Audit) -> Iterator[str]:
+        for name in self.columns.keys() & audit.protected.keys():
+            yield f"protected: the name {name!r} is taken by `strata`. Choose another"
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
-        return bool(self.strata) and kind == "audit"
+        return bool(self.strata)
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
-        return Needs(count_by={"stratum": self.strata})
+        return Needs(count_by={"stratum": None, **self.columns})
+
+    def gather(self, context: Context) -> Tables:
+        if "moments" not in context.counted:
+            return {}
+        parts = [
+            moments_table(population, name).rename(columns={name: "stratum"}).assign(column=column)
+            for model, population in context.models.items()
+            for name, column in self.columns.items()
+            if model != JOINT
+        ]
+        types = self.summaries["stratum_moments"]
+        return {"stratum_moments": pd.concat(parts, ignore_index=True)[list(types)].astype(types)}
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
-        return {"strata": stratified_tests(summaries["counts"], basis.attributes, basis.policy)}
+        layers = {
+            model: list(
+                layers_of(
+                    counts,
+                    self.columns,
+                    basis.attributes,
+                    *(
+                        of_model(summaries.get(name), model)
+                        for name in ("moments", "stratum_moments")
+                    ),
+                )
+            )
+            for model, counts in by_model(without_joint(summaries["counts"])).items()
+        }
+        judged = layers.get("candidate") or layers[BASELINE]
+        strata = to_frame(stratified_tests(judged, basis.policy), STRATA_COLUMNS)
+        if basis.format_version == 1:
+            return {"strata": strata}
+        families = [
+            tests_by_stratum(model, own, basis.policy, basis.prior, basis.positive_is)
+            for model, own in layers.items()
+        ]
+        return {
+            "strata": strata,
+            "by_stratum": to_frame([family.rows for family in families], BY_STRATUM_COLUMNS),
+            TESTS: tests_table(family.tests() for family in families),
+        }
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Within strata", list(section.strata(view)))

@@ -1,18 +1,23 @@
-"""The policy's comparisons within strata, where a pooled gap can vanish or turn around."""
+"""The policy's tests in each stratum, and the Mantel-Haenszel test over them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import ConfusionByGroup, baseline, confusion_by_group
+from evenhand.policy.comparisons import PARITY_COLUMNS, compare, rates_of
+from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group, group_codes
+from evenhand.policy.family import Family, judge_family
+from evenhand.policy.harm import PositiveIs
+from evenhand.policy.moments import cell_codes, moments_at, units_in
 from evenhand.policy.settings import Policy
-from evenhand.policy.tables import to_frame
-from evenhand.statistics.metrics import METRICS, Metric
-from evenhand.statistics.pairs import divide
-from evenhand.statistics.stratified import mantel_haenszel
+from evenhand.statistics.metrics import CELLS, METRICS, Metric
+from evenhand.statistics.pairs import Pairs, divide
+from evenhand.statistics.stratified import breslow_day, mantel_haenszel
 
 STRATA_COLUMNS = {
     **dict.fromkeys(["attribute", "group", "privileged", "metric"], "str"),
@@ -21,64 +26,148 @@ STRATA_COLUMNS = {
     "reversed": "bool",
     "reason": "str",
     "group_size": "int64",
+    "column": "str",
+    "homogeneity_p_value": "float64",
 }
+BY_STRATUM_COLUMNS = {"column": "str", "stratum": "str", **PARITY_COLUMNS}
 
 
-def stratified_tests(
-    counts: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy
-) -> pd.DataFrame:
-    """Mantel-Haenszel tests of the baseline model, over the people whose stratum is known.
+@dataclass(frozen=True)
+class Layers:
+    """An attribute's groups in one column's strata: a row for each that has people."""
+
+    column: str
+    attribute: Attribute
+    pooled: ConfusionByGroup
+    cells: ConfusionByGroup
+    strata: NDArray[Any]
+    group: NDArray[np.intp]
+    """Each row's place among the pooled groups."""
+    reference: NDArray[np.intp]
+    """The row of its stratum's privileged group, which has one even if it is empty."""
+
+
+def layers_of(
+    counts: pd.DataFrame,
+    columns: Mapping[str, str],
+    attributes: Sequence[Attribute],
+    moments: pd.DataFrame | None = None,
+    stratum_moments: pd.DataFrame | None = None,
+) -> Iterator[Layers]:
+    """Of one model. `columns` maps the count table's columns of strata to the data's."""
+    cell = cell_codes(counts)
+    for name, column in columns.items():
+        stratum, strata = pd.factorize(counts[name], sort=True)
+        for attribute in attributes:
+            codes, groups = group_codes(counts, attribute)
+            known, width = (stratum >= 0) & (codes < len(groups)), len(groups)
+            places = (stratum * width + codes)[known]
+            keys = np.union1d(places, np.arange(len(strata)) * width)
+            cells = np.zeros((len(keys), len(CELLS)))
+            np.add.at(
+                cells, (keys.searchsorted(places), cell[known]), counts["n"].to_numpy()[known]
+            )
+            names, labels = np.array(groups, object)[keys % width], np.array(strata)[keys // width]
+            design: tuple[Any, ...] = ()
+            if moments is not None and stratum_moments is not None:
+                at = {
+                    "column": column,
+                    "stratum": labels,
+                    "attribute": attribute.name,
+                    "group": names,
+                }
+                design = moments_at(stratum_moments, pd.DataFrame(at), units_in(moments))
+            yield Layers(
+                column,
+                attribute,
+                confusion_by_group(counts, attribute, moments=moments),
+                ConfusionByGroup(list(names), cells, np.zeros(len(CELLS)), *design),
+                labels,
+                keys % width,
+                keys.searchsorted(keys - keys % width),
+            )
+
+
+def tests_by_stratum(
+    model: str, layers: Sequence[Layers], policy: Policy, prior: float, positive_is: PositiveIs
+) -> Family:
+    """One family, over all the strata of all the columns."""
+    blocks = (
+        rates_of(each.attribute, each.cells, METRICS[code], each.reference)
+        | {"model": model, "column": each.column, "stratum": each.strata}
+        for each in layers
+        for code in policy.tested_metrics
+    )
+    rows = layers[0].pooled.sizes.sum() + layers[0].pooled.unknown.sum()
+    return judge_family(compare(blocks, policy.conf_level, prior), policy, rows, positive_is)
+
+
+def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[str, Any]]:
+    """Mantel and Haenszel's and Breslow and Day's tests, over the people whose stratum is known.
 
     The odds ratios are the group's over the privileged group's. `reversed` says that the common
     and the pooled one lie on opposite sides of 1.
     """
-    counts = baseline(counts)
-    # People with no stratum count for nobody, but keep their groups in the table.
-    strata = pd.factorize(counts["stratum"], sort=True)[0] + 1
-    counts = counts.assign(n=counts["n"].where(strata > 0, 0))
-    tallies = (
-        (attribute.name, confusion_by_group(counts, attribute, strata)) for attribute in attributes
-    )
-    blocks = [
-        _tests(name, groups, METRICS[code], policy)
-        for name, groups in tallies
-        for code in policy.tested_metrics
-    ]
-    return to_frame(blocks, STRATA_COLUMNS)
+    for each in layers:
+        order = np.argsort(each.group, kind="stable")
+        ends = np.bincount(each.group, minlength=len(each.pooled.groups)).cumsum()
+        rows_of = np.split(order, ends[:-1])
+        for metric in (METRICS[code] for code in policy.tested_metrics):
+            x, n = _within_pooled_size(each, metric)
+            for place, rows in enumerate(rows_of[1:], start=1):
+                pairs = Pairs(x[rows], n[rows], x[each.reference[rows]], n[each.reference[rows]])
+                whole = Pairs.of(
+                    x[rows].sum(), n[rows].sum(), x[rows_of[0]].sum(), n[rows_of[0]].sum()
+                )
+                yield {
+                    "column": each.column,
+                    "attribute": each.attribute.name,
+                    "group": each.pooled.groups[place],
+                    "privileged": each.attribute.privileged,
+                    "metric": metric.code,
+                    "group_size": min(each.cells.people[rows].sum(), each.pooled.people[place]),
+                    **_figures(pairs, whole, metric, policy),
+                }
 
 
-def _tests(
-    attribute: str, groups: ConfusionByGroup, metric: Metric, policy: Policy
-) -> dict[str, Any]:
-    pairs = groups.pairs(metric)[1:]
+def _within_pooled_size(layers: Layers, metric: Metric) -> tuple[Any, Any]:
+    """A person who is in several strata must not count once in each."""
+    (x, n), (_, pooled) = layers.cells.fraction(metric), layers.pooled.fraction(metric)
+    scale = np.fmin(divide(pooled, np.bincount(layers.group, n, len(pooled))), 1)[layers.group]
+    return x * scale, n * scale
+
+
+def _figures(pairs: Pairs, whole: Pairs, metric: Metric, policy: Policy) -> dict[str, Any]:
     within = mantel_haenszel(pairs, policy.conf_level)
-    a, b, c, d = pairs.cells.sum(axis=-1)
-    pooled = divide(a * d, b * c)
-    turned = np.sign(pooled - 1) * np.sign(within.odds_ratio.round(12) - 1) < 0
-    cases = zip(within.odds_ratio, within.p_value, turned, strict=True)
-    return {
-        "group": groups.groups[1:],
-        "attribute": attribute,
-        "privileged": groups.groups[0],
-        "metric": metric.code,
-        **within._asdict(),
+    a, b, c, d = whole.cells[:, 0]
+    pooled, differ = divide(a * d, b * c), breslow_day(pairs, float(within.odds_ratio))
+    turned = bool(np.sign(pooled - 1) * np.sign(within.odds_ratio.round(12) - 1) < 0)
+    reason = _explain(
+        float(within.odds_ratio), float(within.p_value), differ, turned, metric, policy
+    )
+    return within._asdict() | {
         "pooled_odds_ratio": pooled,
+        "homogeneity_p_value": differ,
         "reversed": turned,
-        "reason": [_explain(*case, metric, policy) for case in cases],
-        "group_size": groups.sizes[1:].sum(axis=-1),
+        "reason": reason,
     }
 
 
-def _explain(ratio: float, p_value: float, turned: bool, metric: Metric, policy: Policy) -> str:
+def _explain(
+    ratio: float, p_value: float, homogeneity: float, turned: bool, metric: Metric, policy: Policy
+) -> str:
     if np.isnan(p_value):
         return (
             f"The test is undefined: no stratum has {metric.among} from both groups, "
             f"of whom some but not all {metric.event}."
         )
-    size = "more than" if p_value < policy.alpha else "no more than"
-    sentences = [f"Within strata, the gap is {size} chance explains."]
-    if turned:
-        sentences.append("It points the other way from the pooled gap.")
-    if ratio in (0, np.inf):
-        sentences.append("A common odds ratio of 0 or infinity has no interval.")
-    return " ".join(sentences)
+    differ, is_gap = homogeneity < policy.alpha, p_value < policy.alpha
+    sentences = {
+        "The strata differ, so no one figure speaks for them: read each stratum's test.": differ,
+        "Within strata, the gap is more than chance explains.": is_gap,
+        "Within strata, the gap is no more than chance explains.": not (is_gap or differ),
+        "It points the other way from the pooled gap.": turned and is_gap,
+        "A common odds ratio of 0 or infinity has no interval.": ratio in (0, np.inf),
+        "Too few strata are large enough to tell whether they differ.": np.isnan(homogeneity),
+    }
+    return " ".join(sentence for sentence, holds in sentences.items() if holds)
