@@ -31,7 +31,9 @@ def test_copies_of_a_days_people_raise_no_alarm(nights):
 
 def test_a_shift_that_only_the_weights_show_is_found(nights):
     rows = days_of_people(1)
-    rows["w"] = np.where((rows.day == day(11)) & (rows.sex == "Female") & (rows.hired == "no"), 9, 1)
+    rows["w"] = np.where(
+        (rows.day == day(11)) & (rows.sex == "Female") & (rows.hired == "no"), 9, 1
+    )
     found = parity_check(nights, rows, weight="w")
     assert (found.drifted, round(found.after, 2)) == (True, round(85 / (85 + 9 * 115) / 0.5, 2))
     assert "0.15" in found.reason

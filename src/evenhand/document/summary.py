@@ -100,9 +100,7 @@ def warnings(view: View) -> list[Item]:
             "so every decision made with it can depend on the group, under any method."
         )
     texts += [
-        row.message
-        for row in view.rows("validation")
-        if row.message and row.severity != "error"
+        row.message for row in view.rows("validation") if row.message and row.severity != "error"
     ]
     return [*shifts(view), *(Item(text, mark="warning") for text in dict.fromkeys(texts))]
 

@@ -9,7 +9,6 @@ from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.settings import Label, Settings, Several, Share
 from evenhand.statistics.metrics import (
-    ALL_METRICS,
     EQUALIZED_ODDS,
     IMPACT,
     METRICS,
@@ -17,7 +16,10 @@ from evenhand.statistics.metrics import (
     expand_metric,
 )
 
-_TESTABLE = [*(code for code, metric in (METRICS | SCORE_METRICS).items() if metric.is_rate), EQUALIZED_ODDS]
+_TESTABLE = [
+    *(code for code, metric in (METRICS | SCORE_METRICS).items() if metric.is_rate),
+    EQUALIZED_ODDS,
+]
 
 
 def _testable(given: str) -> str:
