@@ -4,10 +4,14 @@ import threading
 from contextlib import ExitStack
 
 import fsspec
+import pandas as pd
 import pytest
+from deltalake import write_deltalake
 from distributed import Client
 from pandas.testing import assert_frame_equal
 
+from evenhand.errors import RefusedError
+from evenhand.readers.source import open_source
 from support.audits import applicants, scored
 from support.services import BIN, environment, free_port, is_listening, running, wait_for
 
@@ -107,3 +111,34 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_tables(workspace, clus
     local = workspace.run(**settings)
     for name in tables:
         assert_frame_equal(spread.table(name), local.table(name))
+
+
+def test_a_cluster_audits_joined_tables(workspace, cluster):
+    rows = scored(0, 5000, shift=0.5).reset_index(names="case")
+    write_deltalake("log", rows[["case", "skill"]])
+    rows[["case", "sex", "good"]].sample(4900, random_state=0).to_csv("people.csv")
+    settings = {"data": "log", "columns": {"target": "good", "score": "skill"}, "threshold": 0}
+    join = {"data": "people.csv", "on": "case"}
+    spread = workspace.run(None, "--dask", cluster[0], join=join, **settings)
+    assert spread.code == 0, spread.err
+    assert spread.manifest["joins"][0]["matched"] == 4900
+    assert_frame_equal(spread.table("parity"), workspace.run(join=join, **settings).table("parity"))
+
+
+def test_a_delta_table_on_s3_gives_its_live_rows(bucket, monkeypatch):
+    variables = {
+        "AWS_ENDPOINT_URL": bucket.endpoint_url,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    for numbers, mode in ([1, 2], "error"), ([3, 4], "overwrite"):
+        rows = pd.DataFrame({"n": numbers, "site": ["a", "b"]})
+        write_deltalake("s3://audits/lake/log", rows, mode=mode, partition_by="site")
+    for location, live in ("log", [3, 4]), ("log/site=b/", [4]):
+        assert open_source(f"s3://audits/lake/{location}", ["n"]).read()["n"].to_pylist() == live
+    with pytest.raises(RefusedError, match="deleted rows"):
+        open_source("s3://audits/lake/*/site=b/*.parquet", ["n"])

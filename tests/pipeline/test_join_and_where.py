@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 from datetime import date
+from functools import partial
 
 import pandas as pd
 import polars as pl
@@ -14,6 +15,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evenhand
 from evenhand import RefusedError
+from evenhand.errors import DataAbsentError
+from evenhand.monitoring.history_key import history_key
+from evenhand.pipeline.examine import examine
+from evenhand.pipeline.inputs import input_stamp
+from evenhand.pipeline.job import make_job
+from evenhand.pipeline.loading import load_audit
+from evenhand.pipeline.result import result_of
+from evenhand.pipeline.stages import Stages
 
 # The last 20 people are unknown. 90 of 190 women and 150 of 190 men are hired.
 LOG = pd.DataFrame({"id": range(400), "hired": [1] * 90 + [0] * 100 + [1] * 150 + [0] * 60})
@@ -171,3 +180,44 @@ def test_where_takes_a_joined_column_by_its_value_label(tmp_path):
 def test_a_condition_that_cannot_be_meant_is_refused(where, message):
     with pytest.raises(RefusedError, match=message):
         evenhand.audit(LOG.merge(PEOPLE), where=where, **SETTINGS)
+
+
+def test_the_stamp_follows_the_days_data_and_its_joins(tmp_path):
+    audit = write_audit(tmp_path, data="{date}.csv")
+
+    def job(day):
+        return make_job("audit", str(audit), out=str(tmp_path / "runs"), day=date(2026, 3, day))
+
+    LOG.to_csv(tmp_path / "2026-03-01.csv")
+    stamps = [result_of(examine(job(1), Stages())).manifest["input_stamp"]]
+    with pytest.raises(DataAbsentError):
+        input_stamp(job(2))
+    LOG.to_csv(tmp_path / "2026-03-02.csv")
+    assert input_stamp(job(1)) == stamps[0]
+    for change in (
+        partial(LOG[1:].to_csv, tmp_path / "2026-03-01.csv"),
+        partial(PEOPLE[1:].to_parquet, tmp_path / "people.parquet"),
+        (tmp_path / "people.parquet").unlink,
+    ):
+        change()
+        stamps.append(input_stamp(job(1)))
+    assert len(set(stamps)) == 4
+    refused = result_of(examine(job(1), Stages()))
+    assert (refused.status, refused.manifest["input_stamp"]) == ("refused", stamps[-1])
+
+
+def test_history_restarts_with_a_joins_key_or_a_filter_but_not_when_a_table_moves(tmp_path):
+    def key(**settings):
+        return history_key(load_audit(write_audit(tmp_path, **settings)).audit)
+
+    join = {"data": "people.parquet", "on": "id"}
+    assert key() == key(join=join | {"data": "moved.csv", "encoding": "cp1252"})
+    edits = [
+        {},
+        {"join": []},
+        {"join": join | {"on": "case"}},
+        {"join": join | {"latest": "at"}},
+        {"where": {"sex": "F"}},
+        {"where": {"sex": {"not": "F"}}},
+    ]
+    assert len({key(**edit) for edit in edits}) == len(edits)

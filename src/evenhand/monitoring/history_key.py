@@ -12,6 +12,7 @@ _DEFINING: dict[str, Any] = {
     "protected": {"__all__": {"column", "unknown", "merge", "bands"}},
     **dict.fromkeys(["positive", "negative", "unknown", "where", "scales", "model"], True),
     "mitigation": {"sensitive"},
+    "join": {"__all__": {"on", "latest", "columns"}},
 }
 
 

@@ -1,6 +1,7 @@
 """The order of a run's stages, from a job to its verdict or its refusal."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
@@ -10,6 +11,7 @@ from evenhand.executor import Executor
 from evenhand.pipeline import intake
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import count
+from evenhand.pipeline.inputs import input_stamp
 from evenhand.pipeline.intake import Read, settle_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import Judged, judge_run
@@ -31,9 +33,18 @@ class Examined:
     validation: Validation
     judged: Judged | None = None
     refusal: RefusedError | None = field(default=None, repr=False)
+    input_stamp: str | None = None
 
 
 def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Examined:
+    stamp = None
+    if job.recorded and job.day:
+        with suppress(RefusedError):  # Finding the data will say what is wrong.
+            stamp = input_stamp(job)  # Taken first, so that a change during the run shows later.
+    return replace(_examine(job, stages, executor), input_stamp=stamp)
+
+
+def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
     read, validation = None, Validation()
     try:
         champion, needs = None, needs_of(job)

@@ -124,6 +124,7 @@ def _manifest(examined: Examined) -> Manifest:
         **(judged.products.entries if judged else {}),
         inputs=read.inputs if read else [],
         joins=read.joins if read else [],
+        input_stamp=examined.input_stamp,
         kind=job.kind,
         name=audit.name,
         run_id=new_run_id(now, job.kind, job.recorded, day),

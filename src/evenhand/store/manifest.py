@@ -158,6 +158,8 @@ class Manifest(Frozen):
     started_at: dt.datetime
     finished_at: dt.datetime
     inputs: list[Input] = []
+    input_stamp: str | None = None
+    """It changes when the files of the day's inputs do, and is known without reading them."""
     outputs: dict[str, str] = {}
     sha256: str = ""
     """The hash of this file with this value left empty."""

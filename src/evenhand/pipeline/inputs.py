@@ -1,0 +1,37 @@
+"""Telling whether a day's inputs have changed, without reading their rows."""
+
+from evenhand.errors import DataAbsentError
+from evenhand.pipeline.job import Job
+from evenhand.readers.files import list_files
+from evenhand.readers.lakehouse.finding import find_snapshot
+from evenhand.readers.options import ReadOptions
+from evenhand.readers.window import Window
+from evenhand.store.manifest import sha256
+
+
+def input_stamp(job: Job) -> str | None:
+    """A hash of the names, sizes and times of the files of the day's data and of its joins.
+
+    It is None for a query, whose rows cannot be known without running it, and it takes no account
+    of a joined one. Raises DataAbsentError if the day's data is not there.
+    """
+    audit, (data, query) = job.audit, job.data_of(job.day)
+    if query is not None or job.frame is not None:
+        return None
+    time = audit.columns.time
+    window = Window(time, *job.window) if time and job.window else None
+    stamps = [_stamp(data, audit.read_options, window)]
+    for join in audit.join:
+        if join.query is None:
+            try:
+                location = join.data.replace("{date}", str(job.day))
+                stamps.append(_stamp(location, join.read_options_in(audit.timezone), None))
+            except DataAbsentError:
+                stamps.append("absent")
+    return sha256(repr(stamps).encode())
+
+
+def _stamp(location: str, options: ReadOptions, window: Window | None) -> object:
+    if snapshot := find_snapshot(location, options, window):
+        return sorted(snapshot.files)
+    return [(file.name, file.size, list(map(str, file.stamp))) for file in list_files(location)]
