@@ -12,7 +12,7 @@ from evenhand.data_contracts.checks import Check, View, check_of
 from evenhand.data_contracts.evidence import gather, observe
 from evenhand.data_contracts.expectations import judge_expectations
 from evenhand.data_contracts.guards import contract_guards, judge_row_count, uniqueness_guards
-from evenhand.rows.guards import Guard, Outcome
+from evenhand.rows.guards import HOLDS_DATES, Guard, Outcome
 from evenhand.rows.plan import Observer, Plan
 from evenhand.rows.scan import Scan
 
@@ -46,6 +46,10 @@ class Terms:
     def columns(self) -> list[str]:
         checked = [column for check in self.checks for column in check.columns]
         return list(dict.fromkeys([*(guard.column for guard in self.guards), *checked]))
+
+    @property
+    def dates(self) -> list[str]:
+        return [guard.column for guard in self.guards if guard.rule == HOLDS_DATES]
 
     def without(self, absent: set[str]) -> Self:
         return replace(

@@ -49,3 +49,10 @@ def test_a_features_refusal_counts_the_rows_that_were_left_out_too(tmp_path):
     settings = HIRING | {"columns": {"target": "hired"}, "model": {"features": ["pay"]}}
     with pytest.raises(RefusedError, match=rf"'pay' is a number.*first rows: {len(lines)}\)"):
         evenhand.audit(save(tmp_path / "data.csv", lines), **settings)
+
+
+def test_a_contracts_dates_take_their_order_from_all_the_files(tmp_path):
+    for n, day in enumerate(["03/04/2026", "25/04/2026"]):
+        save(tmp_path / f"{n}.csv", ["seen,sex,hired", *(f"{day},{row}" for row in ROWS)])
+    contract = {"columns": {"seen": {"type": "date"}}}
+    assert evenhand.audit(tmp_path, contract=contract, **HIRING).table("validation").success.all()

@@ -55,7 +55,7 @@ def find_data(job: Job, needs: Needs) -> Found:
     needs += Needs(guards=tuple(terms.guards))
     contracted = terms.columns
     columns = [*columns_read(audit, needs), *contracted]
-    opener = Opener(audit, columns, job.window, job.day, job.shown_path)
+    opener = Opener(audit, columns, job.window, job.day, job.shown_path, terms.dates)
     opened, absent = _open_days(job, opener)
     sources, matches = opener.complete(opened, if_needed=job.has_other_data)
     plan = plan_scan(sources, audit, needs, job.window, contracted)

@@ -172,8 +172,8 @@ def _hint(column: str, header: Sequence[str], nameable: Collection[str]) -> str:
         return f"Its column {place + 1} has a similar name. Check the spelling."
     return (
         f"Its {len(header):,} columns are not listed, as their names may be a person's cells. "
-        "Check the name. For a file without a header, set `header:`; if its cells were not told "
-        "apart, `separator:`."
+        "Check the name, and that each person has a row or record. For a file without a header, "
+        "set `header:`; if its cells were not told apart, `separator:`."
     )
 
 

@@ -21,6 +21,7 @@ Severity = Literal["error", "warning"]
 IN_SET = "expect_column_values_to_be_in_set"
 BETWEEN = "expect_column_values_to_be_between"
 NOT_NULL = "expect_column_values_to_not_be_null"
+HOLDS_DATES = "holds dates"
 ROW_COUNT = "expect_table_row_count_to_be_between"
 
 ALL_BUT_ONE = float(np.nextafter(1, 0))
@@ -116,7 +117,7 @@ def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
 
 def holds_dates(column: str) -> Guard:
     remedy = "Correct them, or set `date_format`."
-    return Guard(column, "holds dates", partial(_no_day, column), remedy)
+    return Guard(column, HOLDS_DATES, partial(_no_day, column), remedy)
 
 
 def has_values(column: str, missing: Collection[str] = ()) -> Guard:

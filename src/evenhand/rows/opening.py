@@ -30,6 +30,8 @@ class Opener:
     """What {date} stands for in a join, where the data itself has no {date}."""
     shown: Callable[[str], str] = without_credentials
     """A table's location as it may be recorded."""
+    dates: Sequence[str] = ()
+    """Columns of dates that the spec does not name."""
 
     def open(self, data: Data, query: str | None) -> Source:
         """The data of one day, or of all. It may lack columns."""
@@ -89,7 +91,7 @@ class Opener:
     @property
     def _dates(self) -> list[str]:
         ranged = (column for column, condition in self.spec.where.items() if condition.is_of_days)
-        return list(filter(None, [self.spec.columns.time, *ranged]))
+        return list(dict.fromkeys(filter(None, [self.spec.columns.time, *ranged, *self.dates])))
 
     def _with_date_orders(self, sources: Sources) -> Sources:
         """One day's file may not show whether the day or the month comes first. The others may."""
