@@ -260,6 +260,12 @@ def test_points_between_semicolons_may_set_off_thousands(read):
     assert read(content, ["pay"], decimal=",") == {"pay": ["52.000", "900"]}
 
 
+def test_so_may_points_in_a_file_with_decimal_commas(read):
+    with pytest.raises(RefusedError, match=r"'pay'.*`decimal:"):
+        read("score\tpay\n0,5\t52.000\n", ["pay"])
+    assert read("score\tpay\n0.5\t52.125\n", ["pay"]) == {"pay": ["52.125"]}
+
+
 def test_too_many_columns_are_refused(read):
     with pytest.raises(RefusedError, match="limit is 20,000"):
         read(",".join(f"c{n}" for n in range(20_001)) + "\n", ["c1"])

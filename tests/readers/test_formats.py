@@ -192,6 +192,13 @@ def test_a_sheet_without_a_header(tmp_path):
     assert read(tmp_path, ["n"], header=("sex", "n"))["n"].to_pylist() == [2, 3]
 
 
+def test_points_in_a_sheets_text_may_set_off_thousands(tmp_path):
+    workbook(tmp_path / "book.xlsx", Data=[["score", "pay", "rate"], ["0,5", "52.000", 1.234]])
+    assert read(tmp_path, ["rate"])["rate"].to_pylist() == [1.234]
+    with pytest.raises(RefusedError, match="`decimal:"):
+        read(tmp_path, ["pay"])
+
+
 def test_a_sheet_with_totals_is_refused(tmp_path):
     workbook(tmp_path / "book.xlsx", Data=[["sex", "n"], ["F", 2], ["M", 3], ["Total", 5]])
     with pytest.raises(RefusedError, match="totals"):

@@ -28,11 +28,10 @@ from evenhand.readers.headers import (
     Header,
     extent,
     find_header,
-    name_key,
     refuse_misfit,
     refuse_totals,
 )
-from evenhand.readers.number_text import ambiguous_number
+from evenhand.readers.number_text import refuse_grouping_points
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part, refusing_damage
 
@@ -213,8 +212,8 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     widths = sorted(len(row) for row in rows) or [0]
     row_width = widths[len(widths) // 2]
     columns = list(zip(*(row for row in rows if len(row) == row_width), strict=True))
-    if separator == ";" and options.decimal is None:
-        _refuse_grouping_points(names, columns, wanted)
+    if options.decimal is None:
+        refuse_grouping_points(names, columns, wanted, has_semicolons=separator == ";")
     layout = _Layout(
         file,
         options.encoding,
@@ -278,17 +277,6 @@ def _separators(sample: str, given: str | None) -> list[str]:
 
 def _reader(lines: list[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _refuse_grouping_points(
-    names: Sequence[str], columns: Sequence[Sequence[str]], wanted: Sequence[str] | None
-) -> None:
-    """Those who save with semicolons mostly write 52.000 for fifty-two thousand."""
-    keys = {name_key(name) for name in wanted or names}
-    for name, cells in zip(names, columns, strict=False):
-        pointed = [cell.strip() for cell in cells if "." in cell] if name_key(name) in keys else []
-        if pointed and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
-            raise ambiguous_number(name, "1.234")
 
 
 def _encoded(column: Any) -> Any:

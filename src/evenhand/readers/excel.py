@@ -27,6 +27,7 @@ from evenhand.readers.headers import (
     refuse_misfit,
     refuse_totals,
 )
+from evenhand.readers.number_text import refuse_grouping_points
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part, cells_to_array, refusing_damage
 
@@ -50,6 +51,10 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     if rows:
         last_row = ["" if cell is None else str(cell) for cell in rows[-1]]
         refuse_totals(last_row, lambda word: sum(word in row for row in rows), file.name)
+    if options.decimal is None:
+        columns = zip(*rows[:ROWS_SEARCHED], strict=True)
+        texts = [[cell for cell in column if isinstance(cell, str)] for column in columns]
+        refuse_grouping_points(names, texts, wanted)
     return [
         Part(
             file.name,

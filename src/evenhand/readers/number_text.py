@@ -1,5 +1,8 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 1 234, 70% and $12."""
 
+import re
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,8 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
+from evenhand.readers.headers import name_key
 
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d\d?|\d{4,})|0,\d+")
 _RESPELLINGS = (
     ("\N{MINUS SIGN}", "-"),
     (r"^'|\pZ*\p{Sc}\pZ*", ""),
@@ -35,9 +41,9 @@ def parse_numbers(text: Any, decimal: str | None, column: str) -> NDArray[np.flo
     # that its value never depends on the rows that share its batch.
     like_comma_1234 = two_ways & (with_point != 0) & (abs(with_point) > abs(with_comma))
     if like_comma_1234.any() and shows_point == shows_comma:
-        raise ambiguous_number(column, "1,234")
+        raise _ambiguous(column, "1,234")
     if shows_comma and (two_ways & ~like_comma_1234).any():
-        raise ambiguous_number(column, "1.234")
+        raise _ambiguous(column, "1.234")
     return np.where(no_point | (two_ways & shows_comma), with_comma, with_point)
 
 
@@ -58,7 +64,24 @@ def spells_number(text: Any, decimal: str | None) -> Any:
     return pc.match_substring_regex(_respelt(text), pattern)
 
 
-def ambiguous_number(column: str, example: str) -> RefusedError:
+def refuse_grouping_points(
+    names: Sequence[str],
+    columns: Sequence[Sequence[str]],
+    wanted: Sequence[str] | None,
+    *,
+    has_semicolons: bool = False,
+) -> None:
+    """Those who save with semicolons or decimal commas write 52.000 for fifty-two thousand."""
+    keys = {name_key(name) for name in wanted or names}
+    for name, cells in zip(names, columns, strict=False):
+        pointed = [cell.strip() for cell in cells if "." in cell] if name_key(name) in keys else []
+        if pointed and all(map(_GROUPED.fullmatch, pointed)):
+            if has_semicolons or any(map(_DECIMAL_COMMA.fullmatch, chain(*columns))):
+                raise _ambiguous(name, "1.234")
+            return
+
+
+def _ambiguous(column: str, example: str) -> RefusedError:
     """The refusal of a mark that may set off decimals or thousands."""
     return RefusedError(
         f"{f'Column {column!r}' if column else 'A column'} has numbers written like {example}, "
