@@ -210,7 +210,7 @@ def test_a_name_of_several_zones_means_the_audits_own():
         assert days(["2026/01/04 11:30:00 PM CST"], timezone=timezone) == [date(2026, 1, 4)]
 
 
-@pytest.mark.parametrize("spell", [str, lambda day: day, lambda day: f"{day}T00:00:00"])
+@pytest.mark.parametrize("spell", [str, lambda day: day, lambda day: f"{day}T00:00:00.0000000"])
 def test_the_first_and_last_years_mean_no_date(spell):
     parsed = to_days(pa.array(map(spell, [date.min, date(1900, 1, 1), date.max])))
     assert parsed.values.tolist() == [None, date(1900, 1, 1), None]

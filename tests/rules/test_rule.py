@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from evenhand import RefusedError, fit_rule
 from evenhand.labels import label_key
-from evenhand.rules.draws import _splitmix, draws, fingerprints
+from evenhand.rules.draws import draws, fingerprints, splitmix
 from evenhand.rules.rule import Rule, Steps
 
 STORED = """{"format_version": 1, "method": "equalized_odds", "seed": 7,
@@ -33,7 +33,7 @@ def fnv1a(text):
 
 def test_the_hashes_are_the_published_ones():
     assert fingerprints(["a", "foobar"])[0].tolist() == [0xAF63DC4C8601EC8C, 0x85944171F73967E8]
-    assert _splitmix(np.zeros(1, np.uint64)).item() == 0xE220A8397B1DCDAF
+    assert splitmix(np.zeros(1, np.uint64)).item() == 0xE220A8397B1DCDAF
 
 
 def test_draws_never_change_between_releases():

@@ -180,7 +180,7 @@ def test_the_trees_questions_lead_to_the_models_scores():
         ({"grid": {"max_depth": []}}, "at least one value"),
         ({"grid": {"random_state": [1]}}, "no parameter 'random_state'"),
         ({"grid": dict.fromkeys("abcd", tuple(range(10)))}, "over 5,000 points"),
-        ({"estimator": "logistic_regression", "grid": {"l1_ratio": 1}}, "cannot be fitted"),
+        ({"estimator": "logistic_regression", "grid": {"dual": True}}, "cannot be fitted"),
         ({"cv": 100}, "Lower model.cv"),
         ({"features": ["age", "height"]}, "needs 'height'"),
     ],

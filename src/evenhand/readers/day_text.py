@@ -41,7 +41,7 @@ def iso_days(text: Any, options: ReadOptions) -> Days | None:
     """The quick way, if every value is in ISO 8601 form."""
     if (options.date_format or "").startswith("%Y-%d"):
         return None
-    for kind in pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
+    for kind in pa.timestamp("us"), pa.timestamp("us", "UTC"):  # Nanoseconds end in 2262.
         with suppress(pa.ArrowInvalid):
             text[:100].cast(kind)  # A cast that fails is slow, so fail early.
             return local_days(text.cast(kind), options.timezone)
@@ -53,6 +53,7 @@ def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
     if (quick := iso_days(text, options)) is not None:
         return quick
     if options.date_format is None:
+        text = pc.replace_substring_regex(text, r"(:\d\d)\.\d{7,}", r"\1")
         text = pc.replace_substring_regex(text, r" (UTC|GMT)$", "Z")
         text = pc.replace_substring_regex(text, r" (?:UTC|GMT)?([-+]\d\d:?\d\d)$", r"\1")
         if (quick := iso_days(text, options)) is not None:

@@ -55,8 +55,8 @@ def _read(
 
 
 def _load(file: File, encoding: str | None, **choices: Any) -> Any:
-    damage = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError)
-    with file.unpacked() as stream, refusing_damage(file.name, *damage):
+    # What pyreadstat raises for a damaged file differs from release to release.
+    with file.unpacked() as stream, refusing_damage(file.name, Exception):
         content = stream.read()
         read = _READERS.get(content[:1], pyreadstat.read_dta)
         if read is pyreadstat.read_sav and "metadataonly" in choices:

@@ -47,15 +47,23 @@ def tree_nodes(model: Model, learned: Matrix, identities: Fingerprints) -> pd.Da
             "question": pd.array(questions, dtype="str"),
             "n": tree.n_node_samples,
             "share_positive": tree.value[:, 0, 1],
-            "people": _people_by_node(model, learned, identities),
+            "people": _people_by_node(model.estimator.apply(learned), parents, identities),
         }
     )
 
 
-def _people_by_node(model: Model, learned: Matrix, identities: Fingerprints) -> Indices:
+def _people_by_node(
+    leaves: Indices, parents: list[int | None], identities: Fingerprints
+) -> Indices:
+    """From the leaves up: in scikit-learn 1.6, `decision_path` sends missing values astray."""
+    paths: list[list[int]] = []
+    for node, parent in enumerate(parents):
+        paths.append([node, *(() if parent is None else paths[parent])])
+    ends = np.cumsum([0, *map(len, paths)])
+    ancestors = csr_array((np.ones(ends[-1]), np.concatenate(paths), ends))
     person, _ = numbered(identities)
-    rows_of_people = csr_array((np.ones(person.size), (person, np.arange(person.size))))
-    reached = rows_of_people @ model.estimator.decision_path(learned)
+    shape = person.max() + 1, len(parents)
+    reached = csr_array((np.ones(person.size), (person, leaves)), shape) @ ancestors
     return np.bincount(reached.nonzero()[1], minlength=reached.shape[1])
 
 
