@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-FLOOR_TESTS := tests/readers tests/rows tests/statistics tests/training tests/rules tests/scales \
-	tests/fairness_test tests/contracts tests/store --ignore tests/readers/test_remote.py
+# What leans most on the libraries. The stored champion needs the scikit-learn that trained it.
+FLOOR_TESTS := tests/readers tests/statistics tests/training tests/rules tests/store \
+	tests/contracts/test_expectations.py tests/fairness_test tests/pipeline/test_apply.py \
+	--ignore tests/readers/test_remote.py -k "not champion"
 
 .PHONY: demo test test-slow test-floors lint bench
 
