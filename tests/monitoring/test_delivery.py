@@ -38,8 +38,37 @@ def test_an_alert_can_be_acted_on_alone(nights, webhook):
     assert finding.startswith(
         "The selection rate of Female (sex) is 0.60 times that of Male (95% interval 0.57 to 0.63)"
     )
-    assert finding.endswith("It was 0.99 on 2026-01-01.")
+    assert "The gap is clearest where job is cook, at 0.20 (0.17 to 0.23)." in finding
+    assert "worse off" not in finding.lower()
+    assert (
+        "It was 0.99 on 2026-01-01. The gap in selection rate for Female people concen" in finding
+    )
     assert report == f"Report: https://audits.example/new%20hires/{run}/report.html"
+
+
+@pytest.mark.parametrize(("positive_is", "harmed"), [("good", "Female"), ("bad", "Male")])
+def test_an_alert_says_who_is_worse_off_in_the_audits_own_words(nights, positive_is, harmed):
+    wording = {"positive": "flagged", "people": "claimants"}
+    (alert,) = nights.run(1, FAIL, positive_is=positive_is, wording=wording).manifest["alerts"]
+    rates = "30.0% of Female claimants were flagged, against 50.0% of Male claimants."
+    assert f"{rates} Worse off: {harmed} claimants." in alert["message"]
+    assert nights.concerns[0].worse_off == harmed
+
+
+def test_a_new_model_version_that_hurts_one_group_is_named_on_its_first_night(nights):
+    old = hired(9000).assign(version="v1")
+    nights.run(1, old, strata="version")
+    both = pd.concat([old, hired(1000, Female=0.25).assign(version="v2")])
+    (alert,) = nights.run(2, both).manifest["alerts"]
+    assert "of Female (sex), where version is v2, is 0.50 times" in alert["message"]
+    assert "Over all rows it was 1.00 on 2026-01-01." in alert["message"]
+    assert (nights.alerts(3, both), nights.alerts(4, old)) == ([], ["recovery"])
+
+
+def test_an_alert_says_that_an_acceptance_has_expired(nights):
+    known = {"attribute": "sex", "group": "Female", "metric": "pp", "reason": "Known."}
+    run = nights.run(1, FAIL, policy={"accept": [known | {"until": "2020-01-01"}]})
+    assert "Its acceptance has expired." in run.manifest["alerts"][0]["message"]
 
 
 def test_a_blocked_check_names_its_candidate_and_reason(nights, webhook):

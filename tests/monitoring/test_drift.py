@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, PARITY_ALPHA, detect_drift
+from evenhand.monitoring.history import History
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
 from evenhand.statistics.contrasts import parity_contrast
@@ -118,6 +119,13 @@ def test_a_weekday_as_quiet_as_a_weekend_is_a_change_in_volume():
     (alarm,) = alarms(history(44, rows={"F": rows, "M": rows})).itertuples()
     assert (alarm.kind, alarm.began) == ("volume", day(43))
     assert (alarm.before, alarm.after) == pytest.approx((2000, 200), rel=0.15)
+
+
+def test_days_of_which_format_1_counted_a_half_are_no_change_in_volume():
+    rows = step(31, 30, 1000, 2000)
+    counts = history(31, rows={"F": rows, "M": rows})
+    assert alarms(counts)["kind"].tolist() == ["volume"]
+    assert alarms(History(counts, counts, sampled_days=frozenset(map(day, range(30))))).empty
 
 
 def test_group_mix_and_unknown_groups_are_watched():

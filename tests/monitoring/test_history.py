@@ -44,13 +44,21 @@ def rows_by_day(nights, tonight):
         {"unknown": {"good": ["?"]}},
         {"negative": ["no", "maybe"]},
         {"positive": "hired"},
-        {"columns": {"target": "good", "weight": "w"}},
+        {"where": {"site": ["north"]}},
         {"protected": {"sex": {"privileged": "Male", "merge": {"Female": "F"}}}},
     ],
     ids=str,
 )
 def test_a_setting_that_defines_the_counts_is_in_the_key(tmp_path, edit):
     assert key_of(tmp_path, **edit) != key_of(tmp_path)
+
+
+def test_a_weight_is_in_the_key(tmp_path):
+    given = {"model": None, "mitigation": None}
+    keys = {
+        key_of(tmp_path, columns={"prediction": "p", "weight": w}, **given) for w in (None, "w")
+    }
+    assert len(keys) == 2
 
 
 def test_the_key_is_that_of_format_1_and_ignores_how_counts_are_judged(tmp_path):

@@ -37,6 +37,15 @@ def test_one_alert_per_change(nights, rows, kinds, left_open):
     assert exit_status(nights) == bool(left_open)
 
 
+def test_a_gap_is_one_problem_whichever_group_it_is_widest_against(nights):
+    rows = [hired(Female=0.43, A=a, B=b) for a, b in ((0.59, 0.5), (0.5, 0.59), (0.5, 0.5))]
+    assert [nights.alerts(n, one) for n, one in enumerate(rows, 1)] == [
+        ["failure"],
+        [],
+        ["recovery"],
+    ]
+
+
 def test_a_late_day_that_fails_alerts_and_stays_open_until_the_test_next_passes(nights):
     for number in (1, 3, 4):
         nights.run(number, PASS)

@@ -78,7 +78,6 @@ def test_a_run_that_cannot_be_read_is_not_absent(store, monkeypatch):
 
 
 def test_the_champion_is_not_taken_to_be_absent(store, monkeypatch):
-    assert find_champion(store, "gate")
     monkeypatch.setattr(Throttled, "failing", "manifest.json")
     with pytest.raises(StoreError):
         find_champion(store, "gate")

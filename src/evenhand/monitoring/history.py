@@ -17,7 +17,7 @@ from evenhand.policy.confusion import BASELINE
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
-from evenhand.store.tables import from_parquet, to_arrow
+from evenhand.store.tables import to_arrow
 
 # Looking no further back keeps a night's cost the same after years of runs.
 HISTORY_DAYS = 128
@@ -148,7 +148,7 @@ def _better_versions(
 
 def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
     def table(name: str) -> pa.Table:
-        counts = from_parquet(folder.read_unchanged(f"{name}.parquet"))
+        counts = folder.arrow_table(name)
         return counts.filter(pc.equal(counts["model"], BASELINE))
 
     manifest, counts = folder.manifest, table("counts")

@@ -4,18 +4,24 @@ import math
 from collections.abc import Sequence
 
 from evenhand.document import wording
+from evenhand.document.phrases import Phrases
 from evenhand.errors import some
 from evenhand.monitoring.parities import Parity, parities_of, rate_name, worst_first
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 
 _MOST_NAMED = 3
+_LAPSES: dict[str | None, str] = {
+    "expired": "Its acceptance has expired.",
+    "exceeded": "It is past the limit of its acceptance.",
+    "worsened": "It is further from parity than the champion, which no acceptance covers.",
+}
 
 
 def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) -> str:
     assert manifest.basis
     policy, subject = manifest.basis.policy, test.subject
-    opening = f"The {rate_name(subject)} of {subject.who}{',' if subject.column else ''}"
+    opening = f"The {rate_name(test.metric)} of {subject.who}{',' if subject.column else ''}"
     outside = f"outside the band of {wording.band(policy)}"
     if test.parity is None:
         return f"{opening} is {outside}. Its figures would give away a few people's outcomes."
@@ -24,10 +30,10 @@ def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) 
         times = wording.outside(test.parity, policy.band, places=2)
     sentence = (
         f"{opening} is {times} times that of {test.against} ({wording.level(policy)} interval "
-        f"{wording.interval(test.lb, test.ub)}), {outside}: "
-        f"{wording.percent(test.rate)} against {wording.percent(test.against_rate)}."
+        f"{wording.interval(test.lb, test.ub)}), {outside}."
     )
-    return " ".join(filter(None, [sentence, _widest_stratum(test, among)]))
+    more = _in_own_words(test, manifest), _LAPSES.get(test.lapse), _widest_stratum(test, among)
+    return " ".join(filter(None, [sentence, *more]))
 
 
 def level_before(test: Parity, earlier: Sequence[Parity], when: str) -> str:
@@ -35,7 +41,7 @@ def level_before(test: Parity, earlier: Sequence[Parity], when: str) -> str:
     by_comparison = {one.comparison: one for one in earlier if one.parity is not None}
     if same := by_comparison.get(test.comparison):
         return f"It was {wording.ratio(same.parity)} {when}."
-    whole = by_comparison.get((test.subject.overall.key, test.comparison[1]))
+    whole = by_comparison.get(test.overall)
     return f"Over all rows it was {wording.ratio(whole.parity)} {when}." if whole else ""
 
 
@@ -56,8 +62,24 @@ def check_message(check: RunFolder) -> str:
 def candidate_name(check: Manifest) -> str:
     column = check.audit["columns"].get("candidate")
     name = f"the column {column}" if column else "the retrained model"
-    tags = ", ".join(f"{key}={value}" for key, value in getattr(check, "tags", {}).items())
+    tags = ", ".join(f"{key}={value}" for key, value in check.tags.items())
     return f"{name} ({tags})" if tags else name
+
+
+def _in_own_words(test: Parity, manifest: Manifest) -> str:
+    """The two rates, and who is worse off if `positive_is` says so."""
+    assert manifest.basis
+    phrases, attribute = Phrases.of(manifest), test.subject.attribute or ""
+    sides = {"group": test.subject.group, "against": test.against}
+    who = {side: phrases.members(attribute, group) for side, group in sides.items()}
+    worse_off = test.worse_off(manifest.basis.positive_is)
+    harm = f"Worse off: {who[worse_off]}." if worse_off else ""
+    if not (share := phrases.rate(test.metric)):
+        return harm
+    among = f"Among those who {share[0]}, " if share[0] else ""
+    own, other = map(wording.percent, (test.rate, test.against_rate))
+    rates = f"{among}{own} of {who['group']} {share[1]}, against {other} of {who['against']}."
+    return f"{rates} {harm}".rstrip()
 
 
 def _widest_stratum(test: Parity, among: Sequence[Parity]) -> str:
@@ -67,7 +89,7 @@ def _widest_stratum(test: Parity, among: Sequence[Parity]) -> str:
         one
         for one in among
         if one.subject.stratum and one.standing == "failure" and one.parity is not None
-        if (one.subject.overall.key, one.comparison[1]) == test.comparison
+        if one.overall == test.comparison
     ]
     if not strata:
         return ""

@@ -2,13 +2,14 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
@@ -17,9 +18,7 @@ from evenhand.monitoring.messages import failure_sentence, level_before
 from evenhand.monitoring.parities import Parity, parities_of, worst_first
 from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Subject
 from evenhand.policy.confusion import BASELINE
-from evenhand.policy.tests_table import TESTS
-from evenhand.statistics.metrics import expand_metric
-from evenhand.store.manifest import Alert, Manifest
+from evenhand.store.manifest import Alert, Basis, Manifest
 from evenhand.store.run_folder import RunFolder
 
 # A shift that can no longer be checked, as when its group has gone, ends after this long.
@@ -30,7 +29,8 @@ _FIGURES = re.compile(r"\d[\d.,]*")
 def note_run(
     state: AlertState,
     manifest: Manifest,
-    tables: Mapping[str, pd.DataFrame],
+    tests: pa.Table | None,
+    drift: pd.DataFrame | None,
     day: dt.date | None,
     earlier_runs: Sequence[RunFolder] = (),
     silence: str | None = None,
@@ -40,16 +40,16 @@ def note_run(
 
     `lead` gives what the analyses found of a test that has newly failed or drifted.
     """
-    if manifest.verdict is None:
+    if tests is None or manifest.verdict is None:
         which = f"{manifest.name} for {day}" if day else manifest.name
         message = f"The run of {which} was refused. {manifest.refusal}"
         return state.note_trouble("refusal", message, day, manifest.run_id)
     watched = [problem.subject for problem in state.open.values()]
-    drift = tables["drift"].astype(object) if "drift" in tables else pd.DataFrame()
+    drift = pd.DataFrame() if drift is None else drift.astype(object)
     run = _Run(
         manifest,
         day,
-        parities_of(tables[TESTS], manifest, watched),
+        parities_of(tests, manifest, watched),
         list(drift.where(drift.notna(), None).itertuples()),
         earlier_runs,
     )
@@ -64,15 +64,14 @@ def note_run(
 
 
 def note_stored_run(state: AlertState, folder: RunFolder) -> None:
-    manifest, tables = folder.manifest, {}
-    if manifest.verdict:
-        tables[TESTS] = tests = folder.tests()
-    if "drift.parquet" in manifest.outputs:
+    manifest, drift = folder.manifest, None
+    tests = folder.tests() if manifest.verdict else None
+    if tests is not None and "drift.parquet" in manifest.outputs:
         drift = folder.table("drift")  # It counts everyone, so it may name a rare label.
-        is_named = drift["group"].isna() | drift["group"].isin([*tests["group"], *tests["against"]])
-        tables["drift"] = drift[is_named]
+        named = [*tests["group"].to_pylist(), *tests["against"].to_pylist()]
+        drift = drift[drift["group"].isna() | drift["group"].isin(named)]
     day = folder.day and min(folder.day, folder.made_at.date())
-    note_run(state, manifest, tables, day)
+    note_run(state, manifest, tests, drift, day)
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,11 @@ class _Run:
     def began(self) -> dt.date:
         return self.day or self.manifest.started_at.date()
 
+    @property
+    def _basis(self) -> Basis:
+        assert self.manifest.basis
+        return self.manifest.basis
+
     def failures(self, state: AlertState) -> Iterator[Problem]:
         failing = [test for test in worst_first(self.tests) if test.standing == "failure"]
         strata: dict[str, list[Parity]] = {}
@@ -99,6 +103,8 @@ class _Run:
             problem = Problem(
                 kind="failure", subject=test.subject, summary=summary, began=self.began
             )
+            sides = {"group": test.subject.group, "against": test.against, None: None}
+            problem.worse_off = sides[test.worse_off(self._basis.positive_is)]
             if problem.key not in state.open:
                 problem.background = level_before(test, *self._run_before)
             yield problem
@@ -124,16 +130,14 @@ class _Run:
         return True
 
     def _has_passed(self, problem: Problem) -> bool:
-        subject, basis = problem.subject, self.manifest.basis
+        subject, basis = problem.subject, self._basis
         if same := [test for test in self.tests if test.subject.key == subject.key]:
             return all(test.standing in ("pass", "accepted") for test in same)
         # A group with no rows tonight has not passed, but a test that is no longer made is over.
-        assert basis
-        metrics = [code for given in basis.policy.metrics for code in expand_metric(given)]
         return (
             subject.group is None
             or subject.column is not None
-            or subject.metric not in metrics
+            or subject.metric not in basis.policy.all_metrics
             or label_key(subject.attribute) not in [label_key(a.name) for a in basis.attributes]
             or problem.history_key not in (None, self.manifest.history_key)
         )

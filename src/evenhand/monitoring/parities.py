@@ -4,20 +4,26 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenhand.document import wording
 from evenhand.labels import label_key
 from evenhand.monitoring.problems import Subject
 from evenhand.policy.confusion import BASELINE
+from evenhand.policy.harm import PositiveIs, benefit
 from evenhand.policy.judgement import AcceptedFinding
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest
 
 _SUBJECT = ("attribute", "group", "metric", "column", "stratum")
+_AS_STORED = ("against", "parity", "rate", "against_rate", "verdict", "standing")
+_COLUMNS = ["model", *_SUBJECT, *_AS_STORED, "parity_lb", "parity_ub", "acceptance"]
 _WORST_FIRST = ("failure", "accepted", "undecided", "pass", "not_judged")
+
+Comparison = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Parity:
     """A test that would give away a few people has no figures."""
 
     subject: Subject
+    metric: str
     against: str | None
     parity: float | None
     lb: float | None
@@ -34,15 +41,28 @@ class Parity:
     verdict: str
     standing: str
     acceptance: AcceptedFinding | None
+    lapse: str | None
+    """Why the acceptance of a failure no longer holds."""
 
     @cached_property
-    def comparison(self) -> tuple[str, str]:
-        return self.subject.key, label_key(self.against)
+    def comparison(self) -> Comparison:
+        return self.subject.key, self.metric, label_key(self.against)
+
+    @cached_property
+    def overall(self) -> Comparison:
+        """The same comparison over all strata."""
+        return self.subject.overall.key, *self.comparison[1:]
+
+    def worse_off(self, positive_is: PositiveIs) -> Literal["group", "against"] | None:
+        if self.parity is None or not (sign := benefit(self.metric, positive_is)):
+            return None
+        return "group" if (self.parity - 1) * sign < 0 else "against"
 
     @property
     def title(self) -> str:
         against = f", against {self.against}" if self.against else ""
-        return f"{rate_name(self.subject).capitalize()} of {self.subject.who}{against}"
+        rate = rate_name(self.metric)
+        return f"{rate[0].upper()}{rate[1:]} of {self.subject.who}{against}"
 
     @property
     def figures(self) -> str:
@@ -57,12 +77,12 @@ class Parity:
         return math.log(max(self.lb or 0, 1 / self.ub if self.ub else 0, 1e-9))
 
 
-def rate_name(subject: Subject) -> str:
-    return ALL_METRICS[subject.metric].rate_name if subject.metric else ""
+def rate_name(metric: str | None) -> str:
+    return ALL_METRICS[metric].rate_name if metric else ""
 
 
 def parities_of(
-    tests: pd.DataFrame, manifest: Manifest, watched: Collection[Subject] = ()
+    tests: pa.Table, manifest: Manifest, watched: Collection[Subject] = ()
 ) -> list[Parity]:
     """The tests of the run's own model. Of the many in strata, those that fail or are `watched`."""
     model = "candidate" if manifest.kind == "check" else BASELINE
@@ -71,14 +91,20 @@ def parities_of(
         for known in manifest.judgements[model].accepted
     }
     strata = {label_key(subject.stratum) for subject in watched if subject.column}
-    columns = {name: tests[name].to_numpy(object, na_value=None) for name in tests}
-    is_wanted = (columns["model"] == model) & (
-        pd.isna(columns["column"])
-        | (columns["standing"] == "failure")
-        | ([label_key(stratum) in strata for stratum in columns["stratum"]] if strata else False)
-    )
-    rows = ({name: cells[i] for name, cells in columns.items()} for i in is_wanted.nonzero()[0])
-    return [_parity(row, accepted.get(tuple(row[name] for name in _SUBJECT))) for row in rows]
+    tests = tests.select(_COLUMNS)
+    if tests["column"].null_count < len(tests):
+        names = [
+            name for name in tests["stratum"].unique().to_pylist() if label_key(name) in strata
+        ]
+        is_watched = pc.field("stratum").isin(pa.array(names, tests["stratum"].type))
+        tests = tests.filter(
+            pc.field("column").is_null() | (pc.field("standing") == "failure") | is_watched
+        )
+    return [
+        _parity(row, accepted.get(tuple(row[name] for name in _SUBJECT)))
+        for row in tests.to_pylist()
+        if row["model"] == model
+    ]
 
 
 def worst_first(tests: Iterable[Parity]) -> list[Parity]:
@@ -86,10 +112,13 @@ def worst_first(tests: Iterable[Parity]) -> list[Parity]:
 
 
 def _parity(row: dict[str, Any], acceptance: AcceptedFinding | None) -> Parity:
+    # A gap in selection rates is one problem, whichever of the two tests shows it on a night.
+    metric = "pp" if row["metric"] == "impact" else row["metric"]
     return Parity(
-        subject=Subject(**{name: row[name] for name in _SUBJECT}),
+        subject=Subject(**{name: row[name] for name in _SUBJECT} | {"metric": metric}),
         lb=row["parity_lb"],
         ub=row["parity_ub"],
         acceptance=acceptance if row["standing"] == "accepted" else None,
-        **{n: row[n] for n in ("against", "parity", "rate", "against_rate", "verdict", "standing")},
+        lapse=row["acceptance"] if row["standing"] == "failure" else None,
+        **{name: row[name] for name in ("metric", *_AS_STORED)},
     )

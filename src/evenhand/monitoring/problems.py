@@ -70,6 +70,8 @@ class Problem(BaseModel):
     subject: Subject = Subject()
     summary: str
     """What was last seen of it, in words that any reader may see."""
+    worse_off: str | None = None
+    """The group that a failure harms, where that is known."""
     background: str = ""
     """How things stood before it began, and where to look first."""
     began: dt.date

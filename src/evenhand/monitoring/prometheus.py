@@ -96,6 +96,6 @@ def _of_latest_run(status: AuditStatus) -> Iterator[Sample]:
     tests = status.nights[-1].parities
     strata = [test for test in tests if test.subject.column and test.verdict == "fail"]
     for test in [*(test for test in tests if not test.subject.column), *strata[:_MOST_STRATA]]:
-        labels = [{**vars(test.subject), "against": test.against}[name] or "" for name in _TEST]
+        labels = [(vars(test.subject) | vars(test))[name] or "" for name in _TEST]
         figures = {"parity": test.parity, "parity_lower": test.lb, "parity_upper": test.ub}
         yield from ((name, labels, value) for name, value in figures.items() if value is not None)

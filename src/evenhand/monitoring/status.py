@@ -7,7 +7,7 @@ from functools import cached_property
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
-from evenhand.monitoring.parities import Parity, parities_of
+from evenhand.monitoring.parities import Comparison, Parity, parities_of
 from evenhand.monitoring.problems import Subject
 from evenhand.monitoring.saved_state import load_state
 from evenhand.store.manifest import Manifest, NewerFormatError
@@ -30,6 +30,7 @@ class Concern:
     since: date
     subject: Subject = field(default_factory=Subject)
     run_id: str | None = None
+    worse_off: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Night:
     parities: list[Parity]
 
     @cached_property
-    def by_comparison(self) -> dict[tuple[str, str], Parity]:
+    def by_comparison(self) -> dict[Comparison, Parity]:
         return {test.comparison: test for test in self.parities}
 
     @property
@@ -103,7 +104,14 @@ def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
 
 def _open_problems(state: AlertState) -> list[Concern]:
     return [
-        Concern(p.kind.replace("missed", "overdue"), p.summary, p.began, p.subject, p.run_id)
+        Concern(
+            p.kind.replace("missed", "overdue"),
+            p.summary,
+            p.began,
+            p.subject,
+            p.run_id,
+            p.worse_off,
+        )
         for p in state.open.values()
     ]
 

@@ -10,7 +10,9 @@ from evenhand.monitoring.observing import note_run
 from evenhand.monitoring.problems import Subject
 from evenhand.monitoring.saved_state import load_state, publishing
 from evenhand.pipeline.examine import Examined
+from evenhand.policy.tests_table import TESTS
 from evenhand.store.manifest import Alert
+from evenhand.store.tables import to_arrow
 
 
 def raise_alerts(
@@ -27,7 +29,8 @@ def raise_alerts(
     before = load_state(store, name)
     state, silence = before.model_copy(deep=True), counted.silence if counted else None
     lead = partial(_findings, counted.analyses if counted else [], view)
-    alerts = note_run(state, view.manifest, view.frames, day, store.runs(name), silence, lead)
+    tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.frames.get("drift")
+    alerts = note_run(state, view.manifest, tests, drift, day, store.runs(name), silence, lead)
     return alerts, publishing(store, name, before, state)
 
 

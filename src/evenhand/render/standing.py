@@ -68,7 +68,7 @@ def night_mark(night: Night) -> str:
 
 def what(concern: Concern) -> str:
     subject = concern.subject
-    text = _WHAT[subject.check or concern.kind].format(rate=rate_name(subject))
+    text = _WHAT[subject.check or concern.kind].format(rate=rate_name(subject.metric))
     return text[0].upper() + text[1:]
 
 

@@ -1,34 +1,47 @@
 """The table of tests of a format-1 run, which stored only its parities."""
 
-import pandas as pd
+from collections.abc import Sequence
+from typing import Any
 
-from evenhand.policy.standing import with_standing
-from evenhand.policy.tests_table import TEST_FIGURES, tests_table
+import pyarrow as pa
+
+from evenhand.policy.judgement import Finding, Judgement
+from evenhand.policy.tests_table import TEST_COLUMNS, TEST_FIGURES
 from evenhand.store.manifest import Manifest
 
+_TYPES = {"str": pa.string(), "Int64": pa.int64(), "float64": pa.float64()}
+_SCHEMA = pa.schema({name: _TYPES[kind] for name, kind in TEST_COLUMNS.items()})
 
-def tests_from_format_1(parity: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+
+def tests_from_format_1(parity: pa.Table, manifest: Manifest) -> pa.Table:
     """A test of a small group, or against one, loses its figures. The small group has no name."""
-    basis = manifest.basis
-    assert basis
-    tests = with_standing(tests_table([_tests_of(parity)]), basis.policy, basis.judged_on)
-    small = parity[parity["group_size"].between(1, manifest.mask_below - 1)]
-    small = pd.MultiIndex.from_frame(small[["attribute", "group"]])
-    is_small, is_against_small = (
-        pd.MultiIndex.from_frame(tests[["attribute", side]]).isin(small)
-        for side in ("group", "against")
-    )
-    is_hidden = is_small | is_against_small
-    tests.loc[is_hidden, list(TEST_FIGURES)] = None
-    tests.loc[is_small, "group"] = None
-    return tests[~is_hidden | tests["standing"].isin(["failure", "accepted", "undecided"])]
+    rows = {(r["model"], r["attribute"], r["metric"], r["group"]): r for r in parity.to_pylist()}
+    tests = []
+    for (model, *measure, _), row in rows.items():
+        if row["verdict"] is None:
+            continue
+        against = rows[model, *measure, row["privileged"]]
+        standing = _standing(row, manifest.judgements[model])
+        test = row | {"against": against["group"], "against_rate": against["rate"]}
+        is_small, is_against_small = (
+            0 < side["group_size"] < manifest.mask_below for side in (row, against)
+        )
+        if is_small or is_against_small:
+            if standing in ("pass", "not_judged"):
+                continue
+            test |= dict.fromkeys(TEST_FIGURES) | {"group": None if is_small else row["group"]}
+        tests.append(test | {"standing": standing})
+    return pa.Table.from_pylist(tests, _SCHEMA)
 
 
-def _tests_of(parity: pd.DataFrame) -> pd.DataFrame:
-    """The rows that have a verdict, with the privileged group's rate."""
-    keys, privileged = ["model", "attribute", "metric"], parity["group"] == parity["privileged"]
-    rates = parity[privileged][[*keys, "rate"]].rename(columns={"rate": "against_rate"})
-    tests = parity[parity["verdict"].notna()].merge(rates, "left", on=keys)
-    return tests.assign(
-        against=tests["privileged"], difference=tests["rate"] - tests["against_rate"]
-    )
+def _standing(test: dict[str, Any], judgement: Judgement) -> str:
+    key = test["attribute"], test["group"], test["metric"]
+    listed: dict[str, Sequence[Finding]] = {
+        "accepted": judgement.accepted,
+        "failure": judgement.failures,
+        "not_judged": judgement.not_judged,
+    }
+    for standing, findings in listed.items():
+        if any((one.attribute, one.group, one.metric) == key for one in findings):
+            return standing
+    return "pass" if test["verdict"] == "pass" else "undecided"

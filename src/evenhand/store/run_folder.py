@@ -12,6 +12,7 @@ from typing import Any
 
 import fsspec
 import pandas as pd
+import pyarrow as pa
 
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.policy.tests_table import TESTS
@@ -151,11 +152,14 @@ class RunFolder:
             raise RefusedError(f"{self.location}/{name} is missing or has changed. Restore it.")
         return content
 
-    def table(self, name: str) -> pd.DataFrame:
-        return from_parquet(self.read_unchanged(f"{name}.parquet")).to_pandas()
+    def arrow_table(self, name: str) -> pa.Table:
+        return from_parquet(self.read_unchanged(f"{name}.parquet"))
 
-    def tests(self) -> pd.DataFrame:
-        """A completed run's tests, as a reader may see them."""
+    def table(self, name: str) -> pd.DataFrame:
+        return self.arrow_table(name).to_pandas()
+
+    def tests(self) -> pa.Table:
+        """A completed run's tests, as a reader may see them. Status reads thousands of these."""
         if self.manifest.format_version == 1:
-            return tests_from_format_1(self.table("parity"), self.manifest)
-        return self.table(TESTS)
+            return tests_from_format_1(self.arrow_table("parity"), self.manifest)
+        return self.arrow_table(TESTS)
