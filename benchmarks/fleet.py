@@ -10,15 +10,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import numpy as np
-import pandas as pd
 import psutil
 
 from benchmarks.harness import EVENHAND, measure, report_ratio, write_json
+from benchmarks.start_up import AUDIT, small_log
 from evenhand.flows.connection import using
 from evenhand.flows.server import Server
 
-AUDITS, ROWS = 30, 5_000
+AUDITS = 30
 
 
 def main() -> None:
@@ -38,17 +37,8 @@ def main() -> None:
 def _write_audits(folder: Path) -> None:
     folder.mkdir()
     for number in range(AUDITS):
-        random = np.random.default_rng(number)
-        columns = {"sex": ["Male", "Female"], "race": [*"ABCD"], "good": [0, 1], "hired": [0, 1]}
-        rows = pd.DataFrame({name: random.choice(pool, ROWS) for name, pool in columns.items()})
-        rows.to_csv(folder / f"{number}.csv", index=False)
-        audit = {
-            "name": f"model-{number}",
-            "data": f"{number}.csv",
-            "columns": {"target": "good", "prediction": "hired"},
-            "positive": 1,
-            "protected": {"sex": "Male", "race": "A"},
-        }
+        small_log(number).to_csv(folder / f"{number}.csv", index=False)
+        audit = AUDIT | {"name": f"model-{number}", "data": f"{number}.csv"}
         write_json(folder / f"{number}.yaml", audit)
 
 
