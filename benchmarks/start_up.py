@@ -49,6 +49,14 @@ def against_the_first_release(tries: int = 3) -> None:
                 for source, out in ((ROOT, "now"), (folder, "then"))
             )
             report_ratio(f"A small run with {name}, against 0.1.0", now, then, at_most=0.5)
+        floor = [
+            sys.executable,
+            "-c",
+            "import gc; gc.disable(); import great_expectations, os; os._exit(0)",
+        ]
+        quiet = environment | {"GX_ANALYTICS_ENABLED": "false"}
+        seconds, _ = measure(*floor, env=quiet, tries=tries)
+        report_ratio("Importing Great Expectations alone, against the last", seconds, then)
 
 
 def small_log(seed: int) -> pd.DataFrame:

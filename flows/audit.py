@@ -5,12 +5,13 @@ import datetime as dt
 from prefect import flow
 
 from evenhand.errors import recordable_errors
-from evenhand.flows.common import run_job
+from evenhand.flows.common import run_job, with_plain_parameters
 from evenhand.monitoring.delivery import alerting_on_crash
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.result import RunResult
 
 
+@with_plain_parameters
 @flow(name="evenhand-audit", persist_result=False)
 def audit_flow(
     audit: str,

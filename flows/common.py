@@ -1,7 +1,11 @@
 """What the audit and the retraining check do alike, and what Prefect's UI shows of them."""
 
-from prefect import get_client, runtime
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from prefect import Flow, get_client, runtime
 from prefect.artifacts import create_markdown_artifact
+from pydantic_core import to_jsonable_python
 from slugify import slugify
 
 from evenhand.errors import DataNotReadyError
@@ -14,7 +18,16 @@ from evenhand.pipeline.result import RunResult, require_completed
 from evenhand.tasks.cluster import cluster
 from evenhand.tasks.stages import Tasks
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 ARTIFACT_CHARACTERS = 50_000
+
+
+def with_plain_parameters(flow: Flow[P, R]) -> Flow[P, R]:
+    """Prefect would load FastAPI to turn paths and days into JSON, a twentieth of a small run."""
+    flow.serialize_parameters = partial(to_jsonable_python, fallback=str)  # type: ignore[method-assign]
+    return flow
 
 
 def run_job(job: Job, dask: str | None = None, will_retry: bool = False) -> RunResult:

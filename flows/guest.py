@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from urllib.request import getproxies
 
 _LOOPBACK = "127.0.0.1,localhost,::1"
@@ -21,15 +20,20 @@ def load_prefect() -> None:
     """
     if "prefect.main" in sys.modules:
         return
-    from prefect.settings import temporary_settings
-
-    no_changes = {"logging.config_path": Path(__file__).with_name("logging.yml")}
-    with temporary_settings(no_changes) as settings:  # type: ignore[arg-type]
-        import_module("prefect.main")
+    from prefect.logging import configuration
     from prefect.logging.handlers import APILogHandler
+    from prefect.settings import get_current_settings
+
+    # It has no setting for this. With a configuration on record, it does not try again later.
+    set_up, configuration.setup_logging = configuration.setup_logging, lambda incremental=None: {}
+    try:
+        import_module("prefect.main")
+    finally:
+        configuration.setup_logging = set_up
+    configuration.PROCESS_LOGGING_CONFIG["version"] = 1
 
     prefect = logging.getLogger("prefect")
-    prefect.setLevel(prefect.level or settings.logging.level)
+    prefect.setLevel(prefect.level or get_current_settings().logging.level)
     prefect.addHandler(logging.NullHandler())
     prefect.propagate = False
     for runs in ("flow_runs", "task_runs"):

@@ -16,7 +16,9 @@ from evenhand.flows.audit import audit_flow
 from evenhand.flows.events import Retrained, send_event
 from evenhand.monitoring.catch_up import days_to_audit, days_to_revisit
 from evenhand.monitoring.delivery import alerting_on_crash, report_crash, send_alerts
-from evenhand.pipeline.loading import load_audit, load_owners
+from evenhand.pipeline.inputs import input_stamp
+from evenhand.pipeline.job import make_job
+from evenhand.pipeline.loading import AuditFile, load_audit, load_owners
 from evenhand.store.store import Store
 
 
@@ -49,17 +51,22 @@ def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> Stat
     scheduled, tries = runtime.flow_run.scheduled_start_time, runtime.flow_run.run_count or 1
     with recordable_errors():
         store = Store(out)
-        settings = _load_or_alert(audit, store)
+        file = _load_or_alert(audit, store)
+    settings = file.audit
+
+    def stamp(day: dt.date) -> str | None:
+        return input_stamp(make_job("audit", file, out=out, day=day))
+
     with alerting_on_crash(store, settings, True), recordable_errors():
         due = days_to_audit(store, settings, scheduled)
-        revisited = days_to_revisit(store, settings, scheduled, due, lambda day: None)
+        revisited = days_to_revisit(store, settings, scheduled, due, stamp) if tries == 1 else []
 
     def audit_day(day: dt.date, may_be_late: bool) -> None:
         result = audit_flow(audit, out, day, dask=dask, will_retry=may_be_late)
         if {alert.kind for alert in result.folder.manifest.alerts} & {*settings.check_on}:
             send_event(settings.name, Retrained(date=day))
 
-    for day in sorted([*due[:-1], *(revisited if tries == 1 else ())]):
+    for day in sorted([*due[:-1], *revisited]):
         try:
             audit_day(day, may_be_late=day in revisited)
         except EvenhandError as error:  # It has its own flow run, and must not hold up later days.
@@ -77,9 +84,9 @@ def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> Stat
     return None
 
 
-def _load_or_alert(path: str, store: Store) -> Audit:
+def _load_or_alert(path: str, store: Store) -> AuditFile:
     try:
-        return load_audit(path).audit
+        return load_audit(path)
     except RefusedError as error:
         with suppress(RefusedError):  # The file may not even say whom to tell.
             report_unusable(store, load_owners(path), error)

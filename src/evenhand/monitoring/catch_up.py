@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 from evenhand.audit_file.schedule import Schedule, last_complete_day
 from evenhand.audit_file.schema import Audit
-from evenhand.errors import DataNotReadyError
+from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.monitoring.alerts import AlertState
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
@@ -27,7 +27,7 @@ def days_to_audit(store: Store, audit: Audit, scheduled: datetime) -> list[date]
     Late runs start in any order. One whose day another has caught up has nothing left to do.
     """
     day = last_complete_day(scheduled, audit.timezone)
-    runs = _latest_runs(store, audit, day - timedelta(MOST_DAYS_CAUGHT_UP), day)
+    runs = _latest_runs(store, audit, day, day)
     if day in runs and runs[day].manifest.started_at > scheduled:
         return []
     if not (runs and audit.schedule and _has_days(audit)):
@@ -98,7 +98,7 @@ def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState)
 
 
 def _has_days(audit: Audit) -> bool:
-    return bool(audit.is_dated or audit.columns.time)
+    return bool(audit.is_dated or audit.columns.time or any(j.is_dated for j in audit.join))
 
 
 def _latest_runs(store: Store, audit: Audit, first: date, last: date) -> dict[date, RunFolder]:
@@ -106,11 +106,19 @@ def _latest_runs(store: Store, audit: Audit, first: date, last: date) -> dict[da
     runs = [(run.day, run) for run in store.runs(audit.name) if run.day and run.day <= last]
     latest: dict[date, RunFolder] = {}
     for day, run in sorted(runs, key=lambda found: (found[0], found[1].run_id), reverse=True):
-        if day not in latest and run.is_whole:
+        if day not in latest and _is_readable(run):
             latest[day] = run
             if day < first:
                 break
     return latest
+
+
+def _is_readable(run: RunFolder) -> bool:
+    """The day of a damaged run is audited again. An error from the store is raised."""
+    try:
+        return bool(run.manifest)
+    except RefusedError:
+        return False
 
 
 def _is_new(day: date, run: RunFolder | None, stamp: InputStamp) -> bool:
@@ -119,7 +127,9 @@ def _is_new(day: date, run: RunFolder | None, stamp: InputStamp) -> bool:
         now = stamp(day)
     except DataNotReadyError:
         return False
+    except RefusedError:  # A run would say why.
+        now = None
     if run is None:
         return True
-    then = getattr(run.manifest, "input_stamp", None)
+    then = run.manifest.input_stamp
     return now != then if now and then else run.manifest.status == "refused"
