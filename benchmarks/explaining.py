@@ -1,0 +1,97 @@
+"""Scores, subgroups and controls through `evenhand.audit`, against the peer for each.
+
+Both sides start from a pandas frame in memory, with its labels as categories.
+"""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+import evenhand
+from benchmarks.decisions import decisions
+from benchmarks.harness import ROOT, best_of, peer_python, report_ratio
+
+LETTERS = list("abcde")
+
+
+def categories(codes, labels):
+    return pd.Categorical.from_codes(codes.astype(int), labels)
+
+
+def peer(name, rows):
+    """The peer's best seconds, and its answer."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_parquet(path := Path(folder) / "rows.parquet")
+        command = [peer_python(name), ROOT / "benchmarks/peers/explanations.py", name, path]
+        seconds, answer = subprocess.check_output(command, text=True).splitlines()[-2:]
+    return float(seconds), answer
+
+
+def scores():
+    rows = decisions(10_000_000).select(["race", "actual", "score"]).to_pandas(categories=["race"])
+    columns = {"target": "actual", "score": "score"}
+    ours = partial(
+        evenhand.audit,
+        rows,
+        columns=columns,
+        threshold=0.5,
+        positive=1,
+        protected={"race": "White"},
+    )
+    aucs = {}
+
+    def theirs():
+        for group, own in rows.groupby("race"):
+            aucs[group] = roc_auc_score(own["actual"], own["score"])
+
+    name = "the score audit of 10M rows, scikit-learn's AUC by group"
+    report_ratio(name, best_of(5, ours), best_of(2, theirs), at_most=1 / 4)
+    found = ours().table("score_parity").set_index("group")["auc"]
+    print(f"  the AUCs differ by at most {(found - pd.Series(aucs)).abs().max():.1e}")
+
+
+def subgroups():
+    random, size = np.random.default_rng(0), 1_000_000
+    slices = {f"c{at}": categories(random.integers(0, 5, size), LETTERS) for at in range(10)}
+    rows = pd.DataFrame(slices | {"sex": categories(random.random(size) < 0.4, ["M", "F"])})
+    planted = rows.eval("sex == 'F' and c2 == 'a' and c5 == 'b' and c7 == 'c'")
+    rows["refused"] = random.random(size) < np.where(planted, 0.8, 0.3)
+    settings = {"columns": {"prediction": "refused"}, "positive": True, "protected": {"sex": "M"}}
+    ours = partial(evenhand.audit, rows, search=list(slices), **settings)
+    seconds, answer = peer("pysubgroup", rows)
+    name = "ten columns of 1M rows to depth three, pysubgroup"
+    report_ratio(name, best_of(5, ours), seconds, at_most=1 / 10)
+    print(f"  first: {ours().table('subgroups')['subgroup'][0]}; theirs: {answer}")
+
+
+def controls():
+    random, size = np.random.default_rng(0), 2_000_000
+    woman, numbers = random.random(size) < 0.4, random.normal(size=(8, size))
+    numbers[:3] -= 0.3 * woman
+    kinds = random.integers(0, 4, (2, size))
+    logit = 0.3 * numbers.sum(axis=0) + 0.2 * kinds.sum(axis=0) - 0.3 * woman - 1
+    factors = {f"x{at}": values for at, values in enumerate(numbers)}
+    factors |= {f"k{at}": categories(codes, LETTERS[:4]) for at, codes in enumerate(kinds)}
+    rows = pd.DataFrame(factors | {"sex": categories(woman, ["M", "F"])})
+    rows["approved"] = random.logistic(size=size) < logit
+    settings = {"columns": {"prediction": "approved"}, "positive": True, "protected": {"sex": "M"}}
+    ours = partial(evenhand.audit, rows, controls=list(factors), **settings)
+    seconds, answer = peer("statsmodels", rows)
+    report_ratio(
+        "ten controls on 2M rows, statsmodels' GLM", best_of(3, ours), seconds, at_most=1 / 5
+    )
+    print(
+        f"  log odds ratio: {ours().table('adjusted')['log_odds_ratio'][0]:.8f}; theirs: {answer}"
+    )
+
+
+if __name__ == "__main__":
+    for benchmark in (scores, subgroups, controls):
+        if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
+            benchmark()
