@@ -20,7 +20,11 @@ from support.audits import scored, write_audit
 
 COLUMNS = {"target": "good", "score": "skill", "time": "day"}
 STREAMED = {"columns": COLUMNS, "threshold": 0, "impact_table": True, "strata": ["job", "site"]}
-EVERYTHING = STREAMED | {"mitigation": {"sensitive": "sex", "repeats": 2}}
+EVERYTHING = STREAMED | {
+    "mitigation": {"sensitive": "sex", "repeats": 2},
+    "controls": ["tenure", "site"],
+    "search": "tenure",
+}
 DESIGNS = {"simple": {}, "complex": {"id": "id", "weight": "w"}}
 
 every_analysis = pytest.mark.parametrize("analysis", ANALYSES, ids=lambda each: each.name)

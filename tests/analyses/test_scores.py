@@ -7,6 +7,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import evenhand
 from evenhand import RefusedError
+from evenhand.analyses.scores import Scores
 from support.explaining import audited, by_group, report_text
 from support.shared import shared
 
@@ -205,14 +206,25 @@ def test_a_check_judges_the_candidates_own_scores(tmp_path):
     )
     assert (same.decision, worse.decision) == ("promote", "block")
     assert "miscalibrated for Female" in report_text(worse)
+    entry = "{attribute: sex, group: Female, metric: calibration, reason: known, until: 2999-01-01}"
+    path.write_text(path.read_text().replace("calibration}", f"calibration, accept: [{entry}]}}"))
+    assert evenhand.check(path, candidate="stretched", data=rows, out=None).decision == "block"
+    as_bad = rows.assign(score=rows["stretched"])
+    assert evenhand.check(path, candidate="stretched", data=as_bad, out=None).decision == "promote"
+
+
+def test_two_groups_on_either_side_of_the_privileged_one_are_compared():
+    rows = risks(30_000).assign(sex=np.resize(["Male", "Female", "Other"], 30_000))
+    rows["score"] *= rows["sex"].map({"Male": 0.8, "Female": 0.95, "Other": 0.68})
+    tests = scores_audit(rows, policy={"metrics": "calibration"}).table("tests")
+    failed = tests[tests["verdict"] == "fail"]
+    assert failed[["group", "against"]].to_numpy().tolist() == [["Female", "Other"]]
 
 
 def test_no_point_of_a_chart_rests_on_a_few_people():
     rows = risks(2_000).round(1)
     few = pd.DataFrame({"sex": "Female", "score": [7.0, 7.0], "y": [1, 1]})
     page = scores_audit(pd.concat([rows, few])).view
-    from evenhand.analyses.scores import Scores
-
     charts = [
         chart
         for section in Scores().sections(page)

@@ -106,7 +106,7 @@ class Family:
 
 def judge_family(rows: Columns, policy: Policy, size: float, positive_is: PositiveIs) -> Family:
     """Judge the policy's metrics among rows that were compared. `size` is the audit's rows."""
-    reference, in_policy = rows["reference"], np.isin(rows["metric"], policy.tested_metrics)
+    reference, in_policy = rows["reference"], np.isin(rows["metric"], policy.all_metrics)
     in_policy &= rows["to_reference"] != 0
     tested = in_policy & ~np.isnan(rows["p_value"])
     is_paired = (rows["group_size"] >= policy.min_group_size) & (policy.compare == "all")

@@ -1,13 +1,14 @@
 """The scores themselves: their means, AUC and calibration by group, and parity at each cut-off."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Output, Tables
 from evenhand.analyses.scores import section, sweep_section
-from evenhand.analyses.scores.estimates import Design, auc_of, calibration_of
+from evenhand.analyses.scores.estimates import Measured
 from evenhand.analyses.scores.gathering import gather_scores, thresholds_in_use
-from evenhand.analyses.scores.histogram import SUMMARIES, from_tables, to_tables
+from evenhand.analyses.scores.histogram import SUMMARIES, ScoreHistogram, from_tables, to_tables
 from evenhand.analyses.scores.sweep import SWEEP_COLUMNS, sweep
 from evenhand.analyses.scores.tables import (
     CALIBRATION_COLUMNS,
@@ -16,23 +17,27 @@ from evenhand.analyses.scores.tables import (
     score_parity,
 )
 from evenhand.analyses.scores.variances import VARIANCE_COLUMNS, design_variances
-from evenhand.analyses.scores.verdicts import score_tests
+from evenhand.analyses.scores.verdicts import score_tests, with_movements
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
 from evenhand.errors import listing
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.tables import to_frame
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
+from evenhand.rows.population import Population
 from evenhand.statistics.metrics import METRICS
 from evenhand.store.manifest import Basis, Kind
 
 
 class Scores(Analysis):
     name = "scores"
-    summaries = {**SUMMARIES, "score_variances": VARIANCE_COLUMNS}
+    summaries = {
+        name: {"model": "str", **types}
+        for name, types in {**SUMMARIES, "score_variances": VARIANCE_COLUMNS}.items()
+    }
     tables = {
         "score_parity": SCORE_PARITY_COLUMNS,
         "calibration": CALIBRATION_COLUMNS,
@@ -49,60 +54,91 @@ class Scores(Analysis):
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         if not self.applies(audit, kind):
             return Needs()
-        return Needs(score=True) if kind == "audit" else Needs(covariates=_candidate_scores(audit))
+        return Needs(score=True, covariates=_candidate_scores(audit) if kind == "check" else ())
 
     def run(self, context: Context) -> Output:
-        if context.population.model == BASELINE:
+        if context.population.model == BASELINE or _candidate_scores(context.audit):
             return super().run(context)
-        for column in _candidate_scores(context.audit):
-            rows = context.population.whole()
-            rows = rows.with_values(y_score=rows.cells.numbers(column).values)
-            return super().run(
-                replace(context, models={rows.model: context.population.holding(rows)})
-            )
         named = listing(context.basis.policy.score_metrics)
         untested = f"{named} cannot be tested: the candidate gives labels, not scores."
         return Output(remarks=Remarks(blind_spots=(untested,)))
 
     def gather(self, context: Context) -> Tables:
-        population, basis = context.population, context.basis
-        gathered = gather_scores(population, basis.cutoff)
+        basis = context.basis
         metrics = [METRICS[code] for code in basis.policy.tested_metrics]
-        variances = design_variances(population, gathered, metrics, thresholds_in_use(basis.cutoff))
-        return {**to_tables([each.histogram for each in gathered]), "score_variances": variances}
+        parts = []
+        for population in _scored_models(context):
+            gathered = gather_scores(population, basis.cutoff)
+            variances = design_variances(
+                population, gathered, metrics, thresholds_in_use(basis.cutoff)
+            )
+            tables = {
+                **to_tables([each.histogram for each in gathered]),
+                "score_variances": variances,
+            }
+            parts.append(
+                {name: table.assign(model=population.model) for name, table in tables.items()}
+            )
+        return {
+            name: pd.concat([part[name] for part in parts], ignore_index=True)[list(types)].astype(
+                types
+            )
+            for name, types in self.summaries.items()
+        }
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
         if "score_scale" not in summaries:
             return {}
-        policy, today = basis.policy, thresholds_in_use(basis.cutoff)
-        histograms = list(from_tables(summaries, basis.attributes, today))
-        variances, level = summaries["score_variances"], policy.conf_level
-        designs = [
-            Design(variances[variances["attribute"] == h.attribute.name]) for h in histograms
-        ]
-        each = list(zip(histograms, designs, strict=True))
-        estimates = [
-            {"auc": auc_of(*own, level), "calibration": calibration_of(*own, level)} for own in each
-        ]
+        policy, level = basis.policy, basis.policy.conf_level
+        models = {}
+        for model in summaries["score_scale"]["model"]:
+            variances = summaries["score_variances"]
+            models[model] = [
+                Measured.of(histogram, variances[variances["model"] == model], level)
+                for histogram in _histograms(summaries, model, basis)
+            ]
+        judged, *_ = models.values()
         blocks = {
-            "score_parity": [
-                score_parity(*own, found, level) for own, found in zip(each, estimates, strict=True)
-            ],
-            "calibration": [calibration(*own, level) for own in each],
-            "sweep": list(sweep(histograms, designs, policy, today)),
+            "score_parity": [score_parity(each, level) for each in judged],
+            "calibration": [calibration(each, level) for each in judged],
+            "sweep": list(sweep(judged, policy, thresholds_in_use(basis.cutoff)))
+            if BASELINE in models
+            else [],
         }
         tables = {name: to_frame(blocks[name], columns) for name, columns in self.tables.items()}
-        model = "candidate" if (summaries["counts"]["model"] == "candidate").any() else BASELINE
-        return {**tables, TESTS: score_tests(histograms, estimates, policy).assign(model=model)}
+        if not policy.score_metrics:
+            return tables
+        tests = {model: score_tests(model, own, basis) for model, own in models.items()}
+        if "champion" in models:
+            tests["candidate"] = with_movements(tests["candidate"], models["champion"], basis)
+        return {**tables, TESTS: tests_table(tests.values())}
 
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:
             return
-        today = thresholds_in_use(view.basis.cutoff)
-        histograms = list(from_tables(view.frames, view.basis.attributes, today))
+        histograms = _histograms(view.frames, view.model, view.basis)
         yield Section("The scores", list(section.scores(view, histograms)))
-        if histograms[0].people.any() and view.manifest.kind == "audit":
+        if histograms[0].people.any() and view.model == BASELINE:
             yield Section("At other cut-offs", list(sweep_section.cutoffs(view, histograms)))
+
+
+def _histograms(tables: Tables, model: str, basis: Basis) -> list[ScoreHistogram]:
+    own = {
+        name: tables[name][tables[name]["model"] == model].drop(columns="model")
+        for name in SUMMARIES
+    }
+    return list(from_tables(own, basis.attributes, thresholds_in_use(basis.cutoff)))
+
+
+def _scored_models(context: Context) -> Iterator[Population]:
+    """The model that is judged, and in a check the champion too."""
+    judged = context.population
+    if judged.model == BASELINE:
+        yield judged
+        return
+    rows, (column,) = judged.whole(), _candidate_scores(context.audit)
+    yield judged.holding(rows.with_values(y_score=rows.cells.numbers(column).values))
+    yield context.models["champion"]
 
 
 def _candidate_scores(audit: Audit) -> tuple[str, ...]:

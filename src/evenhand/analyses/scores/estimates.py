@@ -40,8 +40,7 @@ class Design:
         return Variance(*own[["variance", "units"]].to_numpy().T) if len(own) else otherwise
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """By group, the privileged one first. `n` is 0 where there is no interval."""
 
     value: Floats
@@ -82,7 +81,24 @@ class Estimate:
         return np.where(self.is_compared, 2 * ndtr(-np.abs(z)), np.nan)
 
 
-def auc_of(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
+class Measured(NamedTuple):
+    """All that is known of one attribute's scores."""
+
+    histogram: ScoreHistogram
+    design: Design
+    estimates: dict[str, Estimate]
+
+    @classmethod
+    def of(cls, histogram: ScoreHistogram, variances: pd.DataFrame, level: float) -> "Measured":
+        design = Design(variances[variances["attribute"] == histogram.attribute.name])
+        estimates = {
+            "auc": _auc(histogram, design, level),
+            "calibration": _calibration(histogram, design, level),
+        }
+        return cls(histogram, design, estimates)
+
+
+def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
     auc, se = np.array(histogram.aucs).T
     rarer = histogram.rows_by_outcome[:, LABELLED].min(axis=1)
     found = design.variance("auc", Variance(se**2, rarer))
@@ -97,7 +113,7 @@ def auc_of(histogram: ScoreHistogram, design: Design, conf_level: float) -> Esti
     return Estimate(auc, np.sqrt(variance), np.where(np.isnan(variance), 0, n))
 
 
-def calibration_of(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
+def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
     """Observed over expected positives. Unless scores are probabilities, only its ratios count."""
     observed, expected = histogram.observed_and_expected
     overlap = 1 if histogram.scale.is_probability else histogram.standard.overlap

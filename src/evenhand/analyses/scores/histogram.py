@@ -79,6 +79,10 @@ class ScoreHistogram:
     def people(self) -> Floats:
         return np.asarray(self.sums.people.sum(axis=(1, 2)).round(6))
 
+    @property
+    def share_unscored(self) -> Floats:
+        return divide(self.unscored, self.people + self.unscored)
+
     @cached_property
     def rows_by_outcome(self) -> Floats:
         return np.asarray(self.sums.rows.sum(axis=2))

@@ -151,8 +151,8 @@ def _curves(view: View, histogram: ScoreHistogram) -> Chart:
         own = Sums(*(sums[[group]] for sums in histogram.sums))
         people = pooled_outcomes(own, starts)[0].people
         least = max(_PEOPLE_A_POINT, view.basis.mask_below)
-        if people.sum() >= least:
-            sums, observed = pooled_outcomes(own, starts[pooled_starts(people, least)])
+        if len(points := pooled_starts(people, least)) > 1:
+            sums, observed = pooled_outcomes(own, starts[points])
             means = scale.centre + scale.spread * sums.deviation[0] / sums.weight[0]
             lines.append(Line(histogram.groups[group], list(zip(means, observed[0], strict=True))))
     axis = linear_axis((x for line in lines for x, _ in line.points), score_text)

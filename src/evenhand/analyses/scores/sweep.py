@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from evenhand.analyses.scores.estimates import Design, Variance
+from evenhand.analyses.scores.estimates import Design, Measured, Variance
 from evenhand.analyses.scores.histogram import GROUP, LABELLED, ScoreHistogram
+from evenhand.policy.equivalence import band_of, depth_in_band
 from evenhand.policy.settings import Policy
-from evenhand.statistics.intervals import parity_score
 from evenhand.statistics.metrics import METRICS, Metric
 from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
 
@@ -26,14 +26,10 @@ _EXTREMES = 20
 
 
 def sweep(
-    histograms: Sequence[ScoreHistogram],
-    designs: Sequence[Design],
-    policy: Policy,
-    today: Sequence[float],
+    attributes: Sequence[Measured], policy: Policy, today: Sequence[float]
 ) -> Iterator[dict[str, Any]]:
-    passes = [_would_pass(*pair, policy) for pair in zip(histograms, designs, strict=True)]
-    would_pass = np.all(passes, axis=0)
-    for histogram in histograms:
+    would_pass = np.all([_would_pass(h, design, policy) for h, design, _ in attributes], axis=0)
+    for histogram, _, _ in attributes:
         groups, thresholds = np.array(histogram.groups, dtype=object), histogram.thresholds
         has_labels = histogram.rows_by_outcome[:, LABELLED].any()
         for code in dict.fromkeys(
@@ -75,10 +71,9 @@ def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Fl
 
 
 def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:
-    (low, high), z = policy.band, -ndtri(policy.alpha / 2)
-    pairs = Pairs.of(x[1:], n[1:], x[0], n[0])
-    inside = (np.minimum(parity_score(pairs, low), -parity_score(pairs, high)) >= z).all(axis=0)
-    if getattr(policy, "compare", None) == "all":
+    z, band = -ndtri(policy.alpha / 2), band_of(policy, policy.compare == "all")
+    inside = (depth_in_band(Pairs.of(x[1:], n[1:], x[0], n[0]), band) >= z).all(axis=0)
+    if policy.compare == "all":
         # Only a group whose rate may be among the lowest or the highest can spoil a pair.
         rate = (x + 0.5) / (n + 1)
         reach = z * np.sqrt(rate * (1 - rate) / n)
@@ -86,7 +81,7 @@ def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:
         highest = np.argsort(-rate - reach, axis=0)[None, :_EXTREMES]
         at = np.arange(x.shape[1])
         pairs = Pairs.of(x[lowest, at], n[lowest, at], x[highest, at], n[highest, at])
-        is_clear = parity_score(pairs, max(low, 1 / high)) >= z
+        is_clear = depth_in_band(pairs, band) >= z
         inside &= (is_clear | (lowest == highest)).all(axis=(0, 1))
     return np.asarray(inside)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from evenhand.analyses.scores.estimates import Design, Estimate, Variance
+from evenhand.analyses.scores.estimates import Estimate, Measured, Variance
 from evenhand.analyses.scores.histogram import GROUP, LABELLED, POSITIVE, ScoreHistogram, Sums
 from evenhand.policy.reasons import join
 from evenhand.statistics.intervals import rate_interval
@@ -41,9 +41,8 @@ CALIBRATION_COLUMNS = {
 }
 
 
-def score_parity(
-    histogram: ScoreHistogram, design: Design, estimates: Mapping[str, Estimate], level: float
-) -> dict[str, Any]:
+def score_parity(measured: Measured, level: float) -> dict[str, Any]:
+    histogram, design, estimates = measured
     moments, scale, z = histogram.moments, histogram.scale, ndtri((1 + level) / 2)
     of_mean = design.variance("mean", Variance(moments.variance_of_mean, moments.rows))
     variance = of_mean.widened(level)
@@ -141,7 +140,8 @@ def pooled_outcomes(sums: Sums, starts: NDArray[np.intp]) -> tuple[Sums, Floats]
     return pooled, divide(by_outcome.weight[:, POSITIVE], pooled.weight)
 
 
-def calibration(histogram: ScoreHistogram, design: Design, level: float) -> dict[str, Any]:
+def calibration(measured: Measured, level: float) -> dict[str, Any]:
+    histogram, design, _ = measured
     scale, starts = histogram.scale, curve_starts(histogram)
     sums, observed = pooled_outcomes(histogram.sums, starts)
     group, point = occupied = np.nonzero(sums.rows)

@@ -1,75 +1,85 @@
 """The policy's tests of `auc` and `calibration`, a Holm family of their own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from evenhand.analyses.scores.estimates import Estimate
-from evenhand.analyses.scores.histogram import ScoreHistogram
+from evenhand.analyses.scores.estimates import Measured
 from evenhand.analyses.scores.tables import why_unmeasured
-from evenhand.policy.equivalence import equivalence_test, explain
-from evenhand.policy.settings import Policy
+from evenhand.policy.family import judge_family
 from evenhand.policy.tables import stack_columns
 from evenhand.statistics.intervals import parity_score
-from evenhand.statistics.pairs import Pairs, divide
+from evenhand.statistics.pairs import divide, scatter
+from evenhand.store.manifest import Basis
 
 
-def score_tests(
-    histograms: Sequence[ScoreHistogram],
-    estimates: Sequence[Mapping[str, Estimate]],
-    policy: Policy,
-) -> pd.DataFrame:
-    blocks = [
-        block
-        for histogram, own in zip(histograms, estimates, strict=True)
-        for block in _comparisons(histogram, own, policy)
-    ]
-    if not blocks:
-        return pd.DataFrame()
-    tests = pd.DataFrame(stack_columns(blocks)).assign(verdict="undefined")
-    pairs = Pairs.of(*tests[["x", "n", "x0", "n0"]].to_numpy().T)
-    testable = pairs.comparable
-    p_values = 2 * ndtr(-np.abs(parity_score(pairs[testable], 1)))
-    rows = histograms[0].sums.rows.sum()
-    found = equivalence_test(pairs[testable], p_values, policy, rows)
-    tests.loc[testable, ["p_adjusted", "rows_needed"]] = np.c_[found.p_adjusted, found.rows_needed]
-    tests.loc[testable, "verdict"] = found.verdict
-    tests.loc[(tests["verdict"] == "pass") & (tests["reason"] != ""), "verdict"] = "undefined"
-    tests["reason"] = [
-        test.reason or explain(test.verdict, test.rows_needed, policy)
-        for test in tests.itertuples()
-    ]
+def score_tests(model: str, attributes: Sequence[Measured], basis: Basis) -> pd.DataFrame:
+    policy = basis.policy
+    rows = stack_columns(block for each in attributes for block in _comparisons(each, basis))
+    rows["reference"] = np.arange(len(rows["x"])) + rows["to_reference"]
+    size = attributes[0].histogram.sums.rows.sum()
+    tests = judge_family(rows, policy, size, basis.positive_is).tests().assign(model=model)
+    lacking = {
+        (each.histogram.attribute.name, group)
+        for each in attributes
+        for group, share in zip(each.histogram.groups, each.histogram.share_unscored, strict=True)
+        if share > policy.max_unknown
+    }
+    for test in tests[tests["verdict"] == "pass"].itertuples():
+        if {(test.attribute, test.group), (test.attribute, test.against)} & lacking:
+            why = "More people lack a score than max_unknown allows."
+            tests.loc[test.Index, ["verdict", "reason"]] = "undefined", why
     return tests
 
 
-def _comparisons(
-    histogram: ScoreHistogram, estimates: Mapping[str, Estimate], policy: Policy
-) -> Iterator[dict[str, Any]]:
-    sizes = histogram.people + histogram.unscored
-    lacks_scores = divide(histogram.unscored, sizes) > policy.max_unknown
-    for code in policy.score_metrics:
-        estimate = estimates[code]
-        pairs, bounds = estimate.pairs[1:], estimate.parity_interval(policy.conf_level)
-        reasons = [
-            why_unmeasured(histogram, estimate, code, group)
-            or bool(lacks_scores[group]) * "More people lack a score than max_unknown allows."
-            for group in range(len(sizes))
-        ]
+def with_movements(tests: pd.DataFrame, champion: Sequence[Measured], basis: Basis) -> pd.DataFrame:
+    """Give a candidate's tests the champion's parity, and say which are shown to have `moved`.
+
+    The models are taken as independent, though they share their rows, so this errs towards no move.
+    """
+    by_name = {each.histogram.attribute.name: each for each in champion}
+    before = np.empty((2, len(tests)))
+    for at, test in enumerate(tests.itertuples()):
+        measured = by_name[test.attribute]
+        sides = [measured.histogram.groups.index(side) for side in (test.group, test.against)]
+        value, se = (part[sides] for part in measured.estimates[test.metric][:2])
+        before[:, at] = divide(*value), np.hypot(*divide(se, value))
+    z = ndtri(1 - basis.policy.alpha / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.log(tests["parity_ub"] / tests["parity_lb"]) / (2 * z)
+        change = (np.abs(np.log(tests["parity"])) - np.abs(np.log(before[0]))) / np.hypot(
+            error, before[1]
+        )
+    moved = np.select([change > z, change < -z], ["further", "fairer"], np.array(None))
+    return tests.assign(champion_parity=before[0], moved=moved)
+
+
+def _comparisons(measured: Measured, basis: Basis) -> Iterator[dict[str, Any]]:
+    """Blocks of rows in the form that the policy's rates have."""
+    histogram, groups = measured.histogram, measured.histogram.groups
+    for code in basis.policy.score_metrics:
+        estimate = measured.estimates[code]
+        pairs, compared = estimate.pairs, estimate.is_compared
+        reasons = [why_unmeasured(histogram, estimate, code, group) for group in range(len(groups))]
+        bounds = estimate.parity_interval(basis.policy.conf_level)
         yield {
             "attribute": histogram.attribute.name,
-            "group": histogram.groups[1:],
-            "against": histogram.groups[0],
+            "group": groups,
+            "privileged": groups[0],
             "metric": code,
-            "rate": estimate.value[1:],
-            "against_rate": estimate.value[0],
-            "difference": estimate.value[1:] - estimate.value[0],
-            "parity": estimate.parity[1:],
-            "parity_lb": bounds.lb[1:],
-            "parity_ub": bounds.ub[1:],
-            "group_size": sizes[1:].round(),
-            "reason": [reason or reasons[0] for reason in reasons[1:]],
-            **{name: getattr(pairs, name) for name in ("x", "n", "x0", "n0")},
+            "is_doubtful": histogram.attribute.doubts(groups),
+            "to_reference": -np.arange(len(groups)),
+            "x": pairs.x,
+            "n": pairs.n,
+            "rate": estimate.value,
+            "parity": estimate.parity,
+            "parity_lb": bounds.lb,
+            "parity_ub": bounds.ub,
+            "p_value": scatter(2 * ndtr(-np.abs(parity_score(pairs[compared], 1))), compared),
+            "group_size": (histogram.people + histogram.unscored).round(),
+            "people": np.nan,
+            "reason": [reason or reasons[0] or None for reason in reasons],
         }

@@ -53,8 +53,8 @@ class Subgroups(Analysis):
 
     def run(self, context: Context) -> Output:
         population, basis = context.population, context.basis
-        counted_by = Strata.of(context.audit).needs(context.audit, "audit").count_by
-        strata = {key: name for key, name in counted_by.items() if name and name not in self.search}
+        counted_by = Strata.of(context.audit).columns
+        strata = {key: name for key, name in counted_by.items() if name not in self.search}
         inquiries = list(self._inquiries(population, strata, basis))
         tables = {
             "subgroups": findings(inquiries, basis.policy.alpha),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evenhand.analyses.subgroups.columns import Column
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import group_codes
+from evenhand.policy.harm import benefit
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.metrics import CELLS, METRICS
@@ -24,9 +25,6 @@ MOST_FINDINGS = 10
 
 _MOST_COMBINATIONS = 2_000
 _MOST_CELLS = 10_000_000
-
-# Whether a higher rate means more positive decisions. Precision and its like are taken as accuracy.
-_RISES_WITH_POSITIVES = {"pp": 1, "tprp": 1, "fprp": 1, "fnrp": -1, "sp": -1}
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,10 @@ class Inquiry:
 def who(
     population: Population, columns: Sequence[Column], basis: Basis, criteria: Criteria
 ) -> Inquiry:
-    questions = [Question(METRICS[code], direction=_worse(code, basis)) for code in _metrics(basis)]
+    questions = [
+        Question(METRICS[code], direction=-benefit(code, basis.positive_is))
+        for code in _metrics(basis)
+    ]
     everyone = np.zeros(len(population.combinations), dtype=np.uint8)
     return _inquiry(population, None, [""], everyone, columns, questions, criteria)
 
@@ -123,10 +124,3 @@ def _inquiry(
 
 def _metrics(basis: Basis) -> tuple[str, ...]:
     return basis.policy.tested_metrics or ("pp",)
-
-
-def _worse(code: str, basis: Basis) -> int:
-    """The direction in which a rate is worse for people; 0 where the audit takes no side."""
-    if code not in _RISES_WITH_POSITIVES:
-        return -1 if code == "ap" else 0
-    return _RISES_WITH_POSITIVES[code] * {"good": -1, "bad": 1, None: 0}[basis.positive_is]
