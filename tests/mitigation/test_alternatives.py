@@ -25,6 +25,7 @@ from support.borrowers import SMALL_GRIDS, borrowers
 
 
 def searched(people, estimator="logistic_regression", features=None, ids=None, **policy):
+    policy = {"max_accuracy_loss": 0.05} | policy
     features = features or ["income", "district", "noise"]
     actual, groups = people["repaid"].to_numpy() == 1, people["group"].to_numpy()
     sample = Sample(pa.table(people[features]), None, None, actual, groups, ids)

@@ -31,7 +31,11 @@ MODEL = {
     "balance": False,
 }
 RULES = {"sensitive": "group", "repeats": 4, "constraints": "demographic_parity"}
-SEARCH = LOANS | {"model": MODEL, "mitigation": RULES | {"alternatives": True}}
+SEARCH = LOANS | {
+    "model": MODEL,
+    "mitigation": RULES | {"alternatives": True},
+    "policy": {"max_accuracy_loss": 0.05},
+}
 SCORED = LOANS | {
     "columns": {"target": "repaid", "id": "id", "score": "income"},
     "threshold": 0,

@@ -104,7 +104,9 @@ def run_trial(design: Design, protocol: Protocol, repeat: int) -> Trial:
     alternative = None
     if choice := design.alternative:
         rows = Examples(choice.terms.features, model.matrix, design.actual, design.groups)
-        search = Search(choice.terms, classifier, rows.take(learned), rows.take(split.fitted))
+        search = Search(
+            choice.terms, classifier, *map(rows.take, [learned, split.trained, split.fitted])
+        )
         alternative = search.again(choice)
     return decide(design, split, repeat, classifier, alternative)
 

@@ -8,6 +8,7 @@ from evenhand.document.view import View
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 
 _COMMON = "common_threshold"
+_WIDER = "A higher `policy.max_accuracy_loss` lets the search buy a wider margin. "
 
 
 def recommendation(view: View) -> Item:
@@ -47,7 +48,13 @@ def _use(view: View, method: str) -> Item:
     sentence = f"{advice} {_name(view, method)}: it {verdict}, {_effect(view, method)}."
     command = f"evenhand apply RUN_DIR FILE --method {method}"
     detail = f"To decide new rows, with this run's folder as RUN_DIR: {command}"
-    return Item(sentence, detail, "pass" if passes else "inconclusive")
+    if passes:
+        return Item(sentence, detail, "pass")
+    return Item(
+        sentence,
+        f"Audit it on more rows before relying on it. {_WIDER * (method == ALTERNATIVE)}{detail}",
+        "inconclusive",
+    )
 
 
 def _nothing_passes(view: View) -> Item:
@@ -70,6 +77,7 @@ def _nothing_passes(view: View) -> Item:
     detail = "What was tried is listed under “Group-blind alternatives”."
     if any(row.chosen for row in tried[1:]):
         detail += f" The nearest is {_name(view, ALTERNATIVE)}, {_effect(view, ALTERNATIVE)}."
+        detail += "" if failing else f" {_WIDER}".rstrip()
     if failing:
         detail += (
             f" The audit fails by {wording.series(failing)}, which the search did not aim at: "

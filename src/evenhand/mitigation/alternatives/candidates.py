@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from evenhand.mitigation.alternatives.gaps import confusion_by_group
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rules.arguments import Groups, Indices
 from evenhand.statistics.pairs import Flags, Floats, divide
@@ -37,6 +38,9 @@ class Examples:
     matrix: Matrix
     actual: Flags
     groups: Groups
+
+    def count(self, predicted: Flags) -> Indices:
+        return confusion_by_group(self.groups, self.actual, predicted)
 
     def take(self, rows: Indices) -> "Examples":
         return Examples(self.features, self.matrix[rows], self.actual[rows], self.groups.take(rows))

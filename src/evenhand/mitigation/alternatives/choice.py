@@ -10,11 +10,15 @@ from evenhand.mitigation.alternatives.candidates import Fitted
 from evenhand.mitigation.alternatives.gaps import Gaps, is_near
 from evenhand.policy.settings import Policy
 from evenhand.rules.arguments import Indices
+from evenhand.statistics.pairs import Floats
 
 _GAP_ALPHA = 0.01
-_NEGLIGIBLE_ACCURACY = 0.002
-_FRESH_ROWS_MARGIN = 2.3
-"""The further standard errors at which as many new rows would pass 19 times in 20."""
+NEGLIGIBLE_ACCURACY = 0.001
+_POWER = 0.95
+
+
+def accuracy(confusion: Indices) -> float:
+    return float(confusion.sum(axis=0).trace() / confusion.sum())
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,10 @@ class Tried:
     fitted: Fitted
     confusion: Indices
     """By group (unknown first), actual label and predicted label."""
+    evidence: Floats
+    """The same counts, with any training rows that can be trusted to show who is selected."""
     gaps: Gaps
+    """Those of the evidence."""
 
     @property
     def share(self) -> float:
@@ -32,7 +39,7 @@ class Tried:
 
     @property
     def accuracy(self) -> float:
-        return float(self.confusion.sum(axis=0).trace() / self.confusion.sum())
+        return accuracy(self.confusion)
 
     @property
     def informedness(self) -> float:
@@ -55,12 +62,15 @@ class Goal:
 
     @property
     def safe_margin(self) -> float:
-        """At this margin, the interval that the audit draws lies inside the band."""
-        return float(-ndtri(self.policy.alpha / 2))
+        """At this margin, parity is inside the band with the policy's confidence."""
+        return float(-ndtri(self.policy.alpha))
 
     @property
     def ample_margin(self) -> float:
-        return self.safe_margin + _FRESH_ROWS_MARGIN
+        """At this margin, the audit would nearly always pass on as many rows as are measured."""
+        ratio = self.baseline.evidence.sum() / self.baseline.confusion.sum()
+        to_pass = -ndtri(self.policy.alpha / 2) * np.sqrt(ratio)
+        return float(to_pass + ndtri(_POWER) * np.sqrt(1 + ratio))
 
     @property
     def has_gap(self) -> bool:
@@ -87,13 +97,13 @@ class Goal:
         allowed = self.baseline.accuracy - self.policy.max_accuracy_loss
         if not safe:
             return allowed
-        return min(allowed, max(c.accuracy for c in safe) - _NEGLIGIBLE_ACCURACY)
+        return min(allowed, max(c.accuracy for c in safe) - NEGLIGIBLE_ACCURACY)
 
     def choose(self, candidates: Sequence[Tried]) -> Tried:
         """The most accurate that is safely inside the band, or else the fairest affordable one.
 
-        One that only just passes here would pass on new rows half of the time, so a wider margin
-        is preferred while it is affordable.
+        An audit of one that is only just inside would seldom show it, so a wider margin is
+        preferred while it is affordable.
         """
         safe = self.safe(candidates)
         affordable = [

@@ -56,7 +56,7 @@ class Lagrangian:
             gains[self._places] += terms[self._first_rows].reshape(-1, 2)
         return gains
 
-    def shortfalls(self, confusion: Indices) -> tuple[Floats, Floats]:
+    def shortfalls(self, confusion: Floats) -> tuple[Floats, Floats]:
         """By rate: how far each group is under-selected, in log odds, and the rate's gap."""
         counts = np.array([confusion[self._places][:, e].sum(axis=1) for e, _ in self._rates]) + 0.5
         rows = counts.sum(axis=-1)
@@ -74,7 +74,7 @@ class MultiplierPath:
     """Dual ascent, whose step length is learned from what each step did."""
 
     def __init__(
-        self, lagrangian: Lagrangian, confusion: Indices, multipliers: Floats | None
+        self, lagrangian: Lagrangian, confusion: Floats, multipliers: Floats | None
     ) -> None:
         """Start from the model with these multipliers, if any. `confusion` counts its decisions."""
         self._lagrangian = lagrangian
@@ -99,7 +99,7 @@ class MultiplierPath:
             return None
         return np.asarray(self._multipliers + step / max(1, length / _LARGEST_STEP))
 
-    def arrive(self, multipliers: Floats, confusion: Indices, aim: float) -> None:
+    def arrive(self, multipliers: Floats, confusion: Floats, aim: float) -> None:
         """Learn from the decisions of the model that was trained with these multipliers."""
         shortfalls, spreads = self._lagrangian.shortfalls(confusion)
         step = multipliers - self._multipliers

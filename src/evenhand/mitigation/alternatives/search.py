@@ -16,8 +16,8 @@ from evenhand.mitigation.alternatives.candidates import (
     fit_candidate,
     reweighing_gains,
 )
-from evenhand.mitigation.alternatives.choice import Goal, Tried
-from evenhand.mitigation.alternatives.gaps import Gaps, confusion_by_group
+from evenhand.mitigation.alternatives.choice import NEGLIGIBLE_ACCURACY, Goal, Tried, accuracy
+from evenhand.mitigation.alternatives.gaps import Gaps
 from evenhand.mitigation.alternatives.proxies import proxy_aucs
 from evenhand.mitigation.alternatives.reduction import Lagrangian, MultiplierPath
 from evenhand.policy.settings import Policy
@@ -35,7 +35,9 @@ MOST_DROPPED = 20
 """Of more features than this, only the strongest proxies are each left out in turn."""
 MOST_STEPS = 10
 _RETUNING_STEPS = 2
-_AIM_PAST = 0.6
+_OVERFIT = 0.03, 0.06
+"""The leads in accuracy on its training rows between which they go from evidence to none."""
+_AIM_PAST = 0.4
 """The standard errors by which a step aims past a margin, so that most steps clear it."""
 
 
@@ -103,7 +105,9 @@ def prepare_search(
     terms = Terms(
         training.recipe, policy, features, blind, compared, np.array(independence), lagrangian
     )
-    return Search(terms, training.model.estimator, learning, fitting)
+    return Search(
+        terms, training.model.estimator, learning, rows.take(training.split.trained), fitting
+    )
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,8 @@ class Search:
     terms: Terms
     baseline: Any
     learning: Examples
+    training: Examples
+    """The rows of which `learning` is a balanced sample, or all."""
     fitting: Examples
 
     def run(self) -> Found:
@@ -154,7 +160,7 @@ class Search:
         """Step to the band's safe side, and on to an ample margin while that is affordable."""
         sizes, tried = self.learning.cell_sizes(), [start]
         lagrangian = self.terms.lagrangian
-        path = MultiplierPath(lagrangian, start.confusion, start.fitted.candidate.multipliers)
+        path = MultiplierPath(lagrangian, start.evidence, start.fitted.candidate.multipliers)
         while (margin := self._next_margin(tried)) is not None:
             aim = tried[-1].gaps.room(self.goal.limit, margin + _AIM_PAST)
             if tried[-1].fitted.candidate.multipliers is None:
@@ -168,7 +174,7 @@ class Search:
             tried.append(
                 self._try(Candidate("reduction", setting, self.terms.blind, gains, multipliers))
             )
-            path.arrive(multipliers, tried[-1].confusion, aim)
+            path.arrive(multipliers, tried[-1].evidence, aim)
             yield tried[-1]
 
     @cached_property
@@ -197,9 +203,17 @@ class Search:
             widest = safe[int(np.argmax(margins))]
             done = max(margins) >= goal.ample_margin or widest.accuracy < allowed
             return None if done else goal.ample_margin
-        if min(margins) > goal.safe_margin + 2 * _AIM_PAST:
+        if min(margins) > goal.safe_margin + 3 * _AIM_PAST:
             return goal.safe_margin
-        return goal.ample_margin if len(safe) == 1 else None
+        return goal.ample_margin if len(safe) == 1 and self._is_cheap_to_widen(safe[0]) else None
+
+    def _is_cheap_to_widen(self, tried: Tried) -> bool:
+        """Whether an ample margin may cost next to nothing, at the price paid for parity so far."""
+        goal, baseline = self.goal, self.goal.baseline
+        further = tried.gaps.room(goal.limit, goal.margin(tried))
+        further -= tried.gaps.room(goal.limit, goal.ample_margin)
+        price = (baseline.accuracy - tried.accuracy) / max(1 - baseline.gaps.parity, 0.01)
+        return bool(price * further <= NEGLIGIBLE_ACCURACY)
 
     def _try(self, candidate: Candidate) -> Tried:
         share = self.goal.baseline.share
@@ -209,13 +223,17 @@ class Search:
         return self._counted(fitted, decisions)
 
     def _counted(self, fitted: Fitted, decisions: Flags) -> Tried:
-        confusion = confusion_by_group(self.fitting.groups, self.fitting.actual, decisions)
-        effective = confusion[1:] * self.terms.independence[:, np.newaxis, np.newaxis]
-        return Tried(
-            fitted,
-            confusion,
-            Gaps.of(effective[self.terms.compared], self.terms.policy.tested_metrics),
-        )
+        confusion, metrics = self.fitting.count(decisions), self.terms.policy.tested_metrics
+        evidence = confusion.astype(np.float64)
+        # Training rows flatter a model's errors, but unless it has learned them by heart they show
+        # whom it selects as well as any. They triple the rows, and so save a costly margin.
+        if metrics == ("pp",):
+            trained = self.training.count(fitted.decide(fitted.scores(self.training)))
+            evidence += trained * np.interp(
+                accuracy(trained) - accuracy(confusion), _OVERFIT, [1, 0]
+            )
+        effective = evidence[1:] * self.terms.independence[:, np.newaxis, np.newaxis]
+        return Tried(fitted, confusion, evidence, Gaps.of(effective[self.terms.compared], metrics))
 
     def _proxies(self) -> dict[str, float]:
         counts = self.goal.baseline.confusion[1:].sum(axis=1)
