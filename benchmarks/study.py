@@ -4,6 +4,7 @@
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -125,7 +126,19 @@ def print_cost_on_adult():
     print(f"Adult by sex, held-out means of {REPEATS} repeats:\n{means.round(3).to_string()}")
 
 
+def study_of_groups(groups, rows=100_000):
+    random = np.random.default_rng(0)
+    group, y = random.integers(groups, size=rows), random.random(rows) < 0.4
+    score = random.normal(1.5 * y - group / groups)
+    sample = Sample(None, score, score >= 0.5, y, group, None)
+    return run_study(
+        sample, None, MitigationSettings(sensitive="g"), seed=0, max_accuracy_loss=0.01
+    )
+
+
 def main():
+    many, few = (best_of(2, partial(study_of_groups, groups)) for groups in (200, 5))
+    report_ratio("Given scores in 200 groups, against five", many, few, at_most=2)
     compare("The pilot study's protocol", pilots(), in_sample=True, tries=2, at_most=1 / 4)
     if not ADULT.exists():
         print("The default study on Adult: skipped, for lack of ../shared/data/adult_train.csv.gz")
