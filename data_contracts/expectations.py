@@ -15,13 +15,13 @@ from evenhand.data_contracts.engine import Run, build, running, silenced
 from evenhand.data_contracts.evidence import Evidence
 from evenhand.data_contracts.guards import UNIQUE
 from evenhand.data_contracts.raw_frames import comparable_times, raw_series
+from evenhand.limits import SHARED_BY
 from evenhand.rows.cells import Batch
 from evenhand.rows.combinations import ROWS_NAMED
 from evenhand.rows.guards import NOT_NULL, Breaches, Outcome
 
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
 _COUNTS_EMPTY_CELLS = re.compile(r"_be_null$|non_null")
-_FEWEST_SUMMARISED = 5
 _CANNOT_RUN = (
     "Great Expectations could not run it: it needs another type of column, or SQL, "
     "or its `row_condition` does not fit the columns."
@@ -113,7 +113,7 @@ def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Ou
         breaches = shown.breaches(unexpected, judged)
         if (shown.people != 1).any():  # `mostly` is weighed again, over the people stood for.
             success = not breaches.count or (judged - breaches.count) / judged >= expectation.mostly
-    elif _SUMMARY.search(check.expectation) and judged >= _FEWEST_SUMMARISED:
+    elif _SUMMARY.search(check.expectation) and judged >= SHARED_BY:
         observed = found.get("observed_value")
         remedy = f"It is {observed:,.10g}." if isinstance(observed, int | float | np.number) else ""
     if judged or "table_row_count" in check.expectation:

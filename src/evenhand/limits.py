@@ -24,3 +24,6 @@ MAX_CONTROL_CATEGORIES = 200
 MAX_REGRESSION_TERMS = 400
 MAX_SEARCH_COLUMNS = 20
 MAX_HELD_CELLS = 200_000_000
+
+SHARED_BY = 5
+"""A message or a draft names a value from the data only if this many share it."""

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -244,6 +245,7 @@ def protected():
         ),
         ("v12age", range(20, 70), ("under 40", (40,), ())),
         ("age", [*range(40, 70), -99, 999], ("40 and over", (40,), ("-99", "999"))),
+        ("age", [*range(20, 60), "Refused"], ("under 40", (40,), ("Refused",))),
         ("age_in_days", range(9000, 9200), None),
     ],
 )
@@ -261,9 +263,10 @@ def test_years_are_cut_and_not_made_a_group_each():
 def test_attributes_are_found_by_spss_labels():
     frame = pd.DataFrame({"v1": np.resize(range(20, 70), 100), "v2": [1, 2] * 50, "hired": 1})
     words = {"v2": {1: "Black", 2: "White"}}
-    pyreadstat.write_sav(frame, "d.sav", variable_value_labels=words)
+    titles = {"v1": "Age of applicant"}
+    pyreadstat.write_sav(frame, "d.sav", column_labels=titles, variable_value_labels=words)
     assert main(["init", "d.sav"]) == 0
-    assert protected() == {"v2": ("White", (), ())}
+    assert protected() == {"v2": ("White", (), ()), "v1": ("under 40", (40,), ())}
 
 
 @pytest.mark.parametrize(
@@ -281,6 +284,104 @@ def test_a_persons_id_is_found_though_it_repeats(name, guess):
     frame = applicants().rename(columns={"applicant_id": "visit_id"})
     assert init(frame.assign(**{name: np.arange(200) // 4})) == 0
     assert audit().columns.id == guess
+
+
+def test_whether_positive_is_good_is_never_assumed(capsys):
+    assert init(applicants()) == 0
+    assert audit().positive_is is None
+    assert "# Is that good or bad for the person?" in drafts()
+    assert "Is 'yes' good or bad for the person?" in capsys.readouterr().out
+
+
+def test_a_flag_says_that_positive_is_bad(capsys):
+    assert init(applicants(), "--positive-is", "bad") == 0
+    assert audit().positive_is == "bad"
+    assert "good or bad" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("answers", "side"), [(["fine", "Bad"], "bad"), ([""], None)])
+def test_a_terminal_is_asked_whether_positive_is_good(monkeypatch, capsys, answers, side):
+    type_answers(monkeypatch, *answers)
+    assert init(applicants(), "--target", "") == 0
+    assert audit().positive_is == side
+    assert "Is a decision of 'yes' good or bad" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--positive", "made,bought, in part"], ["--positive=MADE", "--positive=bought, in part"]],
+)
+def test_several_labels_can_be_positive(flags):
+    frame = applicants().assign(hired=np.resize(["made", "bought, in part", "denied"], 200))
+    assert init(frame, *flags) == 0
+    assert 'positive: [made, "bought, in part"]' in drafts()
+
+
+def test_weights_and_clusters():
+    frame = applicants().assign(w=1.5, home=[f"PRIVATE{n % 9}" for n in range(200)])
+    assert init(frame, "--weight", "w", "--cluster", "home") == 0
+    assert (audit().columns.weight, audit().columns.cluster) == ("w", "home")
+    assert "PRIVATE" not in drafts()
+
+
+@pytest.mark.parametrize(("name", "guess"), [("survey_weight", "survey_weight"), ("weight", None)])
+def test_only_a_plain_name_is_taken_for_a_sampling_weight(name, guess):
+    assert init(applicants().assign(**{name: np.linspace(50, 90, 200)})) == 0
+    assert audit().columns.weight == guess
+
+
+@pytest.mark.parametrize(
+    ("threshold", "positive", "written", "advice"),
+    [
+        ("0.5", "yes", "0.5", "If low scores mean 'yes', give --threshold 'below 0.5'"),
+        ("below 0.5", "yes", "{below: 0.5}", None),
+        ("<0.5", "no", "{below: 0.5}", "If high scores mean 'no', give --threshold '0.5'"),
+        ("0.5", "no", "0.5", None),
+    ],
+)
+def test_a_score_that_runs_backwards_is_pointed_out(capsys, threshold, positive, written, advice):
+    frame = pd.DataFrame(
+        {
+            "sex": ["F", "M"] * 100,
+            "risk": np.repeat([0.1, 0.2, 0.8, 0.9], [80, 20, 20, 80]),
+            "repaid": np.repeat(["yes", "no", "yes", "no"], [80, 20, 20, 80]),
+        }
+    )
+    assert init(frame, "--target=repaid", "--threshold", threshold, "--positive", positive) == 0
+    assert f"\nthreshold: {written}" in drafts()
+    said = capsys.readouterr().out
+    assert f"is 20%, so no run can pass. {advice}" in said if advice else "against" not in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--prediction", "hired"]])
+def test_the_score_that_the_decisions_follow_is_audited_beside_them(flags):
+    frame = applicants().assign(model_score=lambda f: f.risk_score + (f.hired == "yes"))
+    assert init(frame, *flags) == 0
+    assert (audit().columns.prediction, audit().columns.score) == ("hired", "model_score")
+
+
+def with_factors():
+    return applicants().assign(
+        income=np.arange(200) % 70 * 1000.5,
+        region=["north", "south"] * 100,
+        age_band=["young", "old"] * 100,
+        branch_id=np.arange(200) % 50,
+        constant=1,
+    )
+
+
+def test_factors_are_suggested_and_the_suggestions_load():
+    assert init(with_factors(), "--target", "stayed") == 0
+    assert not audit().controls
+    text = Path("audit.yaml").read_text()
+    settings, _, further = text.partition("remove the # before a line.\n")
+    Path("audit.yaml").write_text(f"{settings}\n" + re.sub(r"(?m)^# ", "", further))
+    assert audit().controls == audit().search == ("risk_score", "income", "region")
+
+
+def test_factors_can_be_given():
+    assert init(with_factors(), "--controls", "INCOME", "--search", "region,branch_id") == 0
+    assert (audit().controls, audit().search) == (("income",), ("region", "branch_id"))
 
 
 def test_labels_come_from_every_row(monkeypatch):
@@ -307,6 +408,21 @@ def test_an_instrument_is_recognised(items, low, found):
         scale = audit().scales["PSS"]
         assert (scale.instrument, scale.range, scale.items) == ("pss10", found, tuple(answers))
         assert audit().model.features == ("PSS",)
+
+
+def test_a_survey_with_a_second_header():
+    rows = [f"{1000 + n},{'Yes' if n % 3 else 'No'},4,5,{'MF'[n % 2]}\n" for n in range(40)]
+    header = "RespondentID,Hired,How do you rate these?,,Gender\n,Response,Pay,Hours,Response\n"
+    Path("matrix.csv").write_text(header + "".join(rows))
+    assert main(["init", "matrix.csv"]) == 0
+    assert (audit().columns.prediction, protected()) == ("Hired", {"Gender": ("M", (), ())})
+    assert "Response" not in drafts()
+
+
+def test_a_header_can_be_given():
+    applicants()[["Gender", "hired"]].to_csv("people.csv", index=False, header=False)
+    assert main(["init", "people.csv", "--header", "sex,hired"]) == 0
+    assert "\nheader: [sex, hired]\n" in drafts()
 
 
 def test_a_query_is_kept():

@@ -19,10 +19,17 @@ if TYPE_CHECKING:
 _COLUMN_FLAGS = {
     "target": "what really happened",
     "prediction": "the decisions",
-    "score": "the scores, to be cut at --threshold",
+    "score": "the scores, to be cut at --threshold or audited beside --prediction",
     "id": "who each row is about",
     "time": "when each decision was made",
     "count": "how many people each row stands for",
+    "weight": "each row's sampling weight",
+    "cluster": "a unit above the person, such as the household",
+}
+_LIST_FLAGS = {
+    "features": "with no predictions: the columns and scales to train a model on",
+    "controls": "legitimate factors that may explain a gap",
+    "search": "columns in which to look for where a gap concentrates",
 }
 
 
@@ -34,8 +41,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what the data does not say; '' means no such column")
     for flag, explanation in _COLUMN_FLAGS.items():
         group.add_argument(f"--{flag}", metavar="COLUMN", help=explanation)
-    group.add_argument("--threshold", metavar="NUMBER", help="a score of at least this is positive")
-    group.add_argument("--positive", metavar="LABEL", help="the label of a positive outcome")
+    group.add_argument(
+        "--threshold",
+        metavar="NUMBER",
+        help="a score of at least this is positive; with 'below 0.5', a lower one is",
+    )
+    group.add_argument(
+        "--positive",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="the label of a positive outcome; repeat it for more",
+    )
+    group.add_argument(
+        "--positive-is", choices=("good", "bad"), help="what that outcome is for the person"
+    )
     group.add_argument(
         "--protected",
         action="append",
@@ -43,14 +63,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="COLUMN[=GROUP]",
         help="a column of groups, and the group to compare with; repeat it for more",
     )
-    group.add_argument(
-        "--features",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="A,B",
-        help="with no predictions: the columns and scales to train a model on",
-    )
+    for flag, explanation in _LIST_FLAGS.items():
+        group.add_argument(
+            f"--{flag}", action="extend", nargs="+", default=[], metavar="A,B", help=explanation
+        )
     add_read_options(parser)
 
 
@@ -75,21 +91,20 @@ def execute(arguments: Namespace) -> int:
 def _choices(arguments: Namespace) -> "Choices":
     from evenhand.drafting.questions import Choices
 
-    choices = Choices(
-        **{flag: getattr(arguments, flag) for flag in (*_COLUMN_FLAGS, "name", "positive")},
-        protected=tuple(arguments.protected),
-        features=tuple(arguments.features),
-    )
+    given = {flag: getattr(arguments, flag) for flag in (*_COLUMN_FLAGS, "name", "positive_is")}
+    for flag in (*_LIST_FLAGS, "positive", "protected"):
+        given[flag] = tuple(getattr(arguments, flag))
+    choices = Choices(**given)
     if arguments.threshold is None:
         return choices
     return choices.answered("threshold", arguments.threshold)
 
 
 def _ask(question: "Question", complaint: str) -> str:
-    skip = " Press Enter for none." if question.optional else ""
+    skip = " Press Enter to skip." if question.optional else ""
     print(terminal_text(complaint or f"{question}{skip}"), file=sys.stderr)
     print(f"{question.flag}> ", end="", file=sys.stderr, flush=True)
-    if not (answer := sys.stdin.readline()):
+    if not (answer := sys.stdin.readline()) and not question.optional:
         raise RefusedError(f"There was no answer. Give --{question.flag}.")
     return answer.strip()
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
 from evenhand.labels import label_key
-from evenhand.readers.values import MISSING_WORDS
-from evenhand.rows.placeholders import is_placeholder
+from evenhand.rows.placeholders import is_placeholder, may_be_missing
 
 _MOST_OUTCOMES = 5
 _MOST_GROUPS = 30
@@ -21,6 +20,7 @@ _NAMES = {
     "id": r"^(?!ip )(\w+ )?(id|uuid)$",
     "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
     "count": r"^(n|count|freq|frequency)$",
+    "weight": r"^(survey|sample|sampling|design) (weight|wt|wgt)$|^pweight$",
 }
 _PERSON_ID = (
     r"^((person|applicant|candidate|customer|client|user|employee|member|patient|student"
@@ -57,9 +57,14 @@ def candidates(role: str, columns: Iterable[Column]) -> list[Column]:
     return sorted(suited, key=lambda c: (not _is_named(role, c), len(c.outcomes) != 2))
 
 
+def likely(role: str, columns: Iterable[Column]) -> list[Column]:
+    """The columns that both are named and look like a role."""
+    return [column for column in columns if _is_named(role, column) and _suits(role, column)]
+
+
 def evident(role: str, columns: Iterable[Column]) -> Column | None:
-    """The one column that both is named and looks like a role, if there is just one."""
-    found = [column for column in columns if _is_named(role, column) and _suits(role, column)]
+    """The likely column for a role, if there is just one."""
+    found = likely(role, columns)
     if role == "id":  # A person may have many rows, each with an id of its own.
         found = [column for column in found if _mentions(_PERSON_ID, column)] or found
     return found[0] if len(found) == 1 else None
@@ -76,6 +81,18 @@ def attributes(columns: Sequence[Column]) -> list[Column]:
     return list(found.values())
 
 
+def factors(columns: Sequence[Column]) -> list[Column]:
+    """Numbers and categories that are neither an id, an outcome nor a protected characteristic."""
+    other = [*_ATTRIBUTES, *(_NAMES[role] for role in ("id", "target", "prediction"))]
+    return [
+        column
+        for column in columns
+        if (column.kind == "number" and column.span[0] < column.span[1])
+        or (column.kind == "text" and _suits("protected", column))
+        if not any(_mentions(pattern, column) for pattern in other) and not attributes([column])
+    ]
+
+
 def shows_header(columns: Sequence[Column]) -> bool:
     """Whether a column is named for a characteristic, as no person's cell would be."""
     return any(
@@ -88,7 +105,7 @@ def shows_header(columns: Sequence[Column]) -> bool:
 
 def is_age(column: Column) -> bool:
     """Whether it is named for ages and holds years, not days or codes for age groups."""
-    if not _mentions(r"\bage\b", column) or column.kind != "number":
+    if not _mentions(r"\bage\b", column) or not column.holds_amounts:
         return False
     years = column.numbers[(column.numbers >= 0) & (column.numbers < _OLDEST)]
     return len(years) > (column.numbers >= _OLDEST).sum() and bool(years.max() > 18)
@@ -96,7 +113,7 @@ def is_age(column: Column) -> bool:
 
 def spreads_like_ages(column: Column) -> bool:
     """Whether a column that is known to hold groups holds adults' ages, whatever its name."""
-    is_plain = column.kind == "number" and column.name not in column.cells.value_labels
+    is_plain = column.holds_amounts and column.name not in column.cells.value_labels
     return (
         is_plain
         and 14 <= column.span[0] <= column.span[1] - 15 < _OLDEST - 15
@@ -116,8 +133,9 @@ def usual_reference(groups: Sequence[str]) -> str | None:
 
 def unknown_groups(groups: Sequence[str]) -> list[str]:
     """The labels that say a group is not known. None is a real answer, as to religion."""
-    missing = set(map(label_key, MISSING_WORDS)) - {"none"}
-    return [g for g in groups if label_key(g) in missing or is_placeholder(g)]
+    return [
+        g for g in groups if is_placeholder(g) or (may_be_missing(g) and label_key(g) != "none")
+    ]
 
 
 def scales(profile: Profile) -> dict[str, Scale]:
@@ -172,7 +190,7 @@ def _suits(role: str, column: Column) -> bool:
             return 1 <= len(column.outcomes) <= _MOST_OUTCOMES
         case "protected":
             return 2 <= len(column.labels) <= _MOST_GROUPS
-        case "score":
+        case "score" | "weight":
             return column.kind == "number" and not 0 < len(column.outcomes) <= 2
         case "count":
             return column.kind == "number" and not column.cells.bad_counts(column.name).any()

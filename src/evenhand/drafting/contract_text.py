@@ -49,13 +49,16 @@ def _rules(column: Column, outline: Outline) -> list[dict[str, Any]]:
     required: dict[str, Any] = {}
     warnings: dict[str, Any] = {}
     if column in labelled_columns(outline):
-        labels = {*outline.shared(column), attribute.get("privileged", outline.positive)}
+        labels = {
+            *outline.shared(column),
+            *([attribute["privileged"]] if attribute else outline.positive),
+        }
         if not attribute:
             target = outline.roles.get("target", column)
             labels = {*labels, *outline.shared(target)} & {*column.outcomes, *target.outcomes}
         warnings["allowed"] = sorted(labels.difference(unknown))
-    elif "id" in roles:
-        warnings |= {"unique": True} if column.is_unique else {}
+    elif roles & {"id", "cluster"}:
+        warnings |= {"unique": True} if column.is_unique and "id" in roles else {}
     elif "time" in roles:
         required["type"] = "date"
     elif column.kind == "number":

@@ -24,7 +24,8 @@ def settle_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
         if score.kind != "number":
             raise RefusedError(f"Column {score.name!r} does not hold numbers. Try --prediction.")
         if choices.threshold is None and "prediction" not in outline.roles:
-            yield Question("threshold", f"From which {score.name!r} up is a decision positive?")
+            text = f"From which {score.name!r} up is a decision positive? Or answer 'below NUMBER'."
+            yield Question("threshold", text)
 
 
 def _settle_model(outline: Outline, choices: Choices) -> Iterator[Question]:

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
-from evenhand.audit_file.contract import Contract
-from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.drafting import clues
 from evenhand.drafting.audit_text import AUDIT_FILE, audit_text
 from evenhand.drafting.contract_text import CONTRACT_FILE, contract_text, labelled_columns
 from evenhand.drafting.decisions import settle_decisions
+from evenhand.drafting.factors import settle_factors
 from evenhand.drafting.groups import settle_groups
 from evenhand.drafting.outline import Outline
 from evenhand.drafting.positive import settle_positive
 from evenhand.drafting.profile import Profile
 from evenhand.drafting.questions import Choices, Question, UnansweredError
 from evenhand.drafting.roles import assign_roles
-from evenhand.errors import RefusedError
+from evenhand.drafting.scores import settle_score
+from evenhand.errors import RefusedError, listing
+from evenhand.pipeline.loading import parse_audit
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.settings import parse_settings
 from evenhand.urls import without_credentials
 
 DATA_VARIABLE = "EVENHAND_DATA"
@@ -86,6 +86,8 @@ def _outline(profile: Profile, choices: Choices) -> Outline:
     steps = settle_groups, settle_decisions, settle_positive
     if questions := [question for settle in steps for question in settle(outline, choices)]:
         raise UnansweredError(questions)
+    settle_score(outline, choices)
+    settle_factors(outline, choices)
     return outline
 
 
@@ -134,27 +136,31 @@ def _location(data: str, folder: Path) -> str:
 def _check(texts: dict[str, str]) -> None:
     """Load both drafts as a run would, before either is written where the user sees it."""
     with TemporaryDirectory() as scratch:
-        for name, kind in (AUDIT_FILE, Audit), (CONTRACT_FILE, Contract):
-            path = Path(scratch, name)
-            path.write_text(texts[name], encoding="utf-8")
-            written = read_yaml(path)
-            parse_settings(kind, written, "These choices")
-            if kind is Audit and "${" in str({**written, "data": "", "query": ""}):
-                raise RefusedError(
-                    "A column or label holds ${...}, which an audit file would read from the "
-                    "environment. Rename it in the data."
-                )
+        for name, text in texts.items():
+            Path(scratch, name).write_text(text, encoding="utf-8")
+        written = read_yaml(path := Path(scratch, AUDIT_FILE))
+        if "${" in str({**written, "data": "", "query": ""}):
+            raise RefusedError(
+                "A column or label holds ${...}, which an audit file would read from the "
+                "environment. Rename it in the data."
+            )
+        parse_audit(written, path, "These choices", unused=("data", "query"))
 
 
 def _notes(outline: Outline, location: str) -> tuple[str, ...]:
-    notes = []
+    notes = [*outline.notes]
+    if not outline.positive_is:
+        notes.append(
+            f"Is {listing(outline.positive)} good or bad for the person? Until you set "
+            "`positive_is`, or give --positive-is, reports cannot say who is harmed."
+        )
     if "target" not in outline.roles:
         notes.append("There is no --target, so selection rates alone will be tested.")
     notes += [
         f"Column {column.name!r} has values that fewer than five people share. The drafts do not "
         "name them, so the contract warns of their rows until you list them."
         for column in labelled_columns(outline)
-        if set(column.outcomes) - {*outline.shared(column), outline.positive}
+        if set(column.outcomes) - {*outline.shared(column), *outline.positive}
     ]
     if DATA_VARIABLE in location:
         notes.append(

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenhand.drafting import clues
-from evenhand.drafting.outline import SHARED_BY, Outline
+from evenhand.drafting.outline import Outline
 from evenhand.drafting.profile import Column, Profile
 from evenhand.drafting.questions import Choices, Question
 from evenhand.errors import RefusedError, listing
+from evenhand.limits import SHARED_BY
 from evenhand.readers.headers import name_key
+from evenhand.rows.placeholders import is_placeholder
 from evenhand.rows.spec import COUNT_TABLE_COLUMNS
 
 _RESERVED = re.compile("|".join(["_.*", *COUNT_TABLE_COLUMNS]), re.IGNORECASE)
@@ -48,7 +50,7 @@ def _column_and_group(text: str, profile: Profile) -> tuple[Column, str]:
 def _bands(column: Column, group: str, outline: Outline) -> Guesses:
     band = re.fullmatch(r"under (\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) and over", group)
     guesses: Guesses
-    if band and column.kind == "number" and not column.label(group):
+    if band and column.holds_amounts and not column.label(group):
         guesses = {"privileged": (group, ""), "bands": ([float(band[1] or band[2])], "")}
     elif not group and (clues.is_age(column) or clues.spreads_like_ages(column)):
         has_young = ((column.numbers >= 0) & (column.numbers < _AGE_CUT)).any()
@@ -59,8 +61,10 @@ def _bands(column: Column, group: str, outline: Outline) -> Guesses:
         }
     else:
         return {}
-    codes = clues.impossible_ages(outline.shared(column)) if clues.is_age(column) else []
-    return guesses | ({"unknown": (codes, f"{listing(codes)} is no age")} if codes else {})
+    shared = outline.shared(column)
+    codes = [label for label in shared if is_placeholder(label)]
+    codes += clues.impossible_ages(shared) if clues.is_age(column) else []
+    return guesses | ({"unknown": (codes, f"{listing(codes)} is no amount")} if codes else {})
 
 
 def _groups(column: Column, group: str, outline: Outline) -> Guesses:

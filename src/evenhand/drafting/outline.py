@@ -5,10 +5,9 @@ from typing import Any
 
 from evenhand.drafting import clues
 from evenhand.drafting.profile import Column, Profile
-from evenhand.drafting.questions import Question
+from evenhand.drafting.questions import Question, Threshold
 from evenhand.errors import listing
-
-SHARED_BY = 5
+from evenhand.limits import SHARED_BY
 
 
 @dataclass
@@ -16,11 +15,16 @@ class Outline:
     profile: Profile
     name: str
     roles: dict[str, Column] = field(default_factory=dict)
-    positive: str = ""
-    threshold: float | None = None
+    positive: tuple[str, ...] = ()
+    positive_is: str | None = None
+    threshold: Threshold | None = None
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
     scales: dict[str, clues.Scale] = field(default_factory=dict)
+    factors: dict[str, list[str]] = field(default_factory=dict)
+    suggestions: dict[str, Any] = field(default_factory=dict)
+    """Settings that are written behind a #."""
+    notes: list[str] = field(default_factory=list)
     guesses: dict[str, str] = field(default_factory=dict)
     """What was guessed and why, by the setting's place in the audit file."""
 

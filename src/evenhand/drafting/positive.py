@@ -1,33 +1,41 @@
-"""Which outcome is the positive one."""
+"""Which outcome is the positive one, and whether it is good for the person."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from evenhand.drafting.outline import Outline
 from evenhand.drafting.profile import Column
-from evenhand.drafting.questions import Choices, Question
-from evenhand.errors import RefusedError
+from evenhand.drafting.questions import Choices, Question, split_names
+from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_key, label_text, opposite_key
 from evenhand.rows.outcomes import affirmative
 
 
 def settle_positive(outline: Outline, choices: Choices) -> Iterator[Question]:
     columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
-    if not columns:
-        outline.positive = label_text(choices.positive) or "selected"
-        return
-    labels = _outcomes(columns, outline)
+    labels = _outcomes(columns, outline) if columns else {}
     shared = {label_key(label) for column in columns for label in outline.shared(column)}
     common = tuple(label for key, label in labels.items() if key in shared)
-    if given := choices.positive:
-        found = next(filter(None, (column.label(given) for column in columns)), None)
-        if not found and list(labels) != [opposite_key(given)]:  # Else all were turned down.
-            raise RefusedError(f"--positive {given!r} is not among {outline.listing(columns[0])}.")
-        outline.positive = found or given
+    if not columns:
+        outline.positive = tuple(filter(None, map(label_text, choices.positive))) or ("selected",)
+    elif given := split_names(choices.positive, labels.values()):
+        outline.positive = tuple(dict.fromkeys(_named(g, columns, labels, outline) for g in given))
     elif yes := affirmative(labels.values()) or affirmative(common):
-        outline.positive = yes
+        outline.positive = (yes,)
         outline.guesses["positive"] = f"{yes!r}, the affirmative label"
     else:
-        yield Question("positive", "Which label is the positive outcome?", common)
+        yield Question("positive", "Which label, or labels, are the positive outcome?", common)
+    outline.positive_is = choices.positive_is or None
+    if choices.positive_is is None:
+        decision = f"a decision of {listing(outline.positive)}" if outline.positive else "that"
+        text = f"Is {decision} good or bad for the person who gets it?"
+        yield Question("positive-is", text, ("good", "bad"), optional=True)
+
+
+def _named(given: str, columns: Sequence[Column], labels: Collection[str], outline: Outline) -> str:
+    found = next(filter(None, (column.label(given) for column in columns)), None)
+    if not found and list(labels) != [opposite_key(given)]:  # Else all were turned down.
+        raise RefusedError(f"--positive {given!r} is not among {outline.listing(columns[0])}.")
+    return found or given
 
 
 def _outcomes(columns: Sequence[Column], outline: Outline) -> dict[str, str]:

@@ -20,6 +20,7 @@ from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import MISSING_WORDS, looks_numeric, to_days
 from evenhand.rows.cells import Cells, in_words, missing_outcomes
 from evenhand.rows.combinations import relabel
+from evenhand.rows.placeholders import is_placeholder
 
 SAMPLE_ROWS = 20_000
 
@@ -31,7 +32,7 @@ class Column:
     name: str
     cells: Cells
     title: str = ""
-    """What an SPSS file says that the column holds."""
+    """What an SPSS or Stata file says that the column holds."""
 
     @cached_property
     def kind(self) -> Literal["number", "date", "text"]:
@@ -76,6 +77,17 @@ class Column:
         missing = set(map(label_key, missing_outcomes(())))
         return [label for label in self.labels if label_key(label) not in missing]
 
+    @cached_property
+    def holds_amounts(self) -> bool:
+        """Whether it holds numbers, but for such placeholders as "Prefer not to say"."""
+        if (
+            self.kind != "text"
+            or len(labels := self.cells.labels(self.name).categories) > MAX_GROUPS
+        ):
+            return self.kind == "number"
+        values, missing = self.cells.table[self.name], [*filter(is_placeholder, labels)]
+        return looks_numeric(values, options=self.cells.options, missing=missing)
+
     @property
     def numbers(self) -> NDArray[np.float64]:
         return self.cells.numbers(self.name).values
@@ -111,23 +123,24 @@ class Profile:
         source = open_source(data, None, options, missing_ok=True)
         sample = _first_rows(source)
         cells = Cells(sample[:SAMPLE_ROWS], options, value_labels=source.value_labels)
-        self.names, self.nameable = sample.column_names, source.nameable_columns
-        self.may_lack_header = not self.nameable
+        self.names, self._nameable = sample.column_names, source.nameable_columns
+        self.may_lack_header, self._titles = not self._nameable, source.column_labels
         # A first row can still prove to be a header by its names; a rare key of JSON cannot.
         private = () if source.parts[0].has_guessed_header else source.parts[0].unquotable
-        self.sampled = [Column(name, cells) for name in self.names if name not in private]
+        names = [name for name in self.names if name not in private]
+        self.sampled = [Column(name, cells, self._titles.get(name, "")) for name in names]
         self._whole = {c.name: c for c in self.sampled} if len(sample) <= SAMPLE_ROWS else {}
 
     def column(self, given: str) -> Column:
         """The column that `given` names, on every row."""
-        places, missing = match_columns(self.names, [given], "The data", self.nameable)
+        places, missing = match_columns(self.names, [given], "The data", self._nameable)
         if missing:
             raise RefusedError(missing[given])
         name = self.names[places[given]]
         if name not in self._whole:
             source = open_source(self.data, [name], self.options)
             cells = Cells(source.read(), self.options, value_labels=source.value_labels)
-            self._whole[name] = Column(name, cells)
+            self._whole[name] = Column(name, cells, self._titles.get(name, ""))
         return self._whole[name]
 
 

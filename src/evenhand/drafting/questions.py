@@ -2,12 +2,18 @@
 
 import csv
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.headers import name_key
+
+
+class Threshold(NamedTuple):
+    at: float
+    is_below: bool
 
 
 @dataclass(frozen=True)
@@ -21,19 +27,30 @@ class Choices:
     id: str | None = None
     time: str | None = None
     count: str | None = None
-    positive: str | None = None
-    threshold: float | None = None
+    weight: str | None = None
+    cluster: str | None = None
+    positive: tuple[str, ...] = ()
+    positive_is: str | None = None
+    threshold: Threshold | None = None
     protected: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    search: tuple[str, ...] = ()
 
     def answered(self, flag: str, answer: str, columns: Sequence[str] = ()) -> Self:
         """These choices with one more, as it was typed."""
         value: Any = answer
         if flag == "threshold":
-            value = _number(answer)
+            value = _threshold(answer)
+        elif flag == "positive":
+            value = (answer,)
+        elif flag == "positive-is":
+            value = answer.casefold()
+            if value not in ("good", "bad", ""):
+                raise RefusedError("Answer good or bad, or press Enter to leave it open.")
         elif flag in ("protected", "features"):
             value = split_names([answer], columns)
-        return replace(self, **{flag: value})
+        return replace(self, **{flag.replace("-", "_"): value})
 
 
 @dataclass(frozen=True)
@@ -73,11 +90,12 @@ def split_names(texts: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(None, names))
 
 
-def _number(text: str) -> float:
+def _threshold(text: str) -> Threshold:
+    digits, is_below = re.subn(r"^\s*(below|under|<)", "", text, flags=re.IGNORECASE)
     try:
-        number = float(text)
+        number = float(digits)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise RefusedError("The threshold must be a number, such as 5 or 0.5.")
-    return number
+        raise RefusedError("The threshold must be a number, such as 5, 0.5 or 'below 0.5'.")
+    return Threshold(number, bool(is_below))

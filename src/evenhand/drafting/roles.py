@@ -6,8 +6,8 @@ from evenhand.drafting.profile import Column, Profile
 from evenhand.drafting.questions import Choices
 from evenhand.errors import RefusedError
 
-_ROLES = ("target", "prediction", "score", "id", "time", "count")
-_RIVALS = {"score": "prediction", "count": "id"}
+_ROLES = ("target", "prediction", "score", "id", "time", "count", "weight", "cluster")
+_RIVALS = {"score": "prediction", "count": "id", "weight": "count"}
 
 
 def assign_roles(outline: Outline, choices: Choices) -> None:
@@ -19,7 +19,7 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
         "prediction": decided or choices.threshold is not None,
         "score": decided,
         "id": choices.count,
-        "count": choices.features,
+        "count": choices.features or choices.weight or choices.cluster,
     }
     for role in _ROLES:
         if given[role] is not None or ruled_out.get(role) or _RIVALS.get(role) in roles:
@@ -29,6 +29,10 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
             roles[role] = profile.column(column.name)
             why = "the one column of dates" if role == "time" else "going by its name and contents"
             outline.guesses[f"columns.{role}"] = f"{column.name!r}, {why}"
+    if (count := roles.get("count")) and count.cells.bad_counts(count.name).any():
+        raise RefusedError(
+            f"Column {count.name!r} has cells that count no whole people. Mend them."
+        )
     if (time := roles.get("time")) and time.cells.days(time.name).unreadable.any():
         raise RefusedError(
             f"Column {time.name!r} has cells that are not dates. Mend them or give --date-format."
@@ -36,9 +40,11 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
 
 
 def _bears_out(role: str, column: Column, profile: Profile) -> bool:
-    """A count must sit in a table of labels, and a guessed time must not get the run refused."""
+    """A count must sit in a table of labels, and no guess may get the run refused."""
     if role == "count":
         return all(other.labels for other in profile.sampled if other.name != column.name)
+    if role == "weight":
+        return bool((column.numbers > 0).all())
     try:
         return role != "time" or not column.cells.days(column.name).unreadable.any()
     except RefusedError:

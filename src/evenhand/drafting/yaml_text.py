@@ -23,8 +23,8 @@ def yaml_text(
     return text.getvalue()
 
 
-def commented_out(settings: Mapping[str, Any]) -> str:
-    return "".join(f"# {line}\n" for line in yaml_text(settings).splitlines())
+def commented_out(settings: Mapping[str, Any], notes: Mapping[str, str] | None = None) -> str:
+    return "".join(f"# {line}\n" for line in yaml_text(settings, notes).splitlines())
 
 
 def _node(value: Any, notes: Mapping[str, str], levels: int, place: str = "") -> Any:

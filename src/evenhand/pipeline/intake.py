@@ -82,7 +82,7 @@ def read_data(job: Job, found: Found, executor: Executor | None) -> Read:
             plan = cut_at_median(plan, executor)
         scan = scan_data(plan, executor)
         inputs = [
-            file | {"path": job.shown_path(file["path"])}
+            file | {"path": job.shown_path(scan.places.discreet(file["path"]))}
             for each in pending
             for file in each.result()
         ]

@@ -45,7 +45,7 @@ def read_all_columns(source: Source) -> AllColumns | None:
     # Separators at the ends of lines make columns that have neither a name nor a cell.
     kept = [key for key, name in spellings.items() if name or whole[key].null_count < rows]
     whole = whole.select(kept).rename_columns(list(_told_apart(map(spellings.__getitem__, kept))))
-    return AllColumns(join_tables(wanted), whole, Places([source], rows_before))
+    return AllColumns(join_tables(wanted), whole, Places([source], rows_before, len(whole)))
 
 
 def _told_apart(names: Iterable[str]) -> Iterator[str]:

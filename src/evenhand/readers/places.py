@@ -1,15 +1,22 @@
 """Where a row is, as its owner would look it up: in which file, and beside which number."""
 
+import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from evenhand.errors import naming_rows
+from evenhand.limits import SHARED_BY
 from evenhand.readers.source import Source
+
+_FOLDER_VALUE = re.compile(r"(?<==)[^/=\n]+(?=/)")
+_PART_OF_A_DATE = re.compile(r"\d{1,4}|\d{4}-\d\d(-\d\d)?")
 
 
 class Place(NamedTuple):
@@ -26,6 +33,20 @@ class Places:
     sources: Sequence[Source] = field(repr=False)
     rows_before: Mapping[str, int]
     """For each file, how many rows of the data come before its first."""
+    length: int
+
+    def discreet(self, text: str) -> str:
+        """In a folder named ``key=value`` the value is a cell, which few rows may share."""
+        return _FOLDER_VALUE.sub(lambda found: "…" if found[0] in self._rare else found[0], text)
+
+    @cached_property
+    def _rare(self) -> set[str]:
+        rows: Counter[str] = Counter()
+        spans = pairwise([*self.rows_before.values(), self.length])
+        for name, (first, last) in zip(self.rows_before, spans, strict=False):
+            rows.update(dict.fromkeys(_FOLDER_VALUE.findall(name), last - first))
+        rare = (value for value, shared_by in rows.items() if shared_by < SHARED_BY)
+        return {value for value in rare if not _PART_OF_A_DATE.fullmatch(value)}
 
     def of(self, rows: Iterable[int]) -> dict[int, Place]:
         """The places of rows of the data, which count from 1. It may read their files again."""
@@ -35,7 +56,9 @@ class Places:
             name, wanted = names[file], list(held)
             source = next(s for s in self.sources if any(part.name == name for part in s.parts))
             shown = source.row_numbers(name, [row - before[file] - 1 for row in wanted])
-            short = str(PurePath(*PurePath(name).parts[-2:])) if len(names) > 1 else None
+            short = (
+                str(PurePath(*PurePath(self.discreet(name)).parts[-2:])) if len(names) > 1 else None
+            )
             places |= {row: Place(short, n) for row, n in zip(wanted, shown, strict=True)}
         return places
 

@@ -6,8 +6,7 @@ from difflib import get_close_matches
 
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, opposite_key
-
-_SHARED_BY = 5
+from evenhand.limits import SHARED_BY
 
 
 def is_foreign(positive: str, labels: Collection[str]) -> bool:
@@ -70,8 +69,7 @@ def affirmative(labels: Collection[str]) -> str | None:
 
 def shared_labels(people: Mapping[str, int]) -> list[str]:
     """The labels that may be named. A rare one may be a person's own text, in the wrong cell."""
-    least = min(_SHARED_BY, sum(people.values()) / 10)
-    return sorted(label for label, n in people.items() if n >= least)
+    return sorted(label for label, n in people.items() if n >= SHARED_BY or opposite_key(label))
 
 
 def label_listing(people: Mapping[str, int], among: Collection[str] | None = None) -> str:

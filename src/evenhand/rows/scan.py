@@ -129,7 +129,7 @@ class _Total:
         return Scan(
             self.received,
             +self.excluded,
-            Places(sources, self.rows_before),
+            Places(sources, self.rows_before, self.length),
             self.breaches,
             self.observations,
             self.first_rows,

@@ -64,10 +64,11 @@ class Validation:
 def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Validation:
     """Judge the guards, and word their failures with those of a `contract`."""
     guarded = zip(plan.scan_spec.guards, scan.breaches, strict=True)
+    absences = {column: scan.places.discreet(why or "") for column, why in plan.absences.items()}
     outcomes = [
         *(
-            Outcome(column, "is present", "expect_column_to_exist", not why, remedy=why or "")
-            for column, why in plan.absences.items()
+            Outcome(column, "is present", "expect_column_to_exist", not why, remedy=why)
+            for column, why in absences.items()
         ),
         _has_rows(plan, scan),
         *(guard.outcome(found) for guard, found in guarded if found.total or scan.selected),

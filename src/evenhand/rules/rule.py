@@ -1,6 +1,7 @@
 """A threshold rule: a small table that turns scores into decisions, stored as JSON."""
 
 import json
+from difflib import get_close_matches
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import Field, model_validator
 
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
+from evenhand.limits import SHARED_BY
 from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
 from evenhand.rules.draws import draws, fingerprints
 from evenhand.rules.score_range import ScoreRange, require_same_scale
@@ -146,10 +148,18 @@ class Rule(Settings):
         if self.everyone is not None:
             return self.everyone.at(scores)
         by_key = {label_key(name): steps for name, steps in self.groups.items()}
-        if strangers := [name for name in groups.names if label_key(name) not in by_key]:
-            raise RefusedError(
-                f"The rule has no thresholds for the group {listing(strangers)}. It knows "
-                f"{listing(self.groups)}. Correct the spelling, or fit a rule that covers it."
+        if strangers := [n for n, name in enumerate(groups.names) if label_key(name) not in by_key]:
+            # A rare name may be a person's own text, unless it only misspells a known one.
+            named = [
+                name
+                for n, (name, rows) in enumerate(zip(groups.names, groups.rows(), strict=True))
+                if n in strangers
+                if len(rows) >= SHARED_BY or get_close_matches(label_key(name), by_key, cutoff=0.8)
+            ]
+            refuse_rows(
+                np.isin(groups.codes, strangers),
+                "The rule has no thresholds for the group" + f" {listing(named)}" * bool(named),
+                "Correct the spelling, or fit a rule that covers it.",
             )
         probabilities = np.full(scores.size, np.nan)
         for name, rows in zip(groups.names, groups.rows(), strict=True):
