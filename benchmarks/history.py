@@ -47,6 +47,14 @@ def main() -> None:
                 )
             report_ratio(name, times[3 * 365], times[7], at_most=1.5)
 
+        one, fleet = folder / f"runs-{3 * 365}", folder / "fleet"
+        for part in (Path(), Path(".evenhand/audits")):
+            (fleet / part).mkdir(parents=True, exist_ok=True)
+            for number in range(30):
+                (fleet / part / f"audit-{number}").symlink_to(one / part / "nightly")
+        both = (measure(EVENHAND, "status", "--out", out, tries=3)[0] for out in (fleet, one))
+        report_ratio("status of 30 audits, against one", *both, at_most=5)
+
 
 if __name__ == "__main__":
     main()

@@ -126,7 +126,7 @@ def test_a_problem_that_stays_open_is_told_again_where_that_was_asked_for(nights
         assert after(0) == 3
         nights.run(2, PASS)
     assert after(7) == 4
-    assert texts(webhook.alerts)[1] == "Still open, since 2026-01-01:"
+    assert texts(webhook.alerts)[1] == "Still open, since 2026-01-01, and last seen on 2026-01-01:"
     assert once.kinds == ["failure", "recovery"]
 
 

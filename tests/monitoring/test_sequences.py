@@ -98,7 +98,7 @@ def heard(webhook):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 14))]
+    "seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in range(1, 14))]
 )
 def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once(
     seed, examined, nights, monkeypatch

@@ -114,6 +114,13 @@ def test_the_terminal_has_a_line_for_each_audit_and_each_problem(fleet, capsys):
     assert "\x1b" not in printed
 
 
+def test_a_failure_that_has_since_been_inconclusive_says_when_it_was_last_seen(nights, capsys):
+    nights.run(1, FAIL)
+    nights.run(2, hired(Female=0.41))
+    main(["status", "--out", nights.store.root])
+    assert "(last seen on 2026-01-01, and not seen to end)" in capsys.readouterr().out
+
+
 def test_json_lists_the_open_problems(fleet, capsys):
     main(["status", "--out", fleet.root, "--json"])
     lending = json.loads(capsys.readouterr().out.splitlines()[-1])

@@ -123,7 +123,9 @@ class AlertState(BaseModel):
                 due += [] if problem.key in on_the_way else [problem]
         for kind, problems in _by_kind(due).items():
             self.owes_recovery |= any(problem.holds_up_recovery for problem in problems)
-            opening = f"Still open, since {min(problem.began for problem in problems)}:"
+            last = max(filter(None, (problem.last_seen for problem in problems)), default=None)
+            opening = f"Still open, since {min(problem.began for problem in problems)}"
+            opening += f", and last seen on {last}:" if last else ":"
             run_id = max(problem.run_id or "" for problem in problems) or None
             self.post(kind, f"{opening}\n{summaries(problems)}", run_id, problems, only_for=to)
 
@@ -174,7 +176,7 @@ class AlertState(BaseModel):
             problem
             for key, problem in self.open.items()
             if key not in shown
-            and not (day and problem.days and day < problem.days[-1])
+            and not (day and problem.last_seen and day < problem.last_seen)
             and seen.rules_out(problem)
         ]
         for problem in over:

@@ -125,8 +125,12 @@ class _Run:
     def rules_out(self, problem: Problem) -> bool:
         if problem.kind == "failure":
             return self.manifest.verdict == "pass" or self._has_passed(problem)
-        if problem.subject.is_shift and problem.subject.key in self._unchecked and problem.days:
-            return self.began - problem.days[-1] >= _UNCHECKED_FOR
+        if (
+            problem.subject.is_shift
+            and problem.subject.key in self._unchecked
+            and problem.last_seen
+        ):
+            return self.began - problem.last_seen >= _UNCHECKED_FOR
         return True
 
     def _has_passed(self, problem: Problem) -> bool:

@@ -92,6 +92,10 @@ class Problem(BaseModel):
         return f"{self.kind} {self.subject.key}"
 
     @property
+    def last_seen(self) -> dt.date | None:
+        return self.days[-1] if self.days else None
+
+    @property
     def holds_up_recovery(self) -> bool:
         """A shift fades into the history, and some audits always have gaps."""
         return self.subject.check in (None, SILENCE)

@@ -31,6 +31,7 @@ class Concern:
     subject: Subject = field(default_factory=Subject)
     run_id: str | None = None
     worse_off: str | None = None
+    last_seen: date | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def _open_problems(state: AlertState) -> list[Concern]:
             p.subject,
             p.run_id,
             p.worse_off,
+            p.last_seen,
         )
         for p in state.open.values()
     ]

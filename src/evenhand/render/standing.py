@@ -72,6 +72,14 @@ def what(concern: Concern) -> str:
     return text[0].upper() + text[1:]
 
 
+def since(concern: Concern, status: AuditStatus) -> str:
+    """A summary is of the day that last showed the problem, which may not be the latest."""
+    latest = status.nights[-1].folder.day if status.nights else None
+    is_older = latest and concern.last_seen and concern.last_seen < latest
+    last_seen = f" (last seen on {concern.last_seen}, and not seen to end)" if is_older else ""
+    return f"since {concern.since}{last_seen}"
+
+
 def without_problems(status: AuditStatus) -> str:
     if not status.latest:
         return "No run has been recorded."

@@ -20,7 +20,7 @@ def print_statuses(statuses: Sequence[AuditStatus], now: datetime, page: str | N
         facts = [_trend(status), f"last run {standing.last_run(status, now)}"]
         print_marked(status.name, standing.mark(status), "".join(f"  {f}" for f in facts if f))
         for concern in status.concerns[:_MOST_LISTED]:
-            since = f"{standing.mark_of(concern).capitalize()} since {concern.since}"
+            since = f"{standing.mark_of(concern).capitalize()} {standing.since(concern, status)}"
             print_line(f"{since}: {concern.summary}", bullet="- ")
         if rest := status.concerns[_MOST_LISTED:]:
             print_line(f"and {len(rest):,} more on the status page", bullet="- ")
