@@ -204,7 +204,7 @@ def test_a_first_row_of_words_is_not_taken_for_a_header(capsys, row):
     Path("people.csv").write_text(f"{row}\n" + "Al,Male,hired\nDi,Female,rejected\n" * 9)
     assert main(["init", "people.csv"]) == 2
     message = capsys.readouterr().err
-    assert "first row looks like values" in message
+    assert "give --header" in message
     assert "PRIVATE" not in message
 
 
@@ -237,6 +237,7 @@ def protected():
         ("q7", ["Black or African American", "White", "Asian", "Other"], ("White", (), ())),
         ("q8", ["F", "M", "F"], ("M", (), ())),
         ("colour", ["red", "white", "black", "blue", "grey"], None),
+        ("charge_degree", ["F", "M"], None),
         ("size", ["S", "M", "L"], None),
         (
             "derived_ethnicity",
@@ -343,7 +344,7 @@ def test_a_score_that_runs_backwards_is_pointed_out(capsys, threshold, positive,
     frame = pd.DataFrame(
         {
             "sex": ["F", "M"] * 100,
-            "risk": np.repeat([0.1, 0.2, 0.8, 0.9], [80, 20, 20, 80]),
+            "risk": np.repeat([0.1, 0.9], 100),
             "repaid": np.repeat(["yes", "no", "yes", "no"], [80, 20, 20, 80]),
         }
     )
@@ -412,10 +413,13 @@ def test_an_instrument_is_recognised(items, low, found):
 
 def test_a_survey_with_a_second_header():
     rows = [f"{1000 + n},{'Yes' if n % 3 else 'No'},4,5,{'MF'[n % 2]}\n" for n in range(40)]
-    header = "RespondentID,Hired,How do you rate these?,,Gender\n,Response,Pay,Hours,Response\n"
+    header = "RespondentID,Were you promoted?,Rate these,,Gender\n,Response,Pay,Hours,Response\n"
     Path("matrix.csv").write_text(header + "".join(rows))
     assert main(["init", "matrix.csv"]) == 0
-    assert (audit().columns.prediction, protected()) == ("Hired", {"Gender": ("M", (), ())})
+    assert (audit().columns.prediction, protected()) == (
+        "Were you promoted?",
+        {"Gender": ("M", (), ())},
+    )
     assert "Response" not in drafts()
 
 

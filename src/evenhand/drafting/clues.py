@@ -14,7 +14,8 @@ _MOST_GROUPS = 30
 
 _NAMES = {
     "prediction": r"\b(pred|predicted|predictions?|decision|yhat|y hat)\b"
-    r"|^(is |was )?(selected|hired|approved|admit|admitted|accepted|shortlisted)$",
+    r"|^(is |was |were you )?(selected|hired|promoted|approved|admit|admitted|accepted"
+    r"|shortlisted)$",
     "target": r"\b(target|actual|truth|y true|true label|true class)\b|^(y|label|outcome)$",
     "score": r"\b(score|prob|proba|probability|risk)\b",
     "id": r"^(?!ip )(\w+ )?(id|uuid)$",
@@ -39,7 +40,9 @@ _ATTRIBUTES = {
     r"\bveteran\b": "",
 }
 _OLDEST = 130
-_USUALLY_PRIVILEGED = {"male", "males", "man", "men", "m", "white", "caucasian"}
+_USUALLY_PRIVILEGED = re.compile(
+    r"males?|m[ae]n|m|(non.hispanic )?white|cauc(asian)?|no[nt].hispanic( or latino)?"
+)
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ def factors(columns: Sequence[Column]) -> list[Column]:
         column
         for column in columns
         if (column.kind == "number" and column.span[0] < column.span[1])
-        or (column.kind == "text" and _suits("protected", column))
+        or (
+            column.kind == "text" and _suits("protected", column) and not _is_named("score", column)
+        )
         if not any(_mentions(pattern, column) for pattern in other) and not attributes([column])
     ]
 
@@ -128,7 +133,7 @@ def impossible_ages(labels: Iterable[str]) -> list[str]:
 
 
 def usual_reference(groups: Sequence[str]) -> str | None:
-    return next((group for group in groups if label_key(group) in _USUALLY_PRIVILEGED), None)
+    return next((g for g in groups if _USUALLY_PRIVILEGED.fullmatch(label_key(g))), None)
 
 
 def unknown_groups(groups: Sequence[str]) -> list[str]:
@@ -176,6 +181,8 @@ def _holds(groups: str, column: Column) -> bool:
         return False
     rows = column.people()
     known = [label for label in rows if re.fullmatch(groups, label_key(label))]
+    if all(len(label) == 1 for label in known) and re.search(r"\w{4}", _words(column.name)):
+        return False  # Under a name that says something else, F and M may be kinds of charge.
     answered = sum(rows.values()) - sum(map(rows.__getitem__, unknown_groups(list(rows))))
     return len(known) >= 2 and 2 * sum(map(rows.__getitem__, known)) > answered
 
@@ -191,7 +198,8 @@ def _suits(role: str, column: Column) -> bool:
         case "protected":
             return 2 <= len(column.labels) <= _MOST_GROUPS
         case "score" | "weight":
-            return column.kind == "number" and not 0 < len(column.outcomes) <= 2
+            is_flag = 0 < len(column.outcomes) <= 2 and all(map(str.isdigit, column.outcomes))
+            return column.kind == "number" and not is_flag
         case "count":
             return column.kind == "number" and not column.cells.bad_counts(column.name).any()
         case "time":

@@ -76,8 +76,8 @@ def _outline(profile: Profile, choices: Choices) -> Outline:
     """Settle everything, or raise UnansweredError with all that only the user can say."""
     if profile.may_lack_header and not (choices.protected or clues.shows_header(profile.sampled)):
         raise RefusedError(
-            "The first row looks like values, not names. Add a header; or, if that row is one, "
-            "name a column of groups with --protected."
+            "The columns' names look like a person's values, so they are not listed. If the file "
+            "has no header, give --header; if they are names, name the groups with --protected."
         )
     stem = PurePath(without_credentials(profile.data)).name.split(".")[0]
     name = choices.name or re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
