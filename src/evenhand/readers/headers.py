@@ -103,7 +103,10 @@ def refuse_misfit(header: Header, name: str) -> None:
 
 def extent(row: Sequence[str]) -> int:
     """How many cells a row has, without the empty ones at its end."""
-    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return end
 
 
 def column_names(header: Sequence[str]) -> dict[str, int]:
@@ -184,9 +187,10 @@ def _nearest(column: str, header: Sequence[str]) -> int | None:
 
 def _stands_out(names: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
     """Whether a row is unlike the others: words over numbers, or new words over repeated ones."""
-    full = [row for row in others if len(row) >= extent(names)]
+    width = extent(names)
+    full = [row for row in others if len(row) >= width]
     columns = [
-        (name.strip(), [text for cell in cells if (text := cell.strip())])
+        (name.strip(), list(filter(None, map(str.strip, cells))))
         for name, cells in islice(zip(names, zip(*full, strict=False), strict=False), 50)
     ]
     if looks_like_data(names) or any(name in cells for name, cells in columns):

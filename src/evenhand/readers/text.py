@@ -3,7 +3,8 @@
 import codecs
 import re
 from collections.abc import Generator
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain, filterfalse, islice
 
 from evenhand.errors import RefusedError
 from evenhand.limits import MAX_LINE_BYTES
@@ -72,26 +73,28 @@ def utf8_chunks(file: File, encoding: str | None, size: int) -> Generator[bytes]
 
 
 def find_encoding(start: bytes, given: str | None, file: File) -> str:
-    """Unicode shows itself, so a code page that is given is for the other files of a folder.
+    """Unicode shows itself, so a code page that is given is for the other files of a folder."""
+    lines = filterfalse(bytes.isascii, start.splitlines(keepends=True))
+    sample = start if b"\0" in start[:99] else b"".join(islice(lines, 200))
+    found = _detect(sample[:HEAD_BYTES])
+    if sample and found.startswith("utf") and not (given or "").lower().startswith("utf"):
+        return found
+    if given or found == "cp1252":
+        return given or found
+    raise _not_text(file, f"{found} or cp1252")
 
-    The one code page that is ever guessed is cp1252.
-    """
+
+@lru_cache(maxsize=16)
+def _detect(sample: bytes) -> str:
+    """The likeliest encoding, or cp1252 where that reads nearly as well."""
     import chardet
 
-    lines = (line for line in start.splitlines(keepends=True) if not line.isascii())
-    sample = start if b"\0" in start[:99] else b"".join(islice(lines, 200))
     guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    best = (guesses[0]["encoding"] or "cp1252").lower()
-    if sample and best.startswith("utf") and not (given or "").lower().startswith("utf"):
-        return best
-    western = sample.decode("cp1252", "replace")
-    if given or any(
-        _DOUBT * guess["confidence"] >= guesses[0]["confidence"]
-        and sample.decode(guess["encoding"] or "cp1252", "replace") == western
-        for guess in guesses
-    ):
-        return given or "cp1252"
-    raise _not_text(file, f"{best} or cp1252")
+    best, western = guesses[0], sample.decode("cp1252", "replace")
+    close = [g for g in guesses if _DOUBT * g["confidence"] >= best["confidence"]]
+    if any(sample.decode(g["encoding"] or "cp1252", "replace") == western for g in close):
+        return "cp1252"
+    return str(best["encoding"]).lower()
 
 
 def _not_text(file: File, likely: str = "cp1252") -> RefusedError:
