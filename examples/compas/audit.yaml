@@ -10,10 +10,13 @@ columns:
   prediction: Predicted
   count: n
 positive: yes
+positive_is: bad
+wording: {people: defendants, positive: flagged as likely to reoffend, outcome: reoffended}
 protected:
   Gender: {privileged: Male}
   Ethnicity: {privileged: Caucasian}
 intersections: [[Ethnicity, Gender]]
 contract: contract.yaml
+mask_below: 0 # The data is public.
 policy:
   metrics: [pp, fprp]

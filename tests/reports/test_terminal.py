@@ -1,17 +1,19 @@
+import re
+
 import pytest
 
+from evenhand.analyses.study.recommendation import recommendation
 from evenhand.render.terminal import print_summary
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
 
 
 @pytest.fixture
-def summary(tmp_path, capsys):
+def summary(capsys):
     def printed(run):
-        folder = run.publish(tmp_path)
-        print_summary(run.view, folder.location)
+        print_summary(run.view, "runs/hiring/a-folder-with-a-name-that-is-long")
         *lines, path = capsys.readouterr().out.splitlines()
-        assert path == f"  Report: {folder.location}/report.html"
+        assert path == "  Report: runs/hiring/a-folder-with-a-name-that-is-long/report.html"
         return lines
 
     return printed
@@ -19,16 +21,17 @@ def summary(tmp_path, capsys):
 
 def test_summary(summary, propublica):
     lines = summary(propublica)
-    assert lines[:2] == ["hiring: FAIL", "  Synthetic, for a test."]
-    assert lines[3].endswith("805 were predicted positive: 1.91 times the Caucasian rate.")
-    assert lines[4:] == ["  Audited 6,150 people."]
+    assert lines[:2] == ["hiring: FAIL", "  Broward County, for a test."]
+    assert lines[2].startswith("  The decisions fall hardest on African-American defendants.")
+    assert "1.91 times the rate" in lines[3]
+    assert lines[-1] == "  Audited 6,150 defendants."
 
 
 def test_summary_gives_the_worst_findings_first_and_counts_the_rest(summary, made):
     groups = {"A": EVEN} | dict.fromkeys("BCDE", (4000, 1000, 4000, 1000)) | {"worst": LOW}
     listed = [line for line in summary(made(groups)) if line.startswith("  - ")]
-    assert listed[0].startswith("  - Of 10,000 worst people")
-    assert listed[3:] == ["  - and 2 more in the report"]
+    assert listed[0].startswith("  - 10.0% of worst applicants were hired")
+    assert listed[3] == "  - and 2 more in the report"
 
 
 def test_summary_wraps_for_a_person_but_never_the_path(summary, propublica, monkeypatch):
@@ -37,13 +40,16 @@ def test_summary_wraps_for_a_person_but_never_the_path(summary, propublica, monk
     assert max(map(len, summary(propublica))) <= 40
 
 
-def test_summary_says_what_mitigation_did(summary, studied):
-    sentence = studied.manifest.conclusions["demographic_parity"].sentence
-    assert f"  - {sentence}" in summary(studied)
+def test_summary_gives_a_studys_recommendation(summary, studied):
+    assert f"  - {recommendation(studied.view).text}" in map(without_mark, summary(studied))
+
+
+def without_mark(line):
+    return re.sub("(?<=- )(Pass|Inconclusive): ", "", line)
 
 
 def test_summary_of_a_refusal_does_not_repeat_it(summary, refused):
-    assert summary(refused()) == [
+    assert summary(refused) == [
         "hiring: REFUSED",
         "  The data was refused, so nothing was tested.",
     ]

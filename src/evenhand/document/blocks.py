@@ -24,12 +24,9 @@ class Item:
     text: str = ""
     detail: str = ""
     mark: str = ""
-    link: str = ""
-    """A path from the page's folder, which the text leads to."""
 
 
-Cell: TypeAlias = "Item | Panel | str"
-"""A panel in a table is drawn as a small trend."""
+Cell: TypeAlias = Item | str
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,6 @@ class Point:
     estimate: float | None = None
     low: float | None = None
     high: float | None = None
-    link: str = ""
 
 
 @dataclass(frozen=True)
@@ -149,12 +145,6 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Link:
-    text: str
-    path: str
-
-
-@dataclass(frozen=True)
 class Folded:
     """Detail that opens on a click and always prints. Markdown keeps only short lists."""
 
@@ -171,7 +161,7 @@ class Lead:
 
 
 Block: TypeAlias = (
-    str | Heading | Note | Items | Facts | Table | Figure | Charts | Branch | Link | Folded | Lead
+    str | Heading | Note | Items | Facts | Table | Figure | Charts | Branch | Folded | Lead
 )
 
 
@@ -196,7 +186,8 @@ def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
     """The first items in view, and any others folded."""
     blocks: list[Block] = [Items(items[:most])] if items else []
     if rest := items[most:]:
-        blocks.append(Folded(f"More {noun} ({len(rest):,})", [Items(rest)]))
+        title = f"More {noun}" if most else noun.capitalize()
+        blocks.append(Folded(f"{title} ({len(rest):,})", [Items(rest)]))
     return blocks
 
 

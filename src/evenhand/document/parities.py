@@ -13,9 +13,8 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.findings import most_telling
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.disparity import worst_off_first
+from evenhand.document.view import Row, View, grouped
 from evenhand.limits import MAX_GROUPS
 from evenhand.policy.settings import Policy
 from evenhand.statistics.metrics import METRICS, Metric
@@ -23,15 +22,15 @@ from evenhand.statistics.metrics import METRICS, Metric
 
 def plot_caption(policy: Policy) -> str:
     return (
-        "Parity is a group's rate divided by the privileged group's, so 1 means equal rates. "
+        "Parity is a group's rate divided by the other group's, so 1 means equal rates. "
         f"The shaded band is {wording.band(policy)}, on a log scale. A line is the "
         f"{wording.level(policy)} interval, and an arrow means that it runs off the scale."
     )
 
 
 def parity_point(label: str, test: Row) -> Point:
-    text = "hidden" if test.hidden else wording.ratio(test.parity)
-    return Point(label, text, test.verdict, test.parity, test.parity_lb, test.parity_ub)
+    text = wording.ratio(test.parity)
+    return Point(label, text, test.verdict or "", test.parity, test.parity_lb, test.parity_ub)
 
 
 def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:
@@ -44,7 +43,7 @@ def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:
         rows: list[list[Cell]] = []
         for own in grouped(by_metric[code], lambda row: row.attribute).values():
             rows.append([against(own[0])])
-            rows += table_rows(own, lambda test: _models_row(view, test, models))
+            rows += table_rows(view, own, lambda test: _models_row(view, test, models))
         table = Table(f"{metric_title(METRICS[code])}, by model", header, rows)
         yield in_view_if_judged(view, code, table)
 
@@ -59,7 +58,7 @@ def in_view_if_judged(view: View, code: str, table: Table) -> Block:
 
 
 def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Cell]:
-    cells = [test.reason] if test.hidden else [_judged(view.parity(m, test)) for m in models]
+    cells = [_judged(view.parity(m, test)) for m in models]
     return [test.group, f"{test.group_size:,}", *cells]
 
 
@@ -71,7 +70,7 @@ def _judged(test: Row) -> Item:
 
 
 def metric_title(metric: Metric) -> str:
-    name = metric.name.capitalize()
+    name = wording.capitalised(metric.name)
     rate = "" if metric.name.startswith(metric.rate_name) else f": {metric.rate_name}"
     return f"{name} ({metric.code}){rate}"
 
@@ -80,9 +79,11 @@ def against(row: Row) -> str:
     return f"{row.attribute}, against {row.privileged}"
 
 
-def table_rows(parities: list[Row], worded: Callable[[Row], list[Cell]]) -> list[list[Cell]]:
-    """A table's rows for one attribute. Only an intersection can have too many."""
-    shown = most_telling(parities, MAX_GROUPS)
+def table_rows(
+    view: View, parities: list[Row], worded: Callable[[Row], list[Cell]]
+) -> list[list[Cell]]:
+    """A table's rows for one attribute, worst first. Only an intersection can have too many."""
+    shown = worst_off_first(parities, view.basis.positive_is)[:MAX_GROUPS]
     rows = [worded(row) for row in shown]
     if rest := len(parities) - len(shown):
         rows.append([f"{rest:,} more groups", "See parity.parquet."])

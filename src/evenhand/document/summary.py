@@ -1,4 +1,4 @@
-"""What a reader must know first. The report opens with it, and the terminal prints it."""
+"""What a run was about and what it came to, apart from its findings."""
 
 from evenhand.document import wording
 from evenhand.document.blocks import Item
@@ -32,77 +32,48 @@ _EXCLUSIONS = {
 def headline(manifest: Manifest) -> Item:
     if manifest.verdict is None or manifest.basis is None:
         return Item("The data was refused, so nothing was tested.", mark="refused")
-    if manifest.decision:
-        return Item(_DECISIONS[manifest.decision], mark=manifest.decision)
+    if manifest.promotion:
+        decision = manifest.promotion.decision
+        return Item(_DECISIONS[decision], " ".join(manifest.promotion.deciding), decision)
     judgement, band = manifest.judgements[BASELINE], wording.band(manifest.basis.policy)
-    failed = wording.counted(len(judgement.failures), "test shows", "tests show")
+    failed = wording.counted(len(judgement.failures), "test finds", "tests find")
     sentences = {
-        "fail": f"{failed} a gap outside the band of {band}, by more than chance explains.",
+        "fail": f"{failed} a ratio of rates outside the band of {band}, with a gap that chance "
+        "does not explain.",
         "pass": judgement.reasons[0],
         "inconclusive": f"The data cannot show that every group lies inside the band of {band}.",
     }
     return Item(sentences[manifest.verdict], mark=manifest.verdict)
 
 
-def decision_reasons(manifest: Manifest) -> list[Item]:
-    return [Item(reason) for reason in manifest.promotion.reasons] if manifest.promotion else []
-
-
-def caveats(view: View) -> list[Item]:
-    """The judgement's reasons, but for the one that the headline and findings have given."""
-    judgement = view.judgement
-    return [Item(reason) for reason in judgement.reasons[judgement.verdict != "inconclusive" :]]
-
-
-def remedies(manifest: Manifest) -> list[Item]:
-    """What each method did, with its figures only where it helped."""
-    return [
-        Item(found.sentence if found.helped else f"{found.sentence.partition(': ')[0]}.")
-        for found in manifest.conclusions.values()
-    ]
+def reasons(view: View) -> list[Item]:
+    """What the headline and the findings leave unsaid."""
+    judgement, promotion = view.judgement, view.manifest.promotion
+    texts = [*judgement.gaps, *judgement.remarks]
+    if promotion:
+        rest = " ".join(promotion.otherwise)
+        texts = [
+            *([f"Also weighed, and not enough to change the decision: {rest}"] if rest else []),
+            *texts,
+        ]
+    return [Item(text) for text in dict.fromkeys(texts)]
 
 
 def scope(view: View) -> str:
-    rates = wording.series([ALL_METRICS[code].rate_name for code in view.policy.all_metrics])
+    policy = view.policy
+    rates = wording.series([ALL_METRICS[code].rate_name for code in policy.all_metrics])
     attributes = wording.series([attribute.name for attribute in view.basis.attributes])
     return (
-        f"Tested: {rates}, by {attributes}. The band is {wording.band(view.policy)} times the "
-        "privileged group's rate."
+        f"Tested: {rates}, by {attributes}. A group's rate should be {wording.band(policy)} times "
+        f"{'any other' if policy.compare == 'all' else 'the privileged'} group's."
     )
-
-
-def shifts(view: View) -> list[Item]:
-    return [
-        Item(row.reason, mark="drift" if row.kind == "parity" else "change")
-        for row in view.rows("drift")
-        if row.drifted
-    ]
 
 
 def warnings(view: View) -> list[Item]:
     """What puts the verdict in another light."""
-    texts = [*view.manifest.warnings]
-    texts += [
-        f"Within strata, the gap between {row.group} and {row.privileged} points the other way "
-        "from the pooled gap."
-        for row in view.rows("strata")
-        if row.reversed
-    ]
-    texts += [
-        f"In the scale {row.scale}, the key of {row.suspect_items} is probably wrong: "
-        "the answers run against the rest of the scale."
-        for row in view.rows("reliability")
-        if row.suspect_items
-    ]
-    if features := view.manifest.protected_features:
-        texts.append(
-            f"The model has protected data among its features ({wording.series(features)}), "
-            "so every decision made with it can depend on the group, under any method."
-        )
-    texts += [
-        row.message for row in view.rows("validation") if row.message and row.severity != "error"
-    ]
-    return [*shifts(view), *(Item(text, mark="warning") for text in dict.fromkeys(texts))]
+    breaches = (row for row in view.rows("validation") if row.message and row.severity != "error")
+    texts = [*view.manifest.warnings, *(row.message for row in breaches)]
+    return [Item(text, mark="warning") for text in dict.fromkeys(texts)]
 
 
 def exclusions(manifest: Manifest) -> dict[str, int]:
@@ -110,24 +81,44 @@ def exclusions(manifest: Manifest) -> dict[str, int]:
     return {_EXCLUSIONS.get(reason, reason.replace("_", " ")): n for reason, n in excluded}
 
 
-def rows_sentence(manifest: Manifest) -> str:
+def rows_sentence(view: View) -> str:
+    manifest = view.manifest
     rows, left_out = manifest.rows, [f"{n:,} {why}" for why, n in exclusions(manifest).items()]
-    sentence = f"Audited {wording.people(rows.audited)}."
+    of_rows = f"{rows.audited:,} rows of " if rows.people != rows.audited else ""
+    sentence = f"Audited {of_rows}{view.phrases.people(rows.people)}."
     if left_out:
-        sentence += f" Left out of the {rows.received:,} received: {wording.series(left_out)}."
+        sentence += f" Left out of the {rows.received:,} rows received: {wording.series(left_out)}."
     if manifest.split and manifest.split.trained:
-        sentence += f" The verdict rests on the {manifest.split.measured:,} who were held out."
+        sentence += f" The verdict rests on the {manifest.split.measured:,} rows held out."
     return sentence
 
 
-def people_tested(manifest: Manifest) -> int:
-    """The rows behind the verdict: the held-out ones of a model that was trained, or else all."""
-    split = manifest.split
+def taken_as_unknown(manifest: Manifest) -> str:
+    labels = [
+        f"“{label}” in {attribute} ({wording.counted(n, 'row')})"
+        for attribute, own in manifest.taken_as_unknown.items()
+        for label, n in own.items()
+    ]
+    return f"Taken as unknown, and not as a group: {wording.series(labels)}." if labels else ""
+
+
+def hidden_people(view: View) -> str:
+    """Whom the figures pool or leave out. Empty if nobody."""
+    if (hidden := view.manifest.hidden) is None:
+        return ""
+    parts = [f"leave out {view.phrases.people(hidden.left_out)}"] if hidden.left_out else []
+    if hidden.pooled:
+        pooled = [f"{name} for {n:,}" for name, n in hidden.pooled.items()]
+        parts.append(f"take as unknown the {wording.series(pooled)}")
     return (
-        split.measured
-        if split and (split.trained or manifest.format_version == 1)
-        else manifest.rows.audited
+        f"So that none rests on under {view.manifest.mask_below:,} people, the figures "
+        f"{', and '.join(parts) or 'pool a few people'}."
     )
+
+
+def privacy(view: View) -> str:
+    hidden = hidden_people(view)
+    return hidden and f"{hidden} The verdict counts everyone, and `mask_below: 0` shows all."
 
 
 def period(manifest: Manifest) -> str:
@@ -150,4 +141,12 @@ def meaning_of_positive(manifest: Manifest) -> str:
     else:
         decision = f"the model trained in this run predicts “{manifest.positive}”"
     outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "
-    return f"{outcome if columns['target'] else ''}Predicted positive means that {decision}."
+    side = manifest.basis and manifest.basis.positive_is
+    stance = (
+        f", which is {side} for the person."
+        if side
+        else ". The audit does not say whether that is good or bad, so this report takes no side."
+    )
+    return (
+        f"{outcome if columns['target'] else ''}A positive decision means that {decision}{stance}"
+    )

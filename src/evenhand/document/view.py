@@ -1,24 +1,23 @@
-"""A run as its readers may see it: the manifest, and the tables with small groups masked."""
+"""A run as its readers may see it: the manifest, and the tables of the reduced rows."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
-from evenhand.document.masking import Row as Row
-from evenhand.document.masking import masked
-from evenhand.document.masking import rows_of as rows_of
 from evenhand.document.phrases import Phrases
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.judgement import Finding, Judgement
 from evenhand.policy.settings import Policy
+from evenhand.policy.tests_table import TESTS
 from evenhand.store.manifest import Basis, Manifest
 
-_MASKED = ("parity", "overall", "impact", "strata", "drift")
-
+Row: TypeAlias = Any
+"""A table's row, with a field for each column, and None for a missing value."""
 Key = TypeVar("Key")
 
 
@@ -35,8 +34,7 @@ class View:
 
     @cached_property
     def _rows(self) -> dict[str, list[Row]]:
-        shown = {name: self.frames[name] for name in _MASKED if name in self.frames}
-        return masked(shown, self.manifest.mask_below)
+        return {}
 
     @property
     def basis(self) -> Basis:
@@ -62,13 +60,22 @@ class View:
 
     @cached_property
     def tests(self) -> list[Row]:
-        """That model's tests, from every analysis."""
-        return [row for row in self.rows("tests") if row.model == self.model]
+        """That model's tests, from every analysis. Of the many in strata, those that failed."""
+        tests = self.frames[TESTS]
+        is_telling = tests["column"].isna() | (tests["verdict"] == "fail")
+        return rows_of(tests[is_telling & (tests["model"] == self.model)])
 
     @cached_property
-    def parity_tests(self) -> list[Row]:
-        """That model's rows of the parity table that have a verdict."""
-        return [row for row in self.rows("parity") if row.model == self.model and row.verdict]
+    def worst_pairs(self) -> dict[tuple[str, str | None, str], Row]:
+        """That model's, by attribute, group and metric."""
+        pairs = (row for row in self.rows("pairs") if row.model == self.model)
+        return {(row.attribute, row.group, row.metric): row for row in pairs}
+
+    @property
+    def rows_tested(self) -> int:
+        """Those behind the verdict: the held-out ones of a model that was trained, or else all."""
+        split = self.manifest.split
+        return split.measured if split and split.trained else self.manifest.rows.audited
 
     def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
         """A model's row for the same attribute and metric, and the same group unless named."""
@@ -77,6 +84,15 @@ class View:
     @cached_property
     def _parities(self) -> dict[tuple[str | None, ...], Row]:
         return {(r.model, r.attribute, r.group, r.metric): r for r in self.rows("parity")}
+
+
+def rows_of(table: pd.DataFrame) -> list[Row]:
+    columns = [table[name].to_numpy(dtype=object, na_value=None).tolist() for name in table]
+    names = list(table.columns)
+    return [
+        SimpleNamespace(**dict(zip(names, values, strict=True)))
+        for values in zip(*columns, strict=True)
+    ]
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:

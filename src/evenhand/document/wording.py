@@ -1,6 +1,7 @@
 """Numbers and names as a reader sees them. None is a number that is undefined."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
@@ -11,6 +12,7 @@ from evenhand.policy.settings import Policy
 UNDEFINED = "undefined"
 
 _MOST_PLACES = 8
+_MOST_GROWTH = 100
 _ANY_SIZE = Context(prec=3, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
@@ -40,7 +42,20 @@ def ratio(value: float | None) -> str:
 
 
 def decimal(value: float | None, places: int = 2) -> str:
-    return UNDEFINED if value is None else f"{value:,.{places}f}"
+    return UNDEFINED if value is None else f"{value:z,.{places}f}"
+
+
+def points(difference: float) -> str:
+    """A difference of two shares."""
+    return "under 0.1 points" if 0 < difference < 0.001 else f"{100 * difference:z.1f} points"
+
+
+def rows_to_settle(needed: int, present: int) -> str:
+    """An estimate, so it is rounded; past a point it says only that the test is a near thing."""
+    if needed > _MOST_GROWTH * present:
+        return f"even {_MOST_GROWTH} times the rows would not settle it"
+    step = 10 ** max(len(str(needed)) - 2, 0)
+    return f"about {math.ceil(needed / step) * step:,} rows in all would settle it"
 
 
 def outside(value: float, band: tuple[float, float], places: int) -> str:
@@ -88,6 +103,16 @@ def level(policy: Policy) -> str:
 def title(code: str) -> str:
     """A method's or measure's name in words."""
     return code.removesuffix("_score").replace("_", " ").capitalize()
+
+
+def capitalised(text: str) -> str:
+    """Unlike str.capitalize, it leaves names and abbreviations as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def with_plain_quotes(text: str) -> str:
+    """Messages set keys in backticks, which suit a terminal and not a page."""
+    return re.sub(r"`([^`]+)`", r"“\1”", text)
 
 
 def moment(when: datetime) -> str:

@@ -61,7 +61,9 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
         made=decided.products.tables,
         joins=read.joins,
     )
-    reduced, hidden = reduce_models(decided.models, audit.mask_below)
+    reduced, hidden = reduce_models(
+        decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by
+    )
     entries = {
         "positive": " or ".join(settled.positive),
         "negative": settled.negative,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenhand.analyses.analysis import Tables
 from evenhand.analyses.decisions import Products
-from evenhand.document.reduced_rows import shown_tests
+from evenhand.document.shown_tests import shown_tests, with_verdicts
 from evenhand.pipeline.analyses import Analysed
 from evenhand.pipeline.counting import Counted
 from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
@@ -61,6 +61,8 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
         **(counted.shown or counted.everyone).counted,
         **{name: table for a in analysed for name, table in a.shown.tables.items()},
     }
+    if counted.shown:
+        seen = {name: with_verdicts(table, shown) for name, table in seen.items()}
     return Judged(
         counted,
         Account(counted.account.received, counted.account.excluded, remarks),
@@ -102,8 +104,10 @@ def verdicts_of(
     if promotion and shown:
         seen = decide_promotion(_joint(shown[1]), judgement, named, basis.policy)
         why = ["The decision also counts people who are too few to show."]
-        reasons = why * (seen.decision != promotion.decision) + seen.reasons
-        promotion = seen.model_copy(update={"decision": promotion.decision, "reasons": reasons})
+        why *= seen.decision != promotion.decision
+        reasons = why + seen.reasons
+        changes = {"decision": promotion.decision, "reasons": reasons}
+        promotion = seen.model_copy(update=changes | ({"deciding": why} if why else {}))
     return {
         "judgements": judgements,
         "verdict": judgement.verdict,

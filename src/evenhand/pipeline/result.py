@@ -61,12 +61,15 @@ class AuditResult:
             raise RefusedError(f"This run has no table {name!r}. {suggestion(name, self.tables)}")
         return self.tables[name].copy()
 
-    def to_html(self) -> str:
-        """The report, as one page that loads nothing else."""
+    def to_html(self, page: str = "report") -> str:
+        """The report or the public `summary`, as one page that loads nothing else."""
         from evenhand.render.html_page import to_html
-        from evenhand.render.report import report_of
+        from evenhand.render.report import pages_of
 
-        return to_html(report_of(self.view))
+        pages = {name.removesuffix(".html"): own for name, own in pages_of(self.view).items()}
+        if page not in pages:
+            raise RefusedError(f"This run has no page {page!r}. {suggestion(page, pages)}")
+        return to_html(pages[page])
 
     def _repr_html_(self) -> str:
         # In a frame of its own, so that the notebook's styles and the report's stay apart.

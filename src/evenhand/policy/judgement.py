@@ -68,6 +68,8 @@ class Judgement(Frozen):
     """Tests that did not pass, and whose acceptance has run out."""
     not_judged: list[Finding]
     """Unsettled tests of groups too small to hold up a pass."""
+    remarks: list[str] = []
+    """Those of the reasons that neither `gaps` nor the failed, open and accepted tests give."""
     gaps: list[str]
     """Those of the reasons that say the data is too incomplete, or too uniform, to judge."""
     unknown: dict[str, int]
@@ -96,13 +98,15 @@ def judge(
     }
     failures = _sentence("Outside the band", found.failures)
     gaps = [*blind_spots, *missing_data(counts, attributes, policy)]
+    untested = list(_untested_attributes(tests, attributes, policy))
     obstacles = [
         *_sentence("Too few rows to decide", found.inconclusive),
         *_sentence("Parity is undefined", found.undefined),
-        *_untested_attributes(tests, attributes, policy),
+        *untested,
         *gaps,
     ]
     small = f"Not judged, in groups of under {policy.min_group_size:,} people"
+    asides = [*_sentence(small, found.not_judged), *_idle_acceptances(tests, policy)]
     is_open = obstacles or (tests["standing"] == "undecided").any()
     return Judgement(
         verdict="fail"
@@ -117,9 +121,9 @@ def judge(
                 for state, lead in _LEADS.items()
                 for s in _sentence(lead, found.acceptances[state])
             ),
-            *_sentence(small, found.not_judged),
-            *_idle_acceptances(tests, policy),
+            *asides,
         ],
+        remarks=[*untested, *asides],
         failures=found.failures,
         accepted=found.acceptances["holds"],
         expired=found.acceptances["expired"],

@@ -18,10 +18,10 @@ from evenhand.statistics.pairs import Floats
 Decision = Literal["promote", "block", "inconclusive"]
 Ground = tuple[Decision, str]
 
-_BY_VERDICT: dict[str, Decision] = {
-    "pass": "promote",
-    "fail": "block",
-    "inconclusive": "inconclusive",
+_BY_VERDICT: dict[str, Ground] = {
+    "pass": ("promote", "The candidate meets the fairness policy."),
+    "fail": ("block", "The candidate fails the fairness policy."),
+    "inconclusive": ("inconclusive", "The candidate is not shown to meet the fairness policy."),
 }
 _WORST_FIRST: tuple[Decision, ...] = ("block", "inconclusive", "promote")
 _MOST_NAMED = 3
@@ -43,6 +43,10 @@ class Promotion(Frozen):
     decision: Decision
     reasons: list[str]
     """Those that led to the decision come first."""
+    deciding: list[str] = []
+    """Those of the reasons that point to the decision."""
+    otherwise: list[str] = []
+    """Those that point to a better one."""
     accuracy: Change | None = None
     balanced_accuracy: Change | None = None
 
@@ -55,10 +59,12 @@ def decide_promotion(
     `everyone` is None for a first model. `tests` are both models'.
     """
     own = tests[tests["model"] == "candidate"]
-    fairness = _BY_VERDICT[judgement.verdict], f"The candidate's verdict is {judgement.verdict}."
+    fairness = _BY_VERDICT[judgement.verdict]
     if everyone is None:
         first = "There is no champion, so the verdict alone decides."
-        return Promotion(decision=fairness[0], reasons=[fairness[1], first])
+        return Promotion(
+            decision=fairness[0], reasons=[fairness[1], first], deciding=[fairness[1], first]
+        )
     if judgement.verdict == "fail" and policy.promote_if_fairer:
         fairness = _if_fairer(own, tests[tests["model"] == "champion"], judgement)
 
@@ -79,8 +85,15 @@ def decide_promotion(
     compared = own[own["column"].isna() & own["champion_parity"].notna()]
     if len(compared):
         reasons.insert(1, f"Parity in {_side_by_side(compared)}.")
+    decision = grounds[0][0]
+    deciding = [reason for ground, reason in grounds if ground == decision]
     return Promotion(
-        decision=grounds[0][0], reasons=reasons, accuracy=accuracy, balanced_accuracy=balanced
+        decision=decision,
+        reasons=reasons,
+        deciding=deciding,
+        otherwise=[reason for ground, reason in grounds if ground != decision],
+        accuracy=accuracy,
+        balanced_accuracy=balanced,
     )
 
 

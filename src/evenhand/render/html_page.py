@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from evenhand.document.blocks import Chart, Document, Line, tone
+from evenhand.document.wording import with_plain_quotes
 from evenhand.plain_text import terminal_text
 
 
@@ -42,6 +43,7 @@ def _template(name: str, stylesheets: tuple[str, ...]) -> Template:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["tone"] = tone
+    environment.filters["prose"] = with_plain_quotes
     environment.filters["path"] = _path
     folder = files(__package__) / "templates"
     style = "".join((folder / sheet).read_text(encoding="utf-8") for sheet in stylesheets)

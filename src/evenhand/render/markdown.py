@@ -13,9 +13,9 @@ from evenhand.document.blocks import (
     Item,
     Items,
     Note,
-    Panel,
     Table,
 )
+from evenhand.document.wording import with_plain_quotes
 from evenhand.plain_text import terminal_text
 
 _MOST_ROWS = 40
@@ -50,15 +50,17 @@ def _text(text: str) -> str:
     return _NUMBERED.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", line))
 
 
+def _prose(text: str) -> str:
+    return _text(with_plain_quotes(text))
+
+
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return _text(cell)
-    if isinstance(cell, Panel):
-        return ""
     parts = [
         cell.mark and f"**{cell.mark.capitalize()}**",
-        _text(cell.text),
-        cell.detail and f"({_text(cell.detail)})",
+        _prose(cell.text),
+        cell.detail and f"({_prose(cell.detail)})",
     ]
     return " ".join(filter(None, parts))
 
@@ -67,15 +69,15 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         match block:
             case str():
-                yield _text(block)
+                yield _prose(block)
             case Note(text):
-                yield _text(text)
+                yield _prose(text)
             case Heading(text):
                 yield f"### {_text(text)}"
             case Items(items):
                 yield _bullets(items)
             case Facts(pairs):
-                yield "\n".join(f"- **{name}:** {_text(text)}" for name, text in pairs)
+                yield "\n".join(f"- **{name}:** {_prose(text)}" for name, text in pairs)
             case Table():
                 yield from _table(block)
             case Folded(title, [Items(items)]) if len(items) <= _MOST_ROWS:
@@ -100,4 +102,4 @@ def _table(table: Table) -> Iterator[str]:
     yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
     if rest := table.rows[_MOST_ROWS:]:
         yield f"*{len(rest):,} more rows: see report.html.*"
-    yield from map(_text, table.notes)
+    yield from map(_prose, table.notes)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from evenhand.document import summary, wording
 from evenhand.document.blocks import Block, Cell, Facts, Folded, Item, Items, Table, listed
-from evenhand.document.masking import Row
-from evenhand.document.view import View
+from evenhand.document.view import Row, View
 
 _MOST_BREACHES = 20
 _MOST_INPUTS = 10
@@ -36,23 +35,24 @@ def row_accounting(view: View) -> Iterator[Block]:
             "Of those, held out and tested": split.measured,
         }
         counts |= {name: n for name, n in parts.items() if n}
-    gaps = []
-    if manifest.judgements:
-        gaps = [
-            f"{name} is unknown for {wording.people(n)}, who count in the other attributes' tests."
-            for name, n in view.judgement.unknown.items()
-            if n
-        ]
-        if unlabelled := view.judgement.unlabelled:
-            gaps.append(
-                f"There is no actual outcome for {wording.people(unlabelled)}, "
-                "who count in selection rates alone."
-            )
     rows = [[name, f"{n:,}"] for name, n in counts.items()]
+    if manifest.rows.people not in (0, manifest.rows.audited):
+        rows.append(["People among the audited rows", f"{manifest.rows.people:,}"])
+    notes = list(_gaps_in_rows(view)) if manifest.judgements else []
     yield Table(
-        "Everyone received is audited or left out for a reason", ["Rows", "People"], rows, gaps
+        "Every row received is audited or left out for a reason", ["Rows", "Number"], rows, notes
     )
     yield from _match_rates(view)
+
+
+def _gaps_in_rows(view: View) -> Iterator[str]:
+    for name, n in view.judgement.unknown.items():
+        if n:
+            yield f"Rows whose {name} is unknown, which count in the other tests: {n:,}."
+    if unknown := summary.taken_as_unknown(view.manifest):
+        yield f"{unknown} To test one as a group, name it under `merge`."
+    if unlabelled := view.judgement.unlabelled:
+        yield f"Rows with no actual outcome, which count in selection rates alone: {unlabelled:,}."
 
 
 def _match_rates(view: View) -> Iterator[Block]:
@@ -86,62 +86,6 @@ def contract(view: View) -> Iterator[Block]:
     header = ["Column", "Rule", "Origin", "Rows in breach", "Result"]
     table = Table("Every check", header, [_check(row) for row in checks], text_columns=3)
     yield Folded(table.caption, [table])
-
-
-def methods(view: View) -> Iterator[Block]:
-    if not view.manifest.basis:
-        return
-    policy, level = view.policy, wording.level(view.policy)
-    pairs = [
-        (
-            "A test's verdict",
-            f"A test passes when its {level} interval lies wholly inside {wording.band(policy)}. "
-            "It fails when the interval, widened for the number of tests, lies wholly outside, "
-            f"and its p-value after Holm's correction is below {policy.alpha:.6g}. Otherwise it "
-            "is inconclusive, or undefined where a rate cannot be compared.",
-        ),
-        (
-            "The run's verdict",
-            "A run fails if any test fails that is not accepted. It passes if each attribute has "
-            f"a test of a group of {policy.min_group_size:,} or more people, all such tests pass "
-            "or are accepted, and the group or a needed outcome is unknown for at most "
-            f"{100 * policy.max_unknown:g}% of people. It cannot pass if a larger share of such "
-            "a group has no prediction, or if a threshold puts everyone on one side. Otherwise it "
-            "is inconclusive.",
-        ),
-        (
-            "Intervals",
-            "Clopper-Pearson for rates, Miettinen-Nurminen for parities, and exact ones for odds "
-            "ratios, which are conditional maximum likelihood estimates.",
-        ),
-        (
-            "Tests",
-            "Fisher's exact test for a group. Pearson's chi-squared over all groups, with Yates's "
-            "correction where there are two. Bayes factors are Gunel and Dickey's, with a prior "
-            f"concentration of {view.basis.prior:g}.",
-        ),
-    ]
-    if view.manifest.conclusions:
-        mitigation = (
-            "Rules by group come from fairlearn's ThresholdOptimizer, which maximises balanced "
-            "accuracy here; a group that they set aside gets the cut-off that is best over all "
-            "rows. The common threshold is the most even single cut-off among those that lose at "
-            f"most {100 * policy.max_accuracy_loss:g} of the 100 points of balanced accuracy. The "
-            "corrected p-value is from Nadeau and Bengio's paired test."
-        )
-        pairs.append(("Mitigation", mitigation))
-    if view.manifest.mask_below > 1:
-        masking = (
-            f"The outcomes of groups of under {view.manifest.mask_below:,} people are not shown. "
-            "They count in every test and in the larger groups that hold them, so a reader may "
-            "be able to work some out by subtraction."
-        )
-        pairs.append(("Small groups", masking))
-    limits = (
-        "This report is statistical evidence about these rows. It does not show why a gap exists, "
-        "and is neither legal advice nor a finding of compliance with any law."
-    )
-    yield Facts([*pairs, ("Limits", limits)])
 
 
 def provenance(view: View) -> Iterator[Block]:

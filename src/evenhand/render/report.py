@@ -3,43 +3,64 @@
 from collections.abc import Iterator
 
 from evenhand.analyses import analyses_of
-from evenhand.document import findings, summary, wording
-from evenhand.document.blocks import Block, Document, Folded, Item, Items, Note, Section, listed
+from evenhand.document import summary, wording
+from evenhand.document.blocks import (
+    Block,
+    Document,
+    Folded,
+    Heading,
+    Item,
+    Items,
+    Note,
+    Section,
+    listed,
+)
 from evenhand.document.view import View
-from evenhand.render import records
+from evenhand.render import gate, records
 from evenhand.render.html_page import to_html
 from evenhand.render.markdown import to_markdown
+from evenhand.render.methods import methods
+from evenhand.render.opening import Opening
 from evenhand.store.manifest import Manifest
 
-_MOST_FINDINGS = 6
+_MOST_LISTED = 3
 _MOST_CAUSES = 20
 
 _RECORDS = {
     "Notes": records.notes,
     "Rows": records.row_accounting,
     "Data contract": records.contract,
-    "Methods": records.methods,
+    "Methods": methods,
     "Provenance": records.provenance,
 }
 
 
 def render_reports(view: View) -> dict[str, bytes]:
-    report, basis = report_of(view), view.manifest.basis
-    pages = {"report.html": report}
+    pages = pages_of(view)
+    files = {name: to_html(page).encode() for name, page in pages.items()}
+    return files | {"report.md": to_markdown(pages["report.html"]).encode()}
+
+
+def pages_of(view: View) -> dict[str, Document]:
+    pages, basis = {"report.html": report_of(view)}, view.manifest.basis
     for analysis in analyses_of(basis) if basis else ():
         pages |= analysis.pages(view)
-    files = {name: to_html(page).encode() for name, page in pages.items()}
-    return files | {"report.md": to_markdown(report).encode()}
+    return pages
 
 
-def report_of(view: View) -> Document:
-    manifest, is_refused = view.manifest, view.manifest.status == "refused"
-    analyses = analyses_of(manifest.basis) if manifest.basis else []
+def sections_of(view: View) -> list[Section]:
+    analyses = analyses_of(view.manifest.basis) if view.manifest.basis else []
     sections = [
         *(section for analysis in analyses for section in analysis.sections(view)),
         *(section for analysis in analyses for section in analysis.appendices(view)),
         *(Section(title, list(part(view))) for title, part in _RECORDS.items()),
     ]
+    return [section for section in sections if section.blocks]
+
+
+def report_of(view: View) -> Document:
+    manifest, sections = view.manifest, sections_of(view)
+    opening = Opening.of(view, sections) if manifest.status == "completed" else None
     period = summary.period(manifest)
     dates = [period and f"Data of {period}", f"Made {wording.moment(manifest.finished_at)}"]
     return Document(
@@ -47,9 +68,9 @@ def report_of(view: View) -> Document:
         title=manifest.name,
         description=manifest.description,
         dateline=" · ".join(filter(None, dates)),
-        headline=summary.headline(manifest),
-        opening=_refusal(manifest) if is_refused else list(_opening(view)),
-        sections=[section for section in sections if section.blocks],
+        headline=opening.headline if opening else summary.headline(manifest),
+        opening=list(_opening(view, opening)) if opening else _refusal(manifest),
+        sections=sections,
     )
 
 
@@ -59,16 +80,26 @@ def _refusal(manifest: Manifest) -> list[Block]:
     return [cause, *listed(items, _MOST_CAUSES, "causes")]
 
 
-def _opening(view: View) -> Iterator[Block]:
-    manifest = view.manifest
-    context = summary.scope(view), summary.meaning_of_positive(manifest)
-    yield Note(" ".join([summary.rows_sentence(manifest), *context]))
-    caveats, has_failed = summary.caveats(view), view.judgement.verdict == "fail"
-    if reasons := summary.decision_reasons(manifest) + ([] if has_failed else caveats):
-        yield Items(reasons)
-    found = findings.failures(view) + findings.open_questions(view)
-    yield from listed(found, _MOST_FINDINGS, "failed tests")
-    yield from listed(findings.acceptances(view), _MOST_FINDINGS, "accepted findings")
-    yield from listed(summary.warnings(view), _MOST_FINDINGS, "warnings")
-    if has_failed and caveats:
-        yield Folded(f"Remarks on the verdict ({len(caveats):,})", [Items(caveats)])
+def _opening(view: View, opening: Opening) -> Iterator[Block]:
+    yield from gate.both_models(view)
+    if view.judgement.verdict != "fail":
+        yield from listed(opening.reasons, 2 * _MOST_LISTED, "reasons")
+    if opening.findings:
+        yield Items(opening.findings)
+    if more := opening.more_findings:
+        yield Folded(f"More findings, worst first ({len(more):,})", [Items(more)])
+    yield from listed(opening.accepted, _MOST_LISTED, "accepted findings")
+    yield from listed(opening.warnings, _MOST_LISTED, "warnings")
+    if view.judgement.verdict == "fail":
+        yield from listed(opening.reasons, len(view.judgement.gaps), "remarks on the verdict")
+    if opening.causes:
+        yield Heading("What drives it" if view.judgement.verdict == "fail" else "Worth a look")
+        yield from listed(opening.causes, _MOST_LISTED, "leads")
+    if opening.remedies:
+        yield Heading("What to do")
+        yield from listed(opening.remedies, _MOST_LISTED, "steps")
+    rows = summary.rows_sentence(view), summary.taken_as_unknown(view.manifest)
+    scope = summary.scope(view), summary.meaning_of_positive(view.manifest)
+    yield Note(" ".join(filter(None, [*rows, *scope])))
+    if privacy := summary.privacy(view):
+        yield Note(privacy)

@@ -8,7 +8,7 @@ from evenhand.document import wording
 from evenhand.monitoring.status import AuditStatus
 from evenhand.plain_text import terminal_text
 from evenhand.render import standing
-from evenhand.render.terminal import print_line, print_marked
+from evenhand.render.console import print_line, print_marked
 
 _MOST_LISTED = 3
 _NIGHTS_IN_TREND = 14

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evenhand.executor import Executor
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.median import median_score
 from evenhand.rows.needs import Needs
 from evenhand.rows.opening import Opener
 from evenhand.rows.plan import Plan, columns_read, plan_scan
@@ -47,17 +47,4 @@ def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
 def _median(plan: Plan, scan: Scan) -> float:
     if scan.combinations is None or not scan.batches:
         return 0.0  # There is no score, which validation will say.
-    sizes = pd.concat(
-        settle(plan, scan).population.map(
-            lambda rows: (
-                pd.Series(1 if rows.count is None else rows.count, rows.y_score)
-                .groupby(level=0)
-                .sum()
-            )
-        )
-    ).sort_index()
-    if sizes.empty:
-        return 0.0
-    so_far = sizes.to_numpy().cumsum()
-    middle = np.searchsorted(so_far, [(so_far[-1] + 1) // 2, so_far[-1] // 2 + 1])
-    return float(sizes.index.to_numpy()[middle].mean())
+    return median_score(settle(plan, scan).population)

@@ -19,8 +19,7 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.view import Row, View, grouped
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
 _PROXY_AUC = 0.7

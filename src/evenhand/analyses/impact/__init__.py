@@ -1,30 +1,28 @@
 """The tables of Local Law 144 and the four-fifths rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from pydantic import Field
-
-from evenhand.analyses.analysis import Analysis, Tables
+from evenhand.analyses.analysis import Analysis, Context, Tables
 from evenhand.analyses.impact import section
 from evenhand.analyses.impact.four_fifths import four_fifths_tests
+from evenhand.analyses.impact.public_summary import PublicSummary
+from evenhand.analyses.impact.scoring import SCORING_COUNTS, scoring_counts
+from evenhand.analyses.impact.settings import ImpactSettings
 from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
+from evenhand.analyses.strata import Strata
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
+from evenhand.document.blocks import Document, Section
 from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE, baseline
 from evenhand.policy.moments import of_model
 from evenhand.policy.tests_table import TESTS
-from evenhand.settings import Settings, Share
+from evenhand.rows.needs import Needs
 from evenhand.store.manifest import Basis, Kind
-
-
-class ImpactSettings(Settings):
-    leave_out_below: Share = Field(0, le=0.02)
-    """Categories below this share of people get no impact ratio."""
 
 
 class Impact(Analysis):
     name = "impact"
+    summaries = {SCORING_COUNTS: {}}
     tables = {"impact": IMPACT_COLUMNS}
 
     impact_table: bool | ImpactSettings = False
@@ -42,6 +40,14 @@ class Impact(Analysis):
     def applies(self, audit: Audit, kind: Kind) -> bool:
         return bool(self.impact_table) and kind == "audit"
 
+    def needs(self, audit: Audit, kind: Kind) -> Needs:
+        return Needs(score=self._has_scoring_table(audit) and kind == "audit")
+
+    def gather(self, context: Context) -> Tables:
+        if not self._has_scoring_table(context.audit):
+            return {}
+        return {SCORING_COUNTS: scoring_counts(context.population)}
+
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
         counts = baseline(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
         moments = of_model(summaries.get("moments"), BASELINE)
@@ -54,3 +60,15 @@ class Impact(Analysis):
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Impact ratios", list(section.impact(view)))
+
+    def pages(self, view: View) -> Mapping[str, Document]:
+        if (given := self.settings.summary) is None:
+            return {}
+        jobs = Strata.model_validate(view.basis.analyses.get(Strata.name, {})).columns
+        return {
+            "summary.html": PublicSummary(view, given, self.settings.leave_out_below, jobs).page()
+        }
+
+    def _has_scoring_table(self, audit: Audit) -> bool:
+        """A score that is cut at its median needs no further counts."""
+        return bool(self.settings.summary and audit.columns.score and not audit.cuts_at_median)

@@ -1,7 +1,7 @@
 """Selection rates against the highest one: the tables of Local Law 144 and the four-fifths rule."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
@@ -57,6 +57,12 @@ class GoodOutcomes:
         """A fraction, since in floating point 0.16 / 0.2 falls below 0.8."""
         return Fraction(self.x[place]) / Fraction(self.n[place])
 
+    def shares(self, of_all: bool = True) -> dict[str, float]:
+        """Each group's share `of_all` the rows, or else of those whose group is known."""
+        groups = self.groups
+        shares = divide(groups.sizes, groups.sizes.sum() + of_all * groups.unknown.sum())
+        return dict(zip(groups.groups, shares.tolist(), strict=True))
+
     def highest(self, among: Flags) -> int | None:
         """The benchmark. A label such as NA is none."""
         is_fit = among & (self.n > 0) & ~self.attribute.doubts(self.groups.groups)
@@ -65,23 +71,34 @@ class GoodOutcomes:
 
 
 def impact_table(
-    attributes: Sequence[GoodOutcomes], *, leave_out_below: float = 0, of_all: bool = True
+    attributes: Sequence[GoodOutcomes],
+    *,
+    leave_out_below: float = 0,
+    of_all: bool = True,
+    whole: Sequence[GoodOutcomes] | None = None,
 ) -> pd.DataFrame:
     """Each group against the group with the highest rate of the good outcome.
 
     `shortfall` is how many more of the group would have to be selected to reach that rate. A group
     with less than the share `leave_out_below` gets no ratio, and cannot be the highest. That is a
-    share `of_all` the rows, or else of those whose group is known.
+    share `of_all` the rows, or else of those whose group is known; and of the `whole` data, where
+    these are a part of it.
     """
-    rows = [row for rates in attributes for row in _rows(rates, leave_out_below, of_all)]
+    rows = [
+        row
+        for rates, overall in zip(attributes, whole or attributes, strict=True)
+        for row in _rows(rates, overall.shares(of_all), leave_out_below)
+    ]
     return pd.DataFrame(rows, columns=list(IMPACT_COLUMNS)).astype(IMPACT_COLUMNS)
 
 
-def _rows(rates: GoodOutcomes, least: float, of_all: bool) -> Iterator[dict[str, Any]]:
+def _rows(
+    rates: GoodOutcomes, shares: Mapping[str, float], least: float
+) -> Iterator[dict[str, Any]]:
     groups = rates.groups
-    kept = divide(groups.sizes, groups.sizes.sum() + of_all * groups.unknown.sum()) >= least
+    kept = np.array([shares.get(group, 0) >= least for group in groups.groups])
     top = rates.highest(kept)
-    left_out = {"reason": f"Left out of the ratios: under {100 * least:g}% of the people."}
+    left_out = {"reason": f"Left out of the ratios: under {100 * least:g}% of all the data."}
     for place in np.flatnonzero(groups.sizes).tolist():
         yield {
             "attribute": rates.attribute.name,

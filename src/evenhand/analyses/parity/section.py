@@ -1,9 +1,11 @@
 """The parity tests, plotted and in tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
-from evenhand.document import summary, wording
+from evenhand.document import wording
 from evenhand.document.axis import parity_axis
 from evenhand.document.blocks import (
     Block,
@@ -17,8 +19,7 @@ from evenhand.document.blocks import (
     folded_if_long,
     intervals,
 )
-from evenhand.document.findings import most_telling, undecided
-from evenhand.document.masking import Row
+from evenhand.document.disparity import is_favoured, worst_first, worst_off_first
 from evenhand.document.parities import (
     against,
     in_view_if_judged,
@@ -29,49 +30,48 @@ from evenhand.document.parities import (
     side_by_side,
     table_rows,
 )
-from evenhand.document.view import View, grouped
-from evenhand.policy.promotion import Change
-from evenhand.statistics.metrics import METRICS, Metric
+from evenhand.document.view import Row, View, grouped
+from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 
 _MOST_PLOTTED = 20
+_MOST_PAIRS_PLOTTED = 5
+
+
+def comparison(view: View) -> Iterator[Block]:
+    if "champion" in view.manifest.judgements:
+        yield from side_by_side(view, list(METRICS))
 
 
 def parity_plot(view: View) -> Iterator[Block]:
-    if not view.parity_tests:
+    if not (tests := worst_first(_named_tests(view))):
         return
-    models = list(view.manifest.judgements) if view.manifest.kind == "check" else [view.model]
-    points = {
-        code: list(_plotted(view, tests, models))
-        for code, tests in grouped(view.parity_tests, lambda test: test.metric).items()
-    }
+    by_metric = grouped(tests, lambda test: test.metric)
+    points = {code: list(_plotted(view, own)) for code, own in by_metric.items()}
     axis = parity_axis(intervals(chain(*points.values())), view.policy.band)
     yield Figure(
         "parities",
-        [Panel(metric_title(METRICS[code]), axis, own) for code, own in points.items()],
+        [Panel(metric_title(ALL_METRICS[code]), axis, own) for code, own in points.items()],
         plot_caption(view.policy) + (" 0 and ∞ lie past a dotted break." if axis.breaks else ""),
     )
 
 
 def undecided_tests(view: View) -> Iterator[Block]:
-    if not (tests := undecided(view)):
+    named = _named_tests(view)
+    if not (tests := worst_first(test for test in named if test.verdict not in ("pass", "fail"))):
         return
-    least = view.policy.min_group_size
     yield (
-        f"{len(tests):,} of {wording.counted(len(view.parity_tests), 'test')} neither "
-        "passed nor failed. The rows needed are for the whole data, if its rates and its mix of "
-        f"groups stay as they are. A group of under {least:,} people does not hold up "
-        "a pass."
+        f"{len(tests):,} of {wording.counted(len(named), 'test')} neither passed nor failed. The "
+        "rows needed are for the whole data, if its rates and its mix of groups stay as they are. "
+        f"A group of under {view.policy.min_group_size:,} people does not hold up a pass."
     )
-    header = ["Group", "People", "Parity", "Rows needed", "More rows"]
-    tested = summary.people_tested(view.manifest)
     rows: list[list[Cell]] = []
     for (attribute, code), own in grouped(tests, lambda t: (t.attribute, t.metric)).items():
-        rows.append([f"{METRICS[code].rate_name.capitalize()} by {attribute}"])
-        rows += table_rows(
-            own, lambda test: [test.group, f"{test.group_size:,}", *_needs(test, tested)]
-        )
-    notes = ["These count held-out rows, a part of the data."] if view.manifest.split else []
-    yield folded_if_long(Table("Undecided tests", header, rows, notes))
+        rows.append([wording.capitalised(f"{ALL_METRICS[code].rate_name} by {attribute}")])
+        rows += table_rows(view, own, lambda test: _undecided_row(view, test))
+    is_held_out = view.rows_tested != view.manifest.rows.audited
+    notes = ["These count held-out rows, a part of the data."] if is_held_out else []
+    header = ["Comparison", "What is missing", "People", "Parity"]
+    yield folded_if_long(Table("Undecided tests", header, rows, notes, text_columns=2))
 
 
 def metric_tables(view: View) -> Iterator[Block]:
@@ -90,30 +90,56 @@ def metric_tables(view: View) -> Iterator[Block]:
         yield Note("The other metrics need actual outcomes, and this data has none.")
 
 
-def _plotted(view: View, tests: list[Row], models: Sequence[str]) -> Iterator[Point | str]:
-    for own in grouped(tests, lambda test: test.attribute).values():
-        shown = most_telling(own, _MOST_PLOTTED)
-        part = f": {len(shown)} of {len(own):,} groups, failures first" if shown != own else ""
-        yield against(own[0]) + part
-        for test in shown:
-            for model in models:
-                label = f"{test.group}, {model}" if len(models) > 1 else test.group
-                yield parity_point(label, view.parity(model, test))
+def _named_tests(view: View) -> list[Row]:
+    return [test for test in view.tests if not test.column and test.group_size is not None]
 
 
-def _needs(test: Row, tested: int) -> list[Cell]:
-    if test.hidden or test.parity is None:
-        return [test.reason]
+def _plotted(view: View, tests: list[Row]) -> Iterator[Point | str]:
+    """Whole attributes come before their intersections, unless those have a worse verdict."""
+    parts = {attribute.name: len(attribute.columns) for attribute in view.basis.attributes}
+    by_attribute = grouped(tests, lambda test: test.attribute).values()
+    for own in sorted(
+        by_attribute, key=lambda own: (own[0].verdict != "fail", parts[own[0].attribute])
+    ):
+        direct = [test for test in own if test.against == test.privileged]
+        pairs = [test for test in own if test.against != test.privileged]
+        if direct:
+            ordered = worst_off_first(direct, view.basis.positive_is)
+            yield from _points(view, against(own[0]), ordered, _MOST_PLOTTED)
+        if pairs:
+            heading = f"{own[0].attribute}, between other groups"
+            yield from _points(view, heading, pairs, _MOST_PAIRS_PLOTTED)
+
+
+def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterator[Point | str]:
+    if rest := Counter(test.verdict for test in tests[most:]):
+        others = wording.series([f"{n:,} {verdict}" for verdict, n in rest.items()])
+        heading += f": the worst {most} of {len(tests):,}. Not drawn: {others}"
+    yield heading
+    for test in tests[:most]:
+        is_direct = test.against == test.privileged
+        label = test.group if is_direct else f"{test.group} against {test.against}"
+        if test.verdict == "fail" and is_favoured(test, view.basis.positive_is):
+            label += " (better off)"
+        if is_direct and test.metric in METRICS and "champion" in view.manifest.judgements:
+            before = parity_point(f"{label}, champion", view.parity("champion", test))
+            yield replace(before, mark="in use")
+            label += ", candidate"
+        yield parity_point(label, test)
+
+
+def _undecided_row(view: View, test: Row) -> list[Cell]:
+    missing = test.reason
+    if test.rows_needed is not None:
+        missing = wording.capitalised(wording.rows_to_settle(test.rows_needed, view.rows_tested))
     parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)
-    if test.rows_needed is None:
-        return [parity, test.reason]
-    return [parity, f"{test.rows_needed:,}", f"{test.rows_needed - tested:,}"]
+    return [f"{test.group} against {test.against}", missing, f"{test.group_size:,}", parity]
 
 
 def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     header = ["Group", "People", "Count", "Rate", "Parity", "Odds ratio", "p", "Bayes factor"]
     if not metric.is_rate:
-        header = ["Group", "People", "Predicted positive", "Ratio"]
+        header = ["Group", "People", "Count", "Ratio"]
     elif metric.code in view.policy.tested_metrics:
         header.append("Verdict")
     overall = {
@@ -124,19 +150,22 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     rows: list[list[Cell]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
         rows.append([Item(against(own[0]), _overall(overall[attribute]))])
-        rows += [_metric_row(own[0]), *table_rows(own[1:], _metric_row)]
+        rows += [_metric_row(own[0]), *table_rows(view, own[1:], _metric_row)]
     gaps = grouped(filter(_has_gap, parities), lambda row: row.reason)
     notes = [
-        f"Count: among {metric.among}, those who {metric.event}.",
+        _count_note(view, metric),
         *(f"{wording.series([r.group for r in own])}: {why}" for why, own in gaps.items()),
     ]
     return Table(metric_title(metric), header, rows, notes)
 
 
+def _count_note(view: View, metric: Metric) -> str:
+    among, event = view.phrases.rate(metric.code) or (None, view.phrases.positive)
+    return f"Count: {f'among those who {among}, ' if among else ''}those who {event}."
+
+
 def _metric_row(row: Row) -> list[Cell]:
     who: list[Cell] = [row.group, f"{row.group_size:,}"]
-    if row.hidden:
-        return [*who, Item(row.reason, mark="fail") if row.verdict == "fail" else row.reason]
     if not METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
     rate: list[Cell] = [
@@ -159,7 +188,7 @@ def _metric_row(row: Row) -> list[Cell]:
 
 def _has_gap(row: Row) -> bool:
     """Whether a figure of the row is undefined or infinite, which its reason then explains."""
-    if row.hidden or not row.reason or row.group == row.privileged:
+    if not row.reason or row.group == row.privileged:
         return False
     no_odds = row.odds_ratio is None and METRICS[row.metric].is_rate
     return no_odds or row.parity in (None, float("inf"))
@@ -172,31 +201,3 @@ def _overall(test: Row) -> str:
         f"Overall: χ² {wording.decimal(test.statistic)}, df {test.df}, "
         f"p {wording.p_value(test.p_value)}, Bayes factor {wording.bayes_factor(test.log_bf10)}"
     )
-
-
-def comparison(view: View) -> Iterator[Block]:
-    manifest, promotion = view.manifest, view.manifest.promotion
-    if promotion is None or "champion" not in manifest.judgements:
-        return
-    measures = {"Accuracy": promotion.accuracy, "Balanced accuracy": promotion.balanced_accuracy}
-    judged = [manifest.judgements[model] for model in ("champion", "candidate")]
-    rows: list[list[Cell]] = [
-        ["Verdict", *(Item(mark=judgement.verdict) for judgement in judged), ""],
-        ["Failed tests", *(f"{len(judgement.failures):,}" for judgement in judged), ""],
-        *([name, *_change(change)] for name, change in measures.items() if change),
-    ]
-    yield Table(
-        "Both models, on the same people",
-        ["Measure", "Champion", "Candidate", "Change in points"],
-        rows,
-        [f"Small figures are {wording.level(view.policy)} intervals."],
-    )
-    yield from side_by_side(view, list(METRICS))
-
-
-def _change(change: Change) -> list[Cell]:
-    def points(value: float | None) -> str:
-        return f"{100 * (value or 0):+.2f}"
-
-    gain = wording.estimate(change.change, change.lb, change.ub, points)
-    return [wording.percent(change.champion), wording.percent(change.candidate), gain]

@@ -21,8 +21,7 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.view import Row, View, grouped
 from evenhand.statistics.contingency import holm
 from evenhand.statistics.thresholds import pooled_starts
 

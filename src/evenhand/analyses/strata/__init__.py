@@ -95,4 +95,4 @@ class Strata(Analysis):
         }
 
     def sections(self, view: View) -> Iterator[Section]:
-        yield Section("Within strata", list(section.strata(view)))
+        yield Section("Within strata", list(section.strata(view, list(self.columns.values()))))

@@ -2,39 +2,153 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from evenhand.document import wording
+from evenhand.document.axis import parity_axis
 from evenhand.document.blocks import (
     Block,
     Cell,
+    Figure,
+    Folded,
+    Item,
+    Items,
+    Lead,
+    Note,
+    Panel,
     Table,
     folded_if_long,
+    intervals,
 )
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.disparity import worst_first
+from evenhand.document.parities import parity_point, plot_caption
+from evenhand.document.view import Row, View, grouped, rows_of
+from evenhand.policy.tests_table import TESTS
 from evenhand.statistics.metrics import METRICS
 
+_MOST_PLOTTED = 12
+_MOST_LISTED = 200
+_MOST_READINGS = 3
 
-def strata(view: View) -> Iterator[Block]:
-    if not (tests := view.rows("strata")):
-        return
+
+def strata(view: View, columns: list[str]) -> Iterator[Block]:
     yield (
-        f"These tests compare people only with others of the same {view.manifest.audit['strata']}. "
-        "A pooled gap can shrink or turn around when the groups are spread unevenly over strata. "
-        "An odds ratio above 1 means a higher rate than the privileged group's. The verdict rests "
-        "on the pooled figures."
+        f"These tests compare {view.phrases.noun} only with others of the same "
+        f"{' or '.join(columns)}. A pooled gap can shrink or turn around when the groups are "
+        "spread unevenly over strata. A failure in any stratum fails the run, and an undecided "
+        "stratum holds up no pass."
     )
+    pooled = sorted(view.rows("strata"), key=lambda row: (row.p_value is None, row.p_value))
+    readings = [lead for row in pooled if (lead := _reading(view, row))][:_MOST_READINGS]
+    yield from readings
+    if readings:
+        yield Items([lead.item for lead in readings])
+    yield from _each_stratum(view)
+    if pooled:
+        yield folded_if_long(_over_strata(pooled))
+    if view.manifest.hidden and view.manifest.hidden.pooled.keys() & set(columns):
+        yield Note("People who are too few to show in their stratum are in none of these figures.")
+
+
+def _reading(view: View, row: Row) -> Lead | None:
+    """What the strata add to a pooled result, if anything."""
+    if row.p_value is None:
+        return None
+    group, privileged = (
+        view.phrases.members(row.attribute, g) for g in (row.group, row.privileged)
+    )
+    gap = f"the gap in {METRICS[row.metric].rate_name} between {group} and {privileged}"
+    alpha, has_failed = view.policy.alpha, view.parity(view.model, row).verdict == "fail"
+    if row.homogeneity_p_value is not None and row.homogeneity_p_value < alpha:
+        text = (
+            f"{wording.capitalised(gap)} differs by {row.column}, so no one figure speaks for all."
+        )
+        item = Item(text, f"Breslow-Day's test: p {_precisely(row.homogeneity_p_value, '= ')}.")
+        return Lead("cause" if view.judgement.verdict == "fail" else "warning", item)
+    alike = f"Among those of the same {row.column}, {gap}"
+    if row.p_value < alpha and row.reversed:
+        return Lead("warning", Item(f"{alike} points the other way from the pooled gap."))
+    if not has_failed:
+        return None
+    if row.p_value < alpha:
+        return Lead("cause", Item(f"{alike} remains, so {row.column} does not account for it."))
+    spread = f"It may come from how the groups are spread by {row.column}."
+    return Lead("cause", Item(f"{alike} is no more than chance explains. {spread}"))
+
+
+def _each_stratum(view: View) -> Iterator[Block]:
+    tests = view.frames[TESTS]
+    tests = tests[
+        (tests["model"] == view.model) & tests["stratum"].notna() & tests["parity"].notna()
+    ]
+    if not len(tests):
+        return
+    # Only the worst become rows, since there may be a million.
+    evenness = np.fmin(tests["parity_ub"], 1 / tests["parity_lb"])
+    order = np.lexsort((evenness, tests["verdict"] == "pass", tests["verdict"] != "fail"))
+    worst = worst_first(rows_of(tests.iloc[order[:_MOST_LISTED]]))
+    points = [parity_point(_label(view, test), test) for test in worst[:_MOST_PLOTTED]]
+    part = f": the worst {len(points)} of {len(tests):,} tests" if len(points) < len(tests) else ""
+    panel = Panel(
+        f"Parity in each stratum{part}", parity_axis(intervals(points), view.policy.band), points
+    )
+    yield Figure("parities", [panel], plot_caption(view.policy))
+    header = ["Comparison", "People", "Rate", "Against", "Parity", "Verdict"]
+    rest = len(tests) - len(worst)
+    notes = [f"Another {rest:,} tests are in by_stratum.parquet."] if rest else []
+    table = Table(
+        "The tests in each stratum, worst first", header, [_test_row(view, t) for t in worst], notes
+    )
+    yield Folded(table.caption, [table])
+
+
+def _label(view: View, test: Row) -> str:
+    rate = f", {METRICS[test.metric].rate_name}" if len(view.policy.tested_metrics) > 1 else ""
+    return f"{test.column} {test.stratum}: {test.group} against {test.against}{rate}"
+
+
+def _test_row(view: View, test: Row) -> list[Cell]:
+    return [
+        _label(view, test),
+        f"{test.group_size:,}",
+        wording.percent(test.rate),
+        wording.percent(test.against_rate),
+        wording.estimate(test.parity, test.parity_lb, test.parity_ub),
+        Item(mark=test.verdict),
+    ]
+
+
+def _over_strata(tests: list[Row]) -> Table:
     rows: list[list[Cell]] = []
-    for (attribute, code), own in grouped(tests, lambda t: (t.attribute, t.metric)).items():
-        rate = METRICS[code].rate_name.capitalize()
-        rows.append([f"{rate} by {attribute}, against {own[0].privileged}"])
-        rows += [[test.group, f"{test.group_size:,}", *_stratified(test)] for test in own]
-    header = ["Group", "People", "Pooled odds ratio", "Within strata", "χ²", "p"]
+    for own in grouped(tests, lambda test: (test.column, test.attribute, test.metric)).values():
+        first, rate = own[0], METRICS[own[0].metric].rate_name.capitalize()
+        rows.append(
+            [f"{rate} by {first.attribute}, against {first.privileged}, within {first.column}"]
+        )
+        rows += [
+            [test.group, f"{test.group_size:,}", *_stratified(test)] for test in own[:_MOST_LISTED]
+        ]
+        if rest := own[_MOST_LISTED:]:
+            rows.append([f"{len(rest):,} more groups", "See strata.parquet."])
+    header = [
+        "Group",
+        "People",
+        "Pooled odds ratio",
+        "Within strata",
+        "χ²",
+        "p",
+        "Strata differ, p",
+    ]
     readings = grouped((t for t in tests if t.p_value is not None), lambda test: test.reason)
     notes = [
-        f"{wording.series([f'{t.group} ({METRICS[t.metric].rate_name})' for t in own])}: {why}"
-        for why, own in readings.items()
+        "An odds ratio above 1 means a higher rate than the privileged group's. The last column is "
+        "Breslow-Day's test of whether the strata share one odds ratio.",
+        *(
+            f"{wording.series([f'{t.group} ({METRICS[t.metric].rate_name})' for t in own])}: {why}"
+            for why, own in readings.items()
+        ),
     ]
-    yield folded_if_long(Table("Mantel-Haenszel tests", header, rows, notes))
+    return Table("Mantel-Haenszel tests", header, rows, notes)
 
 
 def _stratified(test: Row) -> list[Cell]:
@@ -45,4 +159,11 @@ def _stratified(test: Row) -> list[Cell]:
         wording.estimate(test.odds_ratio, test.odds_ratio_lb, test.odds_ratio_ub),
         wording.decimal(test.statistic, 4),
         wording.p_value(test.p_value),
+        _precisely(test.homogeneity_p_value),
     ]
+
+
+def _precisely(p_value: float | None, equals: str = "") -> str:
+    if p_value is None or p_value < 0.001:
+        return wording.p_value(p_value)
+    return f"{equals}{p_value:.3g}"

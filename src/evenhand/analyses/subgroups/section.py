@@ -16,8 +16,7 @@ from evenhand.document.blocks import (
     Table,
     intervals,
 )
-from evenhand.document.masking import Row
-from evenhand.document.view import View, grouped
+from evenhand.document.view import Row, View, grouped
 from evenhand.statistics.metrics import METRICS
 
 _TITLES = {"who": "Against everyone else", "where": "Against the privileged group, in the slice"}
