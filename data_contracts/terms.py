@@ -12,6 +12,7 @@ from evenhand.data_contracts.checks import Check, View, check_of
 from evenhand.data_contracts.evidence import gather, observe
 from evenhand.data_contracts.expectations import judge_expectations
 from evenhand.data_contracts.guards import contract_guards, judge_row_count, uniqueness_guards
+from evenhand.labels import label_key
 from evenhand.rows.guards import HOLDS_DATES, Guard, Outcome
 from evenhand.rows.plan import Observer, Plan
 from evenhand.rows.scan import Scan
@@ -57,6 +58,12 @@ class Terms:
             uniqueness=[guard for guard in self.uniqueness if guard.column not in absent],
             checks=[check for check in self.checks if absent.isdisjoint(check.columns)],
         )
+
+    def apart_from(self, column: str | None) -> Self:
+        """Without any rule that reads a column."""
+        names = {name for name in self.columns if label_key(name) == label_key(column)}
+        guards = [guard for guard in self.guards if guard.column not in names]
+        return replace(self.without(names), guards=guards)
 
     @property
     def observer(self) -> Observer:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import pandas as pd
 
@@ -39,6 +39,8 @@ class Context:
     made: Tables = field(default_factory=dict)
     """The tables of the stages that came before the counting."""
     joins: Sequence[JoinMatches] = ()
+    matured: "Context | None" = None
+    """Under `label_delay`, the days whose labels have come. The rows here then have none."""
 
     @property
     def population(self) -> Population:
@@ -62,6 +64,8 @@ class Analysis(Settings):
     """The columns of each stored table that `compute` starts from."""
     tables: ClassVar[Mapping[str, Types]] = {}
     """The columns of each stored result. They are empty where the audit decides them."""
+    days: ClassVar[Literal["own", "matured", "by metric"]] = "own"
+    """Under `label_delay`: whether it needs no labels, needs them, or does for some `metric`s."""
 
     @classmethod
     def of(cls, audit: Audit) -> Self:

@@ -41,6 +41,8 @@ class Audit(Spec):
     seed: int = Field(0, ge=0, lt=2**32)
     window: Days | None = None
     """Audit the rows of this many days, ending on the audited day."""
+    label_delay: Days | None = None
+    """How long labels take to come. Metrics that need them are judged on days that much older."""
     schedule: Schedule | None = None
     notify: Several[Destination] = ()
     """Apprise URLs that get the alerts, each alone or with `on` and `remind`."""
@@ -71,6 +73,8 @@ class Audit(Spec):
                 yield f"policy.accept: no such attribute. {suggestion(finding.attribute, names)}"
         if self.window and not (columns.time or self.is_dated):
             yield "`window` needs `columns.time`, or {date} in `data`"
+        if self.label_delay and not (columns.target and (columns.time or self.is_dated)):
+            yield "`label_delay` needs `columns.target`, and `columns.time` or {date} in `data`"
         if self.check_on and not (self.model or columns.candidate):
             yield "`check_on` needs `model` or `columns.candidate`, for the check to judge"
         yield from self._study_mistakes()

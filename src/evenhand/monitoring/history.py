@@ -1,6 +1,6 @@
 """An audit's counts per day, read from its run folders."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
@@ -13,7 +13,7 @@ from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
 from evenhand.monitoring.old_counts import shown_then, without_placeholders
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.confusion import BASELINE, MATURED
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
@@ -56,6 +56,8 @@ class _Run:
     threshold: float | None
     is_sampled: bool = False
     moments: pd.DataFrame | None = None
+    matured: frozenset[date] = frozenset()
+    """Under `label_delay`, the days that it has with their labels."""
 
     def rows_by_day(self) -> dict[date, int]:
         sums = self.counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
@@ -78,6 +80,10 @@ class _Version:
             return day != self.run.day
         return self.may_be_partial and day == about
 
+    def lacks_labels(self, day: date, threshold: float | None) -> bool:
+        is_whole = day in self.run.matured and not self.may_be_partial
+        return not is_whole and threshold == self.run.threshold
+
 
 def read_history(
     store: Store,
@@ -86,13 +92,14 @@ def read_history(
     shown: pd.DataFrame,
     last_day: date,
     moments: pd.DataFrame | None = None,
+    matured: Collection[date] = (),
 ) -> History:
     """Each day up to `last_day`, from the latest run that has the whole of it."""
     days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
     threshold = audit.cutoff.value if audit.cutoff else None
     counted = to_arrow(tonight)
     own = _Run(counted, counted if shown is tonight else to_arrow(shown), last_day, threshold)
-    own = replace(own, moments=moments)
+    own = replace(own, moments=moments, matured=frozenset(matured))
     chosen = {day: version for day, version in _versions(own, audit) if day in days}
     runs: dict[date, Manifest] = {}
     damaged, set_aside = [], None
@@ -136,10 +143,20 @@ def _better_versions(
         if manifest.first_day <= day <= manifest.last_day
         if day not in chosen or chosen[day].gives_way_to(day, folder.day, threshold)
     }
+    # A day that was run again since has no labels in its own run. Tonight's rows always stand.
+    matured = manifest.matured
+    labelled = {
+        day
+        for day in days - {max(days)}
+        if matured and matured.first_day <= day <= matured.last_day
+        if day not in chosen or chosen[day].lacks_labels(day, threshold)
+    }
+    wanted |= labelled
     better = {}
     for day, older in _versions(_stored(folder, audit, threshold), audit) if wanted else ():
         newer = chosen.get(day)
-        if newer and newer.run.threshold == threshold and newer.rows >= older.rows:
+        is_alike = newer and newer.run.threshold == threshold and day not in labelled
+        if newer and is_alike and newer.rows >= older.rows:
             older = replace(newer, may_be_partial=False, is_stray=False)
         if day in wanted and not (newer and older.is_stray):
             better[day] = older
@@ -159,15 +176,23 @@ def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
         return _Run(counts, shown_then(counts, manifest), folder.day, threshold, is_sampled)
     hides = f"{SHOWN_COUNTS}.parquet" in manifest.outputs
     moments = folder.table(DAY_MOMENTS) if f"{DAY_MOMENTS}.parquet" in manifest.outputs else None
+    matured: list[date] = []
+    if f"{MATURED}counts.parquet" in manifest.outputs:
+        later = table(f"{MATURED}counts")
+        matured = later["day"].unique().drop_null().to_pylist()
+        own = counts.filter(pc.invert(pc.is_in(counts["day"], pa.array(matured, pa.date32()))))
+        counts = pa.concat_tables([own, later.cast(own.schema)])
     shown = table(SHOWN_COUNTS) if hides else counts
-    return _Run(counts, shown, folder.day, threshold, moments=moments)
+    return _Run(counts, shown, folder.day, threshold, moments=moments, matured=frozenset(matured))
 
 
 def _versions(run: _Run, audit: Audit) -> Iterator[tuple[date, _Version]]:
     rows = run.rows_by_day()
     busiest = max(rows.values(), default=0)
+    most_matured = max(run.matured & rows.keys(), key=rows.__getitem__, default=None)
     for day, n in rows.items():
-        is_other, is_quiet = day != run.day and not audit.window, 2 * n < busiest
+        is_other = day not in (run.day, most_matured) and not audit.window
+        is_quiet = 2 * n < busiest
         is_stray = is_other and audit.is_dated and is_quiet
         yield day, _Version(run, n, is_other and (audit.is_dated or is_quiet), is_stray)
 

@@ -32,6 +32,8 @@ def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) 
         f"{opening} is {times} times that of {test.against} ({wording.level(policy)} interval "
         f"{wording.interval(test.lb, test.ub)}), {outside}."
     )
+    if days := manifest.days_of(test.metric):
+        sentence += f" These are the decisions of {days}."
     more = _in_own_words(test, manifest), _LAPSES.get(test.lapse), _widest_stratum(test, among)
     return " ".join(filter(None, [sentence, *more]))
 

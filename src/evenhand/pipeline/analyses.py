@@ -9,6 +9,7 @@ from pydantic import create_model
 
 from evenhand.analyses import ANALYSES
 from evenhand.analyses.analysis import Analysis, Output
+from evenhand.analyses.matured import run_over_days
 from evenhand.audit_file.schema import Audit
 from evenhand.rows.needs import Needs
 
@@ -57,4 +58,4 @@ class Analysed:
 
 
 def analyse(analysis: Analysis, counted: "Counted") -> Analysed:
-    return Analysed(analysis, *analysis.run_for_readers(counted.everyone, counted.shown))
+    return Analysed(analysis, *run_over_days(analysis, counted.everyone, counted.shown))

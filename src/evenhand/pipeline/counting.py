@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import pairwise
+from typing import Any
 
 import pandas as pd
 
@@ -22,7 +23,7 @@ from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
 from evenhand.rows.settling import Settled
 from evenhand.statistics.metrics import CELLS
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import Basis, Matured, RowCounts
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
     reduced, hidden = reduce_models(
         decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by
     )
-    entries = {
+    entries: dict[str, Any] = {
         "positive": " or ".join(settled.positive),
         "negative": settled.negative,
         "taken_as_unknown": {
@@ -76,17 +77,28 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
         "last_day": max(days, default=None),
         "hidden": hidden,
     }
-    silence = _silence(job, days)
+    account = decided.account
+    people = count_people(everyone.population) + account.audited - everyone.population.size
+    if job.labels == "matured":
+        rows = row_counts(account, people)
+        entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows, hidden=hidden)
+    silence = None if job.labels == "matured" and job.is_read_twice else _silence(job, days)
     return Counted(
         analyses,
         everyone,
         replace(everyone, models=reduced, counted=shared_summaries(reduced), is_reduced=True)
         if reduced
         else None,
-        decided.account.remarking(Remarks(warnings=(silence,) if silence else ())),
-        count_people(everyone.population) + decided.account.audited - everyone.population.size,
+        account.remarking(Remarks(warnings=(silence,) if silence else ())),
+        people,
         decided.products + Products(counted, entries=entries),
         silence,
+    )
+
+
+def row_counts(account: Account, people: int) -> RowCounts:
+    return RowCounts(
+        received=account.received, audited=account.audited, people=people, excluded=account.excluded
     )
 
 

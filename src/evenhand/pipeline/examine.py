@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
 from evenhand.analyses.study.scale_scores import score_scales
-from evenhand.errors import RefusedError
+from evenhand.errors import DataAbsentError, RefusedError
 from evenhand.executor import Executor
-from evenhand.pipeline import intake
+from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
-from evenhand.pipeline.counting import count
+from evenhand.pipeline.counting import Counted, count
 from evenhand.pipeline.inputs import input_stamp
 from evenhand.pipeline.intake import Read, settle_labels
 from evenhand.pipeline.job import Job
@@ -45,6 +45,33 @@ def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Exami
 
 
 def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
+    if job.is_read_twice:
+        taken = _take_twice(job, stages, executor)
+    else:
+        taken = _take(replace(job, labels="matured") if job.delay else job, stages, executor)
+    examined = Examined(job, taken.read, taken.validation, refusal=taken.refusal)
+    if (counted := taken.counted) is None:
+        return examined
+    try:
+        outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
+        return replace(examined, judged=stages.run("judge", judge_run, counted, *outputs))
+    except RefusedError as error:
+        return replace(examined, refusal=error)
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """One pass over the data, as far as it got."""
+
+    read: Read | None
+    validation: Validation
+    counted: Counted | None = None
+    refusal: RefusedError | None = None
+
+
+def _take(
+    job: Job, stages: Stages, executor: Executor | None, like: Population | None = None
+) -> _Taken:
     read, validation = None, Validation()
     try:
         champion, needs = None, needs_of(job)
@@ -62,12 +89,35 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
             read = reading()
         validation = stages.run("validate", intake.validate_data, found, read)
         settled = stages.run("settle labels", settle_labels, read, validation)
+        if like:
+            settled = late_labels.spelt_like(settled, like)
         decided = _decide(job, stages, settled.population, champion, executor)
-        counted = stages.run("count", count, job, read, settled, decided)
-        outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
-        return Examined(job, read, validation, stages.run("judge", judge_run, counted, *outputs))
+        return _Taken(read, validation, stages.run("count", count, job, read, settled, decided))
     except RefusedError as error:
-        return Examined(job, read, validation, refusal=error)
+        return _Taken(read, validation, refusal=error)
+
+
+def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> _Taken:
+    """The run's own days without labels, and then the days whose labels have come."""
+    own = _take(replace(job, labels="not yet"), stages, executor)
+    if not (own.counted and own.read):
+        return own
+    earlier = replace(job, labels="matured", newest_day=own.counted.everyone.day)
+    matured = _take(earlier, stages, executor, like=own.counted.everyone.population)
+    if matured.counted and matured.read:
+        return _Taken(
+            late_labels.read_together(own.read, matured.read),
+            late_labels.validated_together(own.validation, matured.validation),
+            late_labels.counted_together(own.counted, matured.counted),
+        )
+    last_day = earlier.window[1] if earlier.window else earlier.data_day
+    scan = matured.read and matured.read.scan
+    if isinstance(matured.refusal, DataAbsentError) or (scan and not scan.selected):
+        why = f"There are no rows for {last_day}." if scan else str(matured.refusal)
+        return replace(own, counted=late_labels.without_labels(own.counted, job.conceal(why)))
+    assert matured.refusal
+    refusal = type(matured.refusal)(f"For the labels of {last_day}: {matured.refusal}")
+    return replace(matured, refusal=refusal)
 
 
 def _decide(
@@ -82,7 +132,7 @@ def _decide(
     if audit.scales:
         scored = stages.run("score scales", score_scales, audit, population)
         population, scales = scored.population, scored.products
-    mitigates = audit.mitigation is not None and job.kind == "audit"
+    mitigates = audit.mitigation is not None and job.kind == "audit" and job.labels != "not yet"
     if not (audit.model or mitigates):
         return given_decisions(audit, population).after(scales)
     from evenhand.analyses.study import retraining

@@ -1,5 +1,8 @@
 """Telling whether a day's inputs have changed, without reading their rows."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from evenhand.errors import DataAbsentError
 from evenhand.pipeline.job import Job
 from evenhand.readers.files import list_files
@@ -15,20 +18,26 @@ def input_stamp(job: Job) -> str | None:
     It is None for a query, whose rows cannot be known without running it, and it takes no account
     of a joined one. Raises DataAbsentError if the day's data is not there.
     """
-    audit, (data, query) = job.audit, job.data_of(job.day)
-    if query is not None or job.frame is not None:
+    if job.audit.query is not None or job.frame is not None:
         return None
-    time = audit.columns.time
-    window = Window(time, *job.window) if time and job.window else None
-    stamps = [_stamp(data, audit.read_options, window)]
+    matured = replace(job, labels="matured")
+    stamps = _stamps(matured if job.delay and not job.is_read_twice else job)
+    if job.is_read_twice:
+        with suppress(DataAbsentError):
+            stamps += _stamps(matured)
+    return sha256(repr(stamps).encode())
+
+
+def _stamps(job: Job) -> list[object]:
+    audit, day = job.audit, job.data_day
+    window = Window(audit.columns.time, *job.window) if audit.columns.time and job.window else None
+    stamps = [_stamp(job.data_of(day)[0], audit.read_options, window)]
     for join in audit.join:
         if join.query is None:
-            try:
-                location = join.data.replace("{date}", str(job.day))
+            with suppress(DataAbsentError):
+                location = join.data.replace("{date}", str(day))
                 stamps.append(_stamp(location, join.read_options_in(audit.timezone), None))
-            except DataAbsentError:
-                stamps.append("absent")
-    return sha256(repr(stamps).encode())
+    return stamps
 
 
 def _stamp(location: str, options: ReadOptions, window: Window | None) -> object:

@@ -50,14 +50,16 @@ class Read:
 
 
 def find_data(job: Job, needs: Needs) -> Found:
-    audit = job.audit
+    audit = job.spec
     terms = _terms(job, needs)
     needs += Needs(guards=tuple(terms.guards))
     contracted = terms.columns
     columns = [*columns_read(audit, needs), *contracted]
-    opener = Opener(audit, columns, job.window, job.day, job.shown_path, terms.dates)
+    opener = Opener(audit, columns, job.window, job.data_day, job.shown_path, terms.dates)
     opened, absent = _open_days(job, opener)
-    sources, matches = opener.complete(opened, if_needed=job.has_other_data)
+    sources, matches = opener.complete(
+        opened, if_needed=job.has_other_data or job.labels == "not yet"
+    )
     plan = plan_scan(sources, audit, needs, job.window, contracted)
     terms = terms.without({name for name, why in plan.absences.items() if why})
     warning = f"The window has no data for {listing(absent)}."
@@ -102,10 +104,12 @@ def settle_labels(read: Read, validation: Validation) -> Settled:
 
 
 def _terms(job: Job, needs: Needs) -> Terms:
-    contracts, day = job.file.contracts, job.day or job.last_complete_day
+    contracts, day = job.file.contracts, job.data_day
     conditional = any(contract.has_row_conditions for contract in contracts)
-    header = Opener(job.audit, [], day=job.day).header(*job.data_of(job.day)) if conditional else ()
-    return Terms.of(contracts, job.audit, day, header, [*needs.count_by.values()])
+    header = Opener(job.audit, [], day=day).header(*job.data_of(day)) if conditional else ()
+    last_day = job.window[1] if job.window else day or job.last_complete_day
+    terms = Terms.of(contracts, job.audit, last_day, header, [*needs.count_by.values()])
+    return terms.apart_from(job.audit.columns.target) if job.labels == "not yet" else terms
 
 
 def _copies(inputs: list[dict[str, Any]]) -> Remarks:
@@ -116,19 +120,24 @@ def _copies(inputs: list[dict[str, Any]]) -> Remarks:
 
 
 def _open_days(job: Job, opener: Opener) -> tuple[dict[date | None, Source], list[date]]:
-    """The audited day's data must be there. Earlier days of a window may be absent."""
-    if not (job.audit.is_dated and job.day):
+    """The audited day's data must be there. Earlier days may be absent, as long as one is not."""
+    last = job.data_day
+    if not (job.audit.is_dated and last):
         # Data that stands in for one day's is that day's.
-        return {job.day if job.file.audit.is_dated else None: opener.open(*job.data_of(None))}, []
-    sources: dict[date | None, Source] = {job.day: opener.open(*job.data_of(job.day))}
-    absent = []
-    for back in range(1, job.audit.window.days if job.audit.window else 1):
-        day = job.day - timedelta(days=back)
+        return {last if job.file.audit.is_dated else None: opener.open(*job.data_of(None))}, []
+    sources: dict[date | None, Source] = {}
+    absent = {}
+    for back in range(job.audit.window.days if job.audit.window else 1):
+        day = last - timedelta(days=back)
         try:
             sources[day] = opener.open(*job.data_of(day))
-        except DataAbsentError:
-            absent.append(day)
-    return dict(reversed(sources.items())), absent[::-1]
+        except DataAbsentError as error:
+            if day == job.day:
+                raise
+            absent[day] = error
+    if not sources:
+        raise absent[last]
+    return dict(reversed(sources.items())), sorted(absent)
 
 
 def _recorded(match: Match) -> JoinMatches:

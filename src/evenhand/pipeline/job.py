@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import pyarrow as pa
 from pydantic import FiniteFloat
 
 from evenhand.audit_file.schedule import last_complete_day
@@ -13,12 +14,15 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, expand_variables
 from evenhand.audit_file.tags import Tags
 from evenhand.errors import RefusedError
+from evenhand.labels import label_key
 from evenhand.pipeline.loading import AuditFile, load_audit, locate
 from evenhand.readers.databases.query import is_database
 from evenhand.rows.join import A_FRAME, Join
 from evenhand.settings import parse_settings
 from evenhand.store.manifest import Kind
 from evenhand.store.store import Store
+
+_LONG_AGO = date(1900, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -39,17 +43,56 @@ class Job:
     has_other_data: bool = False
     """Whether the data is not the audit file's own. Such data may have a join's columns already."""
     tags: dict[str, str] = field(default_factory=dict)
+    labels: Literal["as given", "not yet", "matured"] = "as given"
+    """Under `label_delay`, which of a run's passes over the data this is."""
+    newest_day: date | None = None
+    """Where no day was asked for, the one from which `label_delay` is counted back."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def delay(self) -> timedelta | None:
+        """`label_delay`, unless other data came for a check, or has no days to tell apart."""
+        is_whole = not self.audit.columns.time or (self.kind == "check" and not self.day)
+        return None if self.has_other_data and is_whole else self.audit.label_delay
+
+    @property
+    def is_read_twice(self) -> bool:
+        """A check compares accuracy and a model is trained, so those have only matured days."""
+        return bool(self.delay) and self.kind == "audit" and not self.audit.model
+
+    @property
+    def data_day(self) -> date | None:
+        """The last day whose rows are read, where one was asked for."""
+        if self.day and self.delay and self.labels == "matured":
+            return self.day - self.delay
+        return self.day
 
     @property
     def window(self) -> tuple[date, date] | None:
         """The first and last day whose rows are audited; None for all rows."""
-        audit = self.audit
-        if self.day and audit.window and (audit.columns.time or audit.is_dated):
-            return self.day - audit.window + timedelta(days=1), self.day
-        if self.day and audit.columns.time and not (audit.is_dated or self.file.audit.is_dated):
-            return self.day, self.day
+        audit, day = self.audit, self.data_day
+        if day and audit.window and (audit.columns.time or audit.is_dated):
+            return day - audit.window + timedelta(days=1), day
+        is_one_days = audit.is_dated or (self.file.audit.is_dated and self.labels != "matured")
+        if day and audit.columns.time and not is_one_days:
+            return day, day
+        if self.delay and self.labels == "matured" and not day:
+            return _LONG_AGO, (self.newest_day or self.last_complete_day) - self.delay
         return None
+
+    @property
+    def spec(self) -> Audit:
+        """The settings by which rows are read. Labels that are not yet due are left unread."""
+        audit, target = self.audit, self.audit.columns.target
+        if self.labels != "not yet":
+            return audit
+        unknown = audit.unknown
+        if isinstance(unknown, dict):
+            unknown = {
+                c: codes for c, codes in unknown.items() if label_key(c) != label_key(target)
+            }
+        columns = audit.columns.model_copy(update={"target": None})
+        return audit.model_copy(update={"columns": columns, "unknown": unknown})
 
     @property
     def last_complete_day(self) -> date:
@@ -111,12 +154,23 @@ def make_job(
     is_dated = audit.is_dated or any(join.is_dated for join in joins)
     if day is None and (is_dated or (audit.window and columns.time)):
         day = last_complete_day(datetime.now(UTC), audit.timezone)
+    if audit.label_delay:
+        frame = _readable_twice(frame)
+        joins = tuple(
+            j.of_frame(_readable_twice(j.source)) if j.data == A_FRAME else j for j in joins
+        )
+        audit = audit.model_copy(update={"join": joins})
     variables = file.variables | variables
     is_other = bool(other) or (frame is not None and file.audit.data != A_FRAME)
     notes = parse_settings(Tags, tags or {}, "The tags")
     return Job(
         kind, file, audit, Store(out), day, recorded, variables, stored, frame, is_other, notes
     )
+
+
+def _readable_twice(frame: Any) -> Any:
+    """A stream gives its rows only once."""
+    return frame if frame is None or hasattr(frame, "__len__") else pa.table(frame)
 
 
 def _located(join: Join, folder: Path) -> Join:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,14 @@ from evenhand.analyses.decisions import Products
 from evenhand.document.shown_tests import shown_tests, with_verdicts
 from evenhand.pipeline.analyses import Analysed
 from evenhand.pipeline.counting import Counted
-from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
+from evenhand.policy.confusion import (
+    BASELINE,
+    JOINT,
+    MATURED,
+    by_model,
+    matured_tables,
+    without_joint,
+)
 from evenhand.policy.gaps import strange_decisions
 from evenhand.policy.judgement import judge
 from evenhand.policy.moments import EVERYONE, of_model
@@ -54,7 +62,7 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
         name: table
         for a in analysed
         for name, table in a.everyone.tables.items()
-        if name in a.analysis.summaries or name in a.analysis.tables
+        if name.removeprefix(MATURED) in a.analysis.summaries or name in a.analysis.tables
     }
     seen = {
         **counted.products.tables,
@@ -87,16 +95,20 @@ def verdicts_of(
     Everyone decides them. Their names and figures are those of the tests and counts `shown`.
     """
     named = shown[0] if shown else tests
+    matured = matured_tables(counted)
+    later = by_model(matured["counts"]) if matured else {}
+    own = by_model(without_joint(counted["counts"]))
     judgements = {
         model: judge(
             tests[tests["model"] == model],
             counts,
             basis.attributes,
             basis.policy,
-            [*basis.blind_spots, *_strange(counts, of_model(counted.get("moments"), model), basis)],
+            [*basis.blind_spots, *_strange([counted, matured], model, basis)],
             named[named["model"] == model],
+            later.get(model),
         )
-        for model, counts in by_model(without_joint(counted["counts"])).items()
+        for model, counts in (later | own).items()
     }
     judgement, promotion = judgements.get("candidate") or judgements[BASELINE], None
     if "candidate" in judgements:
@@ -121,7 +133,7 @@ def _joint(counted: Tables) -> Joint | None:
     return Joint.of(joint, EVERYONE, counted.get("joint_moments")) if len(joint) else None
 
 
-def _strange(counts: pd.DataFrame, moments: pd.DataFrame | None, basis: Basis) -> Iterable[str]:
+def _strange(periods: Iterable[Tables], model: str, basis: Basis) -> Iterable[str]:
     if basis.format_version == 1:
         return ()
     remedy = "Check `positive`, and the column of decisions."
@@ -130,4 +142,9 @@ def _strange(counts: pd.DataFrame, moments: pd.DataFrame | None, basis: Basis) -
             f"A score counts as positive when it is {basis.cutoff}. Check the threshold's scale; "
             "where a low score means positive, write `threshold: {below: ...}`."
         )
-    return strange_decisions(counts, moments, basis.policy, remedy)
+    found = (
+        strange_decisions(counts, of_model(tables.get("moments"), model), basis.policy, remedy)
+        for tables in filter(None, periods)
+        if len(counts := tables["counts"][tables["counts"]["model"] == model])
+    )
+    return dict.fromkeys(chain.from_iterable(found))

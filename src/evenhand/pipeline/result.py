@@ -15,9 +15,10 @@ from evenhand.analyses.analysis import Tables
 from evenhand.document.view import View
 from evenhand.errors import RefusedError, suggestion
 from evenhand.monitoring.history_key import history_key
+from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
 from evenhand.rows.account import Account
-from evenhand.store.manifest import Manifest, RowCounts
+from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder, new_run_id
 
 _LIBRARIES = (
@@ -135,12 +136,7 @@ def _manifest(examined: Examined) -> Manifest:
         tags={key: job.conceal(value) for key, value in job.tags.items()},
         status="completed" if judged else "refused",
         refusal=examined.refusal and job.conceal(str(examined.refusal)),
-        rows=RowCounts(
-            received=account.received,
-            audited=account.audited,
-            people=judged.counted.people if judged else 0,
-            excluded=account.excluded,
-        ),
+        rows=row_counts(account, judged.counted.people if judged else 0),
         date=job.day,
         warnings=account.remarks.warnings,
         notes=account.remarks.notes,

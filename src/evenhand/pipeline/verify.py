@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses import analyses_of
+from evenhand.analyses.matured import compute_over_days
 from evenhand.errors import RefusedError
 from evenhand.pipeline.judging import tests_of, verdicts_of
 from evenhand.store.manifest import MANIFEST, Basis, Manifest, NewerFormatError, is_sealed, sha256
@@ -62,7 +63,7 @@ def _recompute(folder: RunFolder, manifest: Manifest, basis: Basis) -> Verificat
     }
     results = stored & {name for analysis in analyses for name in analysis.tables}
     summaries = {name: folder.table(name) for name in stored - results}
-    outputs = [analysis.compute(summaries, basis) for analysis in analyses]
+    outputs = [compute_over_days(analysis, summaries, basis) for analysis in analyses]
     fresh = {name: table for tables in outputs for name, table in tables.items() if name in results}
     found = verdicts_of(tests_of(outputs, basis), summaries, basis)
     sizes = {rows.audited, manifest.split and manifest.split.measured}

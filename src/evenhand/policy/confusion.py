@@ -1,6 +1,6 @@
 """From the count table to each group's confusion matrix, as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,6 +19,8 @@ BASELINE = "baseline"
 ALTERNATIVE = "alternative"
 JOINT = "joint"
 """In a check, the model whose counts have both the champion's and the candidate's decision."""
+MATURED = "matured_"
+"""Under `label_delay`, it starts the name of a summary of the days whose labels have come."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ def by_model(counts: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Each model's counts, in order of appearance."""
     models = counts["model"].unique()
     return {m: counts if len(models) == 1 else counts[counts["model"] == m] for m in models}
+
+
+def matured_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Those of the matured days, under their plain names."""
+    return {n.removeprefix(MATURED): table for n, table in tables.items() if n.startswith(MATURED)}
 
 
 def without_joint(counts: pd.DataFrame) -> pd.DataFrame:

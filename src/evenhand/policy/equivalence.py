@@ -62,7 +62,7 @@ def equivalence_test(
 
     `tests` is the family's size, where some of it was not computed.
     """
-    band, tests = band_of(policy, both_orders), max(tests, len(pairs), 1)
+    band, tests = band_of(policy, both_orders), policy.family_size(max(tests, len(pairs), 1))
     strict_alpha = policy.alpha / tests
     z_pass, z_fail = -ndtri(policy.alpha / 2), -ndtri(strict_alpha / 2)
     depth, p_adjusted = depth_in_band(pairs, band), holm(p_values, tests)

@@ -15,10 +15,28 @@ from evenhand.statistics.pairs import Pairs
 
 
 def missing_data(
+    counts: pd.DataFrame,
+    attributes: Sequence[Attribute],
+    policy: Policy,
+    matured: pd.DataFrame | None = None,
+) -> Iterator[str]:
+    """Under `label_delay`, the labels are those of the `matured` days."""
+    unknown = list(_unknown_groups(counts, attributes, policy))
+    yield from unknown
+    if matured is not None and not unknown:
+        for gap in _unknown_groups(matured, attributes, policy):
+            yield f"On the days whose labels have come, {gap}"
+    yield from _missing_labels(counts if matured is None else matured, policy)
+
+
+def _limit(policy: Policy) -> str:
+    return f"more than the {policy.max_unknown * 100:g}% that max_unknown allows"
+
+
+def _unknown_groups(
     counts: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy
 ) -> Iterator[str]:
-    rows = counts["n"].sum()
-    limit = f"more than the {policy.max_unknown * 100:g}% that max_unknown allows"
+    rows, limit = counts["n"].sum(), _limit(policy)
     for attribute in attributes:
         groups = confusion_by_group(counts, attribute)
         doubtful = groups.sizes[attribute.doubts(groups.groups)].sum()
@@ -27,6 +45,10 @@ def missing_data(
             unknown = f"unknown or {like}" if doubtful else "unknown"
             remedy = f" If {like} is a real group, name it under `merge`." if doubtful else ""
             yield f"{attribute.name} is {unknown} for {share:.1%} of people, {limit}.{remedy}"
+
+
+def _missing_labels(counts: pd.DataFrame, policy: Policy) -> Iterator[str]:
+    rows, limit = counts["n"].sum(), _limit(policy)
     unlabelled = counts["n"][counts["actual"].isna()].sum()
     if needing := [code for code in policy.all_metrics if ALL_METRICS[code].needs_labels]:
         if unlabelled == rows:

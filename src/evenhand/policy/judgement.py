@@ -85,19 +85,20 @@ def judge(
     policy: Policy,
     blind_spots: Sequence[str] = (),
     shown: pd.DataFrame | None = None,
+    matured: pd.DataFrame | None = None,
 ) -> Judgement:
     """Judge one model, from its counts and its tests with their standing.
 
-    The judgement names the tests as they are `shown`.
+    The judgement names the tests as they are `shown`. Labels are those of any `matured` counts.
     """
     found = _sort_findings(tests if shown is None else shown, policy)
-    rows = counts["n"].to_numpy()
+    rows, labelled = counts["n"].to_numpy(), counts if matured is None else matured
     unknown = {
         attribute.name: int(rows[counts[list(attribute.columns)].isna().any(axis=1)].sum())
         for attribute in attributes
     }
     failures = _sentence("Outside the band", found.failures)
-    gaps = [*blind_spots, *missing_data(counts, attributes, policy)]
+    gaps = [*blind_spots, *missing_data(counts, attributes, policy, matured)]
     untested = list(_untested_attributes(tests, attributes, policy))
     obstacles = [
         *_sentence("Too few rows to decide", found.inconclusive),
@@ -130,7 +131,7 @@ def judge(
         not_judged=found.not_judged,
         gaps=gaps,
         unknown=unknown,
-        unlabelled=int(rows[counts["actual"].isna()].sum()),
+        unlabelled=int(labelled["n"][labelled["actual"].isna()].sum()),
     )
 
 

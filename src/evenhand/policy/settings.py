@@ -1,9 +1,10 @@
 """The `policy:` block of an audit file: what is tested, and what counts as fair enough."""
 
+import math
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
@@ -92,6 +93,8 @@ class Policy(Settings):
     accept: Several[Acceptance] = ()
     """Known findings, each with attribute, group, metric, reason and until."""
 
+    _family_over_part: float = PrivateAttr(1)
+
     @field_validator("metrics")
     @classmethod
     def _require_a_metric(cls, metrics: tuple[str, ...]) -> tuple[str, ...]:
@@ -119,6 +122,18 @@ class Policy(Settings):
     def all_metrics(self) -> tuple[str, ...]:
         """The metrics with `eo` spelt out, each once."""
         return tuple(dict.fromkeys(code for given in self.metrics for code in expand_metric(given)))
+
+    def part(self, *, needing_labels: bool) -> "Policy":
+        """The rates that need labels, or the others. They keep their share of the family."""
+        codes = self.tested_metrics
+        own = tuple(code for code in codes if METRICS[code].needs_labels == needing_labels)
+        part = self.model_copy(update={"metrics": own})
+        part._family_over_part = len(codes) / len(own) if own else 1
+        return part
+
+    def family_size(self, tests: int) -> int:
+        """Holm's K, where so many tests are of this policy's metrics."""
+        return math.ceil(tests * self._family_over_part)
 
     @property
     def alpha(self) -> float:

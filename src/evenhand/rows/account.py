@@ -21,6 +21,10 @@ class Remarks:
             self.blind_spots + other.blind_spots,
         )
 
+    def apart_from(self, other: "Remarks") -> "Remarks":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Remarks(*(tuple(text for text in own if text not in said) for own, said in pairs))
+
 
 @dataclass(frozen=True)
 class Account:

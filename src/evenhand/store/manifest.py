@@ -18,6 +18,7 @@ from evenhand.policy.judgement import Frozen, Judgement, Verdict
 from evenhand.policy.promotion import Decision, Promotion
 from evenhand.policy.settings import Policy
 from evenhand.rows.cutoff import Cutoff
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.migrations import manifest_from_format_1
 
 FORMAT_VERSION = 2
@@ -108,6 +109,23 @@ class JoinMatches(Frozen):
     """None where there are no rows."""
 
 
+class Matured(Frozen):
+    """Under `label_delay`: the days whose labels have come, and their rows."""
+
+    first_day: dt.date
+    last_day: dt.date
+    rows: RowCounts
+    hidden: Hidden | None
+
+    @property
+    def period(self) -> str:
+        return _period(self.first_day, self.last_day)
+
+
+def _period(first: dt.date | None, last: dt.date | None) -> str:
+    return " to ".join(map(str, dict.fromkeys([first, last])))
+
+
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     kind: Kind
@@ -128,6 +146,7 @@ class Manifest(Frozen):
     """The day that was asked for."""
     first_day: dt.date | None = None
     last_day: dt.date | None = None
+    matured: Matured | None = None
     positive: str | None = None
     negative: list[str] = []
     taken_as_unknown: dict[str, dict[str, int]] = {}
@@ -163,6 +182,14 @@ class Manifest(Frozen):
     outputs: dict[str, str] = {}
     sha256: str = ""
     """The hash of this file with this value left empty."""
+
+    def days_of(self, metric: str) -> str | None:
+        """The days of the decisions behind a metric, where `label_delay` sets some apart."""
+        if self.matured is None:
+            return None
+        if ALL_METRICS[metric].needs_labels:
+            return self.matured.period
+        return _period(self.first_day, self.last_day)
 
 
 def seal(manifest: Manifest) -> bytes:

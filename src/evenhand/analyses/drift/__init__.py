@@ -1,6 +1,6 @@
 """Setting tonight's counts against the audit's history."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ class Drift(Analysis):
 
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """One pass serves both, since earlier runs may have hidden people where tonight has not."""
-        tonight, basis = baseline(everyone.counted["counts"]), everyone.basis
+        tonight, basis = _by_day(everyone, _counts), everyone.basis
         if everyone.history is None:
             return _not_tested("only a recorded run has a history; with --data, add --record")
         days = [
@@ -41,10 +41,11 @@ class Drift(Analysis):
         ]
         if not days:
             return _not_tested("the rows have no days. Give `columns.time`, or {date} in `data`")
-        reduced = baseline(shown.counted["counts"]) if shown else tonight
+        reduced = _by_day(shown, _counts) if shown else tonight
         moments = _day_moments(everyone, shown)
+        matured = _counts(everyone.matured)["day"].dropna().unique() if everyone.matured else ()
         history = read_history(
-            everyone.history, everyone.audit, tonight, reduced, max(days), moments
+            everyone.history, everyone.audit, tonight, reduced, max(days), moments, matured
         )
         kept = {SHOWN_COUNTS: reduced if shown else None, DAY_MOMENTS: moments}
         rates = match_rates(everyone.joins, max(days), history, everyone.audit)
@@ -61,11 +62,28 @@ class Drift(Analysis):
         yield Section("Drift", list(section.drift(view)))
 
 
+def _by_day(context: Context, summarise: Callable[[Context], pd.DataFrame]) -> pd.DataFrame:
+    """Under `label_delay`, the matured days too. Only they have labels, so they come first."""
+    own = summarise(context)
+    if context.matured is None:
+        return own
+    later = summarise(context.matured)
+    return pd.concat([own[~own["day"].isin(later["day"])], later], ignore_index=True)
+
+
+def _counts(context: Context) -> pd.DataFrame:
+    return baseline(context.counted["counts"])
+
+
+def _moments(context: Context) -> pd.DataFrame:
+    return moments_table(context.population, "day")
+
+
 def _day_moments(everyone: Context, shown: Context | None) -> pd.DataFrame | None:
-    if not everyone.population.is_complex:
+    if not any(each and each.population.is_complex for each in (everyone, everyone.matured)):
         return None
-    whole = moments_table(everyone.population, "day")
-    seen = moments_table(shown.population, "day") if shown else whole
+    whole = _by_day(everyone, _moments)
+    seen = _by_day(shown, _moments) if shown else whole
     both = pd.concat([whole.assign(is_shown=False), seen.assign(is_shown=True)], ignore_index=True)
     both["day"] = both["day"].dt.date
     return both[list(_DAY_MOMENT_COLUMNS)].astype(_DAY_MOMENT_COLUMNS)

@@ -16,6 +16,7 @@ from evenhand.store.manifest import Basis
 
 class Parity(Analysis):
     name = "parity"
+    days = "by metric"
     tables = {"parity": PARITY_COLUMNS, "pairs": PAIRS_COLUMNS, "overall": OVERALL_COLUMNS}
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:

@@ -34,6 +34,7 @@ from evenhand.store.manifest import Basis, Kind
 
 class Scores(Analysis):
     name = "scores"
+    days = "matured"
     summaries = {
         name: {"model": "str", **types}
         for name, types in {**SUMMARIES, "score_variances": VARIANCE_COLUMNS}.items()

@@ -31,6 +31,7 @@ from evenhand.store.manifest import Basis, Kind
 
 class Strata(Analysis):
     name = "strata"
+    days = "by metric"
     summaries = {"stratum_moments": moment_columns(CELLS, column="str", stratum="str")}
     tables = {"strata": STRATA_COLUMNS, "by_stratum": BY_STRATUM_COLUMNS}
 

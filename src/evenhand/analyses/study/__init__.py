@@ -17,6 +17,7 @@ from evenhand.store.manifest import Kind
 
 class Study(Analysis):
     name = "study"
+    days = "matured"
     tables = TABLES
 
     def mistakes(self, audit: Audit) -> Iterator[str]:

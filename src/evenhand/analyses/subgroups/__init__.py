@@ -32,6 +32,7 @@ from evenhand.store.manifest import Basis, Kind
 
 class Subgroups(Analysis):
     name = "subgroups"
+    days = "by metric"
     summaries = {"searches": SEARCH_COLUMNS}
     tables = {"subgroups": SUBGROUP_COLUMNS}
 

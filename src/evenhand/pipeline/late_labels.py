@@ -1,0 +1,91 @@
+"""Under `label_delay`, a run reads twice: its own days, and those whose labels have come."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evenhand.analyses.analysis import Context
+from evenhand.analyses.decisions import Products
+from evenhand.labels import label_key
+from evenhand.pipeline.counting import Counted
+from evenhand.pipeline.intake import Read
+from evenhand.policy.confusion import MATURED
+from evenhand.rows.account import Remarks
+from evenhand.rows.population import Population
+from evenhand.rows.settling import Settled
+from evenhand.rows.validation import Validation
+from evenhand.store.manifest import JoinMatches
+
+
+def spelt_like(settled: Settled, own: Population) -> Settled:
+    """The matured days' groups and strata in the spellings of the run's own days."""
+    population, renamed = settled.population, {}
+    for name in [*(a.name for a in own.attributes if len(a.columns) == 1), *own.counted_by]:
+        usual = {label_key(label): label for label in own.combinations[name].cat.categories}
+        labels = population.combinations[name].cat
+        spellings = [usual.get(label_key(label), label) for label in labels.categories]
+        renamed[name] = labels.rename_categories(spellings)
+    attributes = [
+        replace(mine, doubtful=tuple(dict.fromkeys(mine.doubtful + theirs.doubtful)))
+        for mine, theirs in zip(own.attributes, population.attributes, strict=True)
+    ]
+    population = replace(population.relabelled(**renamed), attributes=attributes)
+    return replace(settled, population=population)
+
+
+def counted_together(own: Counted, matured: Counted) -> Counted:
+    """The run's own days, with the matured ones beside them and a study's products from those."""
+    everyone = _beside(own.everyone, matured.everyone)
+    shown = None
+    if own.shown or matured.shown:
+        shown = _beside(own.shown or own.everyone, matured.shown or matured.everyone)
+    record = matured.products.entries["matured"]
+    remarks = matured.account.remarks.apart_from(own.account.remarks)
+    lead = f"Among the decisions of {record.period}: "
+    dated = Remarks(*(tuple(lead + text for text in each) for each in vars(remarks).values()))
+    return replace(
+        own,
+        everyone=everyone,
+        shown=shown,
+        account=own.account.remarking(dated),
+        products=matured.products + own.products + Products(everyone.counted),
+    )
+
+
+def read_together(own: Read, matured: Read) -> Read:
+    return replace(
+        own,
+        inputs=[*own.inputs, *(each for each in matured.inputs if each not in own.inputs)],
+        joins=_joins(own.joins, matured.joins),
+    )
+
+
+def validated_together(own: Validation, matured: Validation) -> Validation:
+    """Of the matured days, the rules that they broke and those on columns that only they have."""
+    columns = {outcome.column for outcome in own.outcomes}
+    more = [n for n, o in enumerate(matured.outcomes) if not o.success or o.column not in columns]
+    return Validation(
+        [*own.outcomes, *(matured.outcomes[n] for n in more)],
+        [*own.messages, *(matured.messages[n] for n in more)],
+    )
+
+
+def without_labels(own: Counted, why: str) -> Counted:
+    warning = f"No decisions are old enough for their labels, or the labels are absent. {why}"
+    return replace(own, account=own.account.remarking(Remarks(warnings=(warning,))))
+
+
+def _joins(own: Sequence[JoinMatches], matured: Sequence[JoinMatches]) -> list[JoinMatches]:
+    """A table that both read has the match rate of the run's own days."""
+    joined = {join.data for join in own}
+    return [*own, *(join for join in matured if join.data not in joined)]
+
+
+def _beside(own: Context, matured: Context) -> Context:
+    basis = own.basis.model_copy(update={"attributes": matured.basis.attributes})
+    return replace(
+        own,
+        basis=basis,
+        counted={**own.counted, **{MATURED + name: t for name, t in matured.counted.items()}},
+        joins=_joins(own.joins, matured.joins),
+        matured=replace(matured, basis=basis),
+    )
