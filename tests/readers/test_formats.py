@@ -83,6 +83,14 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, kind, kept):
         read(path, list(FRAME))
 
 
+@pytest.mark.parametrize("kind", ["parquet", "feather", "orc"])
+def test_a_format_that_packs_itself_is_not_unpacked(tmp_path, kind):
+    WRITERS[kind](path := tmp_path / "data")
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    with pytest.raises(RefusedError, match="Unpack it"):
+        read(path, ["id"])
+
+
 def test_a_sas_transport_file_and_an_arrow_stream(tmp_path):
     pyreadstat.write_xport(FRAME, tmp_path / "a.xpt", column_labels={"hired": "Was hired"})
     with pa.ipc.new_stream(tmp_path / "b.arrows", TABLE.schema) as stream:

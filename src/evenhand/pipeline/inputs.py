@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from evenhand.errors import DataAbsentError
 from evenhand.pipeline.job import Job
-from evenhand.readers.files import list_files
 from evenhand.readers.lakehouse.finding import find_snapshot
+from evenhand.readers.locations import list_files
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.window import Window
 from evenhand.store.manifest import sha256

@@ -13,7 +13,7 @@ _MOST_FILES = 100
 _LEAST_BUNDLES = 16  # So that every thread or worker still gets some.
 
 
-class Batch(NamedTuple):
+class BundledRows(NamedTuple):
     table: pa.Table
     rows_before: dict[str, int]
     """For each file, how many of the batch's rows come before its first."""
@@ -25,7 +25,7 @@ class Bundle:
 
     parts: tuple[Part, ...]
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[BundledRows]:
         waiting: list[tuple[str, pa.Table]] = []
         for part in self.parts:
             for table in part.batches():
@@ -52,7 +52,7 @@ def bundle(parts: Sequence[Part]) -> list[Bundle]:
     return [Bundle(tuple(members)) for members in bundles]
 
 
-def _joined(waiting: Sequence[tuple[str, pa.Table]]) -> Batch:
+def _joined(waiting: Sequence[tuple[str, pa.Table]]) -> BundledRows:
     names, tables = zip(*waiting, strict=True)
     starts = accumulate(map(len, tables), initial=0)
     rows_before: dict[str, int] = {}
@@ -60,4 +60,4 @@ def _joined(waiting: Sequence[tuple[str, pa.Table]]) -> Batch:
         rows_before.setdefault(name, start)
     # Unlike concat_tables, this keeps the length of tables that have no columns.
     pieces = [piece for table in tables for piece in table.to_batches()]
-    return Batch(pa.Table.from_batches(pieces, tables[0].schema), rows_before)
+    return BundledRows(pa.Table.from_batches(pieces, tables[0].schema), rows_before)

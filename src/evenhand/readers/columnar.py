@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from evenhand.errors import RefusedError
 from evenhand.readers.files import File
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part
@@ -35,6 +36,8 @@ def _opened(file: File) -> Iterator[tuple[Any, Iterator[Any]]]:
         elif start == b"ARR":
             feather = pa.ipc.open_file(stream)
             yield feather.schema, map(feather.get_batch, range(feather.num_record_batches))
-        else:
+        elif start == b"\xff\xff\xff":
             batches = pa.ipc.open_stream(stream)
             yield batches.schema, batches
+        else:
+            raise RefusedError(f"{file.name} is Feather or ORC inside an archive. Unpack it first.")

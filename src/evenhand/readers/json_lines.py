@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON arrays of records. A nested key is a column such as ``person.sex``."""
+"""JSON Lines, and JSON arrays of records. A nested key is a column such as ``person.sex``.
+
+Arrow's `open_json` alone refuses a key whose type varies, and drops a time's zone.
+"""
 
 import json
 import re

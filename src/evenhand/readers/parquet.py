@@ -1,4 +1,4 @@
-"""Parquet, in runs of row groups."""
+"""Parquet, in runs of row groups. `pyarrow.dataset` takes over twice as long on small ones."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -81,7 +81,7 @@ class Source:
         """Raise DataNotReadyError if a file has changed, gone or appeared since it was opened."""
         if not self.files:
             return
-        from evenhand.readers.files import list_files
+        from evenhand.readers.locations import list_files
 
         if changed := set(self.files) ^ set(list_files(self.location)):
             raise DataNotReadyError(
@@ -137,9 +137,9 @@ def _open(
         parts, fingerprint = run_query(str(data), options.query, held)
         return replace(_select(parts, wanted, missing_ok), fingerprint=fingerprint)
     from evenhand.readers.copies import refuse_copies
-    from evenhand.readers.files import list_files
     from evenhand.readers.formats import open_files
     from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
+    from evenhand.readers.locations import list_files
 
     if snapshot := find_snapshot(str(data), options, window):
         source = _select(snapshot.parts, wanted, missing_ok)

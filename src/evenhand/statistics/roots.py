@@ -1,4 +1,8 @@
-"""Many roots at once. SciPy's solver would do, but it takes longer to import than a whole test."""
+"""Many roots at once.
+
+SciPy's `elementwise.find_root` gives the same ones, but makes an exact odds ratio six times slower,
+and importing it adds a third to `evenhand test`.
+"""
 
 from collections.abc import Callable
 

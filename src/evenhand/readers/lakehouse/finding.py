@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from evenhand.errors import RefusedError
-from evenhand.readers.files import File, file_system, reaching
+from evenhand.readers.files import File, reaching
 from evenhand.readers.lakehouse import delta, iceberg
 from evenhand.readers.lakehouse.snapshot import Snapshot
+from evenhand.readers.locations import file_system
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.window import Window
 from evenhand.urls import without_credentials
