@@ -66,6 +66,13 @@ def test_one_verdict_covers_both_days(then, now, verdict, failed):
     assert women(parity, "tprp")[3:] == (day(1), day(1))
 
 
+def test_a_finding_says_which_days_it_is_of():
+    rows = pd.concat([decisions(1, MISSED), decisions(8, FEWER)])
+    report = evenhand.audit(rows, date=day(8), **TIMED).to_html()
+    assert "True positive rate by sex, in the decisions of 2026-01-01:" in report
+    assert "Selection rate by sex, in the decisions of 2026-01-08:" in report
+
+
 def test_both_days_tests_share_one_correction():
     rows = pd.concat([decisions(1, (760, 240, 200, 800)), decisions(8, (740, 260, 190, 810))])
     parity = evenhand.audit(rows, date=day(8), **TIMED).table("parity").dropna(subset="p_adjusted")
@@ -130,7 +137,7 @@ def scored_people(number, size=1500):
     return pd.DataFrame(
         {
             "day": day(number),
-            "who": random.integers(0, size // number, size),
+            "who": np.arange(size) % (size // number),
             "site": random.choice(["north", "south"], size),
             "skill": skill,
             "score": 1 / (1 + np.exp(-skill)),
@@ -172,7 +179,11 @@ def test_every_analysis_gets_its_days_and_the_run_verifies(nights, study):
     assert ("improvement" in run.tables) == bool(study)
     report = run.folder.read("report.md").decode()
     assert "Rare" not in report
-    assert "2026-01-01" in report
+    assert (
+        "Selection is of the decisions of 2026-01-08. Rates that need outcomes are of 2026-01-01"
+        in report
+    )
+    assert "the figures of 2026-01-01 leave out" in report
 
 
 def test_a_model_is_trained_and_a_candidate_checked_on_matured_days(nights):

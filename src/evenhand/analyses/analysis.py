@@ -64,8 +64,9 @@ class Analysis(Settings):
     """The columns of each stored table that `compute` starts from."""
     tables: ClassVar[Mapping[str, Types]] = {}
     """The columns of each stored result. They are empty where the audit decides them."""
-    days: ClassVar[Literal["own", "matured", "by metric"]] = "own"
-    """Under `label_delay`: whether it needs no labels, needs them, or does for some `metric`s."""
+    days: ClassVar[Literal["own", "matured", "by metric", "both"]] = "own"
+    """Under `label_delay`: whether it needs no labels, needs them, or does for some `metric`s.
+    With "both" it runs once, and finds the matured days in its context."""
 
     @classmethod
     def of(cls, audit: Audit) -> Self:

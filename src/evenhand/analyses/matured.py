@@ -8,6 +8,9 @@ from dataclasses import replace
 import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Output, Tables
+from evenhand.document import summary
+from evenhand.document.blocks import Note, Section
+from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE, MATURED, matured_tables
 from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.statistics.metrics import ALL_METRICS
@@ -19,7 +22,7 @@ def run_over_days(
 ) -> tuple[Output, Output]:
     """What is stored and what may be read, each figure from the days that it belongs to."""
     matured, shown_matured = everyone.matured, shown and shown.matured
-    if matured is None or analysis.days == "own":
+    if matured is None or analysis.days in ("own", "both"):
         return analysis.run_for_readers(everyone, shown)
     if analysis.days == "matured":
         stored, read = analysis.run_for_readers(matured, shown_matured)
@@ -44,12 +47,26 @@ def run_over_days(
 def compute_over_days(analysis: Analysis, summaries: Tables, basis: Basis) -> Tables:
     """The same from stored summaries, for `verify`."""
     matured = matured_tables(summaries)
-    if not matured or analysis.days == "own":
+    if not matured or analysis.days in ("own", "both"):
         return analysis.compute(summaries, basis)
     if analysis.days == "matured":
         return analysis.compute(matured, basis)
     own, later = map(analysis.compute, (summaries, matured), _bases(basis, matured))
     return _by_metric(analysis, own, later, summaries)
+
+
+def with_days(analysis: Analysis, section: Section, view: View) -> Section:
+    """The section, which first says which days its figures are of."""
+    if not (view.matured and section.blocks) or analysis.days == "both":
+        return section
+    own, matured = summary.period(view.manifest), view.matured.period
+    sentences = {
+        "own": f"These figures are of the decisions of {own}.",
+        "matured": f"These figures are of the decisions of {matured}, whose outcomes have come.",
+        "by metric": f"Selection is of the decisions of {own}. "
+        f"Rates that need outcomes are of {matured}.",
+    }
+    return replace(section, blocks=[Note(sentences[analysis.days]), *section.blocks])
 
 
 def _bases(basis: Basis, matured: Tables) -> tuple[Basis, Basis]:

@@ -157,6 +157,8 @@ def _times(view: View, disparity: Disparity) -> str:
 def _figures(view: View, disparity: Disparity) -> str:
     test = disparity.test
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
+    if days := view.manifest.days_of(test.metric):
+        subject += f", in the decisions of {days}"
     if disparity.parity is None:
         return f"{subject}. {test.reason}"
     interval = wording.interval(disparity.low, disparity.high)
@@ -172,7 +174,9 @@ def _certainty(view: View, test: Row) -> str:
         return test.reason if is_inside else _EVIDENCE.get(test.evidence, "")
     if test.rows_needed is None:
         return str(test.reason)
-    return wording.capitalised(f"{wording.rows_to_settle(test.rows_needed, view.rows_tested)}.")
+    return wording.capitalised(
+        f"{wording.rows_to_settle(test.rows_needed, view.rows_behind(test))}."
+    )
 
 
 def _partners(parities: Mapping[str | None, float | None]) -> str:

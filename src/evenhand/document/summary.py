@@ -5,7 +5,7 @@ from evenhand.document.blocks import Item
 from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.store.manifest import Manifest
+from evenhand.store.manifest import Hidden, Manifest, RowCounts
 
 _DECISIONS = {
     "promote": "The candidate model may go into use.",
@@ -76,20 +76,27 @@ def warnings(view: View) -> list[Item]:
     return [Item(text, mark="warning") for text in dict.fromkeys(texts)]
 
 
-def exclusions(manifest: Manifest) -> dict[str, int]:
-    excluded = manifest.rows.excluded.items()
+def exclusions(rows: RowCounts) -> dict[str, int]:
+    excluded = rows.excluded.items()
     return {_EXCLUSIONS.get(reason, reason.replace("_", " ")): n for reason, n in excluded}
 
 
 def rows_sentence(view: View) -> str:
     manifest = view.manifest
-    rows, left_out = manifest.rows, [f"{n:,} {why}" for why, n in exclusions(manifest).items()]
+    rows, left_out = manifest.rows, [f"{n:,} {why}" for why, n in exclusions(manifest.rows).items()]
     of_rows = f"{rows.audited:,} rows of " if rows.people != rows.audited else ""
     sentence = f"Audited {of_rows}{view.phrases.people(rows.people)}."
     if left_out:
         sentence += f" Left out of the {rows.received:,} rows received: {wording.series(left_out)}."
     if manifest.split and manifest.split.trained:
         sentence += f" The verdict rests on the {manifest.split.measured:,} rows held out."
+    if matured := view.matured:
+        sentence += (
+            f" Outcomes come later, so whatever needs them is of {matured.period}: "
+            f"{view.phrases.people(matured.rows.people)}."
+        )
+    elif manifest.matured:
+        sentence += f" Outcomes come later, so only decisions up to {manifest.last_day} count."
     return sentence
 
 
@@ -104,14 +111,18 @@ def taken_as_unknown(manifest: Manifest) -> str:
 
 def hidden_people(view: View) -> str:
     """Whom the figures pool or leave out. Empty if nobody."""
-    if (hidden := view.manifest.hidden) is None:
-        return ""
+    own, matured = view.manifest.hidden, view.matured
+    later = matured and matured.hidden and _hiding(view, matured.hidden, f" of {matured.period}")
+    return " ".join(filter(None, [own and _hiding(view, own), later]))
+
+
+def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
     parts = [f"leave out {view.phrases.people(hidden.left_out)}"] if hidden.left_out else []
     if hidden.pooled:
         pooled = [f"{name} for {n:,}" for name, n in hidden.pooled.items()]
         parts.append(f"take as unknown the {wording.series(pooled)}")
     return (
-        f"So that none rests on under {view.manifest.mask_below:,} people, the figures "
+        f"So that none rests on under {view.manifest.mask_below:,} people, the figures{of_days} "
         f"{', and '.join(parts) or 'pool a few people'}."
     )
 

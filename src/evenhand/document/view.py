@@ -10,11 +10,12 @@ from typing import Any, TypeAlias, TypeVar
 import pandas as pd
 
 from evenhand.document.phrases import Phrases
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.confusion import BASELINE, MATURED
 from evenhand.policy.judgement import Finding, Judgement
 from evenhand.policy.settings import Policy
 from evenhand.policy.tests_table import TESTS
-from evenhand.store.manifest import Basis, Manifest
+from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.store.manifest import Basis, Manifest, Matured
 
 Row: TypeAlias = Any
 """A table's row, with a field for each column, and None for a missing value."""
@@ -76,6 +77,16 @@ class View:
         """Those behind the verdict: the held-out ones of a model that was trained, or else all."""
         split = self.manifest.split
         return split.measured if split and split.trained else self.manifest.rows.audited
+
+    @property
+    def matured(self) -> Matured | None:
+        """The days whose labels have come, where the run has other days too."""
+        return self.manifest.matured if f"{MATURED}counts" in self.frames else None
+
+    def rows_behind(self, test: Row) -> int:
+        if self.matured and ALL_METRICS[test.metric].needs_labels:
+            return self.matured.rows.audited
+        return self.rows_tested
 
     def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
         """A model's row for the same attribute and metric, and the same group unless named."""

@@ -1,11 +1,12 @@
 """What lets a reader trust a run: its rows, its contract, its methods and its origin."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evenhand.document import summary, wording
 from evenhand.document.blocks import Block, Cell, Facts, Folded, Item, Items, Table, listed
 from evenhand.document.view import Row, View
+from evenhand.store.manifest import RowCounts, SplitSizes
 
 _MOST_BREACHES = 20
 _MOST_INPUTS = 10
@@ -25,24 +26,36 @@ def alerts_raised(view: View) -> list[str]:
 
 def row_accounting(view: View) -> Iterator[Block]:
     manifest = view.manifest
-    counts = {"Received": manifest.rows.received}
-    counts |= {f"Left out, {why}": n for why, n in summary.exclusions(manifest).items()}
-    counts["Audited"] = manifest.rows.audited
-    if split := manifest.split:
+    notes = list(_gaps_in_rows(view)) if manifest.judgements else []
+    caption = "Every row received is audited or left out for a reason"
+    if matured := view.matured:
+        yield _accounts(caption, manifest.rows, None, notes)
+        yield _accounts(
+            f"The same for the outcomes, of {matured.period}", matured.rows, manifest.split
+        )
+    else:
+        yield _accounts(caption, manifest.rows, manifest.split, notes)
+    yield from _match_rates(view)
+
+
+def _accounts(
+    caption: str, rows: RowCounts, split: SplitSizes | None, notes: Sequence[str] = ()
+) -> Table:
+    counts = {"Received": rows.received}
+    counts |= {f"Left out, {why}": n for why, n in summary.exclusions(rows).items()}
+    counts["Audited"] = rows.audited
+    if split:
         parts = {
             "Of those, for training the model": split.trained,
             "Of those, for fitting the rules": split.fitted,
             "Of those, held out and tested": split.measured,
         }
         counts |= {name: n for name, n in parts.items() if n}
-    rows = [[name, f"{n:,}"] for name, n in counts.items()]
-    if manifest.rows.people not in (0, manifest.rows.audited):
-        rows.append(["People among the audited rows", f"{manifest.rows.people:,}"])
-    notes = list(_gaps_in_rows(view)) if manifest.judgements else []
-    yield Table(
-        "Every row received is audited or left out for a reason", ["Rows", "Number"], rows, notes
+    if rows.people not in (0, rows.audited):
+        counts["People among the audited rows"] = rows.people
+    return Table(
+        caption, ["Rows", "Number"], [[name, f"{n:,}"] for name, n in counts.items()], notes
     )
-    yield from _match_rates(view)
 
 
 def _gaps_in_rows(view: View) -> Iterator[str]:
@@ -52,7 +65,10 @@ def _gaps_in_rows(view: View) -> Iterator[str]:
     if unknown := summary.taken_as_unknown(view.manifest):
         yield f"{unknown} To test one as a group, name it under `merge`."
     if unlabelled := view.judgement.unlabelled:
-        yield f"Rows with no actual outcome, which count in selection rates alone: {unlabelled:,}."
+        which = (
+            f"of {view.matured.period}" if view.matured else "which count in selection rates alone"
+        )
+        yield f"Rows with no actual outcome, {which}: {unlabelled:,}."
 
 
 def _match_rates(view: View) -> Iterator[Block]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from evenhand.analyses import analyses_of
+from evenhand.analyses.matured import with_days
 from evenhand.document import summary, wording
 from evenhand.document.blocks import (
     Block,
@@ -51,8 +52,8 @@ def pages_of(view: View) -> dict[str, Document]:
 def sections_of(view: View) -> list[Section]:
     analyses = analyses_of(view.manifest.basis) if view.manifest.basis else []
     sections = [
-        *(section for analysis in analyses for section in analysis.sections(view)),
-        *(section for analysis in analyses for section in analysis.appendices(view)),
+        *(with_days(each, part, view) for each in analyses for part in each.sections(view)),
+        *(with_days(each, part, view) for each in analyses for part in each.appendices(view)),
         *(Section(title, list(part(view))) for title, part in _RECORDS.items()),
     ]
     return [section for section in sections if section.blocks]

@@ -26,6 +26,7 @@ _DAY_MOMENT_COLUMNS = moment_columns(CELLS, day="object", is_shown="bool")
 
 class Drift(Analysis):
     name = "drift"
+    days = "both"
     tables = {"drift": DRIFT_COLUMNS, SHOWN_COUNTS: {}, DAY_MOMENTS: _DAY_MOMENT_COLUMNS}
 
     def applies(self, audit: Audit, kind: Kind) -> bool:

@@ -131,7 +131,9 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
 def _undecided_row(view: View, test: Row) -> list[Cell]:
     missing = test.reason
     if test.rows_needed is not None:
-        missing = wording.capitalised(wording.rows_to_settle(test.rows_needed, view.rows_tested))
+        missing = wording.capitalised(
+            wording.rows_to_settle(test.rows_needed, view.rows_behind(test))
+        )
     parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)
     return [f"{test.group} against {test.against}", missing, f"{test.group_size:,}", parity]
 
