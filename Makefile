@@ -10,6 +10,8 @@ FLOOR_TESTS := tests/readers tests/statistics tests/training tests/rules tests/s
 
 demo: .venv/has-product
 	$(BIN)/evenhand run examples/compas/audit.yaml examples/pilots/audit.yaml
+	$(BIN)/python examples/lender/generate.py
+	$(BIN)/evenhand run examples/lender/audit.yaml --date 2026-03-01
 
 test: .venv/has-tools
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
