@@ -25,7 +25,7 @@ def test_it_says_who_is_harmed_how_much_and_what_to_do(propublica):
         "higher, a gap of about 384 defendants."
     )
     headline = "Fail The decisions fall hardest on African-American defendants."
-    assert in_order(propublica.opening, headline, finding, "Shown:", "What to do", "“controls”")
+    assert in_order(propublica.opening, headline, finding, "Shown,", "What to do", "“controls”")
     assert finding in propublica.markdown
 
 
@@ -49,7 +49,7 @@ def test_the_worst_of_forty_groups_comes_first_though_it_is_small(made):
     groups = {"A": hired(5000, 10_000)} | {f"g{n}": hired(1400 + n, 4000) for n in range(38)}
     run = made(groups | {"Smallest": hired(3, 60)}, positive_is="good")
     assert in_order(
-        run.opening, "hardest on Smallest", "5.0% of Smallest", "“g0”", "“g1”", "More findings"
+        run.opening, "hardest on Smallest", "5.0% of Smallest", "“g0”", "“g1”", "Further findings"
     )
     assert "the worst 20 of 39. Not drawn: 19 fail Smallest 0.10 Fail g0 0.70" in run.text
     assert in_order(run.text.partition("All metrics Small")[2], "Smallest 60", "g0 4,000")

@@ -110,6 +110,12 @@ def test_a_small_group_cannot_be_found_from_a_total_or_the_degrees_of_freedom(ma
     assert said in runs[0].opening
 
 
+def test_an_audit_of_too_few_people_shows_nothing_of_them(made):
+    run = made(cohort().iloc[[0, 1, 3, 1300]], **EVERYTHING)
+    assert "the figures leave out 4 applicants" in run.opening
+    assert not re.search(r"\d\.\d%", run.text + run.public_summary)
+
+
 def test_small_groups_are_pooled_where_that_is_enough(made):
     run = made({"A": EVEN, "B": EVEN, "Rare": (1, 1, 1, 0), "Rarer": (1, 0, 0, 1)})
     assert "the figures take as unknown the team for 5." in run.opening

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Literal, TypeAlias
 
 from evenhand.document.axis import Axis
@@ -192,9 +193,12 @@ def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
 
 
 def leads_of(sections: Iterable[Section], topic: str) -> list[Item]:
-    """What the sections hand up to the opening, each statement once."""
-    leads = (block for section in sections for block in section.blocks if isinstance(block, Lead))
-    return list(dict.fromkeys(lead.item for lead in leads if lead.topic == topic))
+    """What the sections hand up to the opening. They take turns, so that each one is heard."""
+    by_section = [
+        [block.item for block in section.blocks if isinstance(block, Lead) and block.topic == topic]
+        for section in sections
+    ]
+    return list(dict.fromkeys(filter(None, chain(*zip_longest(*by_section)))))
 
 
 def folded_if_long(table: Table) -> Block:

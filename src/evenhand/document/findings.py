@@ -13,7 +13,7 @@ from evenhand.statistics.metrics import ALL_METRICS, IMPACT
 
 _MOST_PARTNERS = 3
 _EVIDENCE = {
-    "shown": "Shown: it is outside the band even allowing for chance and the number of tests.",
+    "shown": "Shown, even allowing for chance and the number of tests.",
     "likely": "Likely: the gap is more than chance, but the true ratio may be inside the band.",
 }
 _ACCEPTANCES = {
@@ -142,6 +142,8 @@ def _size(view: View, disparity: Disparity) -> str:
     size = f"{wording.points(abs(test.difference))} {'lower' if is_lower else 'higher'}"
     if disparity.parity not in (0, math.inf):
         size = f"{_times(view, disparity)} times the rate and {size}"
+    if test.verdict != "fail" and evenness(test) >= 1:
+        return f"That is {size}, which may be chance."
     if not (affected := round(test.people_affected or 0)):
         return f"That is {size}."
     return f"That is {size}, a gap of about {view.phrases.people(affected)}."

@@ -52,10 +52,7 @@ def reasons(view: View) -> list[Item]:
     texts = [*judgement.gaps, *judgement.remarks]
     if promotion:
         rest = " ".join(promotion.otherwise)
-        texts = [
-            *([f"Also weighed, and not enough to change the decision: {rest}"] if rest else []),
-            *texts,
-        ]
+        texts += [f"Also weighed, and not enough to change the decision: {rest}"] if rest else []
     return [Item(text) for text in dict.fromkeys(texts)]
 
 
@@ -122,7 +119,7 @@ def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
         pooled = [f"{name} for {n:,}" for name, n in hidden.pooled.items()]
         parts.append(f"take as unknown the {wording.series(pooled)}")
     return (
-        f"So that none rests on under {view.manifest.mask_below:,} people, the figures{of_days} "
+        f"No figure may rest on under {view.manifest.mask_below:,} people, so the figures{of_days} "
         f"{', and '.join(parts) or 'pool a few people'}."
     )
 

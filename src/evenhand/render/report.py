@@ -8,7 +8,6 @@ from evenhand.document import summary, wording
 from evenhand.document.blocks import (
     Block,
     Document,
-    Folded,
     Heading,
     Item,
     Items,
@@ -83,18 +82,17 @@ def _refusal(manifest: Manifest) -> list[Block]:
 
 def _opening(view: View, opening: Opening) -> Iterator[Block]:
     yield from gate.both_models(view)
-    if view.judgement.verdict != "fail":
+    has_failed, gaps = view.judgement.verdict == "fail", len(view.judgement.gaps)
+    if not has_failed:
         yield from listed(opening.reasons, 2 * _MOST_LISTED, "reasons")
     if opening.findings:
         yield Items(opening.findings)
-    if more := opening.more_findings:
-        yield Folded(f"More findings, worst first ({len(more):,})", [Items(more)])
     yield from listed(opening.accepted, _MOST_LISTED, "accepted findings")
     yield from listed(opening.warnings, _MOST_LISTED, "warnings")
-    if view.judgement.verdict == "fail":
-        yield from listed(opening.reasons, len(view.judgement.gaps), "remarks on the verdict")
+    if has_failed and opening.reasons[:gaps]:
+        yield Items(opening.reasons[:gaps])
     if opening.causes:
-        yield Heading("What drives it" if view.judgement.verdict == "fail" else "Worth a look")
+        yield Heading("What drives it" if has_failed else "Worth a look")
         yield from listed(opening.causes, _MOST_LISTED, "leads")
     if opening.remedies:
         yield Heading("What to do")
@@ -104,3 +102,6 @@ def _opening(view: View, opening: Opening) -> Iterator[Block]:
     yield Note(" ".join(filter(None, [*rows, *scope])))
     if privacy := summary.privacy(view):
         yield Note(privacy)
+    # Last, since folds print open and would push the rest off the first page.
+    yield from listed(opening.more_findings, 0, "further findings, worst first")
+    yield from listed(opening.reasons[gaps:] if has_failed else [], 0, "remarks on the verdict")

@@ -81,7 +81,7 @@ class Strata(Analysis):
             )
             for model, counts in by_model(without_joint(summaries["counts"])).items()
         }
-        judged = layers.get("candidate") or layers[BASELINE]
+        judged = layers.get("candidate") or layers.get(BASELINE, [])  # Empty if all are hidden.
         strata = to_frame(stratified_tests(judged, basis.policy), STRATA_COLUMNS)
         if basis.format_version == 1:
             return {"strata": strata}

@@ -39,10 +39,13 @@ def strata(view: View, columns: list[str]) -> Iterator[Block]:
         "stratum holds up no pass."
     )
     pooled = sorted(view.rows("strata"), key=lambda row: (row.p_value is None, row.p_value))
-    readings = [lead for row in pooled if (lead := _reading(view, row))][:_MOST_READINGS]
-    yield from readings
+    leads = [lead for row in pooled if (lead := _surprise(view, row))][:_MOST_READINGS]
+    yield from leads
+    readings = [lead.item for lead in leads] + [
+        _remains(view, row) for row in pooled if _fails_within(view, row)
+    ]
     if readings:
-        yield Items([lead.item for lead in readings])
+        yield Items(readings[:_MOST_READINGS])
     yield from _each_stratum(view)
     if pooled:
         yield folded_if_long(_over_strata(pooled))
@@ -50,30 +53,38 @@ def strata(view: View, columns: list[str]) -> Iterator[Block]:
         yield Note("People who are too few to show in their stratum are in none of these figures.")
 
 
-def _reading(view: View, row: Row) -> Lead | None:
-    """What the strata add to a pooled result, if anything."""
+def _surprise(view: View, row: Row) -> Lead | None:
+    """What the strata say that the pooled result does not, if anything."""
+    alpha = view.policy.alpha
     if row.p_value is None:
         return None
-    group, privileged = (
-        view.phrases.members(row.attribute, g) for g in (row.group, row.privileged)
-    )
-    gap = f"the gap in {METRICS[row.metric].rate_name} between {group} and {privileged}"
-    alpha, has_failed = view.policy.alpha, view.parity(view.model, row).verdict == "fail"
     if row.homogeneity_p_value is not None and row.homogeneity_p_value < alpha:
-        text = (
-            f"{wording.capitalised(gap)} differs by {row.column}, so no one figure speaks for all."
+        item = Item(
+            f"The {_gap(view, row)} differs by {row.column}, so no one figure speaks for all.",
+            f"Breslow-Day's test: p {_precisely(row.homogeneity_p_value, '= ')}.",
         )
-        item = Item(text, f"Breslow-Day's test: p {_precisely(row.homogeneity_p_value, '= ')}.")
         return Lead("cause" if view.judgement.verdict == "fail" else "warning", item)
-    alike = f"Among those of the same {row.column}, {gap}"
+    alike = f"Among those of the same {row.column}, the {_gap(view, row)}"
     if row.p_value < alpha and row.reversed:
         return Lead("warning", Item(f"{alike} points the other way from the pooled gap."))
-    if not has_failed:
-        return None
-    if row.p_value < alpha:
-        return Lead("cause", Item(f"{alike} remains, so {row.column} does not account for it."))
-    spread = f"It may come from how the groups are spread by {row.column}."
-    return Lead("cause", Item(f"{alike} is no more than chance explains. {spread}"))
+    if row.p_value >= alpha and view.parity(view.model, row).verdict == "fail":
+        spread = f"It may come from how the groups are spread by {row.column}."
+        return Lead("cause", Item(f"{alike} is no more than chance explains. {spread}"))
+    return None
+
+
+def _fails_within(view: View, row: Row) -> bool:
+    is_gap = row.p_value is not None and row.p_value < view.policy.alpha and not row.reversed
+    return is_gap and view.parity(view.model, row).verdict == "fail"
+
+
+def _remains(view: View, row: Row) -> Item:
+    return Item(f"Among those of the same {row.column}, the {_gap(view, row)} remains.")
+
+
+def _gap(view: View, row: Row) -> str:
+    sides = (view.phrases.members(row.attribute, group) for group in (row.group, row.privileged))
+    return f"gap in {METRICS[row.metric].rate_name} between {' and '.join(sides)}"
 
 
 def _each_stratum(view: View) -> Iterator[Block]:
