@@ -256,6 +256,13 @@ def test_attributes_are_found_by_name_or_by_their_groups(name, values, drafted):
     assert not drafted or protected() == {name: drafted}
 
 
+def test_an_attribute_that_is_left_out_is_named(capsys):
+    frame = applicants().astype({"age": object})
+    frame.loc[3, "age"] = "thirty"
+    assert init(frame) == 0
+    assert "Column 'age' is not audited" in capsys.readouterr().out
+
+
 def test_years_are_cut_and_not_made_a_group_each():
     assert init(applicants().rename(columns={"age": "q3"}), "--protected", "q3") == 0
     assert protected() == {"q3": ("under 40", (40,), ())}

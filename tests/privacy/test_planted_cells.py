@@ -76,11 +76,14 @@ def text(content, name="data.csv", **settings):
     return write
 
 
-def one_person_many_times():
-    frame = people()
-    frame.loc[:19, ["id", "sex"]] = f"{WORD}-0", WORD
-    csv(frame)
-    return playing("id", "id")
+def one_person_many_times(column, **settings):
+    def write():
+        frame = people()
+        frame.loc[:19, ["id", column]] = f"{WORD}-0", WORD
+        csv(frame)
+        return playing("id", "id") | settings
+
+    return write
 
 
 def joined(change, **more):
@@ -128,7 +131,16 @@ CASES = {
     "a group of four": cell("sex", rows=range(4), intersections=[["sex", "age"]], **BANDED),
     "a group among few": cell("sex", size=8, protected={"sex": "Men"}),
     "a placeholder of one's own": cell("sex", f"Prefer not to say, ask {WORD}"),
-    "a group of one person's rows": one_person_many_times,
+    "a group of one person's rows": one_person_many_times("sex"),
+    "the same, in a refusal": one_person_many_times("sex", protected={"sex": "Men"}),
+    "a label of one person's rows": one_person_many_times("hired"),
+    "a stratum of one person's rows": one_person_many_times("region", strata="region"),
+    "a slice of one person's rows": one_person_many_times(
+        "region", search="region", controls="region"
+    ),
+    "a further class of one person's rows": one_person_many_times(
+        "region", columns={"prediction": "region", "id": "id"}, positive="north"
+    ),
     "ids as groups": cell("id", protected={"id": "Male"}),
     "a stratum": cell("region", strata="region"),
     "an impact table": cell("sex", impact_table=True),

@@ -166,7 +166,7 @@ def test_missing_cells_are_accounted_for():
     ],
 )
 def test_labels_in_doubt_are_refused(labels, positive, is_refused):
-    rows = applicants(each=6).assign(hired=np.resize(labels, 12))
+    rows = applicants(each=9).assign(hired=np.resize(labels, 18))
     if is_refused:
         with pytest.raises(evenhand.RefusedError, match=labels[-1]):
             hiring(rows, target=None, positive=positive)

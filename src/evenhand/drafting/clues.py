@@ -84,6 +84,12 @@ def attributes(columns: Sequence[Column]) -> list[Column]:
     return list(found.values())
 
 
+def overlooked(columns: Sequence[Column]) -> list[Column]:
+    """Those named for a characteristic for which no column has contents that fit."""
+    named = [[column for column in columns if _mentions(name, column)] for name in _ATTRIBUTES]
+    return [each[0] for each in named if each and not attributes(each)]
+
+
 def factors(columns: Sequence[Column]) -> list[Column]:
     """Numbers and categories that are neither an id, an outcome nor a protected characteristic."""
     other = [*_ATTRIBUTES, *(_NAMES[role] for role in ("id", "target", "prediction"))]

@@ -28,6 +28,11 @@ def settle_groups(outline: Outline, choices: Choices) -> Iterator[Question]:
         wanted = [(profile.column(c.name), "") for c in clues.attributes(outline.unused)]
         names = listing(column.name for column, _ in wanted)
         outline.guesses["protected"] = f"{names}, going by their names and contents"
+        outline.notes += [
+            f"Column {column.name!r} is not audited, as its cells do not all look like groups or "
+            "ages. If it holds them, mend it or name it with --protected."
+            for column in clues.overlooked(outline.unused)
+        ]
     if not wanted:
         yield outline.ask_for("protected", "Which columns hold protected groups?")
     for column, group in wanted:

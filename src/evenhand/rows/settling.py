@@ -22,6 +22,7 @@ from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.scan import Scan
+from evenhand.rows.sharing import sharers
 from evenhand.rows.spec import Spec
 
 OUTCOMES = ("actual", "predicted", "candidate_predicted")
@@ -73,6 +74,8 @@ def settle(plan: Plan, scan: Scan) -> Settled:
     combinations = combinations.assign(**{n: c for n, c in defaults.items() if n not in spelt})
     people = people_by_label(spelt, *spec.outcome_columns)
     negative = [label for label in people if not spec.is_positive(label)]
+    if len(negative) > 1:
+        people = sharers(spelt, scan, *spec.outcome_columns)
     warning = f"All of these count as negative: {label_listing(people, negative)}."
     remarks = Remarks(warnings=(warning,) * (len(negative) > 1 and not spec.negative))
     kept = _repeating_units(scan.batches, spec)

@@ -14,6 +14,7 @@ from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
 from evenhand.rows.scan import Scan
+from evenhand.rows.sharing import sharers
 from evenhand.rows.spec import Spec
 
 _CONTAINS = "expect_column_distinct_values_to_contain_set"
@@ -121,24 +122,27 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     if scan.combinations is None:
         return
     sizes = partial(people_by_label, scan.combinations)
+    shared = partial(sharers, scan.combinations, scan)
     for name, settings in spec.protected.items():
         column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
+        is_there = bool(find_label(privileged, groups))
         remedy = (
             f"`privileged` is {privileged!r}, but the groups in {column!r} are "
-            f"{label_listing(groups)}. Name one."
+            f"{label_listing(groups if is_there else shared(name))}. Name one."
         )
-        is_there = bool(find_label(privileged, groups))
         yield Outcome(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
     columns = spec.outcome_columns
     if not (labels := sizes(*columns)):
         return
     foreign = not spec.negative and all(is_foreign(label, labels) for label in spec.positive)
+    found = {role: sizes(role) for role in columns}
+    doubtful = set() if foreign else unknown_labels(found, spec.positive, spec.negative)
+    if foreign or doubtful:
+        labels = shared(*columns)
     named = ", ".join(map(repr, spec.positive))
     remedy = f"`positive` is {named}, but the labels are {label_listing(labels)}. Name one."
     first = next(iter(columns.values()))
     yield Outcome(first, "can hold the positive label", _CONTAINS, not foreign, remedy=remedy)
-    found = {role: sizes(role) for role in columns}
-    doubtful = set() if foreign else unknown_labels(found, spec.positive, spec.negative)
     for role, column in columns.items():
         stray = doubtful & found[role].keys()
         rows = sorted(row for label in stray for row in scan.first_rows[role, label])
