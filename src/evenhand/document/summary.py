@@ -109,8 +109,10 @@ def taken_as_unknown(manifest: Manifest) -> str:
 def hidden_people(view: View) -> str:
     """Whom the figures pool or leave out. Empty if nobody."""
     own, matured = view.manifest.hidden, view.matured
-    later = matured and matured.hidden and _hiding(view, matured.hidden, f" of {matured.period}")
-    return " ".join(filter(None, [own and _hiding(view, own), later]))
+    sentences = [_hiding(view, own)] if own else []
+    if matured and matured.hidden:
+        sentences.append(_hiding(view, matured.hidden, f" of {matured.period}"))
+    return " ".join(sentences)
 
 
 def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
