@@ -234,6 +234,7 @@ def test_a_model_of_another_scikit_learn_is_used_only_if_it_scores_as_it_did():
         assert load_model(stored_by_another_scikit_learn(model, len)).features == model.features
     for change in [
         lambda stored: delattr(stored["estimator"], "n_outputs_"),
+        lambda stored: stored.update(loss=Fraction),
         lambda stored: stored.update(probe_scores=1 - stored["probe_scores"]),
     ]:
         with pytest.raises(RefusedError, match=r"Install scikit-learn==1\.2\.3"):

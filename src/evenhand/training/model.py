@@ -93,7 +93,7 @@ def load_model(content: bytes) -> Model:
     written = _written_by(content) or installed
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-            return _read(content)
+            return _read(content, is_same_version=written == installed)
     except RefusedError:
         raise
     except Exception:  # Objects restored into other classes than their own can raise anything.
@@ -106,11 +106,11 @@ def load_model(content: bytes) -> Model:
         ) from None
 
 
-def _read(content: bytes) -> Model:
+def _read(content: bytes, *, is_same_version: bool) -> Model:
     import skops.io
 
     if foreign := set(skops.io.get_untrusted_types(data=content)) - set(_TRUSTED):
-        if all(name.startswith("sklearn.") for name in foreign):
+        if not is_same_version:
             raise TypeError("Another scikit-learn keeps its models in other classes.")
         raise RefusedError(
             f"The model file holds {listing(sorted(foreign))}, which evenhand never stores. "
