@@ -87,7 +87,8 @@ class Subgroups(Analysis):
         fewest = max(basis.policy.min_group_size, basis.mask_below)
         criteria = Criteria(basis.policy.band, fewest, max(basis.mask_below, 1))
         attributes = [each for each in population.attributes if len(each.columns) == 1]
-        sampled = population if population.is_complex else replace(population, batches=[])
+        tallied = replace(population, batches=[], covariates=None)
+        sampled = population if population.is_complex else tallied
         protected = [counted_column(population, a.name, a.name, fewest) for a in attributes]
         yield who(sampled, protected, basis, criteria)
 
