@@ -125,6 +125,11 @@ def test_with_no_gap_the_model_is_kept():
     assert recommendation(result.view).text.startswith("Keep the current model")
 
 
+def test_two_dozen_rows_give_a_report_that_claims_nothing():
+    result = evenhand.audit(borrowers(24), **SEARCH)
+    assert "Change nothing on this evidence" in text_of(result)
+
+
 def test_on_the_pilots_nothing_is_claimed_and_the_papers_figures_are_up_front():
     folder = ROOT / "examples" / "pilots"
     settings = YAML(typ="safe").load(folder / "audit.yaml")

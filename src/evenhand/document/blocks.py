@@ -109,6 +109,7 @@ class Dot:
     y: float
     label: str = ""
     mark: str = ""
+    label_below: bool = False
 
 
 @dataclass(frozen=True)

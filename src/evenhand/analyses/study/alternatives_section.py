@@ -31,13 +31,13 @@ def alternatives(view: View) -> Iterator[Block]:
     )
     if view.manifest.kind == "check":
         yield "The chosen model is this check's candidate."
-    if remark := _proxy_remark(view):
+    if remark := proxy_remark(view):
         yield Items([remark])
     yield from _frontier(view, tried)
     yield _record(view, tried)
 
 
-def _proxy_remark(view: View) -> Item | None:
+def proxy_remark(view: View) -> Item | None:
     """Whether the chosen model's gain comes through features that stand in for the group."""
     chosen = next((row for row in view.rows("alternatives") if row.chosen), None)
     proxies = [row for row in view.rows("proxies") if (row.proxy_auc or 0) >= _STRONG_PROXY]
@@ -74,9 +74,13 @@ def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
     for row in sorted(tried, key=lambda row: (-row.parity, -row.accuracy)):
         if not best or row.accuracy > (best[0][1] or 0):
             best.insert(0, (row.parity, row.accuracy))
+    # One poor model would squeeze the others together.
+    named = [*rules, *(row for row in tried if row.chosen or row.method == BASELINE)]
+    floor = min([best[-1][1] or 0, *(row.accuracy for row in named)])
+    drawn = sorted((row for row in tried if row.accuracy >= floor), key=lambda row: row.chosen)
     dots = [
-        *(_dot(view, row) for row in sorted(tried, key=lambda row: row.chosen)),
-        *(Dot(row.parity, row.accuracy, wording.title(row.method)) for row in rules),
+        *(Dot(r.parity, r.accuracy, wording.title(r.method), label_below=True) for r in rules),
+        *(_dot(view, row) for row in drawn),
     ]
     low, high = view.policy.band
     chart = Chart(
@@ -85,13 +89,15 @@ def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
         linear_axis([*(dot.x for dot in dots), low, 1]),
         "Accuracy",
         linear_axis((dot.y for dot in dots), lambda share: f"{100 * share:.4g}%"),
-        lines=[Line("Best group-blind models", best)],
+        lines=[Line("The best of the models tried", best)],
         dots=dots,
         spans=[(max(low, 1 / high), 1)],
     )
     caption = "Each dot is a model on held-out rows, and the band is shaded."
     if rules:
-        caption += " The threshold rules select other shares, which also moves their accuracy."
+        caption += " The threshold rules select other shares, which moves their accuracy too."
+    if poor := len(tried) - len(drawn):
+        caption += f" Left out as less accurate than any shown: {wording.counted(poor, 'model')}."
     yield Charts([chart], caption)
 
 

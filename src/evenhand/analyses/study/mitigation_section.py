@@ -50,11 +50,11 @@ _IN_SAMPLE = (
     "flatter. Rely on the held-out ones."
 )
 _LAW = (
-    "A demographic parity or equalized odds rule gives each group its own cut-off. In the "
-    "United States, 42 U.S.C. § 2000e-2(l) forbids that for employment tests, by race, colour, "
-    "religion, sex or national origin, and 12 CFR 1002.6(b)(9) bars a creditor from considering "
-    "those in a credit decision. The common threshold and a group-blind alternative have one "
-    "cut-off for everyone. Take legal advice before using any of them."
+    "A demographic parity or equalized odds rule gives each group its own cut-off. In the United "
+    "States, 42 U.S.C. § 2000e-2(l) forbids that for employment tests, by race, colour, religion, "
+    "sex or national origin, and 12 CFR 1002.6(b)(9) bars a creditor from considering those in a "
+    "credit decision. The common threshold and a group-blind alternative have one cut-off for "
+    "everyone. Take legal advice before using any of them."
 )
 _GAINS = {
     "good": "To gain is to get a positive decision, which is good for the person.",
@@ -82,9 +82,9 @@ def mitigation(view: View) -> Iterator[Block]:
         return
     settings, by_method = manifest.audit["mitigation"], grouped(_measured(view), lambda r: r.method)
     yield Lead("remedy", recommendation(view))
-    for method in get_args(Constraint) if settings["in_sample"] else ():
-        if method in by_method:
-            yield Lead("remedy", _both_protocols(method, by_method[method]))
+    by_group = [name for name in by_method if name in get_args(Constraint)]
+    for name in by_group if settings["in_sample"] else ():
+        yield Lead("remedy", _both_protocols(name, by_method[name], is_last=name == by_group[-1]))
     yield (
         f"Each method tries to even out decisions by {sensitive_name(view)}. It was fitted and "
         f"measured on {settings['repeats']} random splits of the data. The first split's result is "
@@ -127,7 +127,7 @@ def _measured(view: View) -> list[Row]:
     return rows
 
 
-def _both_protocols(method: str, rows: list[Row]) -> Item:
+def _both_protocols(method: str, rows: list[Row], *, is_last: bool) -> Item:
     """The figures that a study in sample would report, beside those for new people."""
     aim = aim_of(method, ())
     held_out, in_sample = (row for row in rows if row.measure == aim.measure)
@@ -135,7 +135,7 @@ def _both_protocols(method: str, rows: list[Row]) -> Item:
         f"{aim.subject}: {aim.wording} {_movement(in_sample)} in sample"
         f"{_tests(in_sample.t, in_sample.p_value, 'p')}, and {_movement(held_out)} on "
         f"held-out rows{_tests(held_out.t, held_out.p_corrected, 'corrected p')}.",
-        _IN_SAMPLE,
+        _IN_SAMPLE if is_last else "",
     )
 
 

@@ -1,12 +1,14 @@
 """The one course that a study recommends, for the report's opening."""
 
+from evenhand.analyses.study.alternatives_section import proxy_remark
 from evenhand.analyses.study.groups_shown import groups_shown
-from evenhand.analyses.study.names import candidate_name, sensitive_columns, sensitive_name
+from evenhand.analyses.study.names import sensitive_columns, sensitive_name
 from evenhand.document import wording
 from evenhand.document.blocks import Item
 from evenhand.document.view import View
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 
+_DROPPING = ("unaware", "without_feature")
 _COMMON = "common_threshold"
 _WIDER = "A higher `policy.max_accuracy_loss` lets the search buy a wider margin. "
 
@@ -22,11 +24,13 @@ def recommendation(view: View) -> Item:
         figures = {row.method: row for row in view.rows("methods")}
         best = max(usable, key=lambda m: (judgements[m].verdict == "pass", figures[m].accuracy))
         return _use(view, best)
+    if judgements[BASELINE].gaps:
+        return Item("Mend the data or the audit file first: until then no remedy can be judged.")
     if judgements[BASELINE].verdict == "inconclusive":
         return Item(
             "Change nothing on this evidence: the rows are too few to show either a gap or a "
             "group-blind remedy.",
-            "Audit more rows.",
+            "Add more labelled rows, and run the study again.",
         )
     return _nothing_passes(view)
 
@@ -38,7 +42,9 @@ def _is_remedy(view: View, method: str) -> bool:
         return False
     undecided = [t for t in view.rows("tests") if t.model == method and t.standing == "undecided"]
     inside = all(test.parity is not None and low <= test.parity <= high for test in undecided)
-    return inside and view.manifest.conclusions[method].helped
+    # The alternative selects the baseline's share, so it cannot get there by treating all alike.
+    mends = method == ALTERNATIVE and view.manifest.judgements[BASELINE].verdict == "fail"
+    return inside and (mends or view.manifest.conclusions[method].helped)
 
 
 def _use(view: View, method: str) -> Item:
@@ -48,6 +54,8 @@ def _use(view: View, method: str) -> Item:
     sentence = f"{advice} {_name(view, method)}: it {verdict}, {_effect(view, method)}."
     command = f"evenhand apply RUN_DIR FILE --method {method}"
     detail = f"To decide new rows, with this run's folder as RUN_DIR: {command}"
+    if method == ALTERNATIVE and (remark := proxy_remark(view)):
+        detail = f"{remark.text} {detail}"
     if passes:
         return Item(sentence, detail, "pass")
     return Item(
@@ -95,8 +103,8 @@ def _name(view: View, method: str) -> str:
     if method == _COMMON:
         return "the common threshold"
     chosen = next(row for row in view.rows("alternatives") if row.chosen)
-    name = candidate_name(chosen)
-    return f"the group-blind alternative ({name[0].lower()}{name[1:]})"
+    how = f"without {chosen.setting}" if chosen.method in _DROPPING else f"by {chosen.method}"
+    return f"the group-blind alternative, trained {how}"
 
 
 def _effect(view: View, method: str) -> str:
@@ -105,8 +113,8 @@ def _effect(view: View, method: str) -> str:
     before, after = figures[BASELINE], figures[method]
     loss = 100 * ((before.accuracy or 0) - (after.accuracy or 0))
     cost = f"a cost of {loss:.1f} points of accuracy" if loss >= 0.05 else "no cost in accuracy"
-    if loss > 100 * view.policy.max_accuracy_loss:
-        cost += " (more than `max_accuracy_loss`)"
+    if round(loss, 1) > (allowed := round(100 * view.policy.max_accuracy_loss, 6)):
+        cost += f" (the policy allows {allowed:g})"
     moved = f"from {wording.ratio(before.parity)} to {wording.ratio(after.parity)}"
     return f"taking parity by {sensitive_name(view)} {moved} at {cost}{_who_gains(view, method)}"
 
