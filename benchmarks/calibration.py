@@ -1,58 +1,125 @@
 """Whether the parity interval and the verdicts keep their stated error rates."""
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
-from evenhand.policy.equivalence import equivalence_test
+import evenhand
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.comparisons import compare, rates_of
+from evenhand.policy.confusion import ConfusionByGroup
+from evenhand.policy.family import judge_family
 from evenhand.policy.settings import Policy
-from evenhand.statistics.exact import fisher_p_value
 from evenhand.statistics.intervals import parity_interval, rate_interval
+from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.statistics.pairs import Pairs, divide
 
+RUNS, RATE = 2_000, 0.3
 SIZES = [(20, 30), (50, 50), (100, 100), (500, 500), (100, 2_000), (2_000, 100)]
-RUNS = 4_000
+rng = np.random.default_rng(0)
+DESIGNS = {
+    "30 rows each": lambda people: (np.full(people, 30), None),
+    "skewed rows": lambda people: (np.ceil(rng.lognormal(1.5, 1, people)).astype(int), None),
+    "weights": lambda people: (np.ones(people, int), rng.lognormal(0, 0.8, people)),
+}
 
 
-def coverage(n, n0, rate=0.3):
-    """The exact chances that the score and the fixed interval hold a true parity of 1."""
-    likely = (np.arange(binom.ppf(1e-9, m, rate), binom.isf(1e-9, m, rate) + 1) for m in (n, n0))
+def exact_coverage(n, n0):
+    """The chances that the score and the fixed interval hold a true parity of 1."""
+    likely = (np.arange(binom.ppf(1e-9, m, RATE), binom.isf(1e-9, m, RATE) + 1) for m in (n, n0))
     x, x0 = (grid.ravel() for grid in np.meshgrid(*likely))
-    pairs, chance = Pairs.of(x, n, x0, n0), binom.pmf(x, n, rate) * binom.pmf(x0, n0, rate)
+    pairs, chance = Pairs.of(x, n, x0, n0), binom.pmf(x, n, RATE) * binom.pmf(x0, n0, RATE)
     fixed = divide(rate_interval(pairs.x, pairs.n), x0 / n0)
     return [chance[(lb <= 1) & (ub >= 1)].sum() for lb, ub in (parity_interval(pairs), fixed)]
 
 
-def verdict_shares(n, n0, rate, parity, groups, rng):
-    """How often a run fails, and passes, when every group's true parity is `parity`."""
-    x = rng.binomial(n, rate * parity, (RUNS, groups))
-    runs = Pairs.of(x, n, rng.binomial(n0, rate, (RUNS, 1)), n0)
-    p_values = fisher_p_value(Pairs.of(x.ravel(), n, runs.x0.ravel(), n0)).reshape(x.shape)
-    policy, rows = Policy(), groups * n + n0
-    verdicts = np.array(
-        [equivalence_test(runs[i], p_values[i], policy, rows).verdict for i in range(RUNS)]
+def design_coverage(design, size):
+    """With the design declared and with it left out. Each run is a stratum of one audit."""
+    rows_each, weights = DESIGNS[design](RUNS * 2 * size)
+    person = np.repeat(np.arange(len(rows_each)), rows_each)
+    chance = rng.beta(RATE, 1 - RATE, len(rows_each))  # One person's rows correlate by a half.
+    rows = pd.DataFrame({"id": person, "run": person // (2 * size), "group": person % 2})
+    rows["selected"] = rng.random(len(person)) < chance[person]
+    declared = {"id": "id"} if weights is None else {"weight": "weight"}
+    if weights is not None:
+        rows["weight"] = weights
+    for columns in (declared, {}):
+        tests = evenhand.audit(
+            rows,
+            columns={"prediction": "selected", **columns},
+            positive=True,
+            protected={"group": 0},
+            strata="run",
+        ).table("by_stratum")
+        tests = tests[tests["group"] == "1"]
+        yield ((tests["parity_lb"] <= 1) & (tests["parity_ub"] >= 1)).mean()
+
+
+def verdicts(x, n, policy):
+    """Of one family of tests. `x` has a row for each stratum, the privileged group first."""
+    strata, groups = x.shape
+    cells = np.zeros((x.size, len(CELLS)))
+    cells[:, CELLS.index("tp")], cells[:, CELLS.index("tn")] = x.ravel(), (n - x).ravel()
+    names = [str(group) for group in range(groups)] * strata
+    block = rates_of(
+        Attribute(name="group", columns=("group",), privileged="0"),
+        ConfusionByGroup(names, cells, np.zeros(len(CELLS))),
+        METRICS["pp"],
+        np.arange(x.size) // groups * groups,
     )
-    return (verdicts == "fail").any(axis=1).mean(), (verdicts == "pass").all(axis=1).mean()
+    rows = compare([block], policy.conf_level, 1)
+    return judge_family(rows, policy, cells.sum(), None).found
+
+
+def shares(size, rates, strata=1, policy=Policy()):  # noqa: B008
+    """The shares of runs that fail as `likely`, that fail as `shown`, and that pass every test."""
+    outcomes = []
+    for x in rng.binomial(size // strata, rates, (RUNS, strata, len(rates))):
+        families = [verdicts(x.sum(axis=0, keepdims=True), size, policy)]
+        if strata > 1:
+            families.append(verdicts(x, size // strata, policy))
+        evidence = np.concatenate([family.evidence for family in families])
+        passes = (families[0].verdict == "pass").all()
+        outcomes.append([evidence.astype(bool).any(), (evidence == "shown").any(), passes])
+    return np.mean(outcomes, axis=0)
+
+
+def report(line, *, met):
+    print(f"{line} ({'met' if met else 'MISSED'})", flush=True)
 
 
 def main():
     for n, n0 in SIZES:
-        score, fixed = coverage(n, n0)
-        met = "met" if 0.93 <= score <= 0.97 else "MISSED"
-        print(f"{n} against {n0}: score covers {score:.1%} (93-97%: {met}), fixed {fixed:.1%}")
-    rng = np.random.default_rng(0)
-    for rate in (0.3, 0.02):
-        for groups in (1, 5):
-            shares = [
-                verdict_shares(n, n0, rate, edge, groups, rng)
-                for n, n0 in [(20, 30), (500, 500), (2_000, 100), (20_000, 20_000)]
-                for edge in Policy().band
-            ]
-            failed, passed = np.max(shares, axis=0)
-            print(
-                f"on the band's edge, rate {rate:.0%}, {groups} groups: at worst {failed:.1%} of "
-                f"runs fail (5%: {'met' if failed <= 0.05 else 'MISSED'}), {passed:.1%} pass",
-                flush=True,
+        score, fixed = exact_coverage(n, n0)
+        line = f"{n} against {n0}: score covers {score:.1%}, fixed {fixed:.1%}"
+        report(line, met=0.93 <= score <= 0.97)
+    for design in DESIGNS:
+        for size in (20, 60, 200):
+            declared, left_out = design_coverage(design, size)
+            line = (
+                f"{design}, {size} people a group: covers {declared:.1%}; left out {left_out:.1%}"
             )
+            report(line, met=0.93 <= declared <= 0.97)
+    for groups in (2, 6, 40):
+        fails = [shares(size, [RATE] * groups)[0] for size in (100, 300, 1_000)]
+        sizes = ", ".join(f"{share:.1%}" for share in fails)
+        report(
+            f"equal rates, {groups} groups of 100, 300, 1,000: {sizes} fail", met=max(fails) <= 0.05
+        )
+    for groups, strata in [(2, 5), (2, 20), (6, 5)]:
+        fails = shares(300, [RATE] * groups, strata)[0]
+        print(f"equal rates, {groups} groups of 300 in {strata} strata: {fails:.1%} fail")
+    for parity in (0.9, 0.85, 0.7, 0.5):
+        for size in (100, 300, 1_000):
+            likely, shown, _ = shares(size, [RATE, RATE * parity])
+            print(f"parity {parity}, {size} a group: likely fails {likely:.1%}, shown {shown:.1%}")
+    for rate in (RATE, 0.02):
+        passes = max(
+            shares(size, [rate, rate * edge])[2]
+            for size in (2_000, 20_000)
+            for edge in Policy().band
+        )
+        report(f"on the band's edge, rate {rate:.0%}: {passes:.1%} pass", met=passes <= 0.05)
 
 
 if __name__ == "__main__":
