@@ -99,7 +99,7 @@ def _freshness_guards(freshness: Freshness, audit: Audit, day: date) -> Iterator
         column,
         f"has a row from {oldest} or later",
         partial(_stale, column, oldest),
-        "The data is stale: check the job that exports it.",
+        "The data is stale: check the job that exports it, or allow older rows with `freshness`.",
         "expect_column_max_to_be_between",
         guards.ALL_BUT_ONE,
         before_window=True,

@@ -303,12 +303,9 @@ def test_a_threshold_on_another_scale_cannot_pass(workspace):
     assert "everyone is selected" in outcome.out
 
 
-def test_the_summary_warns_of_copied_files_and_of_several_negative_labels(workspace):
-    for name in ("a.csv", "a (1).csv"):
-        applicants().assign(hired=np.resize(["hired", "rejected", "pending"], 2000)).to_csv(name)
-    write_audit(workspace.path, data="a*.csv", columns={"prediction": "hired"}, positive="hired")
-    summary = workspace.cli("run", "audit.yaml").out
-    assert "counted twice" in summary
+def test_the_summary_warns_of_several_negative_labels(workspace):
+    rows = applicants().assign(hired=np.resize(["hired", "rejected", "pending"], 2000))
+    summary = workspace.run(rows, columns={"prediction": "hired"}, positive="hired").out
     assert "count as negative: 'pending', 'rejected'" in summary
 
 

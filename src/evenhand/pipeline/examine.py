@@ -88,7 +88,7 @@ def _take(
         finally:
             read = reading()
         validation = stages.run("validate", intake.validate_data, found, read)
-        settled = stages.run("settle labels", settle_labels, read, validation)
+        settled = stages.run("settle labels", settle_labels, job, read, validation)
         if like:
             settled = late_labels.spelt_like(settled, like)
         decided = _decide(job, stages, settled.population, champion, executor)

@@ -10,6 +10,7 @@ from evenhand.data_contracts.terms import Terms
 from evenhand.errors import DataAbsentError, listing
 from evenhand.executor import Executor
 from evenhand.pipeline.job import Job
+from evenhand.pipeline.stale_files import implied_freshness, without_copied_days
 from evenhand.readers.joins.table import Match
 from evenhand.readers.source import Source
 from evenhand.rows.account import Remarks
@@ -43,6 +44,8 @@ class Read:
     inputs: list[dict[str, Any]]
     joins: list[JoinMatches]
     remarks: Remarks
+    contents: dict[date, tuple[str, ...]]
+    """The hashes of each day's own data, where it has a {date}."""
 
     @property
     def outline(self) -> str:
@@ -83,40 +86,38 @@ def read_data(job: Job, found: Found, executor: Executor | None) -> Read:
         if job.audit.cuts_at_median:
             plan = cut_at_median(plan, executor)
         scan = scan_data(plan, executor)
-        inputs = [
-            file | {"path": job.shown_path(scan.places.discreet(file["path"]))}
-            for each in pending
-            for file in each.result()
-        ]
-    remarks = found.remarks + _copies(inputs if None in plan.sources and not found.joins else [])
-    return Read(plan, scan, inputs, found.joins, remarks)
+    inputs = [
+        file | {"path": job.shown_path(scan.places.discreet(file["path"]))}
+        for each in pending
+        for file in each.result()
+    ]
+    contents = {
+        day: hashes
+        for (day, source), each in zip(plan.sources.items(), pending, strict=True)
+        if day
+        and all(hashes := tuple(f["sha256"] for f in each.result()[: len(source.files) or 1]))
+    }
+    return Read(plan, scan, inputs, found.joins, found.remarks, contents)
 
 
 def validate_data(found: Found, read: Read) -> Validation:
     return validate(read.plan, read.scan, found.terms.judge(read.plan, read.scan))
 
 
-def settle_labels(read: Read, validation: Validation) -> Settled:
+def settle_labels(job: Job, read: Read, validation: Validation) -> Settled:
     """Refuse data that broke a rule; else merge spellings, and tell positive from negative."""
     validation.require_success()
-    settled = settle(read.plan, read.scan)
+    settled = without_copied_days(job, settle(read.plan, read.scan), read.contents)
     return replace(settled, population=settled.population.remarking(read.remarks))
 
 
 def _terms(job: Job, needs: Needs) -> Terms:
-    contracts, day = job.file.contracts, job.data_day
+    contracts, day = [*job.file.contracts, *implied_freshness(job)], job.data_day
     conditional = any(contract.has_row_conditions for contract in contracts)
     header = Opener(job.audit, [], day=day).header(*job.data_of(day)) if conditional else ()
     last_day = job.window[1] if job.window else day or job.last_complete_day
     terms = Terms.of(contracts, job.audit, last_day, header, [*needs.count_by.values()])
     return terms.apart_from(job.audit.columns.target) if job.labels == "not yet" else terms
-
-
-def _copies(inputs: list[dict[str, Any]]) -> Remarks:
-    first_with: dict[str, dict[str, Any]] = {}
-    copies = [f["path"] for f in inputs if first_with.setdefault(f["sha256"], f) is not f]
-    warning = f"People may be counted twice: another input is identical to {listing(copies)}."
-    return Remarks(warnings=(warning,) if copies else ())
 
 
 def _open_days(job: Job, opener: Opener) -> tuple[dict[date | None, Source], list[date]]:
