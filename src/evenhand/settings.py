@@ -66,6 +66,8 @@ class Settings(BaseModel):
 def parse_settings(kind: type[T], given: object, where: str) -> T:
     """Check `given` against `kind`, and refuse it with every mistake listed under `where`."""
     try:
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            return kind.model_validate(given)  # An adapter would build its schema at each call.
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:
         mistakes = dict.fromkeys(_describe(detail) for detail in error.errors())

@@ -97,3 +97,17 @@ def test_audit_takes_any_frame_writes_nothing_and_shows_its_report(tmp_path, mon
     assert (result.verdict, list(tmp_path.iterdir())) == ("fail", [])
     assert "Female" in result.to_html()
     assert result._repr_html_().startswith("<iframe sandbox")
+
+
+def test_a_stream_that_gives_its_rows_once_serves_a_contract_that_needs_its_header():
+    kwargs = {"column": "hired", "row_condition": 'sex == "Male"', "condition_parser": "pandas"}
+    result = evenhand.audit(
+        pa.table(applicants()).to_reader(),
+        columns={"prediction": "hired"},
+        positive="yes",
+        protected={"sex": "Male"},
+        contract={
+            "expectations": [{"type": "expect_column_values_to_not_be_null", "kwargs": kwargs}]
+        },
+    )
+    assert result.manifest["rows"]["audited"] == 2000

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
+from pyarrow import RecordBatchReader
 from pydantic import FiniteFloat
 
 from evenhand.audit_file.schedule import last_complete_day
@@ -140,6 +141,9 @@ def make_job(
         stored |= {"data": data, "query": query and stored["query"]}
     if frame is not None:
         changes = {"data": A_FRAME, "query": None}
+        is_reopened = audit.label_delay or any(c.has_row_conditions for c in file.contracts)
+        if is_reopened and isinstance(frame, RecordBatchReader):  # It gives its rows only once.
+            frame = frame.read_all()
         stored |= changes
     if kind == "check" and (other or frame is not None) and day is None:
         changes["window"] = None  # Data that was brought for a check is all meant for it.

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from evenhand.audit_file.contract import Contract
 from evenhand.errors import DataNotReadyError, RefusedError, listing
 from evenhand.pipeline.job import Job
-from evenhand.readers.files import list_files
+from evenhand.readers.locations import list_files
 from evenhand.rows.account import Remarks
 from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.settling import Settled

@@ -89,11 +89,11 @@ def compare(blocks: Iterable[dict[str, Any]], conf_level: float, prior: float) -
     rows["people_affected"] = np.abs(rows["difference"]) * rows["people"]
 
     tested: Flags = is_rate & pairs.comparable & (reference != places)
-    some = pairs[tested]
+    some, same = pairs[tested].distinct()
     batches = range(0, max(len(some), 1), _BATCH)
     results = np.hstack([_tests(some[at : at + _BATCH], conf_level, prior) for at in batches])
     for name, values in zip(_COMPARISON, results, strict=True):
-        rows[name] = scatter(values, tested)
+        rows[name] = scatter(values[same], tested)
     for bound in ("parity_lb", "parity_ub"):
         rows[bound] = np.where(is_rate & (reference == places), rows["parity"], rows[bound])
     return rows

@@ -112,6 +112,7 @@ def _until_significant(pairs: Pairs, growth: Floats, alpha: float) -> Floats:
     while len(short):
         some, times = pairs[short], growth[short]
         grown = Pairs(*(np.round(count * times) for count in (some.x, some.n, some.x0, some.n0)))
-        short = short[(fisher_p_value(grown) >= alpha) | (times == 1)]
+        tables, same = grown.distinct()
+        short = short[(fisher_p_value(tables)[same] >= alpha) | (times == 1)]
         growth[short] *= _GROWTH_STEP
     return growth

@@ -82,7 +82,12 @@ def people_by_label(table: pd.DataFrame, *columns: str) -> Counter[str]:
     """How many people have each label, added over the columns."""
     people: Counter[str] = Counter()
     for column in columns:
-        people.update(table.groupby(column, observed=True)["n"].sum().to_dict())
+        labels = pd.Categorical(table[column].array)
+        sizes = np.bincount(labels.codes.astype(np.intp) + 1, table["n"].to_numpy())[1:]
+        found = np.unique(labels.codes[labels.codes >= 0])
+        people.update(
+            dict(zip(labels.categories[found].tolist(), map(int, sizes[found]), strict=True))
+        )
     return people
 
 

@@ -59,6 +59,11 @@ class Pairs:
         x, x0 = (np.rint(self.x * divide(n, self.n)), np.rint(self.x0 * divide(n0, self.n0)))
         return Pairs(np.nan_to_num(x), n, np.nan_to_num(x0), n0)
 
+    def distinct(self) -> tuple["Pairs", NDArray[np.intp]]:
+        """Each table once, and each element's place among those. Small strata share few tables."""
+        tables, places = np.unique([self.x, self.n, self.x0, self.n0], axis=1, return_inverse=True)
+        return Pairs(*tables), places.ravel()
+
     def swapped(self) -> "Pairs":
         return Pairs(self.x0, self.n0, self.x, self.n)
 
