@@ -4,10 +4,11 @@ import datetime as dt
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from prefect import flow, get_run_logger, runtime
+from prefect import flow, get_client, get_run_logger, runtime
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.states import AwaitingRetry
+from prefect.states import AwaitingRetry, Completed
 
 from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
@@ -28,13 +29,20 @@ def _alert_on_kill(_flow: Any, flow_run: FlowRun, _state: State[Any]) -> None:
     report_crash(Store(flow_run.parameters.get("out", "runs")), audit, "Its process was killed.")
 
 
+def _scheduled_time(given: dt.datetime | None) -> dt.datetime:
+    """As a plain datetime: Prefect's own kind does its arithmetic in another way."""
+    moment = given or runtime.flow_run.scheduled_start_time
+    return dt.datetime.fromtimestamp(moment.timestamp(), dt.UTC)
+
+
 def _run_name() -> str:
-    path = runtime.flow_run.parameters["audit"]
+    given = runtime.flow_run.parameters
+    path, scheduled = given["audit"], _scheduled_time(given["scheduled"])
     name, timezone = Path(path).name, "UTC"
     with suppress(RefusedError):
         audit = load_owners(path)
         name, timezone = audit.name, audit.timezone
-    return f"{name} nightly {last_complete_day(runtime.flow_run.scheduled_start_time, timezone)}"
+    return f"{name} nightly {last_complete_day(scheduled, timezone)}"
 
 
 @flow(
@@ -43,12 +51,19 @@ def _run_name() -> str:
     persist_result=False,
     on_crashed=[_alert_on_kill],
 )
-def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> State[Any] | None:
+def nightly_flow(
+    audit: str,
+    out: str = "runs",
+    dask: str | None = None,
+    scheduled: dt.datetime | None = None,
+    tries: int = 1,
+) -> State[Any] | None:
     """Audit the last complete day before the scheduled time, however late the run starts.
 
-    While its data is late the run goes back into Prefect's queue, so it holds no process.
+    If its data is late it ends, so as to hold no process, and leaves a run for later. That one gets
+    the time at which the first was `scheduled`, and the number of `tries` with its own.
     """
-    scheduled, tries = runtime.flow_run.scheduled_start_time, runtime.flow_run.run_count or 1
+    scheduled = _scheduled_time(scheduled)
     with recordable_errors():
         store = Store(out)
         file = _load_or_alert(audit, store)
@@ -80,8 +95,23 @@ def nightly_flow(audit: str, out: str = "runs", dask: str | None = None) -> Stat
     except DataNotReadyError as error:
         if not wait:
             raise
-        return AwaitingRetry(scheduled_time=dt.datetime.now(dt.UTC) + wait, message=str(error))
+        again = {"scheduled": scheduled.isoformat(), "tries": tries + 1}
+        with alerting_on_crash(store, settings, True), recordable_errors():
+            _run_later(wait, again)
+        return Completed(name="DataLate", message=str(error))
     return None
+
+
+def _run_later(wait: dt.timedelta, changes: dict[str, Any]) -> None:
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(UUID(runtime.flow_run.id))
+        client.create_flow_run_from_deployment(
+            UUID(runtime.deployment.id),
+            parameters=run.parameters | changes,
+            state=AwaitingRetry(scheduled_time=dt.datetime.now(dt.UTC) + wait),
+            name=run.name,
+            idempotency_key=f"after {run.id}",
+        )
 
 
 def _load_or_alert(path: str, store: Store) -> AuditFile:

@@ -47,6 +47,7 @@ _SECONDS_TO_BE_READY = 30
 
 def serve(fleet: Fleet, port: int, on_ready: Callable[[Server | None], None]) -> None:
     """Run until interrupted, on the configured server or else on one of our own at `port`."""
+    _report_refusals(fleet)
     if configured_api():
         with using(None):
             require_answer()
@@ -73,7 +74,6 @@ def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | Non
         try:
             if own:
                 _clear_what_was_left(client, dispatcher)
-            _report_refusals(fleet)
             for deployment, audit in nightly.items():
                 _schedule_missed_run(client, deployment, audit, fleet.out)
             dispatcher.poll()

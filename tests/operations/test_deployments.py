@@ -24,7 +24,9 @@ DEPLOYMENTS = ROOT / "deployments"
 @pytest.mark.slow
 def test_a_worker_runs_every_flow_of_prefect_yaml(tmp_path, manifests):
     rows = scored(0, 6000).assign(new=lambda rows: rows.skill)
-    audit = write_audit(tmp_path, rows, columns={"target": "good", "score": "skill"}, threshold=0)
+    late = {"cron": "0 2 * * *", "retry_delay": "5s"}
+    columns = {"target": "good", "score": "skill"}
+    audit = write_audit(tmp_path, columns=columns, threshold=0, schedule=late)
     (tmp_path / "server").mkdir()
     with lasting_server(Server(0, new_password(), tmp_path / "server")) as server, using(server):
         variables = {
@@ -57,6 +59,9 @@ def test_a_worker_runs_every_flow_of_prefect_yaml(tmp_path, manifests):
         worker = "worker", "start", "--pool", "audits", "--type", "process"
         with running(BIN / "prefect", *worker, log=tmp_path / "worker.log", **options):
             call("prefect", "deployment", "run", "evenhand-nightly/hiring")
+            with get_client(sync_client=True) as client:
+                wait_for(lambda: "AwaitingRetry" in [r.state_name for r in client.read_flow_runs()])
+            rows.to_csv(tmp_path / "data.csv", index=False)
             assert wait_for(manifests)[0]["verdict"] == "pass"
             call("evenhand", "trigger", "hiring", "--candidate", "new", "--wait")
             call("prefect", "deployment", "run", "evenhand-monitor/hiring")

@@ -197,7 +197,7 @@ def test_a_folder_is_served_one_run_at_a_time_and_kills_are_told(tmp_path, webho
             assert webhook.kinds == ["refusal"]
             assert "policy.yaml" not in served.log.read_text()
             late = served.start_night("late")
-            wait_for(lambda: late()["state_name"] == "AwaitingRetry")
+            wait_for(lambda: late()["state_name"] == "DataLate")
             assert late()["name"] == f"late nightly {yesterday()}"
             served.start_night("hiring")
             wait_for(lambda: [m["kind"] for m in manifests()] == ["audit", "check"])
