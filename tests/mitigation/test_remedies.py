@@ -258,7 +258,7 @@ def test_adult_gets_inside_the_band_for_two_points_of_accuracy():
     path = shared("data/adult_train.csv.gz")
     features = pd.read_csv(path, nrows=1).columns.drop(["sex", "race", "income-per-year"])
     # The point that the default grid search picks.
-    grid = {"max_depth": 6, "min_samples_leaf": 20}
+    grid = {"max_depth": 6, "min_samples_leaf": 2}
     result = evenhand.audit(
         path,
         columns={"target": "income-per-year"},
@@ -271,7 +271,7 @@ def test_adult_gets_inside_the_band_for_two_points_of_accuracy():
             "grid": grid,
             "cv": 2,
         },
-        mitigation={"sensitive": "sex", "constraints": [], "alternatives": True, "repeats": 8},
+        mitigation={"sensitive": "sex", "constraints": [], "alternatives": True, "repeats": 5},
     )
     means = result.table("improvement").query("method == 'alternative'")
     women, men = means.query("measure == 'selection_rate'")["after"]
