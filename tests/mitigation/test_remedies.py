@@ -191,11 +191,12 @@ def test_apply_needs_no_group_or_id_and_gives_the_runs_figures(workspace):
 
 def test_scores_that_run_downwards_get_the_mirror_image_of_the_rules():
     people = borrowers(3000)
-    upwards = evenhand.audit(people, **SCORED | {"threshold": 0.0005})
+    people["income"] += np.random.default_rng(0).normal(0, 0.01, 3000)
+    upwards = evenhand.audit(people, **SCORED)
     turned = people.assign(income=-people["income"])
-    downwards = evenhand.audit(turned, **SCORED | {"threshold": {"below": -0.0005}})
+    downwards = evenhand.audit(turned, **SCORED | {"threshold": {"below": 0}})
     for name in ("improvement", "changes"):
-        pd.testing.assert_frame_equal(upwards.table(name), downwards.table(name), rtol=0.02, atol=2)
+        pd.testing.assert_frame_equal(upwards.table(name), downwards.table(name))
     accuracy = downwards.table("improvement").query("measure == 'accuracy_score'")["after"]
     assert (accuracy > 0.7).all()
 

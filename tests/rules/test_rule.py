@@ -131,6 +131,14 @@ def test_applying_a_rule_loads_no_solver():
     assert subprocess.check_output([sys.executable, "-c", script, STORED], text=True) == "set()\n"
 
 
+def test_a_mirrored_rule_decides_alike_on_scores_with_their_signs_turned():
+    scores, groups = np.linspace(1, 99, 8), list("abababab")
+    rule = fit_rule(scores, [0, 0, 1, 0, 0, 1, 1, 1], groups)
+    mirrored = Rule.from_json(rule.mirrored().to_json())
+    assert list(mirrored.probabilities(-scores, groups)) == list(rule.probabilities(scores, groups))
+    assert mirrored.score_range == (-100, 0)
+
+
 @pytest.mark.parametrize(
     ("fitted", "same", "other"),
     [

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 
-from evenhand import RefusedError, score_scales
+from evenhand import RefusedError, audit, score_scales
 from evenhand.audit_file.study import ScaleSettings
 from evenhand.readers.options import ReadOptions
 from evenhand.scales.answers import answer_numbers
@@ -198,6 +198,21 @@ def test_answers_apply_to_the_wording_of_spss_codes(tmp_path):
     )
     assert found == pytest.approx([1, 0.8, 0.6, 0.4, 0.2, np.nan], nan_ok=True)
     assert spss_scores(tmp_path, [1, 5], backwards) == [0.2, 1]
+
+
+def test_an_audit_scores_spss_answers_by_their_wording_too(tmp_path):
+    path, backwards = tmp_path / "survey.sav", {6 - n: word for word, n in FREQUENCY.items()}
+    rows = pd.DataFrame({"q": [1, 2, 4, 9], "sex": list("FMFM"), "hired": [0, 1, 1, 0]})
+    pyreadstat.write_sav(rows, path, variable_value_labels={"q": backwards | {9: "Refused"}})
+    scale = {"items": "q", "range": [1, 5], "answers": FREQUENCY, "missing": "Refused"}
+    result = audit(
+        path,
+        columns={"prediction": "hired"},
+        positive=1,
+        protected={"sex": "M"},
+        scales={"s": scale},
+    )
+    assert result.table("scores")["s"].tolist() == [1, 0.8, 0.4]
 
 
 def test_spss_codes_are_never_mixed_with_answers_that_overrule_them(tmp_path):
