@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 
 from evenhand.document import wording
 from evenhand.document.axis import parity_axis
+from evenhand.document.blocks import Document, Figure, Panel, Point, intervals
+from evenhand.render.html_page import to_html
 from evenhand.statistics.metrics import METRICS
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
@@ -32,6 +34,15 @@ def test_zero_infinite_and_undefined_parities_are_said_in_words(made):
     assert "That is 60.0 points lower, a gap of about 300 applicants." in text
     assert "Parity is undefined: the group has no people with a negative outcome." in text
     assert not re.search(r"\b(nan|NaN|None|inf)\b", text)
+
+
+def test_a_parity_with_no_interval_is_still_drawn():
+    points = [Point("Blue", "4.00", "undefined", 4.0)]
+    panel = Panel("AUC", parity_axis(intervals(points), (0.8, 1.25)), points)
+    page = to_html(Document("", "", None, "", None, [Figure("parities", [panel], "")], []))
+    assert panel.axis.high > 4
+    assert 'class="dot"' in page
+    assert 'class="range"' not in page
 
 
 def test_the_axis_is_logarithmic_and_keeps_zero_and_infinity_apart():

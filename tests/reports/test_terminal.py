@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from evenhand.analyses.study.recommendation import recommendation
@@ -41,11 +39,7 @@ def test_summary_wraps_for_a_person_but_never_the_path(summary, propublica, monk
 
 
 def test_summary_gives_a_studys_recommendation(summary, studied):
-    assert f"  - {recommendation(studied.view).text}" in map(without_mark, summary(studied))
-
-
-def without_mark(line):
-    return re.sub("(?<=- )(Pass|Inconclusive): ", "", line)
+    assert f"  - {recommendation(studied.view).text}" in summary(studied)
 
 
 def test_summary_of_a_refusal_does_not_repeat_it(summary, refused):

@@ -211,6 +211,8 @@ def intervals(points: Iterable[Point | str]) -> Iterator[tuple[float, float, flo
         match point:
             case Point(estimate=float(estimate), low=float(low), high=float(high)):
                 yield estimate, low, high
+            case Point(estimate=float(estimate)):
+                yield estimate, estimate, estimate
 
 
 def tone(mark: str) -> str:

@@ -146,7 +146,8 @@ def _size(view: View, disparity: Disparity) -> str:
         return f"That is {size}, which may be chance."
     if not (affected := round(test.people_affected or 0)):
         return f"That is {size}."
-    return f"That is {size}, a gap of about {view.phrases.people(affected)}."
+    held_out = " among those held out" if view.rows_tested != view.manifest.rows.audited else ""
+    return f"That is {size}, a gap of about {view.phrases.people(affected)}{held_out}."
 
 
 def _times(view: View, disparity: Disparity) -> str:
@@ -161,14 +162,14 @@ def _figures(view: View, disparity: Disparity) -> str:
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     if days := view.manifest.days_of(test.metric):
         subject += f", in the decisions of {days}"
-    if disparity.parity is None:
+    if disparity.low is None:
         return f"{subject}. {test.reason}"
     interval = wording.interval(disparity.low, disparity.high)
     return f"{subject}: the ratio's {wording.level(view.policy)} interval is {interval}."
 
 
 def _certainty(view: View, test: Row) -> str:
-    if test.parity is None:
+    if test.parity_lb is None:
         return ""
     if test.verdict == "fail":
         low, high = view.policy.band

@@ -28,6 +28,7 @@ class Opening:
     warnings: list[Item]
     causes: list[Item]
     remedies: list[Item]
+    """Without badges: a remedy's pass under the run's failure would read as two verdicts."""
 
     @classmethod
     def of(cls, view: View, sections: Sequence[Section]) -> Self:
@@ -49,7 +50,10 @@ class Opening:
                 *wider_the_other_way(view),
             ],
             causes=leads_of(sections, "cause"),
-            remedies=[*leads_of(sections, "remedy"), *_next_steps(view)],
+            remedies=[
+                *(replace(item, mark="") for item in leads_of(sections, "remedy")),
+                *_next_steps(view),
+            ],
         )
 
 
