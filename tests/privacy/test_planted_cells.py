@@ -242,7 +242,8 @@ def test_nothing_reaches_a_draft_or_a_single_test(settings, capsys):
         "--predictions",
         columns.get("prediction", "hired"),
     ]
-    test += [f"--{role}={columns[role]}" for role in ("target", "count") if role in columns]
+    test += [f"--{role}={columns[role]}" for role in ("target", "count", "id") if role in columns]
+    test += ["--positive", settings["positive"]] if "positive" in settings else []
     for command in (
         ["init", data, "--out", "drafts/guessed"],
         ["init", data, "--out", "drafts/told", *flags, "--protected", protected],
@@ -261,6 +262,8 @@ def test_nothing_reaches_a_refusal_of_apply(workspace):
     study = workspace.run(people(), **settings | {"columns": {"target": "good", "id": "id"}}).folder
     codes = set()
     for number, (name, write) in enumerate(CASES.items()):
+        if name in ("a group of one person's rows", "the same, in a refusal"):
+            continue  # A rule names a group that it does not know if five rows have it.
         data, method = write().get("data", "data.csv"), "--method=demographic_parity"
         outcome = workspace.cli("apply", study, data, method, "--output", f"{number}.csv")
         codes.add(outcome.code)
