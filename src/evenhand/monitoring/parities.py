@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from evenhand.store.manifest import Manifest
 
 _SUBJECT = ("attribute", "group", "metric", "column", "stratum")
 _AS_STORED = ("against", "parity", "rate", "against_rate", "verdict", "standing")
-_COLUMNS = ["model", *_SUBJECT, *_AS_STORED, "parity_lb", "parity_ub", "acceptance"]
+_COLUMNS = ["model", *_SUBJECT, *_AS_STORED, "parity_lb", "parity_ub", "acceptance", "privileged"]
 _WORST_FIRST = ("failure", "accepted", "undecided", "pass", "not_judged")
 
 Comparison = tuple[str, str, str]
@@ -43,6 +43,8 @@ class Parity:
     acceptance: AcceptedFinding | None
     lapse: str | None
     """Why the acceptance of a failure no longer holds."""
+    trails_privileged: bool = False
+    """Whether the group is known to be worse off than the privileged one."""
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -90,6 +92,7 @@ def parities_of(
         tuple(getattr(known, name) for name in _SUBJECT): known
         for known in manifest.judgements[model].accepted
     }
+    positive_is = manifest.basis.positive_is if manifest.basis else None
     strata = {label_key(subject.stratum) for subject in watched if subject.column}
     tests = tests.select(_COLUMNS)
     if tests["column"].null_count < len(tests):
@@ -101,20 +104,25 @@ def parities_of(
             pc.field("column").is_null() | (pc.field("standing") == "failure") | is_watched
         )
     return [
-        _parity(row, accepted.get(tuple(row[name] for name in _SUBJECT)))
+        _parity(row, accepted.get(tuple(row[name] for name in _SUBJECT)), positive_is)
         for row in tests.to_pylist()
         if row["model"] == model
     ]
 
 
 def worst_first(tests: Iterable[Parity]) -> list[Parity]:
-    return sorted(tests, key=lambda test: (_WORST_FIRST.index(test.standing), -test.gap))
+    """A group that trails the privileged one trails the favoured by more, so it comes first."""
+    return sorted(
+        tests, key=lambda t: (_WORST_FIRST.index(t.standing), not t.trails_privileged, -t.gap)
+    )
 
 
-def _parity(row: dict[str, Any], acceptance: AcceptedFinding | None) -> Parity:
+def _parity(
+    row: dict[str, Any], acceptance: AcceptedFinding | None, positive_is: PositiveIs
+) -> Parity:
     # A gap in selection rates is one problem, whichever of the two tests shows it on a night.
     metric = "pp" if row["metric"] == "impact" else row["metric"]
-    return Parity(
+    parity = Parity(
         subject=Subject(**{name: row[name] for name in _SUBJECT} | {"metric": metric}),
         lb=row["parity_lb"],
         ub=row["parity_ub"],
@@ -122,3 +130,5 @@ def _parity(row: dict[str, Any], acceptance: AcceptedFinding | None) -> Parity:
         lapse=row["acceptance"] if row["standing"] == "failure" else None,
         **{name: row[name] for name in ("metric", *_AS_STORED)},
     )
+    trails = row["against"] == row["privileged"] and parity.worse_off(positive_is) == "group"
+    return replace(parity, trails_privileged=trails)
