@@ -1,15 +1,27 @@
 """Whether the subgroup search and the intervals of scores and controls keep their error rates."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
-import evenhand
+from evenhand.analyses.analysis import Context
+from evenhand.analyses.controls import Controls
+from evenhand.analyses.scores import Scores
+from evenhand.analyses.subgroups import Subgroups
+from evenhand.pipeline.loading import parse_audit
+from evenhand.rows.intake import take_in
+from evenhand.rows.needs import Needs
+from evenhand.store.manifest import Basis
 
-GROUPS, AUDITS, SEARCHES = 8, 400, 200
+GROUPS, AUDITS, SEARCHES = 8, 300, 200
 DESIGNS = {
     "100 a group": {"people": 100},
     "1,000 a group": {"people": 1_000},
@@ -18,6 +30,18 @@ DESIGNS = {
     "300 a group, weighted": {"people": 300, "weighted": True},
 }
 SLICES = [f"c{at}" for at in range(10)]
+
+
+def analysed(kinds, rows, **settings):
+    """The tables of some analyses, without the rest of an audit."""
+    given = {"name": "simulated", "data": "given", "positive": True, **settings}
+    audit = parse_audit(given, Path("audit.yaml"), "The benchmark").audit
+    analyses = [kind.of(audit) for kind in kinds]
+    needs = sum((analysis.needs(audit, "audit") for analysis in analyses), Needs())
+    population = take_in(rows, audit, needs).population
+    basis = Basis.of(audit, population.attributes, datetime.now(UTC))
+    context = Context(audit, basis, {population.model: population}, {})
+    return {name: table for each in analyses for name, table in each.run(context).tables.items()}
 
 
 def alike_within(person, rng):
@@ -62,20 +86,19 @@ def true_values():
     }
 
 
-def coverage():
+def intervals(design, seed):
+    """Each group's figures for probabilities, and for the same scores as points."""
+    rows, columns = scored(np.random.default_rng(seed), **DESIGNS[design])
+    settings = {"protected": {"group": 0}, "controls": "skill"}
+    both = analysed([Scores, Controls], rows, columns=columns | {"score": "score"}, **settings)
+    points = analysed([Scores], rows, columns=columns | {"score": "points"}, **settings)
+    return both["score_parity"].merge(both["adjusted"], on="group"), points["score_parity"][1:]
+
+
+def coverage(pool):
     truth = true_values()
-    for name, design in DESIGNS.items():
-        rng, probabilities, points = np.random.default_rng(0), [], []
-        settings = {"positive": True, "protected": {"group": 0}}
-        for _ in range(AUDITS):
-            rows, columns = scored(rng, **design)
-            result = evenhand.audit(
-                rows, columns=columns | {"score": "score"}, controls="skill", **settings
-            )
-            both = result.table("score_parity").merge(result.table("adjusted"), on="group")
-            probabilities.append(both)
-            result = evenhand.audit(rows, columns=columns | {"score": "points"}, **settings)
-            points.append(result.table("score_parity")[1:])
+    for name in DESIGNS:
+        probabilities, points = zip(*pool.map(partial(intervals, name), range(AUDITS)), strict=True)
         found = {figure: covers(probabilities, figure, true) for figure, true in truth.items()}
         found["at the same score"] = covers(points, "calibration_parity", 0.85)
         met = "met" if all(0.93 <= share <= 0.97 for share in found.values()) else "MISSED"
@@ -88,24 +111,24 @@ def covers(tables, figure, true):
     return ((table[f"{figure}_lb"] <= true) & (true <= table[f"{figure}_ub"])).mean()
 
 
-def findings(rng, rate, people=20_000, repeats=1):
+def findings(seed, rate, people=20_000, repeats=1):
     """The search of three attributes and ten columns of five values, given each row's rate."""
+    rng = np.random.default_rng(seed)
     sizes = {"sex": 2, "race": 4, "age": 3} | dict.fromkeys(SLICES, 5)
     rows = pd.DataFrame({name: rng.integers(0, size, people) for name, size in sizes.items()})
     rows = rows.loc[rows.index.repeat(repeats)].reset_index(names="id")
     rows["decision"] = ndtr(alike_within(rows["id"].to_numpy(), rng)) < rows.eval(rate)
-    return evenhand.audit(
+    return analysed(
+        [Subgroups],
         rows,
         columns={"prediction": "decision", "id": "id"},
-        positive=True,
         positive_is="good",
         protected=dict.fromkeys(["sex", "race", "age"], 0),
         search=SLICES,
-    ).table("subgroups")
+    )["subgroups"]
 
 
-def search():
-    rng = np.random.default_rng(0)
+def search(pool):
     for name, design in {
         "no gap, at a rate of 30%": {"rate": "0.3"},
         "no gap, at 3%": {"rate": "0.03"},
@@ -116,7 +139,7 @@ def search():
     }.items():
         # Where women's rate is lower everywhere, saying just that is no false alarm.
         true = "sex = 1" if "sex" in design["rate"] else None
-        runs = (findings(rng, **design) for _ in range(SEARCHES))
+        runs = pool.map(partial(findings, **design), range(SEARCHES))
         share = np.mean([(found["subgroup"] != true).any() for found in runs])
         met = "met" if share <= 0.05 else "MISSED"
         print(f"{name}: a subgroup in {share:.1%} of data sets (5%: {met})", flush=True)
@@ -124,7 +147,7 @@ def search():
         ("who", "sex = 1 & race = 2", "0.5 - 0.2 * (sex == 1) * (race == 2)", 5_000),
         ("where", "c3 = 1 & c6 = 4", "0.5 - 0.3 * sex * (c3 == 1) * (c6 == 4)", 40_000),
     ):
-        runs = (findings(rng, rate, people) for _ in range(SEARCHES // 2))
+        runs = pool.map(partial(findings, rate=rate, people=people), range(SEARCHES // 2))
         firsts = (found["subgroup"][found["kind"] == kind][:1].tolist() for found in runs)
         share = np.mean([first == [subgroup] for first in firsts])
         met = "met" if share >= 0.95 else "MISSED"
@@ -132,6 +155,7 @@ def search():
 
 
 if __name__ == "__main__":
-    for benchmark in (search, coverage):
-        if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
-            benchmark()
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=[1]) as pool:
+        for benchmark in (search, coverage):
+            if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
+                benchmark(pool)

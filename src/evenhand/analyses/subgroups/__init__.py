@@ -58,7 +58,7 @@ class Subgroups(Analysis):
         strata = {key: name for key, name in counted_by.items() if name not in self.search}
         inquiries = list(self._inquiries(population, strata, basis))
         tables = {
-            "subgroups": findings(inquiries, basis.policy.alpha),
+            "subgroups": findings(inquiries, basis.policy),
             "searches": searches(inquiries, population.is_complex),
         }
         return Output(tables, Remarks(notes=tuple(dict.fromkeys(notes(inquiries)))))
@@ -72,7 +72,7 @@ class Subgroups(Analysis):
         slices = searched[searched["kind"] == "where"]
         strata = dict(zip(slices["counted_as"], slices["column"], strict=True))
         inquiries = list(self._inquiries(counts, strata, basis))
-        return {"subgroups": findings(inquiries, basis.policy.alpha)}
+        return {"subgroups": findings(inquiries, basis.policy)}
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Who and where", list(section.subgroups(view)))

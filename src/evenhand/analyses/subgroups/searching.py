@@ -123,4 +123,5 @@ def _inquiry(
 
 
 def _metrics(basis: Basis) -> tuple[str, ...]:
-    return basis.policy.tested_metrics or ("pp",)
+    """A policy that tests only the scores is searched on its selection rates."""
+    return basis.policy.tested_metrics or ("pp",) * bool(basis.policy.score_metrics)

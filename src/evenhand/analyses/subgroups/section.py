@@ -17,24 +17,26 @@ from evenhand.document.blocks import (
     intervals,
 )
 from evenhand.document.view import Row, View, grouped
+from evenhand.policy.confusion import MATURED
 from evenhand.statistics.metrics import METRICS
 
 _TITLES = {"who": "Against everyone else", "where": "Against the privileged group, in the slice"}
 
 
 def subgroups(view: View) -> Iterator[Block]:
-    found = grouped(view.rows("subgroups"), lambda row: row.kind)
-    searches = grouped(view.rows("searches"), lambda row: row.kind)
+    found = grouped(_findings(view), lambda row: row.kind)
+    searched = view.rows("searches") + view.rows(f"{MATURED}searches")
+    searches = grouped(searched, lambda row: row.kind)
     # With one attribute, who fares worst is what the parities have said already.
-    if len(searches.get("who", ())) == 1:
+    if len({row.column for row in searches.get("who", ())}) == 1:
         del searches["who"]
     if not searches:
         return
     found = {kind: found[kind] for kind in searches if kind in found}
     yield Items(
         [
-            _statement(view, found[kind][0]) if kind in found else _nothing(view, kind, searched)
-            for kind, searched in searches.items()
+            _statement(view, found[kind][0]) if kind in found else _nothing(view, kind, own)
+            for kind, own in searches.items()
         ]
     )
     for row in _leads(view)[:1] if view.judgement.verdict != "pass" else ():
@@ -55,9 +57,14 @@ def top_finding(view: View, attribute: str, group: str, metric: str) -> str | No
     return None
 
 
+def _findings(view: View) -> list[Row]:
+    """Under `label_delay`, each set of days has ranks of its own."""
+    return sorted(view.rows("subgroups"), key=lambda row: -row.z)
+
+
 def _leads(view: View) -> list[Row]:
     """The findings that say more than a group's own parity does, slices first."""
-    rows = view.rows("subgroups")
+    rows = _findings(view)
     combined = [row for row in rows if row.kind == "who" and " & " in row.subgroup]
     return [row for row in rows if row.kind == "where"] + combined
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from evenhand.analyses.subgroups.searching import DEPTH, MOST_FINDINGS, Inquiry
+from evenhand.policy.settings import Policy
 from evenhand.policy.tables import to_frame
 from evenhand.statistics.intervals import parity_interval
 from evenhand.statistics.pairs import Pairs, divide
@@ -29,9 +30,10 @@ SEARCH_COLUMNS = {
 """A row for each column that was searched. `counted_as` is its name in the count table."""
 
 
-def findings(inquiries: Sequence[Inquiry], alpha: float) -> pd.DataFrame:
+def findings(inquiries: Sequence[Inquiry], policy: Policy) -> pd.DataFrame:
     """Bonferroni's correction is over every test of every search."""
-    examined = max(sum(inquiry.search.examined for inquiry in inquiries), 1)
+    alpha = policy.alpha
+    examined = max(policy.family_size(sum(inquiry.search.examined for inquiry in inquiries)), 1)
     leads = [(inquiry, lead) for inquiry in inquiries for lead in inquiry.leads(alpha / examined)]
     leads.sort(key=lambda found: -found[1].z)
     ranked = (
