@@ -233,3 +233,13 @@ def test_no_point_of_a_chart_rests_on_a_few_people():
     ]
     assert len(charts) == 2
     assert max(x for chart in charts for line in chart.lines for x, _ in line.points) < 2
+
+
+def test_a_group_with_two_scores_does_not_show_them():
+    rows, pages = risks(300).assign(flag=lambda rows: rows["y"]), set()
+    women = rows.index[rows["sex"] == "Female"]
+    for score in (0.123, 0.789):
+        rows.loc[women, "score"] = [score, score] + [np.nan] * (len(women) - 2)
+        text = report_text(audited(rows, COLUMNS | {"prediction": "flag"}))
+        pages.add(text[text.rindex("The scores") : text.rindex("Hidden: it would rest")])
+    assert len(pages) == 1

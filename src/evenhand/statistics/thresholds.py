@@ -23,11 +23,11 @@ def round_thresholds(sample: Sample, bins: int) -> Floats:
     if len(sample.values) <= bins:
         return sample.values[1:]
     limits = sample.quantiles((np.arange(bins) + 0.5) / bins)
-    cuts = [_roundest(float(low), float(high)) for low, high in pairwise(limits) if low < high]
+    cuts = [roundest(float(low), float(high)) for low, high in pairwise(limits) if low < high]
     return np.array(cuts, dtype=float)
 
 
-def _roundest(low: float, high: float) -> float:
+def roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above `low` and at most `high`."""
     middle = low / 2 + high / 2
     coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1

@@ -110,7 +110,7 @@ def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estima
         divide(auc * (1 - auc), found.widened(conf_level)),
         np.minimum(rarer, found.units),
     )
-    return Estimate(auc, np.sqrt(variance), np.where(np.isnan(variance), 0, n))
+    return Estimate(auc, np.sqrt(variance), np.where(np.isnan(variance), 0, np.maximum(n, 1)))
 
 
 def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
@@ -130,5 +130,5 @@ def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -
         divide(expected * found.units, weight),
     )
     unit = _TRIALS_AN_OUTCOME * np.nanmax([1, *ratio])
-    n = np.where(rows > 1, np.nan_to_num(outcomes_expected * unit), 0)
+    n = np.where(rows > 1, np.nan_to_num(np.maximum(outcomes_expected * unit, 1)), 0)
     return Estimate(ratio, np.sqrt(divide(found.variance, overlap)), n, unit)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
 from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram, Sums
-from evenhand.analyses.scores.tables import curve_starts, pooled_outcomes
+from evenhand.analyses.scores.tables import SCORE_PARITY_COLUMNS, curve_starts, pooled_outcomes
 from evenhand.document import wording
 from evenhand.document.axis import SHARES, linear_axis
 from evenhand.document.blocks import (
@@ -34,10 +35,10 @@ _PEOPLE_A_POINT = 20
 
 
 def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
-    if not histograms[0].people.any():
-        yield "Nobody whose figures can be shown has a score."
+    rows, is_probability = _safe_rows(view, histograms), histograms[0].scale.is_probability
+    if not any(row.n for row in rows):
+        yield "Too few people have a score for any figure to be shown."
         return
-    rows, is_probability = view.rows("score_parity"), histograms[0].scale.is_probability
     first = {row.attribute: row for row in rows if row.group == row.privileged}
     compared = [row for row in rows if row.group != row.privileged]
     has_labels = any(each.rows_by_outcome[:, LABELLED].any() for each in histograms)
@@ -59,6 +60,24 @@ def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
             "means different things for different groups. Only the largest groups are drawn.",
         )
     yield folded_if_long(_table(view, rows, has_labels, is_probability))
+
+
+def _safe_rows(view: View, histograms: Sequence[ScoreHistogram]) -> list[Row]:
+    """A group that can be shown may still have only a few people with a score, or a label too."""
+    thin, least = set(), view.basis.mask_below
+    for histogram in histograms:
+        labelled = histogram.sums.people[:, LABELLED].sum(axis=(1, 2)).round(6)
+        sizes = np.where(labelled > 0, labelled, histogram.people)
+        groups = np.array(histogram.groups, dtype=object)[(sizes > 0) & (sizes < least)]
+        thin |= {(histogram.attribute.name, group) for group in groups}
+    why = f"Hidden: it would rest on the scores or outcomes of under {least:,} people."
+    hidden = dict.fromkeys(name for name, kind in SCORE_PARITY_COLUMNS.items() if kind == "float64")
+    return [
+        SimpleNamespace(**vars(row) | hidden | {"reason": why})
+        if {(row.attribute, row.group), (row.attribute, row.privileged)} & thin
+        else row
+        for row in view.rows("score_parity")
+    ]
 
 
 def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:
@@ -201,4 +220,5 @@ def _cell(row: Row, name: str) -> Cell:
     if row.group == row.privileged and name in ("smd", "calibration_parity"):
         return ""
     value, low, high = (getattr(row, name + end) for end in ("", "_lb", "_ub"))
-    return wording.estimate(value, low, high, score_text if name == "mean" else wording.decimal)
+    worded = {"mean": score_text, "smd": wording.decimal}.get(name, wording.ratio)
+    return wording.estimate(value, low, high, worded)

@@ -92,6 +92,7 @@ def _effective(
     """Numerators and denominators, with the design's effect drawn between its known thresholds."""
     x, n = histogram.confusion.fraction(metric)
     known = design.table[design.table["measure"] == metric.code]
+    known = known[known["threshold"] <= histogram.thresholds.max(initial=-np.inf)]
     if known.empty:
         return x, n
     at = np.searchsorted(histogram.thresholds, known["threshold"].unique())

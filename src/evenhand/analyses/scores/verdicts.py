@@ -75,7 +75,7 @@ def _comparisons(measured: Measured, basis: Basis) -> Iterator[dict[str, Any]]:
             "x": pairs.x,
             "n": pairs.n,
             "rate": estimate.value,
-            "parity": estimate.parity,
+            "parity": np.where(compared, estimate.parity, np.nan),
             "parity_lb": bounds.lb,
             "parity_ub": bounds.ub,
             "p_value": scatter(2 * ndtr(-np.abs(parity_score(pairs[compared], 1))), compared),

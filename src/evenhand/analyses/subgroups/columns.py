@@ -13,9 +13,10 @@ from evenhand.rows.rows import Rows
 from evenhand.statistics.pairs import Floats
 from evenhand.statistics.sketch import Sample
 from evenhand.statistics.slices import Codes
-from evenhand.statistics.thresholds import round_thresholds
+from evenhand.statistics.thresholds import roundest
 
 _QUINTILES = np.arange(1, 5) / 5
+_LEEWAY = np.array([-0.002, 0.002])
 _MOST_UNCUT = 10
 _MOST_VALUES = 1_000
 _FEWEST_IDS = 100
@@ -84,10 +85,7 @@ def _ranges(name: str, numbers: Floats, count: Codes | None) -> tuple[list[str],
     if len(sample.values) <= _MOST_UNCUT:
         edges, ranges = sample.values[1:], [_number(value) for value in sample.values]
     else:
-        # Round numbers, so that no edge is somebody's own income.
-        rounded = round_thresholds(sample, 1_000)
-        below = sample.histogram(rounded).cumsum()[:-1] / sample.weight
-        edges = np.unique(rounded[np.abs(below - _QUINTILES[:, None]).argmin(axis=1)])
+        edges = np.unique([_edge(sample, share) for share in _QUINTILES])
         ends = [_number(edge) for edge in edges]
         between = (f"{low} to under {high}" for low, high in pairwise(ends))
         ranges = [f"under {ends[0]}", *between, f"{ends[-1]} or more"]
@@ -95,6 +93,13 @@ def _ranges(name: str, numbers: Floats, count: Codes | None) -> tuple[list[str],
     for edge in edges:
         codes += numbers >= edge
     return [f"{name} = {text}" for text in ranges], codes
+
+
+def _edge(sample: Sample, share: float) -> float:
+    """A round number near a quantile, so that no edge is somebody's own income."""
+    low, high = np.searchsorted(sample.values, sample.quantiles(share + _LEEWAY))
+    high = max(high, 1)
+    return roundest(float(sample.values[min(low, high - 1)]), float(sample.values[high]))
 
 
 def _counts_rows(numbers: Floats) -> bool:
