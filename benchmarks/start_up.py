@@ -30,7 +30,7 @@ CONTRACTS = {
 }
 
 
-def against_the_first_release(tries: int = 3) -> None:
+def against_the_first_release(tries: int = 5) -> None:
     """A run of 5,000 rows on a running server. The release is taken from git's history."""
     with workplace() as (folder, environment):
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
@@ -49,14 +49,11 @@ def against_the_first_release(tries: int = 3) -> None:
                 for source, out in ((ROOT, "now"), (folder, "then"))
             )
             report_ratio(f"A small run with {name}, against 0.1.0", now, then, at_most=0.5)
-        floor = [
-            sys.executable,
-            "-c",
-            "import gc; gc.disable(); import great_expectations, os; os._exit(0)",
-        ]
-        quiet = environment | {"GX_ANALYTICS_ENABLED": "false"}
-        seconds, _ = measure(*floor, env=quiet, tries=tries)
-        report_ratio("Importing Great Expectations alone, against the last", seconds, then)
+        quiet = environment | NO_TELEMETRY | {"GX_ANALYTICS_ENABLED": "false"}
+        for modules in ("prefect.main, pandas, scipy.special", "great_expectations"):
+            code = f"import gc, os; gc.disable(); import {modules}; os._exit(0)"
+            seconds, _ = measure(sys.executable, "-c", code, env=quiet, tries=tries)
+            report_ratio(f"Only importing {modules}, against 0.1.0's last run", seconds, then)
 
 
 def small_log(seed: int) -> pd.DataFrame:

@@ -69,7 +69,14 @@ def test_a_weekly_audit_looks_for_a_late_day_between_its_runs(nights):
     assert waits == [False, True, True, False]
     arrive(nights, 11)
     assert taken_up(nights, 12) == ([], [11])
+    nights.publish(4, PASS)
+    arrive(nights, 5, 6, 7, 9, 10)
     nights.publish(11)
+    assert taken_up(nights, 12) == ([], [])
+    assert awaits_data(nights.store, nights.audit, at(14))
+    arrive(nights, 8)
+    assert taken_up(nights, 12) == ([], [8])
+    nights.publish(8)
     assert not awaits_data(nights.store, nights.audit, at(14))
 
 

@@ -51,19 +51,20 @@ def days_to_revisit(
     first = min(previous, min(due, default=day) - timedelta(1)) - timedelta(DAYS_REVISITED - 1)
     runs = _latest_runs(store, audit, first, day)
     first = max(first, min(runs, default=day))  # Days before the audit began are not its concern.
-    window = audit.window or timedelta(1)
-    days, uncovered = [], day
+    days: list[date] = []
     for earlier in (day - timedelta(back) for back in range((day - first).days + 1)):
-        run = runs.get(earlier)
-        if earlier not in due and (run or earlier <= uncovered) and _is_new(earlier, run, stamp):
+        if earlier in runs:
+            is_open = earlier not in due
+        else:
+            is_planned = any(_reaches(audit, later, earlier) for later in (*due, *days[-1:]))
+            is_open = not (is_planned or _was_audited(audit, earlier, runs))
+        if is_open and _is_new(earlier, runs.get(earlier), stamp):
             days.append(earlier)
-        if earlier in (*due, *days[-1:]) or (run and run.manifest.status == "completed"):
-            uncovered = earlier - window
     return days[::-1]
 
 
 def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
-    """Whether a day of the last week has no completed run, and no scheduled run comes today."""
+    """Whether a day of the last week has not been audited, and no scheduled run comes today."""
     if not (audit.schedule and _has_days(audit)):
         return False
     last_time = audit.schedule.time_before(now)
@@ -73,9 +74,7 @@ def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
     last = last_complete_day(last_time, audit.timezone)
     runs = _latest_runs(store, audit, first, last)
     days = (first + timedelta(ahead) for ahead in range((last - first).days + 1))
-    return last in runs and any(
-        runs[day].manifest.status == "refused" if day in runs else not audit.window for day in days
-    )
+    return last in runs and not all(_was_audited(audit, day, runs) for day in days)
 
 
 def last_missed_time(store: Store, name: str, schedule: Schedule, now: datetime) -> datetime | None:
@@ -99,6 +98,25 @@ def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState)
 
 def _has_days(audit: Audit) -> bool:
     return bool(audit.is_dated or audit.columns.time or any(j.is_dated for j in audit.join))
+
+
+def _reaches(audit: Audit, run_day: date, day: date) -> bool:
+    return timedelta(0) <= run_day - day < (audit.window or timedelta(1))
+
+
+def _was_audited(audit: Audit, day: date, runs: dict[date, RunFolder]) -> bool:
+    """A window does not count for a day whose file it lacked."""
+    has_own_file = "{date}" in audit.data
+    return any(
+        run.manifest.status == "completed"
+        and (
+            run_day == day
+            or not has_own_file
+            or any(str(day) in read.path for read in run.manifest.inputs)
+        )
+        for run_day, run in runs.items()
+        if _reaches(audit, run_day, day)
+    )
 
 
 def _latest_runs(store: Store, audit: Audit, first: date, last: date) -> dict[date, RunFolder]:
