@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
 from evenhand.labels import label_key
+from evenhand.limits import MAX_COLUMNS
 from evenhand.rows.placeholders import is_placeholder, may_be_missing
 
 _MOST_OUTCOMES = 5
@@ -171,6 +173,7 @@ def scales(profile: Profile) -> dict[str, Scale]:
     return found
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def _words(name: str) -> str:
     """TwoYrRecidivism, two_yr_recidivism and v12age alike as lower-case words."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
@@ -183,7 +186,8 @@ def _mentions(pattern: str, column: Column) -> bool:
 
 def _holds(groups: str, column: Column) -> bool:
     """Whether two labels or more, which most rows have, are among a characteristic's groups."""
-    if not _suits("protected", column):
+    is_worded = column.kind == "text" or column.name in column.cells.value_labels
+    if not (is_worded and _suits("protected", column)):
         return False
     rows = column.people()
     known = [label for label in rows if re.fullmatch(groups, label_key(label))]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
+from evenhand.audit_file.contract import Contract
+from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.drafting import clues
@@ -22,8 +24,8 @@ from evenhand.drafting.questions import Choices, Question, UnansweredError
 from evenhand.drafting.roles import assign_roles
 from evenhand.drafting.scores import settle_score
 from evenhand.errors import RefusedError, listing
-from evenhand.pipeline.loading import parse_audit
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.settings import parse_settings
 from evenhand.urls import without_credentials
 
 DATA_VARIABLE = "EVENHAND_DATA"
@@ -138,13 +140,19 @@ def _check(texts: dict[str, str]) -> None:
     with TemporaryDirectory() as scratch:
         for name, text in texts.items():
             Path(scratch, name).write_text(text, encoding="utf-8")
-        written = read_yaml(path := Path(scratch, AUDIT_FILE))
-        if "${" in str({**written, "data": "", "query": ""}):
-            raise RefusedError(
-                "A column or label holds ${...}, which an audit file would read from the "
-                "environment. Rename it in the data."
-            )
-        parse_audit(written, path, "These choices", unused=("data", "query"))
+        audit, contract = (read_yaml(Path(scratch, name)) for name in (AUDIT_FILE, CONTRACT_FILE))
+    if "${" in str({**audit, "data": "", "query": ""}):
+        raise RefusedError(
+            "A column or label holds ${...}, which an audit file would read from the "
+            "environment. Rename it in the data."
+        )
+    kind = Audit
+    if audit.keys() - Audit.model_fields.keys():  # Loading the analyses would double init's time.
+        from evenhand.pipeline.analyses import audit_model
+
+        kind = audit_model()
+    parse_settings(kind, audit, "These choices")
+    parse_settings(Contract, contract, "These choices")
 
 
 def _notes(outline: Outline, location: str) -> tuple[str, ...]:

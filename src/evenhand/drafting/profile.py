@@ -59,15 +59,17 @@ class Column:
 
         def tally() -> dict[str, int]:
             found = self.cells.labels(self.name)
-            usual = usual_spellings(pd.Series(found).value_counts().to_dict())
-            rows = pd.DataFrame({"label": relabel(found, usual.__getitem__), "n": 1})
-            if count:
-                rows["n"] = count.cells.counts(count.name)
-            elif ids and not ids.is_unique:
-                rows["id"] = ids.cells.labels(ids.name, MISSING_WORDS)
-                rows = rows.dropna().drop_duplicates()
-            people = rows.groupby("label")["n"].sum()
-            return dict(sorted(people.items(), key=lambda item: (-item[1], item[0])))
+            spellings = found.categories.tolist()
+            rows = np.bincount(found.codes + 1, minlength=len(spellings) + 1)[1:]
+            usual = usual_spellings(dict(zip(spellings, rows.tolist(), strict=True)))
+            merged = relabel(found, usual.__getitem__)
+            codes, places = merged.codes.astype(np.intp) + 1, len(merged.categories) + 1
+            if ids and not count and not ids.is_unique:
+                person = ids.cells.labels(ids.name, MISSING_WORDS).codes.astype(np.intp)
+                codes = pd.unique((person * places + codes)[person >= 0]) % places
+            people = np.bincount(codes, count.cells.counts(count.name) if count else None, places)
+            by_label = zip(merged.categories.tolist(), map(int, people[1:]), strict=True)
+            return dict(sorted(by_label, key=lambda item: (-item[1], item[0])))
 
         return self.cells.once((self, count, ids), tally)
 
