@@ -3,9 +3,9 @@
 Ids are nearly all distinct, so the usual kinds are settled in Arrow, and only the rest in Python.
 """
 
-import string
 from collections.abc import Collection
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,8 @@ import pyarrow.compute as pc
 from evenhand.labels import label_key, label_keys
 from evenhand.readers.values import to_labels
 
-# Lowering its case is all that `label_key` does to any other id.
-_UNUSUAL = r"[^!-~]|\.$|^(true|false|-?\d+([.,]0+|(\.0+)?e[-+]\d+))$"
-_USUAL_CHARACTERS = (string.ascii_lowercase + string.digits + "-_:/").encode()
-_USUAL_BUT_RESPELT = "true", "false", "0e-"
+_PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
+_RESPELT_NUMBER = r"^-?\d+([.,]0+|(\.0+)?e[-+]\d+)$"
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9]\d*))\.0$"
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -58,20 +56,30 @@ def _whole_numbers(ids: pa.Array) -> pa.Array | None:
 def _text_keys(ids: pa.Array) -> pa.Array:
     if not _is_text(ids):
         return _keys_one_by_one(ids)
-    keys = pc.ascii_lower(ids.cast(pa.string()))
-    if _are_all_usual(keys):
+    keys = pc.ascii_lower(pc.ascii_trim_whitespace(ids.cast(pa.string())))
+    if pc.ends_with(keys, ".0").true_count:
+        keys = pc.replace_substring_regex(keys, _WHOLE_WITH_POINT, r"\1")
+    if not (unusual := _are_unusual(keys)).true_count:
         return keys
-    keys = pc.replace_substring_regex(keys, _WHOLE_WITH_POINT, r"\1")
-    unusual = pc.match_substring_regex(keys, _UNUSUAL).fill_null(False)
     return pc.replace_with_mask(keys, unusual, _keys_one_by_one(ids.filter(unusual)))
 
 
-def _are_all_usual(lowered: pa.Array) -> bool:
-    """A look at all characters at once, which is many times quicker than a pattern on each id."""
-    others = bytes(lowered.buffers()[2] or b"").translate(None, _USUAL_CHARACTERS)
-    return not others and not any(
-        pc.starts_with(lowered, start).true_count for start in _USUAL_BUT_RESPELT
-    )
+def _are_unusual(keys: pa.Array) -> pa.Array:
+    """Which ids need more than trimming and lower case.
+
+    A look at all their characters at once is many times quicker than a test of each id.
+    """
+    characters = bytes(keys.buffers()[2] or b"")
+    tests = [pc.equal(keys, "true"), pc.equal(keys, "false"), pc.ends_with(keys, ".")]
+    if characters.translate(None, _PRINTABLE):
+        tests.append(pc.invert(pc.ascii_is_printable(keys)))
+    if b" " in characters and b"  " in characters:
+        tests.append(pc.match_substring(keys, "  "))
+    may_be_number = pc.or_(pc.ends_with(keys, "00"), pc.ends_with(keys, ",0"))
+    may_be_number = pc.or_(may_be_number, pc.starts_with(keys, "0e-")).fill_null(False)
+    respelt = pc.match_substring_regex(keys.filter(may_be_number), _RESPELT_NUMBER)
+    tests.append(pc.replace_with_mask(may_be_number, may_be_number, respelt))
+    return reduce(pc.or_, tests).fill_null(False)
 
 
 def _keys_one_by_one(ids: pa.Array) -> pa.Array:

@@ -19,7 +19,7 @@ _BUCKET_BYTES = 2**25
 _MOST_FOR_SPEED = 128
 _MOST = 2**12
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-_BYTE_HASHES = np.random.default_rng(0).integers(2**16, size=256, dtype=np.uint16)
+_BYTE_HASHES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobytes()
 
 
 def bucket_count(rows: int, size: int) -> int:
@@ -44,11 +44,11 @@ def split(table: pa.Table, buckets: int, spool: Spool) -> list[Held]:
 
 
 def _hashes(keys: pa.Array) -> NDArray[Any]:
-    """Sixteen bits that spread keys evenly. Arrow offers no hash function of its own."""
+    """Numbers that spread keys evenly. Arrow offers no hash function of its own."""
     if pa.types.is_integer(keys.type):
         mixed = keys.to_numpy().view(np.uint64) * _GOLDEN_RATIO
         return np.asarray(mixed >> np.uint64(48), np.uint16)
     _, offsets, text = keys.buffers()
     starts = np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset)
-    characters = np.frombuffer(text, np.uint8, starts[-1])
-    return np.add.reduceat(_BYTE_HASHES.take(characters), starts[:-1], dtype=np.uint16)
+    characters = np.frombuffer(bytes(text[: starts[-1]]).translate(_BYTE_HASHES), np.uint8)
+    return np.add.reduceat(characters, starts[:-1], dtype=np.uint16)

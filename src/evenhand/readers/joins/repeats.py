@@ -39,7 +39,7 @@ class Latest:
         return np.nan_to_num(ranks, nan=-np.inf)
 
     def _written_times(self, values: Any) -> NDArray[np.float64]:
-        text = pc.replace_substring_regex(values.cast(pa.string()), r" (UTC|GMT)$", "Z").to_pandas()
+        text = pc.replace_substring(values.cast(pa.string()), " UTC", "Z").to_pandas()
         ranks = np.full(len(text), np.nan)
         for form in filter(None, (self.options.date_format, "ISO8601")):
             times = pd.to_datetime(text[np.isnan(ranks)], format=form, utc=True, errors="coerce")
