@@ -16,6 +16,9 @@ positive_is: good
 wording: {people: applicants, positive: approved, outcome: repaid}
 protected:
   sex: Male
+contract:
+  expectations:
+    - {type: expect_column_values_to_be_between, kwargs: {column: debt_ratio, min_value: 0, max_value: 1}}
 policy:
   metrics: [pp, tprp]
 model:
