@@ -14,8 +14,8 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import evenhand
-from benchmarks.decisions import decisions
-from benchmarks.harness import ROOT, best_of, peer_python, report_ratio
+from benchmarks.decisions import decisions, decisions_file
+from benchmarks.harness import ROOT, best_of, measure, peer_python, report_ratio
 
 LETTERS = list("abcde")
 
@@ -56,6 +56,18 @@ def scores():
     print(f"  the AUCs differ by at most {(found - pd.Series(aucs)).abs().max():.1e}")
 
 
+def memory():
+    """Scores stream, so ten times the rows take about the same memory."""
+    settings = {"columns": {"target": "actual", "score": "score"}, "threshold": 0.5, "positive": 1}
+    settings["protected"] = {"race": "White"}
+    program = f"import evenhand, sys; evenhand.audit(sys.argv[1], **{settings})"
+    small, large = (
+        measure(sys.executable, "-c", program, decisions_file(millions, "parquet"))[1]
+        for millions in (10, 100)
+    )
+    report_ratio("the score audit of 100M rows against 10M", large, small, at_most=2, unit="MiB")
+
+
 def subgroups():
     random, size = np.random.default_rng(0), 1_000_000
     slices = {f"c{at}": categories(random.integers(0, 5, size), LETTERS) for at in range(10)}
@@ -92,6 +104,6 @@ def controls():
 
 
 if __name__ == "__main__":
-    for benchmark in (scores, subgroups, controls):
+    for benchmark in (scores, subgroups, controls, memory):
         if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
             benchmark()

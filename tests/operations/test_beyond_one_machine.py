@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import fsspec
 import pandas as pd
@@ -123,6 +124,20 @@ def test_a_cluster_audits_joined_tables(workspace, cluster):
     assert spread.code == 0, spread.err
     assert spread.manifest["joins"][0]["matched"] == 4900
     assert_frame_equal(spread.table("parity"), workspace.run(join=join, **settings).table("parity"))
+
+
+def test_a_cluster_explains_a_gap_as_a_local_run_does(workspace, cluster):
+    rows = scored(0, 6000, shift=0.5).assign(shift=lambda rows: rows["id"] % 3)
+    rows["skill"] -= (rows["sex"] == "Female") & (rows["shift"] == 0)
+    Path("parts").mkdir()
+    for part, own in rows.groupby(rows["id"] // 2000):
+        own.to_parquet(f"parts/{part}.parquet")
+    settings = {"data": "parts", "columns": {"target": "good", "score": "skill"}, "threshold": 0}
+    settings |= {"search": "shift", "controls": ["shift", "good"]}
+    spread, local = workspace.run(None, "--dask", cluster[0], **settings), workspace.run(**settings)
+    assert "shift = 0" in set(spread.table("subgroups")["subgroup"])
+    for name in ("score_parity", "calibration", "sweep", "subgroups", "adjusted", "drivers"):
+        assert_frame_equal(spread.table(name), local.table(name))
 
 
 def test_a_delta_table_on_s3_gives_its_live_rows(bucket, monkeypatch):
