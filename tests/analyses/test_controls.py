@@ -100,6 +100,13 @@ def test_the_report_names_the_driver_and_the_proxy_and_keeps_the_verdict():
     assert result.verdict == audited(rows, {"prediction": "approved"}).verdict == "fail"
 
 
+def test_a_gap_that_the_controls_turn_around_is_said_to():
+    rows = loans()
+    favoured = rows["income"] + 5 * (rows["sex"] == "Female")
+    rows["approved"] = (np.random.default_rng(1).logistic(45, 5, len(rows)) < favoured) * 1
+    assert "the gap runs the other way" in report_text(controlled(rows))
+
+
 def test_counts_repeats_and_the_scale_of_weights_change_nothing():
     rows = loans().round(-1).rename_axis("id").reset_index()
     rows["approved"] = loans()["approved"]

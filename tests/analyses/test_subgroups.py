@@ -100,6 +100,14 @@ def test_numbers_are_cut_at_round_quintiles_and_strata_are_searched():
     assert int(subgroup.split()[-3]) == pytest.approx(40_000, abs=400)
 
 
+def test_whole_numbers_are_cut_at_whole_numbers():
+    rows = applications(times(0.3, "sex == 'Female' and amount < 10_000"), 4_000)
+    rows["years"] = 20 + rows["amount"] // 2_000
+    assert found(searched(rows, search="years"), "where")["subgroup"].tolist() == [
+        "years = under 25"
+    ]
+
+
 def test_columns_that_cannot_be_searched_are_named_and_no_cell_is():
     rows = applications(times(0.4, "sex == 'Female' and channel == 'web'"), 3_000)
     rows = rows.assign(email=[f"secret{at}" for at in rows.index], number=rows.index, same="x")

@@ -28,10 +28,15 @@ def round_thresholds(sample: Sample, bins: int) -> Floats:
 
 
 def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits that is above `low` and at most `high`."""
+    """The number with the fewest digits that is above `low` and at most `high`.
+
+    >>> roundest(34, 35), roundest(41_870.5, 42_310.25)
+    (35.0, 42000.0)
+    """
     middle = low / 2 + high / 2
     coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
-    rounded = (round(middle, places) + 0.0 for places in range(coarsest, coarsest + 18))
+    precisions = range(coarsest, coarsest + 18)
+    rounded = (round(near, places) + 0.0 for places in precisions for near in (middle, high))
     return next((number for number in rounded if low < number <= high), high)
 
 

@@ -20,6 +20,7 @@ from evenhand.document.blocks import (
     folded_if_long,
 )
 from evenhand.document.view import Row, View, grouped
+from evenhand.statistics.metrics import SCORE_METRICS
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
 _PROXY_AUC = 0.7
@@ -32,7 +33,7 @@ def controls(view: View) -> Iterator[Block]:
     parts = grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))
     told = [(row, parts[row.attribute, row.group]) for row in _widest(view, adjusted)]
     items = [_statement(view, *each) for each in told]
-    failed = {(failure.attribute, failure.group) for failure in view.judgement.failures}
+    failed = _failed(view)
     for (row, own), item in list(zip(told, items, strict=True))[:1]:
         if (row.attribute, row.group) in failed and _is_split(row, own):
             yield Lead("cause", item)
@@ -59,7 +60,7 @@ def controls(view: View) -> Iterator[Block]:
 
 def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:
     """The gaps to tell of: those that failed, in single attributes, by the people affected."""
-    failed = {(failure.attribute, failure.group) for failure in view.judgement.failures}
+    failed = _failed(view)
     crossed = {each.name for each in view.basis.attributes if len(each.columns) > 1}
     ranked = sorted(
         adjusted,
@@ -72,6 +73,12 @@ def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:
     )
     more = [row for row in ranked[1:] if (row.attribute, row.group) in failed]
     return [ranked[0], *(row for row in more if row.attribute not in crossed)][:_MOST_TOLD]
+
+
+def _failed(view: View) -> set[tuple[str, str | None]]:
+    """The groups whose decisions fail. The controls say nothing of a score's own metrics."""
+    failures = (each for each in view.judgement.failures if each.metric not in SCORE_METRICS)
+    return {(failure.attribute, failure.group) for failure in failures}
 
 
 def _gap(row: Row) -> float:
@@ -104,6 +111,12 @@ def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
         )
     else:
         account = f"The controls account for all of it, {top.part} most of all."
+        if (
+            row.p_value is not None
+            and row.p_value < view.policy.alpha
+            and row.log_odds_ratio * gap < 0
+        ):
+            account += f" Among people alike in them, the gap runs the other way, by {left}."
     return Item(f"{raw} {account}", row.reason or _odds(row))
 
 

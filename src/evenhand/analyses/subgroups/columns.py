@@ -16,7 +16,7 @@ from evenhand.statistics.slices import Codes
 from evenhand.statistics.thresholds import roundest
 
 _QUINTILES = np.arange(1, 5) / 5
-_LEEWAY = np.array([-0.002, 0.002])
+_LEEWAY = 0.002
 _MOST_UNCUT = 10
 _MOST_VALUES = 1_000
 _FEWEST_IDS = 100
@@ -97,9 +97,9 @@ def _ranges(name: str, numbers: Floats, count: Codes | None) -> tuple[list[str],
 
 def _edge(sample: Sample, share: float) -> float:
     """A round number near a quantile, so that no edge is somebody's own income."""
-    low, high = np.searchsorted(sample.values, sample.quantiles(share + _LEEWAY))
-    high = max(high, 1)
-    return roundest(float(sample.values[min(low, high - 1)]), float(sample.values[high]))
+    distance = np.abs(sample.histogram(sample.values[1:]).cumsum()[:-1] / sample.weight - share)
+    near = np.flatnonzero(distance <= max(distance.min(), _LEEWAY))
+    return roundest(float(sample.values[near[0]]), float(sample.values[near[-1] + 1]))
 
 
 def _counts_rows(numbers: Floats) -> bool:
