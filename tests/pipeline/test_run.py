@@ -1,5 +1,4 @@
 import hashlib
-import re
 import stat
 from datetime import date, timedelta
 
@@ -341,10 +340,8 @@ def test_a_study_does_not_give_away_a_small_group(workspace):
     rows.loc[:3, "skill"] = -9
     settings = {"columns": {"target": "good", "score": "skill"}, "threshold": 0}
     outcome = workspace.run(rows, mitigation={"sensitive": "sex", "repeats": 4}, **settings)
-    assert all("is hidden" in c["sentence"] for c in outcome.manifest["conclusions"].values())
-    gap = (
-        outcome.table("improvement")
-        .query("measure == 'demographic_parity_difference'")
-        .before.iloc[0]
-    )
-    assert f"{gap:.1%}" not in re.sub(r"<[^>]*>", " ", (outcome.folder / "report.html").read_text())
+    conclusions = outcome.manifest["conclusions"].values()
+    assert all("could not be judged" in c["sentence"] for c in conclusions)
+    gaps = outcome.table("improvement").query("measure == 'demographic_parity_difference'")
+    assert gaps["before"].isna().all()
+    assert "Female" not in (outcome.folder / "report.html").read_text()

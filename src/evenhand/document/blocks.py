@@ -186,7 +186,7 @@ class Document:
 
 def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:
     """The first items in view, and any others folded."""
-    blocks: list[Block] = [Items(items[:most])] if items else []
+    blocks: list[Block] = [Items(items[:most])] if items[:most] else []
     if rest := items[most:]:
         title = f"More {noun}" if most else noun.capitalize()
         blocks.append(Folded(f"{title} ({len(rest):,})", [Items(rest)]))
