@@ -1,6 +1,7 @@
 """The `evenhand` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import gc
+import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -64,6 +65,8 @@ def as_program() -> int:
     # Loading the libraries makes millions of objects that live to the end. Searching them for
     # garbage, while they load and again at exit, would take a third of a small run.
     gc.set_threshold(1_000_000)
+    # NumPy's and SciPy's idle threads would each spin for a tenth of a second as they load.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         return main()
     finally:
