@@ -171,3 +171,29 @@ def test_a_small_group_is_never_the_benchmark(made):
     text = made(groups, impact_table=True).text
     assert "Black 1,000 480 48.0% 0.960 no" in text
     assert "Too few to show: 3." in text
+
+
+@pytest.mark.parametrize("few_are_labelled", [True, False])
+def test_the_few_who_have_a_label_or_lack_one_are_not_given_away(
+    made, counts, read, few_are_labelled
+):
+    runs = []
+    for outcomes in [(2, 0, 0, 0), (0, 0, 0, 2)]:
+        many, few = counts({"B": EVEN}), counts({"B": outcomes})
+        (many if few_are_labelled else few)["good"] = None
+        runs.append(read(made(pd.concat([counts({"A": EVEN}), many, few]))))
+    assert runs[0] == runs[1]
+
+
+def test_the_days_whose_labels_have_come_cannot_be_subtracted_from_the_rest(made, counts, read):
+    runs = []
+    for newest in [(1, 0, 0, 0), (0, 1, 0, 0)]:
+        rows = pd.concat(
+            [
+                counts({"A": EVEN, "B": EVEN}, day="2026-01-01"),
+                counts({"A": EVEN, "B": newest}, day="2026-01-09"),
+            ]
+        )
+        columns = {"target": "good", "prediction": "hired", "count": "n", "time": "day"}
+        runs.append(read(made(rows, columns=columns, label_delay="7d")))
+    assert runs[0] == runs[1]
