@@ -213,6 +213,19 @@ def test_a_check_judges_the_candidates_own_scores(tmp_path):
     assert evenhand.check(path, candidate="stretched", data=as_bad, out=None).decision == "promote"
 
 
+def test_a_check_sees_the_calibration_of_two_other_groups_move_apart(tmp_path):
+    rows = risks(90_000).assign(sex=np.resize(["Male", "Female", "Other"], 90_000))
+    rows["new"] = rows["score"] * rows["sex"].map({"Male": 0.9, "Female": 0.97, "Other": 0.83})
+    path = tmp_path / "audit.yaml"
+    path.write_text(
+        "{name: a, data: d.csv, columns: {target: y, score: score}, threshold: 0.001, positive: 1,"
+        " protected: {sex: Male}, policy: {metrics: calibration, max_parity_loss: 0.11}}"
+    )
+    result = evenhand.check(path, candidate="new", data=rows, out=None)
+    assert result.decision == "block"
+    assert "Female against Other" in " ".join(result.manifest["promotion"]["reasons"])
+
+
 def test_two_groups_on_either_side_of_the_privileged_one_are_compared():
     rows = risks(30_000).assign(sex=np.resize(["Male", "Female", "Other"], 30_000))
     rows["score"] *= rows["sex"].map({"Male": 0.8, "Female": 0.95, "Other": 0.68})

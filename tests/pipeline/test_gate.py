@@ -113,3 +113,66 @@ def test_a_check_is_kept_and_verifies(tmp_path):
     rows = handicapped(0, 0.1, 4000).assign(home=lambda rows: rows.id // 2, site="Oslo")
     result = evenhand.check(audit, candidate="new", data=rows, out=tmp_path / "runs")
     assert verify_run(result.run_dir).problems == []
+
+
+def moved(groups, **constant):
+    """Of 20,000 people a group, the shares that the champion and the candidate select."""
+    place = np.arange(20_000) / 20_000
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "sex": group,
+                "good": np.resize(["yes", "no"], len(place)),
+                "skill": before - place - 1e-9,
+                "new": after - place - 1e-9,
+                **constant,
+            }
+        )
+        for group, (before, after) in groups.items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "groups"),
+    [
+        ({"max_parity_loss": 0.12}, {"Female": (0.5, 0.46), "Other": (0.5, 0.55)}),
+        ({"promote_if_fairer": True}, {"Female": (0.2, 0.21), "Other": (0.2, 0.35)}),
+        (
+            {"accept": [ACCEPTED | {"group": g} for g in ("Female", "Other")]},
+            {"Female": (0.2, 0.21), "Other": (0.2, 0.35)},
+        ),
+    ],
+)
+def test_the_gate_sees_two_other_groups_move_apart(check, rule, groups):
+    result = check(moved({"Male": (0.5, 0.5)} | groups), policy=rule | {"max_accuracy_loss": 1})
+    assert result.decision == "block"
+    pair = result.table("tests").query("model == 'candidate' and against == 'Other'")
+    assert pair[["group", "champion_parity", "moved"]].values.tolist() == [["Female", 1, "further"]]
+
+
+@pytest.mark.parametrize(
+    ("north", "south", "decision"), [(0.35, 0.35, "promote"), (0.2, 0.5, "block")]
+)
+def test_an_acceptance_does_not_cover_a_candidate_that_is_worse_in_one_stratum(
+    check, north, south, decision
+):
+    sites = {"north": north, "south": south}
+    rows = pd.concat(
+        moved({"Male": (0.5, 0.5), "Female": (0.35, r)}, site=s) for s, r in sites.items()
+    )
+    policy = {"accept": [ACCEPTED], "max_accuracy_loss": 1}
+    assert check(rows, strata="site", policy=policy).decision == decision
+
+
+def test_a_check_does_not_promote_what_an_audit_would_fail_by_the_impact_table(check):
+    rows = moved({"Male": (0.85, 0.85), "Female": (0.85, 0.92)})
+    settings = {"positive_is": "bad", "policy": {"max_accuracy_loss": 1}}
+    assert check(rows, **settings).decision == "promote"
+    result = check(rows, impact_table={"summary": {}}, **settings)
+    failed = result.table("tests").query("standing == 'failure'")
+    assert failed[["model", "metric", "group"]].values.tolist() == [
+        ["candidate", "impact", "Female"]
+    ]
+    assert result.decision == "block"
+    assert failed["parity"].item() == pytest.approx(8 / 15)
+    assert "Female" in result.to_html()

@@ -220,3 +220,11 @@ def test_history_keeps_a_days_labels_when_that_day_is_run_again(nights):
 def test_label_delay_needs_labels_and_days():
     with pytest.raises(evenhand.RefusedError, match="`label_delay` needs"):
         evenhand.audit(decisions(1), columns=COLUMNS, **SETTINGS)
+
+
+@pytest.mark.parametrize("metric", ["pp", "tprp"])
+def test_strata_are_tested_when_all_metrics_are_of_one_of_the_days(metric):
+    rows = pd.concat([decisions(1, FEWER), decisions(8, FEWER)]).assign(job="cook")
+    settings = TIMED | {"policy": {"metrics": metric}, "strata": "job"}
+    by_stratum = evenhand.audit(rows, date=day(8), **settings).table("by_stratum")
+    assert by_stratum.query("verdict == 'fail'")["metric"].tolist() == [metric]

@@ -330,7 +330,7 @@ def test_a_date_is_refused_as_a_feature(workspace):
 @pytest.mark.parametrize(("day", "alerts"), [("2026-01-18", []), ("2026-01-19", ["data_change"])])
 def test_a_window_notices_that_its_feed_has_stopped_but_not_a_weekend(workspace, day, alerts):
     rows = daily_counts([0.3] * 16)
-    weekdays = rows[pd.to_datetime(rows.day).dt.weekday < 5]
+    weekdays = rows[pd.to_datetime(rows.day).dt.day_of_week < 5]
     outcome = workspace.run(weekdays, "--date", day, columns=DAILY, window="30d")
     assert (outcome.manifest["verdict"], outcome.alerts) == ("pass", alerts)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evenhand.analyses.analysis import Tables
+from evenhand.analyses.blind_spots import lacking_decisions
 from evenhand.audit_file.schema import Audit
 from evenhand.policy.confusion import BASELINE, JOINT
 from evenhand.rows.account import Account, Remarks
-from evenhand.rows.combinations import people_by_label
 from evenhand.rows.population import Population
 from evenhand.rows.settling import with_decisions
 
@@ -49,7 +49,7 @@ def given_decisions(audit: Audit, everyone: Population) -> Decided:
     decided = with_decisions(everyone)
     is_check = "candidate_predicted" in decided.combinations
     models = side_by_side(decided) if is_check else {BASELINE: decided}
-    lost = Remarks(blind_spots=tuple(_groups_lost(audit, everyone, decided)))
+    lost = Remarks(blind_spots=tuple(lacking_decisions(audit, everyone)))
     return Decided(models, decided.account.remarking(lost))
 
 
@@ -63,18 +63,3 @@ def side_by_side(both: Population) -> dict[str, Population]:
         ),
         JOINT: both.relabelled(JOINT),
     }
-
-
-def _groups_lost(audit: Audit, everyone: Population, decided: Population) -> list[str]:
-    """A group that loses many of its rows for want of a prediction cannot pass unseen."""
-    policy, found = audit.policy, []
-    for name in audit.protected if decided.size < everyone.size else ():
-        left = people_by_label(decided.combinations, name)
-        for group, rows in people_by_label(everyone.combinations, name).items():
-            is_large = rows >= max(policy.min_group_size, audit.mask_below)
-            if is_large and (lost := 1 - left[group] / rows) > policy.max_unknown:
-                found.append(
-                    f"{lost:.0%} of {group} ({name}) have no prediction, "
-                    "more than max_unknown allows."
-                )
-    return found

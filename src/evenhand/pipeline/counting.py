@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Tables
+from evenhand.analyses.blind_spots import lacking_groups, lacking_labels
 from evenhand.analyses.decisions import Decided, Products
 from evenhand.document.reduced_rows import reduce_models
 from evenhand.pipeline.analyses import analyses_for
@@ -63,13 +64,13 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
         joins=read.joins,
     )
     reduced, hidden = reduce_models(
-        decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by
+        decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by, _border(job, day)
     )
     entries: dict[str, Any] = {
         "positive": " or ".join(settled.positive),
         "negative": settled.negative,
         "taken_as_unknown": {
-            name: {label: n for label, n in labels.items() if n >= audit.mask_below}
+            name: {label: n.rows for label, n in labels.items() if n.people >= audit.mask_below}
             for name, labels in settled.placeholders.items()
         },
         "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,
@@ -83,13 +84,17 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
         rows = row_counts(account, people)
         entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows, hidden=hidden)
     silence = None if job.labels == "matured" and job.is_read_twice else _silence(job, days)
+    lacking = (
+        *lacking_groups(audit, everyone.population),
+        *lacking_labels(audit, everyone.population),
+    )
     return Counted(
         analyses,
         everyone,
         replace(everyone, models=reduced, counted=shared_summaries(reduced), is_reduced=True)
         if reduced
         else None,
-        account.remarking(Remarks(warnings=(silence,) if silence else ())),
+        account.remarking(Remarks(warnings=(silence,) if silence else (), blind_spots=lacking)),
         people,
         decided.products + Products(counted, entries=entries),
         silence,
@@ -118,6 +123,16 @@ def _day_of_rows(days: list[date], last_complete: date) -> date | None:
     """Today's rows, or a mistyped year, do not set the day that the run is about."""
     past = [day for day in days if day <= last_complete + timedelta(1)] or days
     return min(past[-1], last_complete) if past else None
+
+
+def _border(job: Job, day: date | None) -> date | None:
+    """Where the days that both passes of `label_delay` read begin or end: the day after it."""
+    if not (job.is_read_twice and job.delay and day):
+        return None
+    if job.labels == "not yet":
+        return day - job.delay + timedelta(1)
+    own_days = replace(job, labels="not yet").window
+    return own_days[0] if own_days else None
 
 
 def _silence(job: Job, days: list[date]) -> str | None:

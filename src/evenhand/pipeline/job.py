@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-from pyarrow import RecordBatchReader
 from pydantic import FiniteFloat
 
 from evenhand.audit_file.schedule import last_complete_day
@@ -60,6 +59,12 @@ class Job:
     def is_read_twice(self) -> bool:
         """A check compares accuracy and a model is trained, so those have only matured days."""
         return bool(self.delay) and self.kind == "audit" and not self.audit.model
+
+    @property
+    def picks_days(self) -> bool:
+        """Whether the day decides which rows are read."""
+        audit = self.audit
+        return bool(audit.columns.time or audit.is_dated or any(j.is_dated for j in audit.join))
 
     @property
     def data_day(self) -> date | None:
@@ -141,9 +146,8 @@ def make_job(
         stored |= {"data": data, "query": query and stored["query"]}
     if frame is not None:
         changes = {"data": A_FRAME, "query": None}
-        is_reopened = audit.label_delay or any(c.has_row_conditions for c in file.contracts)
-        if is_reopened and isinstance(frame, RecordBatchReader):  # It gives its rows only once.
-            frame = frame.read_all()
+        if audit.label_delay or any(contract.has_row_conditions for contract in file.contracts):
+            frame = _readable_twice(frame)
         stored |= changes
     if kind == "check" and (other or frame is not None) and day is None:
         changes["window"] = None  # Data that was brought for a check is all meant for it.
@@ -159,7 +163,6 @@ def make_job(
     if day is None and (is_dated or (audit.window and columns.time)):
         day = last_complete_day(datetime.now(UTC), audit.timezone)
     if audit.label_delay:
-        frame = _readable_twice(frame)
         joins = tuple(
             j.of_frame(_readable_twice(j.source)) if j.data == A_FRAME else j for j in joins
         )
@@ -174,7 +177,7 @@ def make_job(
 
 def _readable_twice(frame: Any) -> Any:
     """A stream gives its rows only once."""
-    return frame if frame is None or hasattr(frame, "__len__") else pa.table(frame)
+    return frame if hasattr(frame, "__len__") else pa.table(frame)
 
 
 def _located(join: Join, folder: Path) -> Join:

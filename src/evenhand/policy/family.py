@@ -49,16 +49,17 @@ class Family:
 
         A pair that an acceptance may cover never stands in for one that it does not.
         """
-        rows, own, other = self.rows, self.own, self.other
-        direct = np.flatnonzero(rows["verdict"].astype(bool))
-        table = self._sides(direct, rows["reference"][direct])
-        between = np.flatnonzero(other != rows["reference"][own])
-        is_worse = _severity(self.found.verdict[between]) > _severity(rows["verdict"][own[between]])
-        if not len(between := between[is_worse]):
+        direct = np.flatnonzero(self.rows["verdict"].astype(bool))
+        table = self._sides(direct, self.rows["reference"][direct])
+        if not len(worst := self._telling_pairs()):
             return table
-        kinds = 2 * own[between] + _may_be_accepted(rows, other[between], self.policy)
-        worst = between[self._worst(between, kinds)]
-        return pd.concat([table, self._table(worst, own[worst], other[worst])], ignore_index=True)
+        pairs = self._table(worst, self.own[worst], self.other[worst])
+        return pd.concat([table, pairs], ignore_index=True)
+
+    def other_tests(self) -> pd.DataFrame:
+        """The pairs that `tests` leaves out. They cannot change a verdict, but can a check."""
+        rest = np.setdiff1d(self._between(), self._telling_pairs())
+        return self._table(rest, self.own[rest], self.other[rest])
 
     def worst_pairs(self) -> pd.DataFrame:
         """Each group's worst test, whichever side of it the group is on."""
@@ -68,6 +69,16 @@ class Family:
         listed = np.flatnonzero((np.arange(len(own)) < len(self.own)) | is_large[other])
         worst = listed[self._worst(tests[listed], own[listed])]
         return self._table(tests[worst], own[worst], other[worst])
+
+    def _between(self) -> Places:
+        return np.flatnonzero(self.other != self.rows["reference"][self.own])
+
+    def _telling_pairs(self) -> Places:
+        rows, own, between = self.rows, self.own, self._between()
+        is_worse = _severity(self.found.verdict[between]) > _severity(rows["verdict"][own[between]])
+        between = between[is_worse]
+        kinds = 2 * own[between] + _may_be_accepted(rows, self.other[between], self.policy)
+        return between[self._worst(between, kinds)]
 
     def _worst(self, tests: Places, within: Places) -> Places:
         severity = _severity(self.found.verdict[tests])

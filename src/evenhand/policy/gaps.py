@@ -44,7 +44,7 @@ def _unknown_groups(
             like = " or ".join(attribute.doubtful)
             unknown = f"unknown or {like}" if doubtful else "unknown"
             remedy = f" If {like} is a real group, name it under `merge`." if doubtful else ""
-            yield f"{attribute.name} is {unknown} for {share:.1%} of people, {limit}.{remedy}"
+            yield f"{attribute.name} is {unknown} for {share:.1%} of the rows, {limit}.{remedy}"
 
 
 def _missing_labels(counts: pd.DataFrame, policy: Policy) -> Iterator[str]:
@@ -54,7 +54,7 @@ def _missing_labels(counts: pd.DataFrame, policy: Policy) -> Iterator[str]:
         if unlabelled == rows:
             yield f"Nobody has an actual label, so {', '.join(needing)} cannot be tested."
         elif unlabelled / rows > policy.max_unknown:
-            yield f"The actual label is missing for {unlabelled / rows:.1%} of people, {limit}."
+            yield f"The actual label is missing for {unlabelled / rows:.1%} of the rows, {limit}."
 
 
 def strange_decisions(

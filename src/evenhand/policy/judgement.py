@@ -73,9 +73,9 @@ class Judgement(Frozen):
     gaps: list[str]
     """Those of the reasons that say the data is too incomplete, or too uniform, to judge."""
     unknown: dict[str, int]
-    """People of unknown group, by attribute."""
+    """Rows of unknown group, by attribute."""
     unlabelled: int
-    """People with no actual label."""
+    """Rows with no actual label."""
 
 
 def judge(

@@ -1,5 +1,6 @@
 """The champion and the candidate on the same rows: how each parity and the accuracy move."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,10 @@ from scipy.special import ndtri
 
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import group_codes
+from evenhand.policy.family import Family
 from evenhand.policy.moments import JOINT_CELLS, cell_codes, moments_at, units_in
 from evenhand.policy.settings import Policy
+from evenhand.policy.tests_table import tests_table
 from evenhand.statistics.design_effects import Moments
 from evenhand.statistics.metrics import CELLS, METRICS, Metric
 from evenhand.statistics.pairs import Floats, divide
@@ -18,6 +21,8 @@ from evenhand.statistics.pairs import Floats, divide
 _JOINT = np.arange(len(JOINT_CELLS))
 CHAMPION, CANDIDATE = _JOINT // 2, _JOINT // 4 * 2 + _JOINT % 2
 """Each joint cell's place among `CELLS`, for either model."""
+Movements = Callable[[pd.DataFrame], pd.DataFrame]
+"""Gives a candidate's tests their `champion_parity` and `moved`."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,34 @@ def in_cells(names: tuple[str, ...], model: Any) -> Floats:
     return np.isin(np.array(CELLS)[model], names).astype(float)
 
 
+def evenness(parity: Any) -> Floats:
+    """A parity, or its inverse if that is less."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.minimum(parity, 1 / np.asarray(parity)))
+
+
+def parity_lost(tests: pd.DataFrame) -> Floats:
+    return evenness(tests["champion_parity"]) - evenness(tests["parity"])
+
+
+def tests_with_moves(family: Family, movements: Movements | None) -> pd.DataFrame:
+    """A family's tests. A candidate's include any other pair whose move can count against it."""
+    if movements is None:
+        return family.tests()
+    tests, others = (
+        movements(tests_table([each])) for each in (family.tests(), family.other_tests())
+    )
+    most = family.policy.max_parity_loss
+    has_lost = parity_lost(others) > (np.inf if most is None else most)
+    return tests_table([tests, others[(others["moved"] == "further") | has_lost]])
+
+
 def with_movements(
-    tests: pd.DataFrame,
     joint: pd.DataFrame,
     moments: pd.DataFrame | None,
     attributes: list[Attribute],
     policy: Policy,
+    tests: pd.DataFrame,
 ) -> pd.DataFrame:
     """Give the candidate's tests the champion's parity, and say which are shown to have `moved`."""
     tests, z = tests.copy(), -ndtri(policy.alpha / 2)

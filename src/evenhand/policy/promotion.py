@@ -1,16 +1,15 @@
 """Whether a retrained model may replace the champion."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from evenhand.errors import some
 from evenhand.policy.judgement import Frozen, Judgement
-from evenhand.policy.paired import CANDIDATE, CHAMPION, Joint, in_cells
+from evenhand.policy.paired import CANDIDATE, CHAMPION, Joint, evenness, in_cells, parity_lost
 from evenhand.policy.settings import Policy
-from evenhand.policy.tests_table import TEST_KEYS
 from evenhand.statistics.metrics import ALL_METRICS, METRICS
 from evenhand.statistics.paired import mean_change
 from evenhand.statistics.pairs import Floats
@@ -66,7 +65,7 @@ def decide_promotion(
             decision=fairness[0], reasons=[fairness[1], first], deciding=[fairness[1], first]
         )
     if judgement.verdict == "fail" and policy.promote_if_fairer:
-        fairness = _if_fairer(own, tests[tests["model"] == "champion"], judgement)
+        fairness = _if_fairer(own, judgement)
 
     classes = [in_cells(cells, CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
     classes = [among for among in classes if everyone.rows[0] @ among]
@@ -97,11 +96,10 @@ def decide_promotion(
     )
 
 
-def _if_fairer(own: pd.DataFrame, champion: pd.DataFrame, judgement: Judgement) -> Ground:
+def _if_fairer(own: pd.DataFrame, judgement: Judgement) -> Ground:
     """A test within a stratum has no paired test of its own, so it must also be nearer to 1."""
     still_open = own[own["standing"].isin(["failure", "undecided"])]
-    before = still_open[TEST_KEYS[1:]].merge(champion, "left")["parity"].to_numpy()
-    is_nearer = still_open["column"].isna() | (_evenness(still_open["parity"]) > _evenness(before))
+    is_nearer = still_open["column"].isna() | (parity_lost(still_open) < 0)
     if not ((still_open["moved"] == "fairer") & is_nearer).all():
         return (
             "block",
@@ -124,7 +122,7 @@ def _parity_losses(own: pd.DataFrame, policy: Policy) -> Iterator[Ground]:
     if (most := policy.max_parity_loss) is None:
         return
     lost = own[own["column"].isna()]
-    lost = lost[_evenness(lost["champion_parity"]) - _evenness(lost["parity"]) > most]
+    lost = lost[parity_lost(lost) > most]
     allowed = f"more than the {most:g} that max_parity_loss allows"
     if len(shown := lost[lost["moved"] == "further"]):
         yield "block", f"The candidate loses {allowed}, in {_side_by_side(shown)}."
@@ -132,14 +130,8 @@ def _parity_losses(own: pd.DataFrame, policy: Policy) -> Iterator[Ground]:
         yield "inconclusive", f"The candidate may lose {allowed}, in {_side_by_side(open_)}."
 
 
-def _evenness(parity: Any) -> Floats:
-    """A parity, or its inverse if that is less."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.minimum(parity, 1 / np.asarray(parity)))
-
-
 def _side_by_side(tests: pd.DataFrame) -> str:
-    worst_first = tests.iloc[np.argsort(_evenness(tests["parity"]), kind="stable")]
+    worst_first = tests.iloc[np.argsort(evenness(tests["parity"]), kind="stable")]
     phrases = (
         f"the {ALL_METRICS[test.metric].rate_name} of {test.group} against {test.against}: "
         f"champion {test.champion_parity:.2f}, candidate {test.parity:.2f}".replace(
@@ -185,5 +177,5 @@ def _label_gap(classes: int, labelled: float, policy: Policy) -> Iterator[Ground
     elif classes == 1:
         yield "inconclusive", "Every actual label is the same, so balanced accuracy is undefined."
     elif round(1 - labelled, 12) > policy.max_unknown:
-        share = f"{1 - labelled:.1%} of people"
+        share = f"{1 - labelled:.1%} of the rows"
         yield "inconclusive", f"The actual label is missing for {share}, more than max_unknown."

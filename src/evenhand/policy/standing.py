@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.policy.settings import Acceptance, Policy
+from evenhand.statistics.metrics import IMPACT
 
 _SUBJECT = ["model", "attribute", "group", "against", "metric"]
 
@@ -15,8 +16,7 @@ def with_standing(tests: pd.DataFrame, policy: Policy, today: date) -> pd.DataFr
     """An undecided test in a stratum, or of a small group, holds up no pass."""
     is_pooled = tests["column"].isna()
     if (is_paired := is_pooled & tests["moved"].notna()).any():
-        moved = tests[_SUBJECT].merge(tests[is_paired].drop_duplicates(_SUBJECT), "left", _SUBJECT)
-        tests = tests.assign(moved=moved["moved"].array)
+        tests = tests.assign(moved=tests["moved"].fillna(_overall_moves(tests, tests[is_paired])))
     unsettled = (tests["verdict"] == "fail") | (is_pooled & (tests["verdict"] != "pass"))
     acceptance = np.full(len(tests), None)
     if policy.accept:
@@ -32,6 +32,14 @@ def with_standing(tests: pd.DataFrame, policy: Policy, today: date) -> pd.DataFr
     return tests.assign(
         standing=pd.array(standing, dtype="str"), acceptance=pd.array(acceptance, dtype="str")
     )
+
+
+def _overall_moves(tests: pd.DataFrame, paired: pd.DataFrame) -> pd.Series:
+    """For each test, the move of its two groups' overall one. An impact ratio's is that of `pp`."""
+    turned = paired.rename(columns={"group": "against", "against": "group"})
+    subjects = tests[_SUBJECT].replace({"metric": {IMPACT.code: "pp"}})
+    moves = pd.concat([paired, turned]).drop_duplicates(_SUBJECT)
+    return subjects.merge(moves, "left", _SUBJECT)["moved"].set_axis(tests.index)
 
 
 def acceptance_of(test: Any, policy: Policy) -> Acceptance | None:

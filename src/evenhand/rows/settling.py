@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from evenhand.rows.cells import refuse_many_groups
 from evenhand.rows.combinations import merge_spellings, people_by_label
 from evenhand.rows.daily_files import repeated_rows
 from evenhand.rows.holding import Loader, Values
+from evenhand.rows.nesting import require_nested
 from evenhand.rows.outcomes import label_listing, shared_labels
 from evenhand.rows.placeholders import is_no_answer, may_be_missing
 from evenhand.rows.plan import Plan
@@ -28,6 +30,11 @@ from evenhand.rows.spec import Spec
 OUTCOMES = ("actual", "predicted", "candidate_predicted")
 
 
+class Share(NamedTuple):
+    rows: int
+    people: int
+
+
 @dataclass(frozen=True)
 class Settled:
     population: Population
@@ -37,8 +44,8 @@ class Settled:
     positive: list[str]
     negative: list[str]
     """Those of the other labels that may be named."""
-    placeholders: dict[str, dict[str, int]]
-    """By attribute, the labels that were taken for no answer, and their rows."""
+    placeholders: dict[str, dict[str, Share]]
+    """By attribute, the labels that were taken for no answer."""
 
 
 def settle(plan: Plan, scan: Scan) -> Settled:
@@ -53,10 +60,8 @@ def settle(plan: Plan, scan: Scan) -> Settled:
         spelt = merge_spellings(spelt, name)
     spelt = merge_spellings(spelt, *spec.outcome_columns)
     placeholders = {
-        name: {g: n for g, n in people_by_label(spelt, name).items() if is_no_answer(g, settings)}
-        for name, settings in spec.protected.items()
+        name: found for name in spec.protected if (found := _placeholders(spelt, scan, spec, name))
     }
-    placeholders = {name: labels for name, labels in placeholders.items() if labels}
     spelt = spelt.assign(
         **{
             name: spelt[name].cat.remove_categories([*found])
@@ -78,6 +83,8 @@ def settle(plan: Plan, scan: Scan) -> Settled:
         people = sharers(spelt, scan, *spec.outcome_columns)
     warning = f"All of these count as negative: {label_listing(people, negative)}."
     remarks = Remarks(warnings=(warning,) * (len(negative) > 1 and not spec.negative))
+    if spec.columns.id and spec.columns.cluster:
+        require_nested(scan.batches, spec.columns.id, spec.columns.cluster)
     kept = _repeating_units(scan.batches, spec)
     population = Population(
         _attributes(spec, combinations),
@@ -107,6 +114,13 @@ def with_decisions(population: Population) -> Population:
         if column in population.combinations:
             population = population.without(population.combinations[column].isna(), reason)
     return population
+
+
+def _placeholders(spelt: pd.DataFrame, scan: Scan, spec: Spec, name: str) -> dict[str, Share]:
+    rows = people_by_label(spelt, name)
+    labels = [label for label in rows if is_no_answer(label, spec.protected[name])]
+    people = sharers(spelt, scan, name) if labels else rows
+    return {label: Share(rows[label], people[label]) for label in labels}
 
 
 def _is_positive(labels: pd.Categorical, spec: Spec) -> pd.arrays.BooleanArray:

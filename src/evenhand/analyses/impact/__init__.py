@@ -13,9 +13,9 @@ from evenhand.analyses.strata import Strata
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Document, Section
 from evenhand.document.view import View
-from evenhand.policy.confusion import BASELINE, baseline
+from evenhand.policy.confusion import BASELINE, by_model, without_joint
 from evenhand.policy.moments import of_model
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.rows.needs import Needs
 from evenhand.store.manifest import Basis, Kind
 
@@ -38,31 +38,42 @@ class Impact(Analysis):
             yield "a score needs exactly one of `threshold` and `columns.prediction`"
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
-        return bool(self.impact_table) and kind == "audit"
+        return bool(self.impact_table)
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         return Needs(score=self._has_scoring_table(audit) and kind == "audit")
 
     def gather(self, context: Context) -> Tables:
-        if not self._has_scoring_table(context.audit):
+        if BASELINE not in context.models or not self._has_scoring_table(context.audit):
             return {}
         return {SCORING_COUNTS: scoring_counts(context.population)}
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
-        counts = baseline(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
-        moments = of_model(summaries.get("moments"), BASELINE)
-        rates = [GoodOutcomes.of(counts, a, moments, basis.positive_is) for a in basis.attributes]
-        least, of_all = self.settings.leave_out_below, basis.format_version > 1
-        return {
-            "impact": impact_table(rates, leave_out_below=least, of_all=of_all),
-            TESTS: four_fifths_tests(rates, basis.policy, basis.positive_is),
+        counts = without_joint(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
+        rates = {
+            model: [
+                GoodOutcomes.of(
+                    own, a, of_model(summaries.get("moments"), model), basis.positive_is
+                )
+                for a in basis.attributes
+            ]
+            for model, own in by_model(counts).items()
         }
+        tests = tests_table(
+            four_fifths_tests(own, basis.policy, basis.positive_is).assign(model=model)
+            for model, own in rates.items()
+        )
+        if BASELINE not in rates:  # A check has the tests alone.
+            return {TESTS: tests}
+        least, of_all = self.settings.leave_out_below, basis.format_version > 1
+        table = impact_table(rates[BASELINE], leave_out_below=least, of_all=of_all)
+        return {"impact": table, TESTS: tests}
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Impact ratios", list(section.impact(view)))
 
     def pages(self, view: View) -> Mapping[str, Document]:
-        if (given := self.settings.summary) is None:
+        if (given := self.settings.summary) is None or view.model != BASELINE:
             return {}
         jobs = Strata.model_validate(view.basis.analyses.get(Strata.name, {})).columns
         return {

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.impact.tables import GoodOutcomes
-from evenhand.policy.confusion import BASELINE
 from evenhand.policy.equivalence import band_of, equivalence_test, explain, is_outside
 from evenhand.policy.harm import PositiveIs
 from evenhand.policy.settings import Policy
@@ -54,7 +53,6 @@ def _tests(
     difference = pairs.x / pairs.n - pairs.x0 / pairs.n0
     return pd.DataFrame(
         {
-            "model": BASELINE,
             "attribute": attribute.name,
             "group": np.array(groups.groups)[is_below],
             "against": groups.groups[top],

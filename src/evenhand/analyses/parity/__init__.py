@@ -1,6 +1,7 @@
 """Every metric of every group, and the policy's tests."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from evenhand.analyses.analysis import Analysis, Tables
 from evenhand.analyses.parity import section
@@ -10,7 +11,6 @@ from evenhand.document.view import View
 from evenhand.policy.comparisons import PARITY_COLUMNS
 from evenhand.policy.confusion import JOINT, without_joint
 from evenhand.policy.paired import with_movements
-from evenhand.policy.tests_table import TESTS
 from evenhand.store.manifest import Basis
 
 
@@ -21,18 +21,20 @@ class Parity(Analysis):
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
         counts, attributes, policy = summaries["counts"], basis.attributes, basis.policy
-        tables = measure_parity(
+        movements = None
+        if len(joint := counts[counts["model"] == JOINT]) and basis.format_version > 1:
+            movements = partial(
+                with_movements, joint, summaries.get("joint_moments"), attributes, policy
+            )
+        return measure_parity(
             without_joint(counts),
             attributes,
             policy,
             basis.prior,
             summaries.get("moments"),
             basis.positive_is,
+            movements,
         )
-        if len(joint := counts[counts["model"] == JOINT]) and basis.format_version > 1:
-            moments = summaries.get("joint_moments")
-            tables[TESTS] = with_movements(tables[TESTS], joint, moments, attributes, policy)
-        return tables
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Champion and candidate", list(section.comparison(view)))

@@ -12,6 +12,7 @@ from evenhand.policy.confusion import ConfusionByGroup, by_model, confusion_by_g
 from evenhand.policy.family import judge_family
 from evenhand.policy.harm import PositiveIs
 from evenhand.policy.moments import of_model
+from evenhand.policy.paired import Movements, tests_with_moves
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import Columns, stack_columns, to_frame
 from evenhand.policy.tests_table import TESTS, tests_table
@@ -41,10 +42,12 @@ def measure_parity(
     prior: float = 1,
     moments: pd.DataFrame | None = None,
     positive_is: PositiveIs = None,
+    movements: Movements | None = None,
 ) -> dict[str, pd.DataFrame]:
+    """In a check, `movements` sets the candidate's tests beside the champion's."""
     labelled = counts["actual"].notna().any()
     metrics = [metric for metric in METRICS.values() if labelled or not metric.needs_labels]
-    families, overall = [], []
+    families, overall = {}, []
     for model, own in by_model(counts).items():
         design = of_model(moments, model)
         matrices = {a: confusion_by_group(own, a, moments=design) for a in attributes}
@@ -54,15 +57,19 @@ def measure_parity(
             for metric in metrics
         )
         rows = compare(blocks, policy.conf_level, prior)
-        families.append(judge_family(rows, policy, own["n"].sum(), positive_is))
+        families[model] = judge_family(rows, policy, own["n"].sum(), positive_is)
         overall += [
             _overall(model, a.name, groups, metrics, prior) for a, groups in matrices.items()
         ]
+    tests = tests_table(
+        tests_with_moves(family, movements if model == "candidate" else None)
+        for model, family in families.items()
+    )
     return {
-        "parity": to_frame([family.rows for family in families], PARITY_COLUMNS),
-        "pairs": to_frame([family.worst_pairs() for family in families], PAIRS_COLUMNS),
+        "parity": to_frame([family.rows for family in families.values()], PARITY_COLUMNS),
+        "pairs": to_frame([family.worst_pairs() for family in families.values()], PAIRS_COLUMNS),
         "overall": to_frame(overall, OVERALL_COLUMNS),
-        TESTS: tests_table(family.tests() for family in families),
+        TESTS: tests,
     }
 
 

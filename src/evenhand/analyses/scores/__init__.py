@@ -17,7 +17,7 @@ from evenhand.analyses.scores.tables import (
     score_parity,
 )
 from evenhand.analyses.scores.variances import VARIANCE_COLUMNS, design_variances
-from evenhand.analyses.scores.verdicts import score_tests, with_movements
+from evenhand.analyses.scores.verdicts import score_tests
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
 from evenhand.document.view import View
@@ -109,10 +109,7 @@ class Scores(Analysis):
         tables = {name: to_frame(blocks[name], columns) for name, columns in self.tables.items()}
         if not policy.score_metrics:
             return tables
-        tests = {model: score_tests(model, own, basis) for model, own in models.items()}
-        if "champion" in models:
-            tests["candidate"] = with_movements(tests["candidate"], models["champion"], basis)
-        return {**tables, TESTS: tests_table(tests.values())}
+        return {**tables, TESTS: tests_table(score_tests(model, models, basis) for model in models)}
 
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:

@@ -1,6 +1,7 @@
 """The policy's tests of `auc` and `calibration`, a Holm family of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,22 @@ from scipy.special import ndtr, ndtri
 from evenhand.analyses.scores.estimates import Measured
 from evenhand.analyses.scores.tables import why_unmeasured
 from evenhand.policy.family import judge_family
+from evenhand.policy.paired import tests_with_moves
 from evenhand.policy.tables import stack_columns
 from evenhand.statistics.intervals import parity_score
 from evenhand.statistics.pairs import divide, scatter
 from evenhand.store.manifest import Basis
 
 
-def score_tests(model: str, attributes: Sequence[Measured], basis: Basis) -> pd.DataFrame:
-    policy = basis.policy
+def score_tests(model: str, models: Mapping[str, Sequence[Measured]], basis: Basis) -> pd.DataFrame:
+    policy, attributes = basis.policy, models[model]
     rows = stack_columns(block for each in attributes for block in _comparisons(each, basis))
     rows["reference"] = np.arange(len(rows["x"])) + rows["to_reference"]
     size = attributes[0].histogram.sums.rows.sum()
-    tests = judge_family(rows, policy, size, basis.positive_is).tests().assign(model=model)
+    family = judge_family(rows, policy, size, basis.positive_is)
+    is_candidate = model == "candidate" and "champion" in models
+    movements = partial(_with_movements, models["champion"], basis) if is_candidate else None
+    tests = tests_with_moves(family, movements).assign(model=model)
     lacking = {
         (each.histogram.attribute.name, group)
         for each in attributes
@@ -35,7 +40,9 @@ def score_tests(model: str, attributes: Sequence[Measured], basis: Basis) -> pd.
     return tests
 
 
-def with_movements(tests: pd.DataFrame, champion: Sequence[Measured], basis: Basis) -> pd.DataFrame:
+def _with_movements(
+    champion: Sequence[Measured], basis: Basis, tests: pd.DataFrame
+) -> pd.DataFrame:
     """Give a candidate's tests the champion's parity, and say which are shown to have `moved`.
 
     The models are taken as independent, though they share their rows, so this errs towards no move.

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import pandas as pd
 from pydantic import Field
 
-from evenhand.analyses.analysis import Analysis, Context, Tables
+from evenhand.analyses.analysis import Analysis, Context, Output, Tables
 from evenhand.analyses.strata import section
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,
     STRATA_COLUMNS,
+    beside_champion,
     layers_of,
     stratified_tests,
     tests_by_stratum,
@@ -22,8 +23,10 @@ from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
 from evenhand.policy.moments import moment_columns, of_model
 from evenhand.policy.tables import to_frame
 from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.rows.account import Remarks
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
+from evenhand.rows.people import people_by_combination
 from evenhand.settings import Several
 from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Basis, Kind
@@ -85,15 +88,33 @@ class Strata(Analysis):
         strata = to_frame(stratified_tests(judged, basis.policy), STRATA_COLUMNS)
         if basis.format_version == 1:
             return {"strata": strata}
-        families = [
-            tests_by_stratum(model, own, basis.policy, basis.prior, basis.positive_is)
+        families = {
+            model: tests_by_stratum(model, own, basis.policy, basis.prior, basis.positive_is)
             for model, own in layers.items()
-        ]
+            if basis.policy.tested_metrics
+        }
+        tests = {model: family.tests() for model, family in families.items()}
+        if "champion" in families:
+            tests["candidate"] = beside_champion(tests["candidate"], families["champion"])
         return {
             "strata": strata,
-            "by_stratum": to_frame([family.rows for family in families], BY_STRATUM_COLUMNS),
-            TESTS: tests_table(family.tests() for family in families),
+            "by_stratum": to_frame([each.rows for each in families.values()], BY_STRATUM_COLUMNS),
+            TESTS: tests_table(tests.values()),
         }
+
+    def run(self, context: Context) -> Output:
+        """People whose stratum is unknown are in none of its tests, so many withhold a pass."""
+        output, most = super().run(context), context.basis.policy.max_unknown
+        if context.is_reduced:
+            return output
+        labels, people = context.population.combinations, people_by_combination(context.population)
+        shares = {c: people[labels[n].isna()].sum() / people.sum() for n, c in self.columns.items()}
+        untested = (
+            f"{column} is unknown for {share:.1%} of people, more than max_unknown allows."
+            for column, share in shares.items()
+            if round(share, 12) > most
+        )
+        return Output(output.tables, Remarks(blind_spots=tuple(untested)))
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Within strata", list(section.strata(view, list(self.columns.values()))))

@@ -14,6 +14,7 @@ from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group, grou
 from evenhand.policy.family import Family, judge_family
 from evenhand.policy.harm import PositiveIs
 from evenhand.policy.moments import cell_codes, moments_at, units_in
+from evenhand.policy.paired import evenness
 from evenhand.policy.settings import Policy
 from evenhand.statistics.metrics import CELLS, METRICS, Metric
 from evenhand.statistics.pairs import Pairs, divide
@@ -100,6 +101,22 @@ def tests_by_stratum(
     )
     rows = layers[0].pooled.sizes.sum() + layers[0].pooled.unknown.sum()
     return judge_family(compare(blocks, policy.conf_level, prior), policy, rows, positive_is)
+
+
+def beside_champion(tests: pd.DataFrame, champion: Family) -> pd.DataFrame:
+    """A candidate has moved further in a stratum if its whole interval is past the champion."""
+    keys = ["column", "stratum", "attribute", "metric"]
+    rates = pd.DataFrame({name: champion.rows[name] for name in [*keys, "group", "rate"]})
+    own, other = (
+        tests[keys].assign(group=tests[side]).merge(rates, "left")["rate"].to_numpy()
+        for side in ("group", "against")
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        before = own / other
+    is_further = evenness(np.clip(1, tests["parity_lb"], tests["parity_ub"])) < evenness(before)
+    return tests.assign(
+        champion_parity=before, moved=np.where(is_further, "further", np.array(None))
+    )
 
 
 def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[str, Any]]:

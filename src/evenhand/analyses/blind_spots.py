@@ -1,0 +1,57 @@
+"""Gaps in the data that the counts cannot show: within one group, or in people and not in rows."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from evenhand.audit_file.schema import Audit
+from evenhand.rows.people import people_by_combination
+from evenhand.rows.population import Population
+from evenhand.statistics.metrics import ALL_METRICS
+
+_TOO_MANY = "more than max_unknown allows."
+
+
+def lacking_decisions(audit: Audit, everyone: Population) -> Iterator[str]:
+    decisions = everyone.combinations.filter(["predicted", "candidate_predicted"])
+    return _lacking(audit, everyone, decisions.isna().any(axis=1), "prediction")
+
+
+def lacking_labels(audit: Audit, rows: Population) -> Iterator[str]:
+    """A few labels can give a group tight intervals, and say nothing of the rest of it."""
+    is_unlabelled = rows.combinations["actual"].isna()
+    are_needed = any(ALL_METRICS[code].needs_labels for code in audit.policy.all_metrics)
+    if are_needed and _share(rows.combinations["n"], is_unlabelled) <= audit.policy.max_unknown:
+        yield from _lacking(audit, rows, is_unlabelled, "actual label")
+
+
+def lacking_groups(audit: Audit, rows: Population) -> Iterator[str]:
+    """The many rows of a few known people must not make up for the others."""
+    if not rows.people_repeat:
+        return
+    people, most = pd.Series(people_by_combination(rows)), audit.policy.max_unknown
+    for attribute in rows.attributes:
+        is_unknown = rows.combinations[list(attribute.columns)].isna().any(axis=1)
+        if (
+            (share := _share(people, is_unknown))
+            > most
+            >= _share(rows.combinations["n"], is_unknown)
+        ):
+            yield f"{attribute.name} is unknown for {share:.1%} of people, {_TOO_MANY}"
+
+
+def _lacking(audit: Audit, rows: Population, lacks: pd.Series, what: str) -> Iterator[str]:
+    if not lacks.any():
+        return
+    people = people_by_combination(rows)
+    counted = pd.DataFrame({"all": people, "lacking": people * lacks.to_numpy()})
+    for name in audit.protected:
+        groups = counted.groupby(rows.combinations[name].array, observed=True).sum().round(9)
+        large = groups[groups["all"] >= max(audit.policy.min_group_size, audit.mask_below)]
+        for group, share in (large["lacking"] / large["all"]).items():
+            if share > audit.policy.max_unknown:
+                yield f"{share:.0%} of {group} ({name}) have no {what}, {_TOO_MANY}"
+
+
+def _share(sizes: pd.Series, among: pd.Series) -> float:
+    return round(float(sizes[among.to_numpy()].sum() / sizes.sum()), 12)
