@@ -92,13 +92,6 @@ def rows_by_code(codes: NDArray[np.integer[Any]], size: int) -> Iterator[tuple[i
         yield int(code), order[bounds[code] : bounds[code + 1]]
 
 
-def samples_by_code(
-    codes: NDArray[np.integer[Any]], size: int, values: Floats, weights: Floats | None
-) -> Iterator[tuple[int, Sample]]:
-    for code, rows in rows_by_code(codes, size):
-        yield code, Sample.of(values[rows], None if weights is None else weights[rows])
-
-
 def isolating_edges(points: Floats) -> Floats:
     """Edges that give each point a bin of its own, and each gap between two points another."""
     return np.union1d(points, np.nextafter(points, np.inf))
