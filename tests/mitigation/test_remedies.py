@@ -201,6 +201,26 @@ def test_scores_that_run_downwards_get_the_mirror_image_of_the_rules():
     assert (accuracy > 0.7).all()
 
 
+def test_no_threshold_passes_while_the_scores_fail():
+    people = borrowers()
+    people["income"] = people["income"].where(people["group"] == "a", people["noise"] - 0.4)
+    verdicts = [
+        evenhand.audit(people, **SCORED, policy={"metrics": metrics}).manifest["judgements"][
+            "demographic_parity"
+        ]["verdict"]
+        for metrics in (["pp"], ["pp", "auc"])
+    ]
+    assert verdicts == ["pass", "fail"]
+
+
+def test_a_group_with_too_few_held_out_keeps_its_baseline_figure():
+    people = borrowers(3000)
+    people.loc[:5, "group"] = "c"
+    assert re.search(
+        r" c 6 Inconclusive [\d. to]+ too few held out", text_of(evenhand.audit(people, **SCORED))
+    )
+
+
 def test_a_cluster_stays_on_one_side_of_every_split():
     people = borrowers(2000).assign(home=np.arange(2000) // 8)
     columns = LOANS["columns"] | {"cluster": "home"}
@@ -213,6 +233,7 @@ def test_a_cluster_stays_on_one_side_of_every_split():
     [
         (SEARCH | {"columns": {"target": "repaid", "weight": "noise"}}, "`columns.weight` cannot"),
         (SCORED | {"mitigation": SEARCH["mitigation"]}, "move `columns.score` into"),
+        (SCORED | {"policy": {"metrics": "auc"}}, "tests only the scores"),
     ],
 )
 def test_what_a_study_cannot_honour_is_refused_by_name(settings, cause):

@@ -58,11 +58,15 @@ def in_view_if_judged(view: View, code: str, table: Table) -> Block:
 
 
 def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Cell]:
-    cells = [_judged(view.parity(m, test)) for m in models]
+    cells = [
+        _judged(view.parities.get((m, test.attribute, test.group, test.metric))) for m in models
+    ]
     return [test.group, f"{test.group_size:,}", *cells]
 
 
-def _judged(test: Row) -> Item:
+def _judged(test: Row | None) -> Item:
+    if test is None:  # The baseline of given scores has every row, and a method the held-out ones.
+        return Item("too few held out")
     if test.parity is None:
         return Item(wording.UNDEFINED)
     parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)

@@ -90,10 +90,11 @@ class View:
 
     def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
         """A model's row for the same attribute and metric, and the same group unless named."""
-        return self._parities[model, of.attribute, group or of.group, of.metric]
+        return self.parities[model, of.attribute, group or of.group, of.metric]
 
     @cached_property
-    def _parities(self) -> dict[tuple[str | None, ...], Row]:
+    def parities(self) -> dict[tuple[str | None, ...], Row]:
+        """By model, attribute, group and metric."""
         return {(r.model, r.attribute, r.group, r.metric): r for r in self.rows("parity")}
 
 

@@ -109,7 +109,10 @@ class Scores(Analysis):
         tables = {name: to_frame(blocks[name], columns) for name, columns in self.tables.items()}
         if not policy.score_metrics:
             return tables
-        return {**tables, TESTS: tests_table(score_tests(model, models, basis) for model in models)}
+        tests = [score_tests(model, models, basis) for model in models]
+        if BASELINE in models:  # Other thresholds leave the scores as they are, and so their tests.
+            tests = [tests[0].assign(model=each) for each in summaries["counts"]["model"].unique()]
+        return {**tables, TESTS: tests_table(tests)}
 
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:

@@ -26,6 +26,11 @@ class Study(Analysis):
                 "`mitigation.alternatives` trains models, so it needs `model`. To build on a "
                 "model from elsewhere, move `columns.score` into `model.features`"
             )
+        if audit.mitigation and not audit.policy.tested_metrics:
+            yield (
+                "`mitigation` changes decisions, but `policy.metrics` tests only the scores. "
+                "Add a rate to it, such as pp"
+            )
         if audit.columns.weight and (audit.model or audit.mitigation):
             yield (
                 "`columns.weight` cannot go with `model` or `mitigation`, which count every row "
