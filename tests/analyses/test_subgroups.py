@@ -149,3 +149,77 @@ def test_attributes_with_too_many_values_are_combined_less_deeply():
         rows.assign(approved=rows["a"] % 2), protected=dict.fromkeys("abc", 0), mask_below=0
     )
     assert any("combined at most 2 of its columns" in note for note in result.manifest["notes"])
+
+
+def counted(*cells):
+    """From each cell's sex, race, channel, people and approvals."""
+    rows = [
+        (*labels, approved, n)
+        for *labels, people, yes in cells
+        for approved, n in [(1, yes), (0, people - yes)]
+    ]
+    return pd.DataFrame(rows, columns=["sex", "race", "channel", "approved", "n"]).query("n > 0")
+
+
+def by_sex_and_race(rows, **settings):
+    both = {"protected": {"sex": "Male", "race": "White"}, "positive_is": "good"}
+    return searched(rows, {"count": "n"}, **both | settings)
+
+
+WHITE = [(sex, "White", "web", 9_000, 4_500) for sex in ("Male", "Female")]
+
+
+def test_a_combination_that_is_a_shown_group_less_two_people_is_not_shown():
+    rows = counted(*WHITE, ("Female", "Black", "web", 300, 60), ("Male", "Black", "web", 2, 2))
+    result = by_sex_and_race(rows)
+    assert found(result, "who")["subgroup"].tolist() == ["sex = Female & race = Black"]
+    assert "sex = Female & race = Black" not in report_text(result)
+    assert "A combination of sex and race stands out, and is not shown" in report_text(result)
+    assert "sex = Female & race = Black" in report_text(by_sex_and_race(rows, mask_below=2))
+
+
+def test_a_slice_that_is_a_shown_one_less_two_people_is_not_shown():
+    rows = counted(
+        *WHITE,
+        ("Male", "White", "broker", 400, 200),
+        ("Female", "Black", "web", 2_000, 1_000),
+        ("Female", "Black", "broker", 400, 20),
+        ("Female", "White", "broker", 2, 2),
+    )
+    result = by_sex_and_race(rows, search="channel")
+    assert set(found(result, "where")["group"]) == {"Female", "Black"}
+    assert (result.view.frames["subgroups"]["kind"] == "where").sum() == 1
+
+
+def test_a_pass_opens_with_the_combination_that_its_tests_miss():
+    rows = counted(
+        *WHITE, ("Female", "Black", "web", 2_000, 600), ("Male", "Black", "web", 2_000, 1_240)
+    )
+    result = by_sex_and_race(rows, wording={"positive": "approved"})
+    assert result.verdict == "pass"
+    assert (
+        "Worth a look The people who fare worst are those with sex = Female & race = Black: "
+        "30.0% of them were approved, against 51.2% of everyone else."
+    ) in report_text(result)
+
+
+def test_a_slice_is_told_from_the_side_that_is_worse_off():
+    rows = applications(times(0.5, "sex == 'Male' and channel == 'web'"))
+    text = report_text(searched(rows, search="channel", positive_is="good"))
+    assert "for Male people concentrates where channel = web: the ratio is 0." in text
+
+
+def test_a_gap_in_another_attribute_is_not_given_as_the_cause_of_a_failure():
+    def factor(rows):
+        slice_ = times(0.5, "age == 'old' and channel == 'web' and product == 'car'")
+        return times(0.6, "sex == 'Female'")(rows) * slice_(rows)
+
+    protected = {"sex": "Male", "age": "young"}
+    text = report_text(searched(applications(factor), search=SEARCH, protected=protected))
+    assert "old people concentrates" in text.partition("Parity against the band")[2]
+    assert "old people concentrates" not in text.partition("Parity against the band")[0]
+
+
+def test_a_column_that_was_not_searched_gets_no_all_clear():
+    rows = applications(lambda rows: 1, 2_000).reset_index()
+    assert "No slice of channel has" in report_text(searched(rows, search=["index", "channel"]))

@@ -30,7 +30,7 @@ class Disparity:
         if not is_favoured(test, positive_is):
             sides = test.group, test.against, test.rate, test.against_rate
             return cls(test, *sides, *ratios)
-        parity, high, low = map(_inverse, ratios)
+        parity, high, low = map(inverse, ratios)
         sides = test.against, test.group, test.against_rate, test.rate
         return cls(test, *sides, parity, low, high)
 
@@ -62,7 +62,7 @@ def evenness(test: Row) -> float:
     return float(1 / test.parity_lb) if test.parity_lb else math.inf
 
 
-def _inverse(ratio: float | None) -> float | None:
+def inverse(ratio: float | None) -> float | None:
     if ratio is None:
         return None
     return 1 / ratio if ratio else math.inf

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from evenhand.document import wording
 from evenhand.document.blocks import Item
@@ -113,26 +114,21 @@ def _gap(view: View, disparity: Disparity) -> str:
     group, against = (
         phrases.members(test.attribute, g) for g in (disparity.group, disparity.against)
     )
-    name, share = ALL_METRICS[test.metric].rate_name, phrases.rate(test.metric)
-    if test.metric == IMPACT.code:
-        share = None, phrases.negative if view.basis.positive_is == "bad" else phrases.positive
+    name, is_impact = ALL_METRICS[test.metric].rate_name, test.metric == IMPACT.code
+    if is_impact and view.basis.positive_is == "bad":
+        phrases = replace(phrases, positive=phrases.negative)
     if disparity.parity is None:
         found = "lies outside the band" if test.verdict == "fail" else "cannot be compared"
         return _sentence(within(test), f"the {name} of {group} {found}")
-    if share is None:
+    if not (is_impact or phrases.rate(test.metric)):
         rates = [wording.decimal(rate) for rate in (disparity.rate, disparity.against_rate)]
         return _sentence(
             within(test),
             f"the {name} is {rates[0]} for {group}",
             f"against {rates[1]} for {against}",
         )
-    among, event = share
-    rates_differ = _sentence(
-        within(test),
-        f"among those who {among}" if among else "",
-        f"{wording.percent(disparity.rate)} of {group} {event}",
-        f"against {wording.percent(disparity.against_rate)} of {against}",
-    )
+    sides = (disparity.rate, group), (disparity.against_rate, against)
+    rates_differ = _sentence(within(test), phrases.compared(test.metric, *sides))
     return f"{rates_differ} {_size(view, disparity)}"
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from evenhand.audit_file.wording import Wording
-from evenhand.document.wording import counted
+from evenhand.document.wording import counted, percent
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.store.manifest import Manifest
 
 # Up to three words with no digit, such as "Female". "0 people" and "the no rate" would mislead.
 _WORDS = re.compile(r"[^\W\d]{3,}(?:[ /'-][^\W\d]+){0,2}")
 _ANSWERS = frozenset({"yes", "1", "0", "none", "other", "others", "all", "some", "many", "few"})
+_Side = tuple[float | None, str]
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,15 @@ class Phrases:
         if group is None:
             return f"{self.noun} in a small group by {attribute}"
         if reads_as_name(group):
-            return f"{group} {self.noun}"
+            # With the joiner, "Black & Female people" would read as two groups.
+            return f"{group.replace(INTERSECTION_JOINER, ' ')} {self.noun}"
         return f"{self.noun} whose {attribute} is “{group}”"
+
+    def compared(self, metric: str, one: _Side, other: _Side) -> str:
+        """Two sides' rates, each with its people, as a clause."""
+        among, event = self.rate(metric) or (None, self.positive)
+        clause = f"{percent(one[0])} of {one[1]} {event}, against {percent(other[0])} of {other[1]}"
+        return f"among those who {among}, {clause}" if among else clause
 
     def rate(self, metric: str) -> tuple[str | None, str] | None:
         """Whom a metric is among, unless everyone, and what befell them. None if it is no share."""

@@ -62,6 +62,16 @@ def reduce(
     return people.assign(**blanked, left_out=left_out)
 
 
+def exposes_anyone(sets: Sequence[Codes], n: Floats, mask_below: int) -> bool:
+    """Whether some sum or difference over these sets may rest on under `mask_below` people.
+
+    Each of `sets` divides the rows by its codes, and `n` is each row's people.
+    """
+    labels = np.stack(sets) + 1
+    cells = _Cells.of(labels, n, _combined(labels), mask_below - 1 + _ROUNDING)
+    return bool(_exposed(cells, _Shown([(at,) for at in range(len(sets))], [])).any())
+
+
 @dataclass(frozen=True)
 class _Shown:
     """The sets that figures add up over: each attribute's columns, and the strata's, by place."""

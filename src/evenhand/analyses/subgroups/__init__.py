@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
 from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output, Tables
 from evenhand.analyses.strata import Strata
 from evenhand.analyses.subgroups import section
 from evenhand.analyses.subgroups.columns import counted_column, covariate_column
-from evenhand.analyses.subgroups.searching import Inquiry, where, who
+from evenhand.analyses.subgroups.disclosure import safe_to_show
+from evenhand.analyses.subgroups.searching import Found, Inquiry, where, who
 from evenhand.analyses.subgroups.tables import (
     SEARCH_COLUMNS,
     SUBGROUP_COLUMNS,
     findings,
     notes,
+    searched_columns,
     searches,
 )
 from evenhand.audit_file.schema import Audit
@@ -53,15 +56,24 @@ class Subgroups(Analysis):
         return Needs.holding(self.search, "search") if is_wanted else Needs()
 
     def run(self, context: Context) -> Output:
-        population, basis = context.population, context.basis
-        counted_by = Strata.of(context.audit).columns
-        strata = {key: name for key, name in counted_by.items() if name not in self.search}
-        inquiries = list(self._inquiries(population, strata, basis))
+        return self._search(context)[0]
+
+    def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
+        """Readers get the findings that are safe, and learn of each search what it left out."""
+        searched = self._search(everyone)
+        output, inquiries, found = self._search(shown) if shown else searched
+        # The last search reads whatever columns the others do.
+        is_safe = safe_to_show(found, inquiries[-1].population, everyone.basis.mask_below)
+        table, record = output.tables["subgroups"], output.tables["searches"]
+        kept = np.array(is_safe, dtype=bool)
         tables = {
-            "subgroups": findings(inquiries, basis.policy),
-            "searches": searches(inquiries, population.is_complex),
+            "subgroups": table[kept],
+            "searches": record.assign(
+                was_searched=record["column"].isin(searched_columns(inquiries)),
+                has_withheld=record["kind"].isin(table["kind"][~kept]),
+            ),
         }
-        return Output(tables, Remarks(notes=tuple(dict.fromkeys(notes(inquiries)))))
+        return searched[0], replace(output, tables=tables)
 
     def compute(self, summaries: Tables, basis: Basis) -> Tables:
         """The same searches, where the counts hold all that they read."""
@@ -72,13 +84,23 @@ class Subgroups(Analysis):
         slices = searched[searched["kind"] == "where"]
         strata = dict(zip(slices["counted_as"], slices["column"], strict=True))
         inquiries = list(self._inquiries(counts, strata, basis))
-        return {"subgroups": findings(inquiries, basis.policy)}
+        return {"subgroups": findings(inquiries, basis.policy)[0]}
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Who and where", list(section.subgroups(view)))
 
     def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
         return section.top_finding(view, attribute, group, metric)
+
+    def _search(self, context: Context) -> tuple[Output, list[Inquiry], list[Found]]:
+        population, basis = context.population, context.basis
+        counted_by = Strata.of(context.audit).columns
+        strata = {key: name for key, name in counted_by.items() if name not in self.search}
+        inquiries = list(self._inquiries(population, strata, basis))
+        table, found = findings(inquiries, basis.policy)
+        tables = {"subgroups": table, "searches": searches(inquiries, population.is_complex)}
+        remarks = Remarks(notes=tuple(dict.fromkeys(notes(inquiries))))
+        return Output(tables, remarks), inquiries, found
 
     def _inquiries(
         self, population: Population, strata: Mapping[str, str], basis: Basis

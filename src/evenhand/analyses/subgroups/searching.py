@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,7 @@ class Inquiry:
     columns: Sequence[Column]
     depth: int
     search: Search
+    population: Population
 
     @property
     def kind(self) -> str:
@@ -46,6 +47,11 @@ class Inquiry:
 
     def subgroup(self, lead: Lead) -> str:
         return " & ".join(self.columns[at].conditions[value - 1] for at, value in lead.conditions)
+
+
+class Found(NamedTuple):
+    inquiry: Inquiry
+    lead: Lead
 
 
 def who(
@@ -119,7 +125,7 @@ def _inquiry(
         criteria,
         is_simple=not population.is_complex,
     )
-    return Inquiry(attribute, groups, columns, depth, search)
+    return Inquiry(attribute, groups, columns, depth, search, population)
 
 
 def _metrics(basis: Basis) -> tuple[str, ...]:

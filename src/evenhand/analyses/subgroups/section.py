@@ -1,6 +1,7 @@
 """The subgroups that stand out, in a report and in an alert."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from evenhand.document import wording
 from evenhand.document.axis import parity_axis
@@ -16,6 +17,7 @@ from evenhand.document.blocks import (
     Table,
     intervals,
 )
+from evenhand.document.disparity import inverse, is_favoured
 from evenhand.document.view import Row, View, grouped
 from evenhand.policy.confusion import MATURED
 from evenhand.statistics.metrics import METRICS
@@ -33,14 +35,13 @@ def subgroups(view: View) -> Iterator[Block]:
     if not searches:
         return
     found = {kind: found[kind] for kind in searches if kind in found}
-    yield Items(
-        [
-            _statement(view, found[kind][0]) if kind in found else _nothing(view, kind, own)
-            for kind, own in searches.items()
-        ]
-    )
-    for row in _leads(view)[:1] if view.judgement.verdict != "pass" else ():
-        yield Lead("cause", _statement(view, row))
+    told = (_summary(view, found.get(kind, ()), own) for kind, own in searches.items())
+    yield Items([*chain(*told)])
+    # A failure's lead must bear on it. Under any other verdict, a lead is what the tests missed.
+    failed = {name for each in view.judgement.failures for name in _columns(view, each.attribute)}
+    leads = [r for r in _leads(view) if not failed or any(_bears_on(r, name) for name in failed)]
+    if leads:
+        yield Lead("cause", _statement(view, leads[0]))
     if found:
         yield _figure(view, found)
         yield _table(found)
@@ -49,10 +50,7 @@ def subgroups(view: View) -> Iterator[Block]:
 def top_finding(view: View, attribute: str, group: str, metric: str) -> str | None:
     """The strongest finding that bears on a group's gap."""
     for row in _leads(view):
-        is_about = (row.attribute, row.group) == (attribute, group) or (
-            row.kind == "who" and f" & {attribute} = {group} & " in f" & {row.subgroup} & "
-        )
-        if is_about and row.metric == metric:
+        if _bears_on(row, attribute, group) and row.metric == metric:
             return _statement(view, row).text
     return None
 
@@ -69,37 +67,79 @@ def _leads(view: View) -> list[Row]:
     return [row for row in rows if row.kind == "where"] + combined
 
 
+def _columns(view: View, attribute: str) -> Sequence[str]:
+    return next(each.columns for each in view.basis.attributes if each.name == attribute)
+
+
+def _bears_on(row: Row, attribute: str, group: str | None = None) -> bool:
+    if row.kind == "where":
+        return row.attribute == attribute and group in (None, row.group)
+    condition = f"{attribute} = {group} & " if group else f"{attribute} = "
+    return f" & {condition}" in f" & {row.subgroup} & "
+
+
 def _statement(view: View, row: Row) -> Item:
-    rate = METRICS[row.metric].rate_name
-    rates = f"{wording.percent(row.rate)} against {wording.percent(row.against_rate)}"
-    detail = (
+    return _who(view, row) if row.kind == "who" else _where(view, row)
+
+
+def _who(view: View, row: Row) -> Item:
+    is_first = row is next(each for each in _findings(view) if each.kind == "who")
+    verbs = ("fare worse", "fare worst") if view.basis.positive_is else ("differ", "differ most")
+    noun = view.phrases.noun
+    subject = f"The {noun} who {verbs[1]}" if is_first else f"Other {noun} who {verbs[0]}"
+    sides = (row.rate, "them"), (row.against_rate, "everyone else")
+    return Item(
+        f"{subject} are those with {row.subgroup}: {view.phrases.compared(row.metric, *sides)}.",
+        _affected(view, row),
+    )
+
+
+def _where(view: View, row: Row) -> Item:
+    """It speaks of the side that is worse off, as the findings do."""
+    phrases = view.phrases
+    privileged = next(a.privileged for a in view.basis.attributes if a.name == row.attribute)
+    sides = [
+        (rate, phrases.members(row.attribute, group))
+        for rate, group in [(row.rate, row.group), (row.against_rate, privileged)]
+    ]
+    parities, affected = [row.parity, row.parity_elsewhere], _affected(view, row)
+    if is_favoured(row, view.basis.positive_is):
+        sides, parities, affected = sides[::-1], [*map(inverse, parities)], ""
+    there, elsewhere = map(wording.ratio, parities)
+    return Item(
+        f"The gap in {METRICS[row.metric].rate_name} for {sides[0][1]} concentrates where "
+        f"{row.subgroup}: the ratio is {there} there and {elsewhere} elsewhere.",
+        f"There, {phrases.compared(row.metric, *sides)}. {affected}".rstrip(),
+    )
+
+
+def _affected(view: View, row: Row) -> str:
+    return (
         f"At the other rate, about {row.people_affected:,.0f} of these "
         f"{view.phrases.people(row.n)} would have fared differently."
     )
-    if row.kind == "who":
-        verb = "fare worst" if view.basis.positive_is else "differ most"
-        return Item(
-            f"The {view.phrases.noun} who {verb} are those with {row.subgroup}: their {rate} is "
-            f"{rates} for everyone else.",
-            detail,
+
+
+def _summary(view: View, found: Sequence[Row], searched: Sequence[Row]) -> Iterator[Item]:
+    """Of one kind of search."""
+    is_who = searched[0].kind == "who"
+    what = "combination" if is_who else "slice"
+    names = [row.column for row in searched if row.was_searched] or [r.column for r in searched]
+    columns = wording.series(list(dict.fromkeys(names)))
+    if found:
+        yield _statement(view, found[0])
+    if any(row.has_withheld for row in searched):
+        yield Item(
+            f"A {what} of {columns} stands out, and is not shown.",
+            "Beside the other figures here, its own could give away what happened to under "
+            f"{wording.people(view.basis.mask_below)}. subgroups.parquet has every finding.",
         )
-    return Item(
-        f"The gap in {rate} for {view.phrases.members(row.attribute, row.group)} concentrates "
-        f"where {row.subgroup}: parity is {wording.ratio(row.parity)} there and "
-        f"{wording.ratio(row.parity_elsewhere)} elsewhere.",
-        f"The rates there are {rates}. {detail}",
-    )
-
-
-def _nothing(view: View, kind: str, searched: Sequence[Row]) -> Item:
-    columns = wording.series(list(dict.fromkeys(row.column for row in searched)))
-    what = "combination" if kind == "who" else "slice"
-    if not any(row.examined for row in searched):
+    elif not any(row.examined for row in searched):
         least = max(view.policy.min_group_size, view.basis.mask_below)
-        return Item(f"No {what} of {columns} has the {least:,} people a side that a test needs.")
-    if kind == "who":
-        return Item(f"No {what} of {columns} stands out from everyone else, beyond chance.")
-    return Item(f"No {what} of {columns} has a wider gap than the other rows, beyond chance.")
+        yield Item(f"No {what} of {columns} has the {least:,} people a side that a test needs.")
+    elif not found:
+        does = "stands out from everyone else" if is_who else "has a wider gap than the other rows"
+        yield Item(f"No {what} of {columns} {does}, beyond chance.")
 
 
 def _label(row: Row) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from evenhand.analyses.subgroups.searching import DEPTH, MOST_FINDINGS, Inquiry
+from evenhand.analyses.subgroups.searching import DEPTH, MOST_FINDINGS, Found, Inquiry
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import to_frame
 from evenhand.statistics.intervals import parity_interval
@@ -30,18 +30,20 @@ SEARCH_COLUMNS = {
 """A row for each column that was searched. `counted_as` is its name in the count table."""
 
 
-def findings(inquiries: Sequence[Inquiry], policy: Policy) -> pd.DataFrame:
-    """Bonferroni's correction is over every test of every search."""
+def findings(inquiries: Sequence[Inquiry], policy: Policy) -> tuple[pd.DataFrame, list[Found]]:
+    """The table, and what each of its rows is of. Bonferroni's correction is over every test."""
     alpha = policy.alpha
     examined = max(policy.family_size(sum(inquiry.search.examined for inquiry in inquiries)), 1)
-    leads = [(inquiry, lead) for inquiry in inquiries for lead in inquiry.leads(alpha / examined)]
-    leads.sort(key=lambda found: -found[1].z)
-    ranked = (
-        {"rank": rank, **_finding(*found, examined, alpha)}
+    leads = [Found(each, lead) for each in inquiries for lead in each.leads(alpha / examined)]
+    leads.sort(key=lambda found: -found.lead.z)
+    ranked = [
+        (rank, found)
         for kind in ("who", "where")
-        for rank, found in enumerate([f for f in leads if f[0].kind == kind][:MOST_FINDINGS], 1)
-    )
-    return to_frame(ranked, SUBGROUP_COLUMNS)
+        for rank, found in enumerate([f for f in leads if f.inquiry.kind == kind], 1)
+        if rank <= MOST_FINDINGS
+    ]
+    rows = ({"rank": rank, **_finding(*found, examined, alpha)} for rank, found in ranked)
+    return to_frame(rows, SUBGROUP_COLUMNS), [found for _, found in ranked]
 
 
 def searches(inquiries: Sequence[Inquiry], is_complex: bool) -> pd.DataFrame:
@@ -58,6 +60,11 @@ def searches(inquiries: Sequence[Inquiry], is_complex: bool) -> pd.DataFrame:
         for column in own[0].columns
     )
     return to_frame(rows, SEARCH_COLUMNS)
+
+
+def searched_columns(inquiries: Sequence[Inquiry]) -> set[str]:
+    """Those that offered any condition."""
+    return {column.name for each in inquiries for column in each.columns if column.conditions}
 
 
 def notes(inquiries: Sequence[Inquiry]) -> Iterator[str]:
