@@ -174,3 +174,51 @@ def test_a_name_is_free_once_its_file_has_another(twins):
 def test_a_copy_that_reads_the_same_data_is_the_same_audit(twins):
     data = str(twins[0].folder / "{date}.csv")
     assert [twin.alerts(1, FAIL, data=data) for twin in twins] == [["failure"], []]
+
+
+def by_version(**rates):
+    """Those who did well, and as many who did not and were not hired."""
+    good = pd.concat(
+        hired(each=4000 if version == "v1" else 400, Female=rate).assign(version=version)
+        for version, rate in rates.items()
+    )
+    others = good.groupby(["sex", "version"], as_index=False)["n"].sum().assign(hired="no")
+    return pd.concat([good.assign(good="yes"), others.assign(good="no")])
+
+
+@pytest.mark.parametrize(
+    ("then", "is_over"),
+    [
+        (by_version(v1=0.5, v2=0.2).assign(good=None), False),
+        (by_version(v1=0.5, v2=0.2).query("sex == 'Male'"), False),
+        (by_version(v1=0.41), True),
+    ],
+    ids=["no labels", "no women", "withdrawn"],
+)
+def test_a_stratums_failure_ends_only_on_a_night_that_could_have_shown_it(nights, then, is_over):
+    columns = {"prediction": "hired", "target": "good", "count": "n"}
+    nights.edit(columns=columns, strata="version", policy={"metrics": ["tprp"]})
+    assert nights.alerts(1, by_version(v1=0.5, v2=0.2)) == ["failure"]
+    assert ("recovery" in nights.alerts(2, then)) == is_over
+    assert nights.status.latest.verdict == "inconclusive"
+    assert ("failure" in nights.status.problems) != is_over
+
+
+def test_a_stratums_failure_stays_open_while_its_late_labels_are_absent(nights):
+    columns = {"prediction": "hired", "target": "good", "count": "n"}
+    nights.edit(columns=columns, strata="version", policy={"metrics": ["tprp"]}, label_delay="2d")
+    nights.run(1, by_version(v1=0.5, v2=0.2))
+    assert nights.alerts(3, by_version(v1=0.5)) == ["failure"]
+    assert nights.alerts(4, by_version(v1=0.5)) == ["data_change"]
+    assert "failure" in nights.status.problems
+
+
+def test_a_quiet_night_on_which_a_stratum_looks_as_bad_is_no_recovery(nights):
+    def night(each, women):
+        new = hired(each, Female=women).assign(version="v2")
+        return pd.concat([hired(9000).assign(version="v1"), new])
+
+    assert nights.alerts(1, night(400, 0.3), strata="version") == ["failure"]
+    assert nights.alerts(2, night(30, 0.3)) == []
+    assert (nights.status.latest.verdict, nights.status.problems) == ("pass", ["failure"])
+    assert nights.alerts(3, night(30, 0.5)) == ["recovery"]

@@ -124,7 +124,7 @@ class _Run:
 
     def rules_out(self, problem: Problem) -> bool:
         if problem.kind == "failure":
-            return self.manifest.verdict == "pass" or self._has_passed(problem)
+            return self._has_passed(problem)
         if (
             problem.subject.is_shift
             and problem.subject.key in self._unchecked
@@ -135,12 +135,18 @@ class _Run:
 
     def _has_passed(self, problem: Problem) -> bool:
         subject, basis = problem.subject, self._basis
-        if same := [test for test in self.tests if test.subject.key == subject.key]:
-            return all(test.standing in ("pass", "accepted") for test in same)
+        same = [test for test in self.tests if test.subject.key == subject.key]
+        unsettled = [test for test in same if test.standing not in ("pass", "accepted")]
+        if self.manifest.verdict == "pass":
+            # Strata and small groups hold up no pass, though they may look as bad as before.
+            low, high = basis.policy.band
+            return all(test.parity is None or low <= test.parity <= high for test in unsettled)
+        if same:
+            return not unsettled
         # A group with no rows tonight has not passed, but a test that is no longer made is over.
+        is_part = subject.group is None or subject.column is not None
         return (
-            subject.group is None
-            or subject.column is not None
+            (is_part and any(test.covers(subject) for test in self.tests))
             or subject.metric not in basis.policy.all_metrics
             or label_key(subject.attribute) not in [label_key(a.name) for a in basis.attributes]
             or problem.history_key not in (None, self.manifest.history_key)

@@ -55,6 +55,13 @@ class Parity:
         """The same comparison over all strata."""
         return self.subject.overall.key, *self.comparison[1:]
 
+    def covers(self, subject: Subject) -> bool:
+        """Whether it measured the subject's group and metric, in any stratum or over all."""
+        return self.rate is not None and any(
+            self.subject.overall.model_copy(update={"group": group}).key == subject.overall.key
+            for group in (self.subject.group, self.against, None)
+        )
+
     def worse_off(self, positive_is: PositiveIs) -> Literal["group", "against"] | None:
         if self.parity is None or not (sign := benefit(self.metric, positive_is)):
             return None
