@@ -221,3 +221,38 @@ def test_history_restarts_with_a_joins_key_or_a_filter_but_not_when_a_table_move
         {"where": {"sex": {"not": "F"}}},
     ]
     assert len({key(**edit) for edit in edits}) == len(edits)
+
+
+FAIR = pd.DataFrame({"id": range(8000), "hired": [1, 1, 0, 0] * 2000})
+KNOWN = pd.DataFrame({"id": range(8000), "sex": ["F", "M"] * 4000, "region": "north"})
+
+
+@pytest.mark.parametrize(("known", "verdict"), [(6400, "pass"), (2000, "inconclusive")])
+def test_a_filter_does_not_hide_that_most_people_are_missing_from_a_table(known, verdict):
+    join = [{"data": KNOWN[:known], "on": "id"}]
+    result = evenhand.audit(FAIR, join=join, where={"region": "north"}, **SETTINGS)
+    assert result.verdict == verdict
+    gaps = result.manifest["judgements"]["baseline"]["gaps"]
+    assert [gap[:31] for gap in gaps] == ["75.0% of the rows have no match"] * (known == 2000)
+
+
+def test_a_table_may_list_who_is_audited():
+    pilot = KNOWN[["id"]][:2000].assign(cohort="pilot")
+    join = [{"data": KNOWN, "on": "id"}, {"data": pilot, "on": "id"}]
+    result = evenhand.audit(FAIR, join=join, where={"cohort": "pilot"}, **SETTINGS)
+    assert (result.verdict, result.manifest["rows"]["audited"]) == ("pass", 2000)
+    assert "75.0% of the rows have no match" in result.manifest["warnings"][0]
+
+
+@pytest.mark.parametrize("people", [KNOWN[:0], KNOWN.assign(id=KNOWN["id"].map("{:05}".format))])
+def test_a_table_of_groups_that_matches_nobody_is_named(people):
+    with pytest.raises(RefusedError, match=r"No row .* a match in a frame.*'id' holds the same"):
+        evenhand.audit(FAIR, join=[{"data": people, "on": "id"}], **SETTINGS)
+
+
+def test_a_table_without_its_key_is_named_under_label_delay(tmp_path):
+    KNOWN.to_csv(tmp_path / "people.csv", index=False, header=False)
+    settings = SETTINGS | {"columns": {"prediction": "hired", "target": "good", "time": "day"}}
+    rows, join = FAIR.assign(good=1, day="2026-01-01"), {"data": str(tmp_path / "people.csv")}
+    with pytest.raises(RefusedError, match=r"people.csv cannot be joined.*`header"):
+        evenhand.audit(rows, join=[join | {"on": "id"}], label_delay="7d", **settings)

@@ -228,3 +228,12 @@ def test_strata_are_tested_when_all_metrics_are_of_one_of_the_days(metric):
     settings = TIMED | {"policy": {"metrics": metric}, "strata": "job"}
     by_stratum = evenhand.audit(rows, date=day(8), **settings).table("by_stratum")
     assert by_stratum.query("verdict == 'fail'")["metric"].tolist() == [metric]
+
+
+def test_a_filter_on_the_target_waits_for_the_labels():
+    """The first outcomes to come are no fair sample of the day's decisions."""
+    early, late = decisions(8), decisions(8, (160, 840, 40, 960), labelled=False)
+    rows = pd.concat([decisions(1), decisions(1).assign(good="open"), early, late])
+    result = evenhand.audit(rows, date=day(8), where={"good": ["yes", "no"]}, **TIMED)
+    assert women(result.table("parity"), "pp")[:3] == (1200, 4000, "fail")
+    assert women(result.table("parity"), "tprp")[:3] == (800, 1000, "pass")

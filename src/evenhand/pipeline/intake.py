@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Any
 
+from evenhand.audit_file.schema import Audit
 from evenhand.data_contracts.expectations import require_known
 from evenhand.data_contracts.terms import Terms
-from evenhand.errors import DataAbsentError, listing
+from evenhand.errors import DataAbsentError, RefusedError, listing
 from evenhand.executor import Executor
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.stale_files import implied_freshness, without_copied_days
@@ -63,6 +64,7 @@ def find_data(job: Job, needs: Needs) -> Found:
     sources, matches = opener.complete(
         opened, if_needed=job.has_other_data or job.labels == "not yet"
     )
+    unmatched = sum((_of_unmatched(match, audit) for match in matches), Remarks())
     plan = plan_scan(sources, audit, needs, job.window, contracted)
     terms = terms.without({name for name, why in plan.absences.items() if why})
     warning = f"The window has no data for {listing(absent)}."
@@ -70,7 +72,7 @@ def find_data(job: Job, needs: Needs) -> Found:
         plan.changing(observer=terms.observer),
         terms,
         list(map(_recorded, matches)),
-        Remarks(warnings=(warning,) if absent else ()),
+        Remarks(warnings=(warning,) if absent else ()) + unmatched,
     )
 
 
@@ -139,6 +141,25 @@ def _open_days(job: Job, opener: Opener) -> tuple[dict[date | None, Source], lis
     if not sources:
         raise absent[last]
     return dict(reversed(sources.items())), sorted(absent)
+
+
+def _of_unmatched(match: Match, audit: Audit) -> Remarks:
+    """Rows that `where` drops for want of a match never get to count as unknown."""
+    name, share = match.table.name, 1 - match.matched / match.rows if match.rows else 0
+    groups = {each.column or attribute for attribute, each in audit.protected.items()}
+    if share == 1 and groups.intersection(match.columns):
+        raise RefusedError(
+            f"No row of the data has a match in {name}, so nobody's group is known. Check that "
+            f"the table has rows, and that {listing(match.table.on)} holds the same ids in both."
+        )
+    needed = [c for c, keeps in audit.where.items() if keeps.among or keeps.bounds]
+    if round(share, 12) <= audit.policy.max_unknown or not {*needed} & {*match.columns}:
+        return Remarks()
+    lost = f"{share:.1%} of the rows have no match in {name}, so “where” leaves them out"
+    # A table that gives nothing else may be meant as the list of who is audited.
+    if {*groups, audit.columns.target}.intersection(match.columns):
+        return Remarks(blind_spots=(f"{lost}: more than max_unknown allows.",))
+    return Remarks(warnings=(f"{lost}.",))
 
 
 def _recorded(match: Match) -> JoinMatches:

@@ -89,16 +89,16 @@ class Job:
     @property
     def spec(self) -> Audit:
         """The settings by which rows are read. Labels that are not yet due are left unread."""
-        audit, target = self.audit, self.audit.columns.target
+        audit, target = self.audit, label_key(self.audit.columns.target)
         if self.labels != "not yet":
             return audit
-        unknown = audit.unknown
-        if isinstance(unknown, dict):
-            unknown = {
-                c: codes for c, codes in unknown.items() if label_key(c) != label_key(target)
-            }
+        by_column = {
+            key: {column: each for column, each in given.items() if label_key(column) != target}
+            for key, given in (("unknown", audit.unknown), ("where", audit.where))
+            if isinstance(given, dict)
+        }
         columns = audit.columns.model_copy(update={"target": None})
-        return audit.model_copy(update={"columns": columns, "unknown": unknown})
+        return audit.model_copy(update={"columns": columns, **by_column})
 
     @property
     def last_complete_day(self) -> date:

@@ -127,7 +127,8 @@ def _needed(
     in_data: Collection[str],
 ) -> tuple[list[JoinedTable], list[Opened]]:
     """The tables that give what the data lacks, or a later one's key. Any other may be absent."""
-    lacking, needed, absence = set(wanted).difference(in_data), [], None
+    lacking, needed = set(wanted).difference(in_data), []
+    fault: RefusedError | None = None
     found: set[str] = set()
     for table in reversed(tables):
         if not (lacking or table.columns):
@@ -135,7 +136,7 @@ def _needed(
         try:
             opened = open_table(table)
         except DataAbsentError as error:
-            absence = error
+            fault = error
             continue
         has = opened[-1][1].parts[0].places.keys()
         candidates = lacking if table.columns is None else [*wanted, *lacking]
@@ -143,8 +144,10 @@ def _needed(
             needed.append((replace(table, columns=given), opened))
             found.update(given)
             lacking |= table.on.keys() - in_data
-    if absence and lacking - found:
-        raise absence
+        elif faults := _absent_keys(table, opened):
+            fault = RefusedError(f"{table.name} cannot be joined. {faults[0]}")
+    if fault and lacking - found:
+        raise fault
     return [table for table, _ in reversed(needed)], [opened for _, opened in reversed(needed)]
 
 
@@ -164,6 +167,11 @@ def _missing(
     return missing
 
 
+def _absent_keys(table: JoinedTable, opened: Opened) -> list[str]:
+    names = [*table.on.values(), *filter(None, [table.latest])]
+    return [each.missing[name] for _, each in opened for name in names if name in each.missing]
+
+
 def _require_keys(
     tables: Sequence[JoinedTable],
     opened: Sequence[Opened],
@@ -171,10 +179,7 @@ def _require_keys(
     missing: Mapping[str, str],
 ) -> None:
     for place, table in enumerate(tables):
-        its_own = [*table.on.values(), *filter(None, [table.latest])]
-        faults = [
-            s.missing[name] for _, s in opened[place] for name in its_own if name in s.missing
-        ]
+        faults = _absent_keys(table, opened[place])
         faults += [
             f"Neither the data nor an earlier join has a column {name!r} in all its files. If the "
             "key has two names, write `on: {name in the data: name in the table}`."
