@@ -24,6 +24,7 @@ from evenhand.flows.events import (
     is_served,
 )
 from evenhand.monitoring.delivery import report_check, report_event
+from evenhand.monitoring.messages import candidate_name
 from evenhand.pipeline.loading import load_owners
 from evenhand.pipeline.result import RunRefusedError, RunResult
 from evenhand.settings import parse_settings
@@ -86,10 +87,14 @@ def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
     except EvenhandError as error:
         is_refused = isinstance(error, RefusedError)
         kept = error.result if isinstance(error, RunRefusedError) else None
-        run_dir = kept.run_dir if isinstance(kept, RunResult) else None
-        _answer(Answer(error=str(error), is_refused=is_refused, run_dir=run_dir))
+        run = kept if isinstance(kept, RunResult) else None
+        _answer(
+            Answer(error=str(error), is_refused=is_refused, run_dir=run.run_dir if run else None)
+        )
         kind: AlertKind = "refusal" if is_refused else "crash"
-        report_event(Store(out), audit, kind, f"A retraining check could not be made. {error}")
+        of = f" of {candidate_name(run.folder.manifest)}" if run else ""
+        message = f"A retraining check{of} could not be made. {error}"
+        report_event(Store(out), audit, kind, message, run.folder.run_id if run else None)
         raise
     promotion = result.folder.manifest.promotion
     reasons = list(promotion.reasons) if promotion else []

@@ -5,6 +5,7 @@ import pytest
 from evenhand.errors import RefusedError
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
+from evenhand.flows.triggered import triggered_check_flow
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
 from evenhand.monitoring.saved_state import save_state
@@ -112,3 +113,13 @@ def test_a_second_audit_of_the_same_name_is_refused_and_alerts_nobody(workspace,
     assert (outcome.code, webhook.kinds) == (2, ["failure"])
     assert "another `name`" in outcome.err
     assert workspace.cli("status", "--json").manifest["problems"] == ["failure"]
+
+
+def test_a_triggered_check_that_is_refused_names_its_candidate_and_run(workspace, webhook):
+    audit = write_audit(workspace.path, PASS, notify=webhook.url)
+    payload = '{"candidate": "absent", "tags": {"version": "7"}}'
+    with pytest.raises(RefusedError):
+        triggered_check_flow([str(audit)], "evenhand.audit.hiring", payload)
+    message = webhook.alerts[0]["message"]
+    assert message.startswith("A retraining check of the column absent (version=7) could not be")
+    assert message.endswith(f"Run: {Store('runs').runs('hiring')[0].run_id}")

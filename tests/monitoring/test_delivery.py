@@ -7,6 +7,7 @@ import pytest
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.delivery import report_check, report_event, send_alerts
+from evenhand.pipeline.loading import load_owners
 from support.nights import EMPTY, FAIL, PASS, hired
 from support.services import Webhook
 
@@ -80,6 +81,28 @@ def test_a_blocked_check_names_its_candidate_and_reason(nights, webhook):
     assert message.startswith("The candidate for hiring, the column new, is blocked.")
     assert "Female (sex) is 0.60 times" in message
     assert message.endswith(f"Run: {check.run_id}")
+
+
+def test_a_blocked_check_tells_of_each_test_once_and_links_its_report(nights, webhook):
+    rows = pd.concat(FAIL.assign(new=FAIL.hired, good=FAIL.hired, job=job) for job in "abc")
+    columns = {"prediction": "hired", "count": "n", "target": "good", "candidate": "new"}
+    nights.edit(columns=columns, strata="job", notify=webhook.url, report_url="https://x/{run}")
+    check = nights.publish(1, rows, kind="check").folder
+    report_check(nights.store, load_owners(nights.edit(schedule="mistyped")), check)
+    message = webhook.alerts[0]["message"]
+    assert message.count("The selection rate of Female") == 1
+    assert "it fails in 2 more of the strata" in message
+    assert message.endswith(f"Report: https://x/{check.run_id}")
+
+
+def test_a_later_telling_does_not_pass_off_old_figures_as_the_latest(nights, webhook):
+    for number, rows in enumerate([PASS, FAIL, hired(Female=0.1)], 1):
+        nights.run(number, rows)
+    nights.edit(notify=webhook.url)
+    send_alerts(nights.store, nights.audit)
+    latest, first = webhook.alerts[0]["message"].split(" From its first alert: ")
+    assert "is 0.20 times" in latest
+    assert first.startswith("It was 1.00 on 2026-01-01.")
 
 
 def test_each_destination_gets_its_own_kinds(nights, webhook):

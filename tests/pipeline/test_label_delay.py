@@ -237,3 +237,12 @@ def test_a_filter_on_the_target_waits_for_the_labels():
     result = evenhand.audit(rows, date=day(8), where={"good": ["yes", "no"]}, **TIMED)
     assert women(result.table("parity"), "pp")[:3] == (1200, 4000, "fail")
     assert women(result.table("parity"), "tprp")[:3] == (800, 1000, "pass")
+
+
+def test_the_level_before_a_failure_is_dated_by_its_decisions(nights):
+    nights.edit(**SETTINGS | {"columns": COLUMNS, "label_delay": "2d"})
+    for number in 1, 2, 3:
+        nights.run(number, decisions(number, MISSED) if number == 2 else decisions(number))
+    (alert,) = nights.run(4, decisions(4)).manifest["alerts"]
+    assert "These are the decisions of 2026-01-02." in alert["message"]
+    assert "It was 1.00 in the decisions of 2026-01-01." in alert["message"]

@@ -105,7 +105,7 @@ class AlertState(BaseModel):
         alerts = []
         for kind, problems in _by_kind(news).items():
             opening = _OPENINGS[kind].format(name=seen.name, on_day=on_day)
-            message = f"{opening}\n{summaries(problems)}"
+            message = f"{opening}\n{summaries(problems, are_new=True)}"
             alerts.append(self.post(kind, message, seen.run_id, problems))
         if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
             self.owes_recovery = False
@@ -214,6 +214,8 @@ def _by_kind(problems: Iterable[Problem]) -> dict[ProblemKind, list[Problem]]:
     return grouped
 
 
-def summaries(problems: Iterable[Problem]) -> str:
-    lines = (f"{problem.summary} {problem.background}".rstrip() for problem in problems)
+def summaries(problems: Iterable[Problem], are_new: bool = False) -> str:
+    """A summary is of the latest run, but the figures of the background stay those of the first."""
+    link = " " if are_new else " From its first alert: "
+    lines = (link.join(filter(None, [each.summary, each.background])) for each in problems)
     return some(dict.fromkeys(lines), _MOST_NAMED, "\n")

@@ -38,8 +38,11 @@ def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) 
     return " ".join(filter(None, [sentence, *more]))
 
 
-def level_before(test: Parity, earlier: Sequence[Parity], when: str) -> str:
+def level_before(test: Parity, earlier: Sequence[Parity], run: RunFolder) -> str:
     """A stratum that is new, as a model version is, had no level: that of all rows stands in."""
+    when = f"on {run.day}" if run.day else "in the run before"
+    if days := run.manifest.days_of(test.metric):
+        when = f"in the decisions of {days}"
     by_comparison = {one.comparison: one for one in earlier if one.parity is not None}
     if same := by_comparison.get(test.comparison):
         return f"It was {wording.ratio(same.parity)} {when}."
@@ -52,7 +55,10 @@ def check_message(check: RunFolder) -> str:
     assert manifest.promotion
     outcome = "is blocked" if manifest.decision == "block" else "is not promoted (inconclusive)"
     tests = parities_of(check.tests(), manifest)
-    failures = [test for test in worst_first(tests) if test.standing == "failure"]
+    failing = [test for test in worst_first(tests) if test.standing == "failure"]
+    # The sentence of a test that fails over all rows speaks for its strata.
+    overall = {test.comparison for test in failing if not test.subject.column}
+    failures = [test for test in failing if not (test.subject.column and test.overall in overall)]
     lines = [
         f"The candidate for {manifest.name}, {candidate_name(manifest)}, {outcome}.",
         " ".join(manifest.promotion.reasons),

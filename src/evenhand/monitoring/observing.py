@@ -105,7 +105,7 @@ class _Run:
             )
             sides = {"group": test.subject.group, "against": test.against, None: None}
             problem.worse_off = sides[test.worse_off(self._basis.positive_is)]
-            if problem.key not in state.open:
+            if problem.key not in state.open and self._run_before:
                 problem.background = level_before(test, *self._run_before)
             yield problem
 
@@ -157,22 +157,20 @@ class _Run:
         return {_subject_of(row).key for row in self.drift if row.p_value is None}
 
     @cached_property
-    def _run_before(self) -> tuple[list[Parity], str]:
-        """The tests of the last earlier day that was judged, and when that was."""
+    def _run_before(self) -> tuple[list[Parity], RunFolder] | None:
+        """The tests and the run of the last earlier day that was judged."""
         before = [
             run
             for run in self.earlier_runs
             if run.is_recorded and not (self.day and run.day and run.day >= self.day)
         ]
         failing = [test.subject for test in self.tests if test.standing == "failure"]
-        for run in sorted(before, key=lambda run: (run.day or run.made_at.date(), run.run_id))[
-            ::-1
-        ]:
+        before.sort(key=lambda run: (run.day or run.made_at.date(), run.run_id), reverse=True)
+        for run in before:
             with suppress(RefusedError):
                 if run.manifest.verdict:
-                    when = f"on {run.day}" if run.day else "in the run before"
-                    return parities_of(run.tests(), run.manifest, failing), when
-        return [], ""
+                    return parities_of(run.tests(), run.manifest, failing), run
+        return None
 
 
 def _subject_of(shift: Any) -> Subject:

@@ -55,7 +55,7 @@ def parse_audit(
 
 
 def load_owners(path: str | Path) -> Audit:
-    """Of a file that may be wrong: its `name`, and its `notify` and `schedule` if right."""
+    """Of a file that may be wrong: its `name`, and those keys of alerts that are right."""
     written = read_yaml(Path(path))
     with suppress(RefusedError):
         written = extend(written, Path(path))
@@ -70,10 +70,12 @@ def load_owners(path: str | Path) -> Audit:
         given, _ = expand_variables({key: written[key] for key in keys if key in written})
         return parse_settings(Audit, placeholder | given, str(path))
 
-    for keys in ("notify", "schedule"), ("notify",), ("schedule",):
+    keys, owners = ["name"], parse("name")
+    for key in "notify", "schedule", "report_url":
         with suppress(RefusedError):
-            return parse("name", *keys)
-    return parse("name")
+            owners = parse(*keys, key)
+            keys.append(key)
+    return owners
 
 
 def locate(location: str, folder: Path) -> str:
