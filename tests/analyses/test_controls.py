@@ -182,6 +182,8 @@ def test_limits_are_refused_without_quoting_a_cell(monkeypatch):
     with pytest.raises(RefusedError, match="'email' has more than 200 different") as refusal:
         controlled(rows, ["email"])
     assert "secret" not in str(refusal.value)
+    with pytest.raises(RefusedError, match="controls: give at most 50 values"):
+        controlled(rows, [f"c{at}" for at in range(51)])
     monkeypatch.setattr(needs, "MAX_HELD_CELLS", 5_000)
     with pytest.raises(RefusedError, match="limit for 2 of them is 500 rows"):
         controlled(rows)
@@ -199,3 +201,26 @@ def test_a_control_that_singles_someone_out_does_not_give_their_decision_away(us
         assert abs(result.table("drivers")["difference"][1]) > 1e-4
         shown.append(result.view.frames["drivers"])
     pd.testing.assert_frame_equal(*shown)
+
+
+def test_the_opening_does_not_let_a_proxy_acquit_the_gap():
+    opening = report_text(controlled(loans())).partition("What to do")[0]
+    assert "But income is itself a proxy for sex." in opening
+    assert "controls: income and job. A control can itself carry discrimination" in opening
+
+
+def test_the_gap_is_told_from_the_side_that_is_worse_off_whichever_is_privileged():
+    told = [
+        report_text(controlled(loans(), protected={"sex": first}, positive_is="good"))
+        .rpartition("What drives the gap")[2]
+        .partition("Warning")[0]
+        for first in ("Male", "Female")
+    ]
+    assert told[0] == told[1]
+    assert "The share of Female people" in told[0]
+
+
+def test_an_attribute_is_never_its_own_control():
+    result = controlled(loans(), ["sex"])
+    assert result.table("adjusted").empty
+    assert "a control other than itself" in report_text(result)

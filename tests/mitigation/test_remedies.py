@@ -2,6 +2,7 @@
 
 import html
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,24 @@ def test_a_method_that_helps_but_still_fails_is_not_green(searched):
     listed = next(b for b in study_sections(searched)[0].blocks if isinstance(b, Items)).items
     assert [tone(item.mark) for item in listed] == ["good", "bad", "good"]
     assert listed[1].text.endswith("It still fails the audit.")
+    assert ["cut-offs by group" in item.detail for item in listed] == [True, False, False]
+
+
+def test_a_method_that_fails_one_test_has_no_green_in_the_others():
+    policy = {"metrics": ["pp", "ap"], "max_accuracy_loss": 0.05}
+    result = evenhand.audit(borrowers(), **SEARCH | {"policy": policy})
+    assert result.view.manifest.judgements["common_threshold"].verdict == "fail"
+    blocks = study_sections(result)[0].blocks
+    table = next(b for b in blocks if getattr(b, "caption", "").startswith("Accuracy parity"))
+    marks = dict(zip(table.header[2:], (cell.mark for cell in table.rows[1][2:]), strict=True))
+    assert (marks["Common threshold"], marks["Alternative"]) == ("in band", "pass")
+
+
+def test_a_choice_that_gains_nothing_on_new_rows_is_credited_with_no_gain(searched):
+    tried = searched.view.frames["alternatives"].assign(parity=0.5)
+    view = replace(searched.view, frames={**searched.view.frames, "alternatives": tried})
+    assert "gain comes" in repr(report_of(searched.view))
+    assert "gain comes" not in repr(report_of(view))
 
 
 def test_where_positive_is_bad_those_who_are_spared_it_gain():
@@ -139,6 +158,7 @@ def test_on_the_pilots_nothing_is_claimed_and_the_papers_figures_are_up_front():
     assert list(result.table("alternatives").query("chosen")["method"]) == ["baseline"]
     advice, parity, _ = (lead.item.text for lead in study_sections(result)[0].blocks[:3])
     assert advice.startswith("Change nothing on this evidence")
+    assert parity.startswith("The demographic parity rule is not shown to be a remedy.")
     rows = result.table("improvement").query("measure == 'demographic_parity_difference'")
     held_out, in_sample = rows.query("method == 'demographic_parity'").itertuples()
     assert f"{in_sample.percent_improvement:.1f}% in sample (t = {in_sample.t:.2f}, p " in parity

@@ -15,7 +15,7 @@ from evenhand.render.status_page import write_status_page
 from evenhand.render.timeline import Timeline
 from evenhand.store.store import Store
 from support.audits import daily_counts
-from support.nights import EMPTY, FAIL, PASS, TIMED, Nights, day, hired
+from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired
 
 HOSTILE = '"><img src=x onerror=alert(1)> \x1b[2J' + "W" * 80
 REASON = "The committee allows it until <b>retraining</b>."
@@ -184,3 +184,12 @@ def test_thirty_audits_print_on_a_few_pages(browser, page, tmp_path):
     printed = subprocess.check_output(["pdftotext", tmp_path / "status.pdf", "-"], text=True)
     assert printed.count("\f") <= 3
     assert all(words in printed for words in ("calm-25", "retraining", "fell from 1.00 to 0.88"))
+
+
+def test_an_undecided_audit_and_an_old_failure_say_for_whom(tmp_path):
+    nights, now = Nights(tmp_path), datetime.now(UTC)
+    for number, rows in enumerate([FAIL, PASS, UNSURE], 1):
+        nights.run(number, rows)
+    page = Path(write_status_page(nights.store, audit_statuses(nights.store, now), now))
+    assert "selection rate of Female (sex)" in part(page, r"<tbody>.*?</tbody>")[0]
+    assert "Female (sex)" in part(page, r'<ul class="runs">.*?</ul>')[0].partition("2026-01-01")[2]

@@ -99,13 +99,13 @@ def made():
 def checked(tmp_path_factory):
     """A check on rows of team, good, hired, new and n."""
 
-    def check(rows, policy="{}"):
+    def check(rows, policy="{}", **options):
         audit = tmp_path_factory.mktemp("check") / "audit.yaml"
         audit.write_text(
             "name: hiring\ndata: rows.csv\npositive: yes\nprotected: {team: A}\n"
             f"columns: {{target: good, prediction: hired, count: n}}\npolicy: {policy}\n"
         )
-        return Made(evenhand.check(audit, candidate="new", data=rows, out=None))
+        return Made(evenhand.check(audit, candidate="new", data=rows, out=None, **options))
 
     return check
 

@@ -191,6 +191,7 @@ def test_a_check_blocked_for_accuracy_reads_as_one_decision(checked, counts):
         "not enough to change the decision: The candidate meets the fairness policy.",
     )
     assert "badge good" not in run.html.partition("<nav")[0].partition("<body>")[2]
+    assert "B, candidate 1.00 In band" in run.text
 
 
 def test_a_check_sets_both_models_side_by_side(checked, counts):
@@ -200,3 +201,29 @@ def test_a_check_sets_both_models_side_by_side(checked, counts):
     assert re.search("Promote .* Parity of B against A [^.]* 0.20 1.00 .* Fairer", run.opening)
     assert "B, champion 0.20 In use B, candidate 1.00 Pass" in run.text
     assert "joint" not in run.text.casefold()
+    assert "hired = yes" not in run.text, "the candidate's figures are not the champion's column"
+
+
+def test_a_backtick_inside_a_name_is_no_quotation_mark(made):
+    run = made({"O`Brien": hired(500, 1000), "O`Neil": hired(200, 1000)})
+    assert "“O`Neil” were hired, against 50.0% of applicants whose team is “O`Brien”" in run.opening
+
+
+def test_an_intersection_reads_as_one_group(made, counts):
+    cells = [
+        counts({"White": hired(500, 1000), "Black": hired(n, 1000)}, sex=sex)
+        for sex, n in [("Male", 500), ("Female", 200)]
+    ]
+    run = made(
+        pd.concat(cells),
+        protected={"team": "White", "sex": "Male"},
+        intersections=[["team", "sex"]],
+    )
+    assert "20.0% of Black Female applicants were hired" in run.opening
+
+
+def test_a_candidates_own_cut_off_is_the_one_that_is_stated(checked, counts):
+    rows = counts({"A": EVEN, "B": EVEN})
+    scores = rows["hired"].map({"yes": 0.9, "no": 0.1})
+    run = checked(rows.assign(new=scores), candidate_threshold=0.7)
+    assert "new is at least 0.7 (for the champion, that hired is “yes”)" in run.opening

@@ -16,6 +16,7 @@ from evenhand.document.blocks import (
 from evenhand.document.disparity import worst_off_first
 from evenhand.document.view import Row, View, grouped
 from evenhand.limits import MAX_GROUPS
+from evenhand.policy.confusion import BASELINE
 from evenhand.policy.settings import Policy
 from evenhand.statistics.metrics import METRICS, Metric
 
@@ -28,9 +29,18 @@ def plot_caption(policy: Policy) -> str:
     )
 
 
-def parity_point(label: str, test: Row) -> Point:
+def mark_of(view: View, test: Row) -> str:
+    """A test's verdict, but never a green one for a remedy that fails or a blocked candidate."""
+    manifest = view.manifest
+    if test.verdict != "pass" or test.model in (BASELINE, "champion"):
+        return test.verdict or ""
+    verdict = manifest.decision or manifest.judgements[test.model].verdict
+    return "in band" if verdict in ("fail", "block") else "pass"
+
+
+def parity_point(view: View, label: str, test: Row) -> Point:
     text = wording.ratio(test.parity)
-    return Point(label, text, test.verdict or "", test.parity, test.parity_lb, test.parity_ub)
+    return Point(label, text, mark_of(view, test), test.parity, test.parity_lb, test.parity_ub)
 
 
 def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:
@@ -59,18 +69,19 @@ def in_view_if_judged(view: View, code: str, table: Table) -> Block:
 
 def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Cell]:
     cells = [
-        _judged(view.parities.get((m, test.attribute, test.group, test.metric))) for m in models
+        _judged(view, view.parities.get((m, test.attribute, test.group, test.metric)))
+        for m in models
     ]
     return [test.group, f"{test.group_size:,}", *cells]
 
 
-def _judged(test: Row | None) -> Item:
+def _judged(view: View, test: Row | None) -> Item:
     if test is None:  # The baseline of given scores has every row, and a method the held-out ones.
         return Item("too few held out")
     if test.parity is None:
         return Item(wording.UNDEFINED)
     parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)
-    return replace(parity, mark=test.verdict or "")
+    return replace(parity, mark=mark_of(view, test))
 
 
 def metric_title(metric: Metric) -> str:

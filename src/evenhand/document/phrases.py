@@ -86,6 +86,8 @@ def _decisions(manifest: Manifest) -> tuple[str, str]:
     )
     if manifest.median_score is not None:
         return "scored above the median", "did not score above the median"
+    if manifest.kind == "check":  # Each model has a column, and perhaps a cut-off, of its own.
+        column = cutoff = None
     if cutoff and not column:
         return f"scored {cutoff}", f"did not score {cutoff}"
     label = (

@@ -1,9 +1,12 @@
 """What a run was about and what it came to, apart from its findings."""
 
+from dataclasses import replace
+
 from evenhand.document import wording
 from evenhand.document.blocks import Item
 from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE
+from evenhand.rows.cutoff import Cutoff
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Hidden, Manifest, RowCounts
 
@@ -140,8 +143,6 @@ def period(manifest: Manifest) -> str:
 def meaning_of_positive(manifest: Manifest) -> str:
     columns, cutoff = manifest.audit["columns"], manifest.basis and manifest.basis.cutoff
     given = columns["prediction"] or columns["score"]
-    if columns["candidate"] and manifest.kind == "check":
-        given = f"{columns['candidate']} (for the champion, {given})"
     if manifest.median_score is not None:
         decision = f"{given} is above the median, {manifest.median_score:.12g}"
     elif columns["prediction"]:
@@ -150,6 +151,12 @@ def meaning_of_positive(manifest: Manifest) -> str:
         decision = f"{given} is {cutoff}"
     else:
         decision = f"the model trained in this run predicts “{manifest.positive}”"
+    if columns["candidate"] and manifest.kind == "check":
+        if (own := manifest.audit.get("candidate_threshold")) is not None:
+            cutoff = replace(cutoff or Cutoff(own), value=own)
+        positive = cutoff or f"“{manifest.positive}”"
+        champion = f" (for the champion, that {decision})" if given else ""
+        decision = f"{columns['candidate']} is {positive}{champion}"
     outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "
     side = manifest.basis and manifest.basis.positive_is
     stance = (

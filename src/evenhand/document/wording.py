@@ -111,8 +111,8 @@ def capitalised(text: str) -> str:
 
 
 def with_plain_quotes(text: str) -> str:
-    """Messages set keys in backticks, which suit a terminal and not a page."""
-    return re.sub(r"`([^`]+)`", r"“\1”", text)
+    """Messages set keys in backticks, which suit a terminal and not a page. O`Brien keeps his."""
+    return re.sub(r"(?<!\w)`([^`]+)`(?!\w)", r"“\1”", text)
 
 
 def moment(when: datetime) -> str:

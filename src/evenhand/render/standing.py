@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from evenhand.document import summary, wording
+from evenhand.document import wording
 from evenhand.document.blocks import Item
 from evenhand.monitoring.parities import Parity, rate_name, worst_first
 from evenhand.monitoring.status import KINDS, AuditStatus, Concern, Night
+from evenhand.policy.confusion import BASELINE
+from evenhand.store.manifest import Manifest
 
 _MARKS = {"failure": "fail", "refusal": "refused", "data_change": "change"}
 _WHAT = {
@@ -87,7 +89,16 @@ def without_problems(status: AuditStatus) -> str:
         return (
             f"No open problem. {wording.counted(accepted, 'finding is', 'findings are')} accepted."
         )
-    return "No open problem." if mark(status) == "pass" else summary.headline(status.latest).text
+    return "No open problem." if mark(status) == "pass" else why(status.latest)
+
+
+def why(run: Manifest) -> str:
+    """What kept a run from passing, or decided a check."""
+    if run.promotion:
+        return " ".join(run.promotion.reasons)
+    if run.verdict in (None, "pass"):
+        return run.refusal or ""
+    return run.judgements[BASELINE].reasons[0]
 
 
 def acceptances(status: AuditStatus) -> list[Item]:

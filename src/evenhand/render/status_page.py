@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from evenhand.document import summary, wording
+from evenhand.document import wording
 from evenhand.monitoring.messages import candidate_name
-from evenhand.monitoring.status import AuditStatus, Night
+from evenhand.monitoring.status import AuditStatus
 from evenhand.render import standing
 from evenhand.render.html_page import render_page
 from evenhand.render.timeline import Timeline, Trend
@@ -41,7 +41,6 @@ def write_status_page(store: Store, statuses: Sequence[AuditStatus], now: dateti
         standing=standing,
         wording=wording,
         candidate_name=candidate_name,
-        why=_why,
         most_listed=_MOST_LISTED,
     )
     return store.write_page("status.html", page.encode())
@@ -56,11 +55,3 @@ def _audit(status: AuditStatus, now: datetime) -> _Audit:
     tests = standing.charted(status, most)
     trends = [Trend.of(timeline, standing.series(status, test), bands[-1]) for test in tests]
     return _Audit(status, timeline, trends)
-
-
-def _why(night: Night) -> str:
-    if not (run := night.manifest):
-        return "It cannot be read."
-    if run.promotion:
-        return " ".join(run.promotion.reasons)
-    return run.refusal or ("" if run.verdict == "pass" else summary.headline(run).text)

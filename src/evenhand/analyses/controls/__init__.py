@@ -75,8 +75,8 @@ class Controls(Analysis):
         for attribute in context.population.attributes:
             # An attribute may be held equal while another is examined, but not against itself.
             own = {context.audit.column_of(name) for name in attribute.columns}
-            others = [each for each in controls if each.name not in own] or controls
-            yield attribute, _regression(rows, attribute, others)
+            others = [each for each in controls if each.name not in own]
+            yield attribute, _regression(rows, attribute, others) if others else None
 
 
 class _Fitted(NamedTuple):
@@ -90,7 +90,7 @@ class _Fitted(NamedTuple):
             return cls(list(regression.adjusted(level)), list(regression.drivers()), [])
         note = (
             f"The controls were not applied to {attribute.name}: that takes people of "
-            f"{attribute.privileged} and of another group."
+            f"{attribute.privileged} and of another group, and a control other than itself."
         )
         return cls([], [], [note])
 

@@ -19,12 +19,15 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
+from evenhand.document.disparity import inverse
 from evenhand.document.view import Row, View, grouped
+from evenhand.policy.harm import benefit
 from evenhand.statistics.metrics import SCORE_METRICS
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
 _PROXY_AUC = 0.7
 _LEAST_GAP = 0.005
+_LEAST_EXPLAINED = 0.05
 
 
 def controls(view: View) -> Iterator[Block]:
@@ -32,12 +35,10 @@ def controls(view: View) -> Iterator[Block]:
         return
     parts = grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))
     told = [(row, parts[row.attribute, row.group]) for row in _widest(view, adjusted)]
-    items = [_statement(view, *each) for each in told]
-    failed = _failed(view)
-    for (row, own), item in list(zip(told, items, strict=True))[:1]:
-        if (row.attribute, row.group) in failed and _is_split(row, own):
-            yield Lead("cause", item)
-    yield Items([*items, *_proxies(view, adjusted, parts)])
+    widest, own = told[0]
+    if (widest.attribute, widest.group) in _failed(view) and _is_split(widest, own):
+        yield Lead("cause", Item(_statement(view, widest, own).text, _caveat(own)))
+    yield Items([*(_statement(view, *each) for each in told), *_proxies(view, adjusted, parts)])
     yield Note(
         "A control can itself carry discrimination: an income or a credit history may reflect "
         "unequal treatment before this decision. A gap that the controls account for is therefore "
@@ -91,23 +92,26 @@ def _is_split(row: Row, parts: Sequence[Row]) -> bool:
 
 
 def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
-    gap, members = _gap(row), view.phrases.members
+    """It speaks of the side that is worse off, as the findings do."""
+    gap = _gap(row)
+    is_turned = benefit("pp", view.basis.positive_is) * gap > 0
+    sides = [view.phrases.members(row.attribute, group) for group in (row.group, row.privileged)]
     raw = (
-        f"The share of {members(row.attribute, row.group)} who {view.phrases.positive} is "
-        f"{_points(abs(gap))} points {'above' if gap > 0 else 'below'} that of "
-        f"{members(row.attribute, row.privileged)}."
+        f"The share of {sides[is_turned]} who {view.phrases.positive} is {_points(abs(gap))} "
+        f"points {'above' if (gap > 0) != is_turned else 'below'} that of {sides[not is_turned]}."
     )
+    detail = row.reason or _odds(row, is_turned)
     if not _is_split(row, parts):
-        return Item(raw, row.reason or _odds(row))
+        return Item(raw, detail)
     *named, rest = parts
     explained, top = gap - rest.difference, max(named, key=lambda part: part.difference * gap)
     left = f"{_points(abs(rest.difference))} points"
-    if explained / gap < 0.05:
+    if explained / gap < _LEAST_EXPLAINED:
         account = f"The controls do not account for it: among people alike in them it is {left}."
     elif explained / gap < 1:
         account = (
-            f"The controls account for {_points(abs(explained))} of them, {top.part} most of all "
-            f"({_points(abs(top.difference))}), and leave {left} unexplained."
+            f"The controls account for {_points(abs(explained))} of those points, {top.part} most "
+            f"of all ({_points(abs(top.difference))}), and leave {left} unexplained."
         )
     else:
         account = f"The controls account for all of it, {top.part} most of all."
@@ -117,15 +121,28 @@ def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
             and row.log_odds_ratio * gap < 0
         ):
             account += f" Among people alike in them, the gap runs the other way, by {left}."
-    return Item(f"{raw} {account}", row.reason or _odds(row))
+    if explained / gap >= _LEAST_EXPLAINED and (top.proxy_auc or 0) >= _PROXY_AUC:
+        account += f" But {top.part} is itself a proxy for {row.attribute}."
+    return Item(f"{raw} {account}", detail)
 
 
-def _odds(row: Row) -> str:
+def _caveat(parts: Sequence[Row]) -> str:
+    """Alone in the opening, "the controls account for it" would read as an acquittal."""
+    names = wording.series([part.part for part in parts[:-1]], 5)
     return (
-        f"With the controls held equal, their odds of that are "
-        f"{wording.ratio(row.odds_ratio)} times as high "
-        f"({wording.interval(row.odds_ratio_lb, row.odds_ratio_ub)}); without them, "
-        f"{wording.ratio(row.raw_odds_ratio)}."
+        f"Held equal as controls: {names}. A control can itself carry discrimination, so what it "
+        "accounts for is not shown to be fair."
+    )
+
+
+def _odds(row: Row, is_turned: bool) -> str:
+    adjusted, raw = row.odds_ratio, row.raw_odds_ratio
+    low, high = row.odds_ratio_lb, row.odds_ratio_ub
+    if is_turned:
+        adjusted, raw, high, low = map(inverse, (adjusted, raw, low, high))
+    return (
+        f"With the controls held equal, their odds of that are {wording.ratio(adjusted)} times as "
+        f"high ({wording.interval(low, high)}); without them, {wording.ratio(raw)}."
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from evenhand.document import wording
@@ -23,6 +24,7 @@ from evenhand.document.disparity import is_favoured, worst_first, worst_off_firs
 from evenhand.document.parities import (
     against,
     in_view_if_judged,
+    mark_of,
     metric_title,
     parity_point,
     plot_caption,
@@ -122,10 +124,10 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
         if test.verdict == "fail" and is_favoured(test, view.basis.positive_is):
             label += " (better off)"
         if is_direct and test.metric in METRICS and "champion" in view.manifest.judgements:
-            before = parity_point(f"{label}, champion", view.parity("champion", test))
+            before = parity_point(view, f"{label}, champion", view.parity("champion", test))
             yield replace(before, mark="in use")
             label += ", candidate"
-        yield parity_point(label, test)
+        yield parity_point(view, label, test)
 
 
 def _undecided_row(view: View, test: Row) -> list[Cell]:
@@ -152,7 +154,7 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     rows: list[list[Cell]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
         rows.append([Item(against(own[0]), _overall(overall[attribute]))])
-        rows += [_metric_row(own[0]), *table_rows(view, own[1:], _metric_row)]
+        rows += [_metric_row(view, own[0]), *table_rows(view, own[1:], partial(_metric_row, view))]
     gaps = grouped(filter(_has_gap, parities), lambda row: row.reason)
     notes = [
         _count_note(view, metric),
@@ -166,7 +168,7 @@ def _count_note(view: View, metric: Metric) -> str:
     return f"Count: {f'among those who {among}, ' if among else ''}those who {event}."
 
 
-def _metric_row(row: Row) -> list[Cell]:
+def _metric_row(view: View, row: Row) -> list[Cell]:
     who: list[Cell] = [row.group, f"{row.group_size:,}"]
     if not METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
@@ -184,7 +186,7 @@ def _metric_row(row: Row) -> list[Cell]:
         wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub),
         Item(wording.p_value(row.p_value), holm),
         wording.bayes_factor(row.log_bf10),
-        *([Item(mark=row.verdict)] if row.verdict else []),
+        *([Item(mark=mark_of(view, row))] if row.verdict else []),
     ]
 
 

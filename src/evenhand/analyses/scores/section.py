@@ -133,8 +133,8 @@ def _miscalibration(view: View, row: Row, is_probability: bool) -> Item:
     lead = "for what their scores predict" if is_probability else "at the same score"
     how_many, error = ("fewer", "overstates") if parity < 1 else ("more", "understates")
     return Item(
-        f"The score is miscalibrated for {_name(view, row)}: {lead}, {how_many} of them "
-        f"{view.phrases.outcome} than of {_name(view, row, row.privileged)}.",
+        f"The score is miscalibrated for {_name(view, row)} compared with "
+        f"{_name(view, row, row.privileged)}: {lead}, {how_many} of them {view.phrases.outcome}.",
         f"That happened {wording.ratio(parity)} times as often ({wording.interval(*bounds)}), so "
         f"by comparison the score {error} their chance of it.",
     )

@@ -98,7 +98,7 @@ def _each_stratum(view: View) -> Iterator[Block]:
     evenness = np.fmin(tests["parity_ub"], 1 / tests["parity_lb"])
     order = np.lexsort((evenness, tests["verdict"] == "pass", tests["verdict"] != "fail"))
     worst = worst_first(rows_of(tests.iloc[order[:_MOST_LISTED]]))
-    points = [parity_point(_label(view, test), test) for test in worst[:_MOST_PLOTTED]]
+    points = [parity_point(view, _label(view, test), test) for test in worst[:_MOST_PLOTTED]]
     part = f": the worst {len(points)} of {len(tests):,} tests" if len(points) < len(tests) else ""
     panel = Panel(
         f"Parity in each stratum{part}", parity_axis(intervals(points), view.policy.band), points

@@ -37,11 +37,19 @@ def alternatives(view: View) -> Iterator[Block]:
     yield _record(view, tried)
 
 
+def has_gained(view: View) -> bool:
+    """Whether the chosen model is fairer than the baseline, in the figures as they are shown."""
+    baseline, *others = view.rows("alternatives")
+    return any(
+        round(row.parity or 0, 2) > round(baseline.parity or 0, 2) for row in others if row.chosen
+    )
+
+
 def proxy_remark(view: View) -> Item | None:
     """Whether the chosen model's gain comes through features that stand in for the group."""
     chosen = next((row for row in view.rows("alternatives") if row.chosen), None)
     proxies = [row for row in view.rows("proxies") if (row.proxy_auc or 0) >= _STRONG_PROXY]
-    if chosen is None or not proxies:
+    if chosen is None or not proxies or not has_gained(view):
         return None
     by = sensitive_name(view)
     if chosen.method == "without_feature":
@@ -78,8 +86,13 @@ def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
     named = [*rules, *(row for row in tried if row.chosen or row.method == BASELINE)]
     floor = min([best[-1][1] or 0, *(row.accuracy for row in named)])
     drawn = sorted((row for row in tried if row.accuracy >= floor), key=lambda row: row.chosen)
+    # The rules by group often lie side by side, so the lowest has its label underneath.
+    rules.sort(key=lambda row: -row.accuracy)
     dots = [
-        *(Dot(r.parity, r.accuracy, wording.title(r.method), label_below=True) for r in rules),
+        *(
+            Dot(r.parity, r.accuracy, wording.title(r.method), label_below=r is rules[-1])
+            for r in rules
+        ),
         *(_dot(view, row) for row in drawn),
     ]
     low, high = view.policy.band

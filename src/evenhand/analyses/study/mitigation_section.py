@@ -84,7 +84,8 @@ def mitigation(view: View) -> Iterator[Block]:
     yield Lead("remedy", recommendation(view))
     by_group = [name for name in by_method if name in get_args(Constraint)]
     for name in by_group if settings["in_sample"] else ():
-        yield Lead("remedy", _both_protocols(name, by_method[name], is_last=name == by_group[-1]))
+        figures = _both_protocols(view, name, by_method[name])
+        yield Lead("remedy", Item(figures, _IN_SAMPLE * (name == by_group[-1])))
     yield (
         f"Each method tries to even out decisions by {sensitive_name(view)}. It was fitted and "
         f"measured on {settings['repeats']} random splits of the data. The first split's result is "
@@ -103,9 +104,12 @@ def mitigation(view: View) -> Iterator[Block]:
     yield from side_by_side(view, view.policy.tested_metrics)
     yield Heading("Who gains and who loses")
     yield _changes(view)
+    guide = " ".join([_SPREAD, _BETTER, _IN_SAMPLE * settings["in_sample"]]).rstrip()
     for method, rows in by_method.items():
         evens_errors = "odds" in aim_of(method, view.policy.tested_metrics).measure
         yield Heading(f"{wording.title(method)}: before and after")
+        if method == next(iter(by_method)):
+            yield Note(guide)
         yield _before_and_after(view, rows, _ERRORS if evens_errors else _SELECTION)
         table = _improvements(method, rows)
         yield Folded(table.caption, [table])
@@ -127,15 +131,16 @@ def _measured(view: View) -> list[Row]:
     return rows
 
 
-def _both_protocols(method: str, rows: list[Row], *, is_last: bool) -> Item:
+def _both_protocols(view: View, method: str, rows: list[Row]) -> str:
     """The figures that a study in sample would report, beside those for new people."""
     aim = aim_of(method, ())
     held_out, in_sample = (row for row in rows if row.measure == aim.measure)
-    return Item(
-        f"{aim.subject}: {aim.wording} {_movement(in_sample)} in sample"
+    helped = view.manifest.conclusions[method].helped
+    standing = "needs the group to decide" if helped else "is not shown to be a remedy"
+    return (
+        f"{aim.subject} {standing}. For comparison: {aim.wording} {_movement(in_sample)} in sample"
         f"{_tests(in_sample.t, in_sample.p_value, 'p')}, and {_movement(held_out)} on "
-        f"held-out rows{_tests(held_out.t, held_out.p_corrected, 'corrected p')}.",
-        _IN_SAMPLE if is_last else "",
+        f"held-out rows{_tests(held_out.t, held_out.p_corrected, 'corrected p')}."
     )
 
 
@@ -148,6 +153,8 @@ def _tests(t: float | None, p: float | None, name: str) -> str:
 def _conclusion(view: View, method: str) -> Item:
     conclusion, judgement = view.manifest.conclusions[method], view.manifest.judgements[method]
     detail = f"Its verdict: {judgement.verdict}. {judgement.reasons[0]}"
+    if method in get_args(Constraint):
+        detail += " It sets cut-offs by group: see the legal note below."
     if judgement.verdict == "pass" and not conclusion.helped:
         detail += " A pass alone does not show that it helps."
     if named := [name for name in conclusion.set_aside if name in groups_shown(view)]:
@@ -194,12 +201,8 @@ def _before_and_after(view: View, rows: list[Row], measures: Sequence[str]) -> F
         )
         for letter, measure in zip("abc", measures, strict=True)
     ]
-    caption = [_SPREAD, _BETTER]
-    if len(sizes) > len(largest):
-        caption.append(f"The {len(largest)} largest of {len(sizes):,} groups are drawn.")
-    if rows[-1].protocol == "in_sample":
-        caption.append(_IN_SAMPLE)
-    return Figure("bars", panels, " ".join(caption))
+    drawn = f"The {len(largest)} largest of {len(sizes):,} groups are drawn."
+    return Figure("bars", panels, drawn if len(sizes) > len(largest) else "")
 
 
 def _pair(row: Row) -> list[Point | str]:
@@ -253,7 +256,6 @@ def _improvements(method: str, measured: list[Row]) -> Table:
         rows += [[Item(wording.title(row.measure), row.group or ""), *_change(row)] for row in own]
     gaps = grouped((r for r in measured if r.reason), lambda row: row.reason)
     notes = [
-        f"{_BETTER} "
         "Repeats share rows, so Student's test overstates the evidence: rely on the corrected p.",
         *(f"{wording.series(_measure_names(own), 3)}: {why}" for why, own in gaps.items()),
     ]

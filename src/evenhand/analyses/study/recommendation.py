@@ -1,6 +1,6 @@
 """The one course that a study recommends, for the report's opening."""
 
-from evenhand.analyses.study.alternatives_section import proxy_remark
+from evenhand.analyses.study.alternatives_section import has_gained, proxy_remark
 from evenhand.analyses.study.groups_shown import groups_shown
 from evenhand.analyses.study.names import sensitive_columns, sensitive_name
 from evenhand.document import wording
@@ -83,7 +83,7 @@ def _nothing_passes(view: View) -> Item:
     ]
     failing = [name for name in elsewhere if any(f.attribute == name for f in chosen.failures)]
     detail = "What was tried is listed under “Group-blind alternatives”."
-    if any(row.chosen for row in tried[1:]):
+    if has_gained(view):
         detail += f" The nearest is {_name(view, ALTERNATIVE)}, {_effect(view, ALTERNATIVE)}."
         detail += "" if failing else f" {_WIDER}".rstrip()
     if failing:
