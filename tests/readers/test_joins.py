@@ -124,6 +124,9 @@ def test_conflicting_keys_are_counted_and_placed_but_not_quoted(tmp_path, in_sma
         ["2026-03-04T12:00+05:00", "2026-03-04 09:00:00 UTC", "2026-03-04"],
         ["3/25/2026 11:30 AM", "3/25/2026 1:05 PM", "3/25/2026 12:45 AM"],
         ["28.02.2026", "01.03.2026", "NA"],
+        ["25.10.2026 02:30 +02:00", "25.10.2026 02:10 +01:00", "25.10.2026 00:00 UTC"],
+        ["3/25/2026 9:00 PM -0400", "3/25/2026 7:00 PM GMT-07:00", "3/26/2026 7:00 AM +5:30"],
+        ["1/25/2026", "12/31/9999", "1/26/2026"],
     ],
 )
 def test_latest_picks_a_row(times):
@@ -138,6 +141,12 @@ def test_latest_picks_a_row(times):
 def test_latest_does_not_guess(times, message):
     with pytest.raises(RefusedError, match=message):
         values({"id": [1]}, table({"id": [1, 1], "at": times, "v": ["a", "b"]}, latest="at"))
+
+
+@pytest.mark.parametrize("day", [date(2026, 3, 2), "2026-03-02", "2026-03-02T00:00:00"])
+def test_a_day_matches_its_midnight(day):
+    times = pd.to_datetime(["2026-03-02 09:00", "2026-03-02 00:00"])
+    assert values({"id": [day]}, table({"id": times, "v": ["a", "b"]})) == ["b"]
 
 
 def test_a_column_in_two_tables_is_refused_until_one_is_chosen():

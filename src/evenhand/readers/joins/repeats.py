@@ -19,6 +19,10 @@ _CLOCK = (
     r"(?i)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? *"
     r"(?:(?P<half>[ap])\.?m\.?)? *$"
 )
+_OFFSET = (
+    r"(?i)^(?P<local>.*?:\d\d(?:\.\d+)?(?: *[ap]\.?m\.?)?) *"
+    r"(?:Z|GMT|(?:Z|GMT)?(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?) *$"
+)
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,18 @@ class Latest:
         for form in filter(None, (self.options.date_format, "ISO8601")):
             times = pd.to_datetime(text[np.isnan(ranks)], format=form, utc=True, errors="coerce")
             ranks[np.isnan(ranks)] = _microseconds(times)
-        others = pa.array(text[np.isnan(ranks)], pa.string())
-        days = to_days(others, options=self.options, column=self.column)
-        seconds = _seconds_into_day(others.to_pandas())
+        local, offsets = _without_offsets(text[np.isnan(ranks)])
+        days = to_days(pa.array(local, pa.string()), options=self.options, column=self.column)
+        seconds = _seconds_into_day(local) - offsets
         if days.unreadable.any() or np.isnan(seconds).any():
             raise RefusedError(
                 f"`latest: {self.column}` holds values that are neither times nor numbers. "
                 "Correct them, or give their form as the join's `date_format`."
             )
-        ranks[np.isnan(ranks)] = _microseconds(pd.Series(days.values)) + 1e6 * seconds
+        # Elsewhere the year 9999 is no date. Here it ends the row that is still current.
+        is_current = days.empty & local.str.contains("9999").to_numpy(bool, na_value=False)
+        times = _microseconds(pd.Series(days.values)) + 1e6 * seconds
+        ranks[np.isnan(ranks)] = np.where(is_current, np.inf, times)
         return ranks
 
 
@@ -82,6 +89,14 @@ def _differ(values: Any, pairs: NDArray[np.intp]) -> NDArray[np.bool_]:
 def _microseconds(times: pd.Series) -> NDArray[np.float64]:
     instants = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
     return np.where(np.isnat(instants), np.nan, instants.astype(np.float64))
+
+
+def _without_offsets(text: pd.Series) -> tuple[pd.Series, NDArray[np.float64]]:
+    """Times as the clock showed them, and how many seconds that was ahead of UTC."""
+    parts = text.str.extract(_OFFSET)
+    hours, minutes = (pd.to_numeric(parts[part]).fillna(0) for part in ("hours", "minutes"))
+    ahead = np.where(parts["sign"] == "-", -1, 1) * (3600 * hours + 60 * minutes)
+    return parts["local"].fillna(text), np.asarray(ahead, np.float64)
 
 
 def _seconds_into_day(text: pd.Series) -> NDArray[np.float64]:

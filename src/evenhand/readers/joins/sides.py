@@ -83,7 +83,7 @@ def keys_of(batches: Sequence[HeldBatch], columns: Sequence[str], unknown: Unkno
     keys = []
     for name in columns:
         ids = load(batches, [name])[name]
-        keys.append(to_keys(_wanted_only(ids, batches), unknown(name)))
+        keys.append(_midnights_as_days(to_keys(_wanted_only(ids, batches), unknown(name))))
     if len(keys) == 1:
         return keys[0]
     return pc.binary_join_element_wise(*(key.cast(pa.string()) for key in keys), _KEY_SEPARATOR)
@@ -103,6 +103,13 @@ def as_parts(source: Source, batches: Sequence[HeldBatch], names: Sequence[str])
                 places={name: n for n, name in enumerate(names)},
                 is_small=sum(batch.nbytes for batch in run) < SMALL_BYTES,
             )
+
+
+def _midnights_as_days(keys: pa.Array) -> pa.Array:
+    """pandas and spreadsheets store a day as its midnight."""
+    if pa.types.is_integer(keys.type) or not pc.ends_with(keys, "00:00:00").true_count:
+        return keys
+    return pc.replace_substring_regex(keys, r"^(\d{4}-\d\d-\d\d)[ t]00:00:00$", r"\1")
 
 
 def _wanted_only(ids: Any, batches: Sequence[HeldBatch]) -> Any:
