@@ -256,3 +256,14 @@ def test_a_group_with_two_scores_does_not_show_them():
         text = report_text(audited(rows, COLUMNS | {"prediction": "flag"}))
         pages.add(text[text.rindex("The scores") : text.rindex("Hidden: it would rest")])
     assert len(pages) == 1
+
+
+def test_a_study_leaves_no_second_course_in_the_opening():
+    rng = np.random.default_rng(0)
+    sex = rng.choice(["Male", "Female"], 8_000)
+    score = rng.normal(size=len(sex)) - 0.35 * (sex == "Female")
+    rows = pd.DataFrame({"sex": sex, "score": score, "y": rng.normal(score, 0.3) > 0})
+    settings = {"columns": {"score": "score", "target": "y"}, "threshold": 0.0, "positive": True}
+    study = {"sensitive": "sex", "repeats": 2, "constraints": []}
+    assert "for everyone would put" in report_text(audited(rows, **settings))
+    assert "for everyone would put" not in report_text(audited(rows, **settings, mitigation=study))

@@ -183,6 +183,7 @@ def test_thirty_audits_print_on_a_few_pages(browser, page, tmp_path):
     tab.pdf(path=tmp_path / "status.pdf", format="A4")
     printed = subprocess.check_output(["pdftotext", tmp_path / "status.pdf", "-"], text=True)
     assert printed.count("\f") <= 3
+    assert not any(sheet.startswith("Selection rate of") for sheet in printed.split("\f"))
     assert all(words in printed for words in ("calm-25", "retraining", "fell from 1.00 to 0.88"))
 
 

@@ -118,7 +118,7 @@ def test_an_audit_of_too_few_people_shows_nothing_of_them(made):
 
 def test_small_groups_are_pooled_where_that_is_enough(made):
     run = made({"A": EVEN, "B": EVEN, "Rare": (1, 1, 1, 0), "Rarer": (1, 0, 0, 1)})
-    assert "the figures take as unknown the team for 5." in run.opening
+    assert "the figures take as unknown the team of 5 applicants." in run.opening
     assert "Rare" not in run.html
 
 

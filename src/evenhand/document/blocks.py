@@ -85,7 +85,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
-    """`kind` is `parities`, `bars` (side by side), `parts` (of a whole) or `trends` (over time)."""
+    """`kind` is `parities`, `bars` (side by side) or `parts` (of a whole)."""
 
     kind: str
     panels: Sequence[Panel]

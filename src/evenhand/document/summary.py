@@ -121,8 +121,8 @@ def hidden_people(view: View) -> str:
 def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
     parts = [f"leave out {view.phrases.people(hidden.left_out)}"] if hidden.left_out else []
     if hidden.pooled:
-        pooled = [f"{name} for {n:,}" for name, n in hidden.pooled.items()]
-        parts.append(f"take as unknown the {wording.series(pooled)}")
+        pooled = [f"the {name} of {view.phrases.people(n)}" for name, n in hidden.pooled.items()]
+        parts.append(f"take as unknown {wording.series(pooled)}")
     return (
         f"No figure may rest on under {view.manifest.mask_below:,} people, so the figures{of_days} "
         f"{', and '.join(parts) or 'pool a few people'}."

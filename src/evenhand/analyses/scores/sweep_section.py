@@ -86,7 +86,9 @@ def _passing(view: View, histogram: ScoreHistogram, ranges: Sequence[list[int]])
         f"{view.policy.min_group_size:,} or more in these rows, and not of accuracy or strata."
     )
     passing = [place for run in ranges for place in run]
-    if view.judgement.verdict == "fail" and len(today) and today[0] not in passing:
+    # A study recommends one course, and measures it on new rows.
+    needs_advice = view.judgement.verdict == "fail" and not view.manifest.conclusions
+    if needs_advice and len(today) and today[0] not in passing:
         nearest = min(passing, key=lambda place: abs(share[place] - share[today[0]]))
         if _USABLE_SHARES[0] <= divide(share[nearest], share[today[0]]) <= _USABLE_SHARES[1]:
             yield Lead(

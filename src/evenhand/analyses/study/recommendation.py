@@ -73,7 +73,7 @@ def _nothing_passes(view: View) -> Item:
         )
         return Item(
             "No remedy was found that treats every group alike: moving the one cut-off is not "
-            "enough.",
+            "enough, at a tolerable cost.",
             f"{add} to search for a fairer model that never asks for the group.",
             "fail",
         )
