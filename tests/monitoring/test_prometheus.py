@@ -76,6 +76,20 @@ def test_a_store_that_cannot_be_read_fails_the_scrape(nights):
         get(port, "metrics")
 
 
+def test_a_failed_scrape_logs_no_librarys_message(nights, monkeypatch, capfd):
+    secret = "token=MARKED"
+
+    def refuse(_store):
+        raise OSError(secret)
+
+    monkeypatch.setattr(type(nights.store), "audit_names", refuse)
+    with serve_metrics(nights.store, 0) as port, pytest.raises(urllib.error.HTTPError, match="500"):
+        get(port, "metrics")
+    log = capfd.readouterr().err
+    assert "OSError" in log
+    assert secret not in log
+
+
 @needs_prometheus
 def test_promtool_accepts_the_metrics(nights, capsys):
     nights.run(1, FAIL.replace({"Female": AWKWARD}))

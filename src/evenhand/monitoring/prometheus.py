@@ -7,7 +7,7 @@ from datetime import UTC, datetime, time
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from evenhand.errors import RefusedError
+from evenhand.errors import RefusedError, recordable_errors
 from evenhand.monitoring.status import KINDS, AuditStatus, audit_statuses
 from evenhand.store.store import Store
 
@@ -39,7 +39,9 @@ class StatusCollector:
             name: GaugeMetricFamily(f"evenhand_{name}", meaning, labels=["audit", *labels])
             for name, (meaning, labels) in _METRICS.items()
         }
-        for status in self._statuses():
+        with recordable_errors():  # The server prints whatever fails a scrape.
+            statuses = self._statuses()
+        for status in statuses:
             for name, labels, value in (*_of_audit(status), *_of_latest_run(status)):
                 families[name].add_metric([status.name, *labels], value)
         yield from families.values()
