@@ -226,6 +226,13 @@ def test_a_check_sees_the_calibration_of_two_other_groups_move_apart(tmp_path):
     assert "Female against Other" in " ".join(result.manifest["promotion"]["reasons"])
 
 
+def test_two_groups_without_a_positive_outcome_have_a_reason_for_their_calibration():
+    rows = risks(3_000).assign(sex=np.resize(["Male", "Female", "Other"], 3_000))
+    rows.loc[rows["sex"] != "Other", "y"] = 0
+    result = scores_audit(rows, policy={"metrics": "calibration"})
+    assert "the figure is 0 in both groups" in report_text(result)
+
+
 def test_two_groups_on_either_side_of_the_privileged_one_are_compared():
     rows = risks(30_000).assign(sex=np.resize(["Male", "Female", "Other"], 30_000))
     rows["score"] *= rows["sex"].map({"Male": 0.8, "Female": 0.95, "Other": 0.68})

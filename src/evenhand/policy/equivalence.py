@@ -83,7 +83,7 @@ def equivalence_test(
     total = pairs.n + pairs.n0
     z = np.where(outside & (policy.fail_when == "likely"), parity_score(pairs, 1), depth)
     growth = (divide(np.where(depth > 0, z_pass, z_fail), z) ** 2 * (total - 1) + 1) / total
-    growth[(verdict != "inconclusive") | (growth * rows > MAX_PEOPLE)] = np.nan
+    growth[(verdict != "inconclusive") | (growth > MAX_PEOPLE / max(rows, 1))] = np.nan
     outside &= ~np.isnan(growth)
     growth[outside] = _until_significant(pairs[outside], growth[outside], strict_alpha)
     return Equivalence(verdict, evidence, depth, p_adjusted, np.ceil(growth * rows))

@@ -35,13 +35,15 @@ class Drift(Analysis):
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """One pass serves both, since earlier runs may have hidden people where tonight has not."""
         tonight, basis = _by_day(everyone, _counts), everyone.basis
-        if everyone.history is None:
-            return _not_tested("only a recorded run has a history; with --data, add --record")
         days = [
             day for day in tonight["day"].dropna().unique() if everyone.day and day <= everyone.day
         ]
         if not days:
             return _not_tested("the rows have no days. Give `columns.time`, or {date} in `data`")
+        if everyone.history is None:
+            return _not_tested(
+                "this run has no history. `evenhand run` keeps one; with --data, add --record"
+            )
         reduced = _by_day(shown, _counts) if shown else tonight
         moments = _day_moments(everyone, shown)
         matured = _counts(everyone.matured)["day"].dropna().unique() if everyone.matured else ()

@@ -64,7 +64,7 @@ def undecided_tests(view: View) -> Iterator[Block]:
     yield (
         f"{len(tests):,} of {wording.counted(len(named), 'test')} neither passed nor failed. The "
         "rows needed are for the whole data, if its rates and its mix of groups stay as they are. "
-        f"A group of under {view.policy.min_group_size:,} people does not hold up a pass."
+        f"A group of under {wording.people(view.policy.min_group_size)} does not hold up a pass."
     )
     rows: list[list[Cell]] = []
     for (attribute, code), own in grouped(tests, lambda t: (t.attribute, t.metric)).items():

@@ -17,6 +17,8 @@ from evenhand.statistics.intervals import parity_score
 from evenhand.statistics.pairs import divide, scatter
 from evenhand.store.manifest import Basis
 
+_BOTH_ZERO = "The ratio is undefined: the figure is 0 in both groups."
+
 
 def score_tests(model: str, models: Mapping[str, Sequence[Measured]], basis: Basis) -> pd.DataFrame:
     policy, attributes = basis.policy, models[model]
@@ -71,6 +73,7 @@ def _comparisons(measured: Measured, basis: Basis) -> Iterator[dict[str, Any]]:
         estimate = measured.estimates[code]
         pairs, compared = estimate.pairs, estimate.is_compared
         reasons = [why_unmeasured(histogram, estimate, code, group) for group in range(len(groups))]
+        both_zero = np.where(compared & (pairs.x + pairs.x0 == 0), _BOTH_ZERO, np.array(None))
         bounds = estimate.parity_interval(basis.policy.conf_level)
         yield {
             "attribute": histogram.attribute.name,
@@ -88,5 +91,7 @@ def _comparisons(measured: Measured, basis: Basis) -> Iterator[dict[str, Any]]:
             "p_value": scatter(2 * ndtr(-np.abs(parity_score(pairs[compared], 1))), compared),
             "group_size": (histogram.people + histogram.unscored).round(),
             "people": np.nan,
-            "reason": [reason or reasons[0] or None for reason in reasons],
+            "reason": [
+                own or reasons[0] or zero for own, zero in zip(reasons, both_zero, strict=True)
+            ],
         }

@@ -103,7 +103,7 @@ def _figures(audit: Audit, rows: Rows, decisions: Iterable[Flags]) -> pd.DataFra
         figures.append(
             (
                 Gaps.of(cells[1:], audit.policy.tested_metrics).parity,
-                predicted.mean(),
+                divide(predicted.sum(), len(predicted)),
                 divide(pooled.trace(), pooled.sum()),
                 divide(pooled.diagonal(), pooled.sum(axis=1)).mean(),
             )
