@@ -246,3 +246,11 @@ def test_the_level_before_a_failure_is_dated_by_its_decisions(nights):
     (alert,) = nights.run(4, decisions(4)).manifest["alerts"]
     assert "These are the decisions of 2026-01-02." in alert["message"]
     assert "It was 1.00 in the decisions of 2026-01-01." in alert["message"]
+
+
+def test_the_rows_that_break_a_rule_are_named_in_both_periods():
+    rows = pd.concat([decisions(1), decisions(8)], ignore_index=True).assign(age=30)
+    rows.loc[[4, len(rows) - 1], "age"] = 3
+    contract = {"columns": {"age": {"range": [18, 70], "severity": "warning"}}}
+    validation = evenhand.audit(rows, date=day(8), contract=contract, **TIMED).table("validation")
+    assert validation.query("not success")["first_rows"].tolist() == [[len(rows)], [5]]

@@ -44,6 +44,18 @@ def test_strata_that_are_mostly_unknown_cannot_pass(known, verdict):
     assert ("job is unknown for" in reasons(result)) == (verdict != "pass")
 
 
+@pytest.mark.parametrize("columns", [{}, {"id": "person"}])
+def test_harm_in_the_rows_without_a_stratum_is_found(columns):
+    rows = applicants(each=10_000).assign(version="v1", person=lambda rows: rows.id // 2)
+    rows.loc[rows.id % 1000 < 100, "version"] = None
+    rows.loc[rows.version.isna() & (rows.sex == "Female"), "hired"] = "no"
+    assert audit(rows, columns).verdict == "pass"
+    result = audit(rows, columns, strata="version")
+    failed = result.table("by_stratum").query("verdict == 'fail'")
+    assert (result.verdict, failed["stratum"].tolist()) == ("fail", ["(unknown)"])
+    assert result.table("strata")["odds_ratio"].item() == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.parametrize("text", ["declined to say, ask Jane Doe", "Jane Doe"])
 def test_one_persons_many_rows_do_not_get_their_text_named(text):
     jane = pd.DataFrame({"id": -1, "sex": text, "good": "no", "hired": ["no", None] * 20})

@@ -27,6 +27,7 @@ def shown_tests(tests: pd.DataFrame, reduced: pd.DataFrame, mask_below: int) -> 
             pd.MultiIndex.from_frame(both[["attribute", side]]).isin(nameable)
         )
     both["stratum"] = both["stratum"].mask(is_withheld)
+    both.loc[unseen & (both["verdict"] == "undefined"), "verdict"] = "inconclusive"
     # That a hidden group is undecided, or passes, would say something of its outcomes.
     matters = both["standing"].isin(["failure", "accepted", "undecided"])
     return tests_table([both[matters | ~(unseen | (is_withheld & both["column"].notna()))]])

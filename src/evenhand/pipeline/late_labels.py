@@ -66,6 +66,7 @@ def validated_together(own: Validation, matured: Validation) -> Validation:
     return Validation(
         [*own.outcomes, *(matured.outcomes[n] for n in more)],
         [*own.messages, *(matured.messages[n] for n in more)],
+        [*own.first_rows, *(matured.first_rows[n] for n in more)],
     )
 
 

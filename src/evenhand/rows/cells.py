@@ -81,7 +81,8 @@ class Cells:
         if len(labels.categories) > MAX_LABELS:
             raise RefusedError(
                 f"Column {column!r} has more than {MAX_LABELS} different values, so it does not "
-                "hold labels. If it holds scores, use it as `score` with a `threshold`."
+                "hold labels. If it holds scores, use it as `score` with a `threshold`, or give a "
+                "candidate its --candidate-threshold."
             )
         return labels
 

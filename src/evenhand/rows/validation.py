@@ -1,7 +1,7 @@
 """The guards' outcomes for all the data, and the one wording of a refusal."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
@@ -32,8 +32,8 @@ class Validation:
     outcomes: Sequence[Outcome] = ()
     messages: Sequence[str | None] = ()
     """Of each failure, unless the message of another already names its cells."""
-    places: Mapping[int, Place] = field(default_factory=dict)
-    """Of the rows that the outcomes name."""
+    first_rows: Sequence[list[int]] = ()
+    """Of each outcome, as an editor numbers them."""
 
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
@@ -46,14 +46,13 @@ class Validation:
         rows = [
             (
                 *(o.column, o.rule, o.expectation, o.origin, o.severity, o.success),
-                *(
-                    (b.count, b.total, [self.places[row].row for row in b.first_rows])
-                    if (b := o.breaches)
-                    else (None, None, [])
-                ),
+                *((o.breaches.count, o.breaches.total) if o.breaches else (None, None)),
+                first_rows,
                 message,
             )
-            for o, message in zip(self.outcomes, self.messages, strict=True)
+            for o, message, first_rows in zip(
+                self.outcomes, self.messages, self.first_rows, strict=True
+            )
         ]
         return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
 
@@ -79,7 +78,10 @@ def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Valida
     told = _to_tell(outcomes)
     places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
     messages = [_message(o, places) if n in told else None for n, o in enumerate(outcomes)]
-    return Validation(outcomes, messages, places)
+    first_rows = [
+        [places[n].row for n in o.breaches.first_rows] if o.breaches else [] for o in outcomes
+    ]
+    return Validation(outcomes, messages, first_rows)
 
 
 def _to_tell(outcomes: Sequence[Outcome]) -> set[int]:
@@ -129,6 +131,8 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         remedy = (
             f"`privileged` is {privileged!r}, but the groups in {column!r} are "
             f"{label_listing(groups if is_there else shared(name))}. Name one."
+            if groups
+            else "Every cell is empty or unknown. Check the export, and `unknown`."
         )
         yield Outcome(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
     columns = spec.outcome_columns

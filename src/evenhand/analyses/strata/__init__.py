@@ -14,6 +14,7 @@ from evenhand.analyses.strata.tables import (
     layers_of,
     stratified_tests,
     tests_by_stratum,
+    with_unknown,
 )
 from evenhand.audit_file.schema import Audit
 from evenhand.document.blocks import Section
@@ -61,8 +62,10 @@ class Strata(Analysis):
         if "moments" not in context.counted:
             return {}
         parts = [
-            moments_table(population, name).rename(columns={name: "stratum"}).assign(column=column)
-            for model, population in context.models.items()
+            moments_table(rows.relabelled(**{name: with_unknown(rows.combinations[name])}), name)
+            .rename(columns={name: "stratum"})
+            .assign(column=column)
+            for model, rows in context.models.items()
             for name, column in self.columns.items()
             if model != JOINT
         ]
@@ -103,7 +106,7 @@ class Strata(Analysis):
         }
 
     def run(self, context: Context) -> Output:
-        """People whose stratum is unknown are in none of its tests, so many withhold a pass."""
+        """Gaps may cancel among people whose stratum is unknown, so many withhold a pass."""
         output, most = super().run(context), context.basis.policy.max_unknown
         if context.is_reduced:
             return output

@@ -50,7 +50,7 @@ def strata(view: View, columns: list[str]) -> Iterator[Block]:
     if pooled:
         yield folded_if_long(_over_strata(pooled))
     if view.manifest.hidden and view.manifest.hidden.pooled.keys() & set(columns):
-        yield Note("People who are too few to show in their stratum are in none of these figures.")
+        yield Note("People who are too few to show in their stratum count as if it were unknown.")
 
 
 def _surprise(view: View, row: Row) -> Lead | None:

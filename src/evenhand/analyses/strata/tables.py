@@ -31,6 +31,8 @@ STRATA_COLUMNS = {
     "homogeneity_p_value": "float64",
 }
 BY_STRATUM_COLUMNS = {"column": "str", "stratum": "str", **PARITY_COLUMNS}
+UNKNOWN = "(unknown)"
+"""The stratum of those who have none. A version that is not logged can do harm like any other."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Layers:
     """The row of its stratum's privileged group, which has one even if it is empty."""
 
 
+def with_unknown(strata: pd.Series) -> pd.Series:
+    return strata.astype("str").fillna(UNKNOWN)
+
+
 def layers_of(
     counts: pd.DataFrame,
     columns: Mapping[str, str],
@@ -58,10 +64,10 @@ def layers_of(
     """Of one model. `columns` maps the count table's columns of strata to the data's."""
     cell = cell_codes(counts)
     for name, column in columns.items():
-        stratum, strata = pd.factorize(counts[name], sort=True)
+        stratum, strata = pd.factorize(with_unknown(counts[name]), sort=True)
         for attribute in attributes:
             codes, groups = group_codes(counts, attribute)
-            known, width = (stratum >= 0) & (codes < len(groups)), len(groups)
+            known, width = codes < len(groups), len(groups)
             places = (stratum * width + codes)[known]
             keys = np.union1d(places, np.arange(len(strata)) * width)
             cells = np.zeros((len(keys), len(CELLS)))
@@ -126,8 +132,9 @@ def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[
     and the pooled one lie on opposite sides of 1.
     """
     for each in layers:
-        order = np.argsort(each.group, kind="stable")
-        ends = np.bincount(each.group, minlength=len(each.pooled.groups)).cumsum()
+        known = np.flatnonzero(each.strata != UNKNOWN)
+        order = known[np.argsort(each.group[known], kind="stable")]
+        ends = np.bincount(each.group[known], minlength=len(each.pooled.groups)).cumsum()
         rows_of = np.split(order, ends[:-1])
         for metric in (METRICS[code] for code in policy.tested_metrics):
             x, n = _within_pooled_size(each, metric)
