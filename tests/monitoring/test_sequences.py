@@ -1,6 +1,7 @@
 """Seeded sequences of whatever can happen to an audit, against a plain account of the rules."""
 
 import random
+import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -92,7 +93,7 @@ def heard(webhook):
     """The problems that each alert told of, in order."""
     told = []
     for kind, alert in zip(webhook.kinds, webhook.alerts, strict=True):
-        groups = [group for group in GROUPS if f"of {group} (sex) is" in alert["message"]]
+        groups = [g for g in GROUPS if re.search(rf"of “?{g}”? \(sex\) is", alert["message"])]
         told += groups if kind == "failure" else [kind]
     return told
 

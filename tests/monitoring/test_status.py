@@ -63,7 +63,7 @@ def part(page, pattern):
 def test_a_row_says_what_is_wrong_for_whom_and_since_when(page):
     rows = part(page, r'<tr>\s*<th scope="row">.*?</tr>')
     assert len(rows) == 30
-    assert rows[0].startswith('hiring Fail Selection rate outside the band: "><img')
+    assert rows[0].startswith('hiring Fail Selection rate outside the band: “"><img')
     assert rows[0].endswith("(sex) 2026-01-08 last run just now 0.60")
     assert rows[1].startswith("lending Drift Parity in selection rate has shifted: Female (sex)")
 

@@ -73,6 +73,11 @@ class Phrases:
         }.get(metric)
 
 
+def group_name(group: str | None) -> str:
+    """In quotation marks, unless it reads as a name."""
+    return str(group) if group is None or reads_as_name(group) else f"“{group}”"
+
+
 def reads_as_name(group: str) -> bool:
     """Whether a label makes sense in a sentence without its attribute's name."""
     parts = group.split(INTERSECTION_JOINER)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evenhand.document import wording
-from evenhand.document.phrases import Phrases
+from evenhand.document.phrases import Phrases, group_name
 from evenhand.errors import some
 from evenhand.monitoring.parities import Parity, parities_of, rate_name, worst_first
 from evenhand.store.manifest import Manifest
@@ -29,8 +29,8 @@ def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) 
     if 0.01 <= test.parity < math.inf:
         times = wording.outside(test.parity, policy.band, places=2)
     sentence = (
-        f"{opening} is {times} times that of {test.against} ({wording.level(policy)} interval "
-        f"{wording.interval(test.lb, test.ub)}), {outside}."
+        f"{opening} is {times} times that of {group_name(test.against)} "
+        f"({wording.level(policy)} interval {wording.interval(test.lb, test.ub)}), {outside}."
     )
     if days := manifest.days_of(test.metric):
         sentence += f" These are the decisions of {days}."

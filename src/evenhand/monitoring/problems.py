@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from evenhand.document.phrases import group_name
 from evenhand.labels import label_key
 from evenhand.policy.judgement import Frozen, Verdict
 
@@ -47,7 +48,7 @@ class Subject(Frozen):
     def who(self) -> str:
         if self.attribute is None:
             return "everyone"
-        who = f"{self.group} ({self.attribute})" if self.group else self.attribute
+        who = f"{group_name(self.group)} ({self.attribute})" if self.group else self.attribute
         if self.metric and not self.group:
             who = f"a group of {self.attribute} that is too small to name"
         if self.column and not self.stratum:
