@@ -67,16 +67,11 @@ def measure(*command: object, tries: int = 1, **options: Any) -> tuple[float, fl
     """A command's shortest time in seconds, and its least peak memory in MiB."""
     results = []
     for _ in range(tries):
-        with tempfile.TemporaryFile() as log:
-            start = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options)
-            _, status, usage = os.wait4(process.pid, 0)
-            results.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
-            process.returncode = os.waitstatus_to_exitcode(status)
-            log.seek(0)
-            printed = log.read().decode()
-        if process.returncode not in (0, 1) or "Traceback" in printed:  # 1 is a gate's "no".
-            raise SystemExit(f"{command} failed:\n{printed[-3000:]}")
+        launch = [sys.executable, Path(__file__).with_name("launcher.py"), *map(str, command)]
+        done = subprocess.run(launch, capture_output=True, text=True, check=False, **options)
+        if done.returncode not in (0, 1) or "Traceback" in done.stderr:  # 1 is a gate's "no".
+            raise SystemExit(f"{command} failed:\n{done.stderr[-3000:]}")
+        results.append(json.loads(done.stdout))
     seconds, memory = zip(*results, strict=True)
     return min(seconds), min(memory)
 

@@ -1,7 +1,6 @@
 """Three shuffled tables, joined and audited: against pandas' merges, and at 100M rows."""
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,11 +26,7 @@ def tables(millions: int, keys: str) -> Path:
     """A folder of three Parquet files with whole numbers or text for keys, written on first use."""
     folder = WORK / f"join-{millions}M-{keys}"
     if not folder.exists():
-        # In another process, since a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(_write, folder.with_suffix(".draft"), millions, keys).result().rename(
-                folder
-            )
+        _write(folder.with_suffix(".draft"), millions, keys).rename(folder)
     return folder
 
 

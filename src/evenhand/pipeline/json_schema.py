@@ -1,11 +1,17 @@
 """The JSON Schemas that editors check files against."""
 
+import ast
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from evenhand.analyses import ANALYSES
 from evenhand.audit_file.contract import Contract
 from evenhand.pipeline.analyses import audit_model
+from evenhand.settings import Settings
 
 
 class _WithShorthands(GenerateJsonSchema):
@@ -17,12 +23,27 @@ class _WithShorthands(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         block = super().model_schema(schema)
+        for key, description in _field_docstrings(schema["cls"]):
+            block["properties"][key]["description"] = description
         if schema["cls"].__name__ == "Protected":
             return {"anyOf": [block, {"type": ["string", "number", "boolean"]}]}
         return block
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+def _field_docstrings(model: type[Settings]) -> Iterator[tuple[str, str]]:
+    """pydantic would read these as each class is made, which is a tenth of a small run."""
+    bases = [*ANALYSES, *model.__mro__[1:]] if model is audit_model() else model.__mro__
+    for base in (base for base in reversed(bases) if issubclass(base, Settings)):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        assert isinstance(definition, ast.ClassDef)
+        for statements in pairwise(definition.body):
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := model.model_fields.get(name):
+                        yield field.alias or name, inspect.cleandoc(text)
 
 
 def json_schema(kind: Literal["audit", "contract"]) -> dict[str, Any]:
