@@ -48,19 +48,20 @@ def _summarise(
     places: Sequence[NDArray[np.intp]], codes: NDArray[np.intp], cells: int, rows: Rows
 ) -> NDArray[Any]:
     cell = codes[rows.combination]
-    unit = None if rows.unit is None else pd.factorize(rows.unit)[0]
-    person = None if rows.person is None else pd.factorize(rows.person)[0]
+    unit, person = rows.units.unit, rows.units.person
     blocks = []
     for own in places:
         key, size = own[rows.combination], int(own.max()) + 1
         if unit is None:
             units, totals, products = _of_rows(rows, key, size, cell, cells)
         else:
-            units, totals, products = _of_units(rows, unit * size + key, size, cell, cells)
+            units, totals, products = _of_units(rows, unit, key, size, cell, cells)
         if person is None:
             people = np.bincount(key, rows.count, size)
+        elif person is unit:
+            people = units
         else:
-            people = np.bincount(pd.unique(person * size + key) % size, minlength=size)
+            people = np.bincount(_parts(person, key, size)[1], minlength=size)
         blocks.append(
             np.column_stack([people, units, totals, products[:, *np.triu_indices(cells)]])
         )
@@ -77,9 +78,20 @@ def _of_rows(rows: Rows, key: Any, size: int, cell: Any, cells: int) -> tuple[An
     return np.bincount(key, rows.count, size), totals, squares[..., None] * np.eye(cells)
 
 
-def _of_units(rows: Rows, unit_key: Any, size: int, cell: Any, cells: int) -> tuple[Any, Any, Any]:
-    part, distinct = pd.factorize(unit_key)
-    key, weights = distinct % size, rows.weight
+def _parts(unit: Any, key: Any, size: int) -> tuple[Any, Any]:
+    """Number the parts into which the keys cut the units: each row's part, and each part's key."""
+    key_of_unit = np.empty(unit.max(initial=-1) + 1, np.intp)
+    key_of_unit[unit] = key
+    if (key_of_unit[unit] == key).all():  # As usual, each unit is in one group.
+        return unit, key_of_unit
+    part, distinct = pd.factorize(unit * size + key)
+    return part, distinct % size
+
+
+def _of_units(
+    rows: Rows, unit: Any, key: Any, size: int, cell: Any, cells: int
+) -> tuple[Any, Any, Any]:
+    (part, key), weights = _parts(unit, key, size), rows.weight
     if rows.count is not None:
         weights = rows.count * (1.0 if weights is None else weights)
     within = np.bincount(cell * len(key) + part, weights, cells * len(key)).reshape(cells, -1)

@@ -1,7 +1,6 @@
 """Counting people, who may have several rows each."""
 
 import numpy as np
-import pandas as pd
 
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
@@ -11,7 +10,7 @@ from evenhand.statistics.pairs import Floats
 def count_people(population: Population) -> int:
     if not population.people_repeat:
         return population.size
-    return sum(population.map(lambda rows: len(pd.unique(rows.values["person"]))))
+    return round(sum(population.map(lambda rows: rows.units.people())))
 
 
 def people_by_combination(population: Population) -> Floats:
@@ -22,6 +21,5 @@ def people_by_combination(population: Population) -> Floats:
 
 
 def _shares(rows: Rows) -> Floats:
-    person = pd.factorize(rows.values["person"])[0]
-    shares = 1 / np.bincount(person)[person]
+    shares = rows.units.shares_of_people
     return np.asarray(np.bincount(rows.combination, shares, len(rows.combinations)), dtype=float)

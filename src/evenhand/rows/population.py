@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -55,6 +55,11 @@ class Population:
 
     def whole(self) -> Rows:
         """All the rows, where they are counted or held in one batch."""
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Rows:
+        """Kept, since numbering a batch's people costs more than most passes over it."""
         if not self.batches:
             sizes = self.combinations["n"].to_numpy()
             return self._rows(partial(dict, combination=np.arange(len(sizes)), count=sizes))

@@ -85,7 +85,9 @@ class Rows:
     @cached_property
     def units(self) -> Units:
         """The sizes together, with persons and units numbered, for sums over them."""
-        person, unit = (None if a is None else pd.factorize(a)[0] for a in (self.person, self.unit))
+        person = unit = None if self.unit is None else pd.factorize(self.unit)[0]
+        if self.person is not self.unit:
+            person = None if self.person is None else pd.factorize(self.person)[0]
         return Units(len(self), self.count, self.weight, person, unit)
 
     @property

@@ -57,7 +57,9 @@ class Units:
         return float(self.rows if self.count is None else self.count.sum())
 
     def people(self) -> float:
-        return self.size() if self.person is None else float(len(np.unique(self.person)))
+        if self.person is None:
+            return self.size()
+        return float(np.count_nonzero(np.bincount(_dense(self.person))))
 
     def effective(self) -> float:
         """Kish's number of equal units that these are worth."""
@@ -77,7 +79,10 @@ class Units:
 
     @cached_property
     def _dense_unit(self) -> Codes:
-        """A few rows of a large batch must not pay for all of its units."""
-        unit = np.asarray(self.unit)
-        is_sparse = unit.max(initial=0) > 16 * self.rows
-        return np.unique(unit, return_inverse=True)[1] if is_sparse else unit
+        return _dense(np.asarray(self.unit))
+
+
+def _dense(codes: Codes) -> Codes:
+    """A few rows of a large batch must not pay for all of its units."""
+    is_sparse = codes.max(initial=0) > 16 * len(codes)
+    return np.unique(codes, return_inverse=True)[1] if is_sparse else codes
