@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-# What leans most on the libraries. The stored champion needs the scikit-learn that trained it.
+# What leans most on the libraries. Stored regressions need the scikit-learn that trained them.
 FLOOR_TESTS := tests/readers tests/statistics tests/training tests/rules tests/store \
 	tests/contracts/test_expectations.py tests/fairness_test tests/pipeline/test_apply.py \
-	--ignore tests/readers/test_remote.py -k "not champion"
+	--ignore tests/readers/test_remote.py -k "not champion and not (format_2 and stored_model)"
 
 .PHONY: demo test test-slow test-floors lint bench
 
