@@ -70,7 +70,7 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
     file = _parse(given, Path.cwd() / "audit.yaml", "The arguments of audit")
     job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
-    if date and not job.picks_days:
+    if date and not job.audit.picks_days:
         raise RefusedError("`date` needs the rows' days. Name their column under `columns.time`.")
     result = result_of(_examine(job.unrecorded()))
     require_completed(result)

@@ -27,17 +27,20 @@ def lacking_labels(audit: Audit, rows: Population) -> Iterator[str]:
 
 def lacking_groups(audit: Audit, rows: Population) -> Iterator[str]:
     """The many rows of a few known people must not make up for the others."""
-    if not rows.people_repeat:
-        return
-    people, most = pd.Series(people_by_combination(rows)), audit.policy.max_unknown
-    for attribute in rows.attributes:
+    for attribute in rows.attributes if rows.people_repeat else ():
         is_unknown = rows.combinations[list(attribute.columns)].isna().any(axis=1)
-        if (
-            (share := _share(people, is_unknown))
-            > most
-            >= _share(rows.combinations["n"], is_unknown)
-        ):
-            yield f"{attribute.name} is unknown for {share:.1%} of people, {_TOO_MANY}"
+        if _share(rows.combinations["n"], is_unknown) <= audit.policy.max_unknown:
+            yield from unknown_for_many(audit, rows, is_unknown, attribute.name)
+
+
+def unknown_for_many(
+    audit: Audit, rows: Population, is_unknown: pd.Series, name: str
+) -> Iterator[str]:
+    if not is_unknown.any():
+        return
+    share = _share(pd.Series(people_by_combination(rows)), is_unknown)
+    if share > audit.policy.max_unknown:
+        yield f"{name} is unknown for {share:.1%} of people, {_TOO_MANY}"
 
 
 def _lacking(audit: Audit, rows: Population, lacks: pd.Series, what: str) -> Iterator[str]:

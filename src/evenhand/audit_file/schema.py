@@ -60,6 +60,16 @@ class Audit(Spec):
         """Whether the data's location depends on the day."""
         return "{date}" in self.data + (self.query or "")
 
+    @property
+    def has_dated_source(self) -> bool:
+        """Whether the location of the data, or of a joined table, depends on the day."""
+        return self.is_dated or any(join.is_dated for join in self.join)
+
+    @property
+    def picks_days(self) -> bool:
+        """Whether the day decides which rows are read."""
+        return bool(self.columns.time) or self.has_dated_source
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         columns, names = self.columns, self.attribute_names

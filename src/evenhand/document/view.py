@@ -88,9 +88,9 @@ class View:
             return self.matured.rows.audited
         return self.rows_tested
 
-    def parity(self, model: str, of: Row | Finding, group: str | None = None) -> Row:
-        """A model's row for the same attribute and metric, and the same group unless named."""
-        return self.parities[model, of.attribute, group or of.group, of.metric]
+    def parity(self, model: str, of: Row | Finding) -> Row:
+        """A model's row for the same attribute, group and metric."""
+        return self.parities[model, of.attribute, of.group, of.metric]
 
     @cached_property
     def parities(self) -> dict[tuple[str | None, ...], Row]:

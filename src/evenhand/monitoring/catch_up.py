@@ -30,7 +30,7 @@ def days_to_audit(store: Store, audit: Audit, scheduled: datetime) -> list[date]
     runs = _latest_runs(store, audit, day, day)
     if day in runs and runs[day].manifest.started_at > scheduled:
         return []
-    if not (runs and audit.schedule and _has_days(audit)):
+    if not (runs and audit.schedule and audit.picks_days):
         return [day]
     since = max(*runs, day - timedelta(MOST_DAYS_CAUGHT_UP + 1))
     return [*audit.schedule.days_due(since, day), day]
@@ -44,7 +44,7 @@ def days_to_revisit(
     These are the days that the schedule skips and no window covers, and those of the week up to
     the previous run whose data was absent or has changed.
     """
-    if not (audit.schedule and _has_days(audit)):
+    if not (audit.schedule and audit.picks_days):
         return []
     day = last_complete_day(scheduled, audit.timezone)
     previous = last_complete_day(audit.schedule.time_before(scheduled), audit.timezone)
@@ -65,7 +65,7 @@ def days_to_revisit(
 
 def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
     """Whether a day of the last week has not been audited, and no scheduled run comes today."""
-    if not (audit.schedule and _has_days(audit)):
+    if not (audit.schedule and audit.picks_days):
         return False
     last_time = audit.schedule.time_before(now)
     if now - last_time <= timedelta(1):
@@ -94,10 +94,6 @@ def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState)
         state.note_trouble(
             "missed", f"The run that was due at {due:%Y-%m-%d %H:%M %Z} has not come."
         )
-
-
-def _has_days(audit: Audit) -> bool:
-    return bool(audit.is_dated or audit.columns.time or any(j.is_dated for j in audit.join))
 
 
 def _reaches(audit: Audit, run_day: date, day: date) -> bool:

@@ -82,12 +82,12 @@ def _in_own_words(test: Parity, manifest: Manifest) -> str:
     who = {side: phrases.members(attribute, group) for side, group in sides.items()}
     worse_off = test.worse_off(manifest.basis.positive_is)
     harm = f"Worse off: {who[worse_off]}." if worse_off else ""
-    if not (share := phrases.rate(test.metric)):
+    if not phrases.rate(test.metric):
         return harm
-    among = f"Among those who {share[0]}, " if share[0] else ""
-    own, other = map(wording.percent, (test.rate, test.against_rate))
-    rates = f"{among}{own} of {who['group']} {share[1]}, against {other} of {who['against']}."
-    return f"{rates} {harm}".rstrip()
+    rates = phrases.compared(
+        test.metric, (test.rate, who["group"]), (test.against_rate, who["against"])
+    )
+    return f"{wording.capitalised(rates)}. {harm}".rstrip()
 
 
 def _widest_stratum(test: Parity, among: Sequence[Parity]) -> str:

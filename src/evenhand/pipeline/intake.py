@@ -146,7 +146,7 @@ def _open_days(job: Job, opener: Opener) -> tuple[dict[date | None, Source], lis
 def _of_unmatched(match: Match, audit: Audit) -> Remarks:
     """Rows that `where` drops for want of a match never get to count as unknown."""
     name, share = match.table.name, 1 - match.matched / match.rows if match.rows else 0
-    groups = {each.column or attribute for attribute, each in audit.protected.items()}
+    groups = set(map(audit.column_of, audit.protected))
     if share == 1 and groups.intersection(match.columns):
         raise RefusedError(
             f"No row of the data has a match in {name}, so nobody's group is known. Check that "

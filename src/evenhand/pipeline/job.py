@@ -61,12 +61,6 @@ class Job:
         return bool(self.delay) and self.kind == "audit" and not self.audit.model
 
     @property
-    def picks_days(self) -> bool:
-        """Whether the day decides which rows are read."""
-        audit = self.audit
-        return bool(audit.columns.time or audit.is_dated or any(j.is_dated for j in audit.join))
-
-    @property
     def data_day(self) -> date | None:
         """The last day whose rows are read, where one was asked for."""
         if self.day and self.delay and self.labels == "matured":
@@ -159,8 +153,7 @@ def make_job(
     columns = audit.columns.model_copy(update={"candidate": candidate})
     joins = tuple(_located(join, file.path.parent) for join in audit.join)
     audit = audit.model_copy(update={**changes, "columns": columns, "join": joins})
-    is_dated = audit.is_dated or any(join.is_dated for join in joins)
-    if day is None and (is_dated or (audit.window and columns.time)):
+    if day is None and (audit.has_dated_source or (audit.window and columns.time)):
         day = last_complete_day(datetime.now(UTC), audit.timezone)
     if audit.label_delay:
         joins = tuple(

@@ -56,8 +56,7 @@ def in_cells(names: tuple[str, ...], model: Any) -> Floats:
 
 def evenness(parity: Any) -> Floats:
     """A parity, or its inverse if that is less."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.minimum(parity, 1 / np.asarray(parity)))
+    return np.asarray(np.minimum(parity, divide(1, parity)))
 
 
 def parity_lost(tests: pd.DataFrame) -> Floats:
@@ -68,12 +67,11 @@ def tests_with_moves(family: Family, movements: Movements | None) -> pd.DataFram
     """A family's tests. A candidate's include any other pair whose move can count against it."""
     if movements is None:
         return family.tests()
-    tests, others = (
-        movements(tests_table([each])) for each in (family.tests(), family.other_tests())
-    )
-    most = family.policy.max_parity_loss
-    has_lost = parity_lost(others) > (np.inf if most is None else most)
-    return tests_table([tests, others[(others["moved"] == "further") | has_lost]])
+    own, most = family.tests(), family.policy.max_parity_loss
+    tests = movements(tests_table([own, family.other_tests()]))
+    has_lost = parity_lost(tests) > (np.inf if most is None else most)
+    is_kept = (tests.index < len(own)) | (tests["moved"] == "further") | has_lost
+    return tests[is_kept].reset_index(drop=True)
 
 
 def with_movements(
@@ -85,9 +83,8 @@ def with_movements(
 ) -> pd.DataFrame:
     """Give the candidate's tests the champion's parity, and say which are shown to have `moved`."""
     tests, z = tests.copy(), -ndtri(policy.alpha / 2)
-    own = tests[(tests["model"] == "candidate") & tests["metric"].isin(list(METRICS))]
     by_name = {attribute.name: attribute for attribute in attributes}
-    for (name, code), some in own.groupby(["attribute", "metric"]):
+    for (name, code), some in tests.groupby(["attribute", "metric"]):
         both = Joint.of(joint, by_name[name], moments)
         sides = [pd.Index(both.groups).get_indexer(some[side]) for side in ("group", "against")]
         parity, moved = _movement(both, METRICS[code], sides, z)

@@ -16,7 +16,8 @@ def require_nested(batches: Sequence[Loader], id_column: str, cluster_column: st
     by_person = Holding()
     for load in batches:
         values = load()
-        by_person.add(values | {"unit": values["person"], "cluster": values["unit"]})
+        units = {"unit": values["person"], "cluster": values["unit"]}
+        by_person.add({"combination": values["combination"], **units})
     whole, parts = np.sum([_squared_sizes(load()) for load in by_person.batches()], axis=0)
     if whole > parts * (1 + _MOST_OVERLOOKED):
         raise RefusedError(
@@ -30,7 +31,5 @@ def _squared_sizes(values: Values) -> tuple[float, float]:
     """Of each person's rows, and of those in each of their clusters."""
     person, cluster = (pd.factorize(values[name])[0] for name in ("unit", "cluster"))
     part = pd.factorize(person * (cluster.max() + 1) + cluster)[0]
-    whole, parts = (
-        np.bincount(codes, values.get("count")).astype(float) for codes in (person, part)
-    )
+    whole, parts = (np.bincount(codes).astype(float) for codes in (person, part))
     return float(whole @ whole), float(parts @ parts)

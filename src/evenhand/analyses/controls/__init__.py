@@ -48,9 +48,6 @@ class Controls(Analysis):
             return Needs()
         return Needs.holding(self.controls, "controls")
 
-    def run(self, context: Context) -> Output:
-        return self.run_for_readers(context, None)[0]
-
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """A value that few people have is fitted to their decisions, so readers never get one."""
         level, fewest = everyone.basis.policy.conf_level, everyone.basis.mask_below

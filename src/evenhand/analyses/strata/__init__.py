@@ -6,6 +6,7 @@ import pandas as pd
 from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output, Tables
+from evenhand.analyses.blind_spots import unknown_for_many
 from evenhand.analyses.strata import section
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,
@@ -27,7 +28,6 @@ from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.rows.account import Remarks
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
-from evenhand.rows.people import people_by_combination
 from evenhand.settings import Several
 from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Basis, Kind
@@ -107,15 +107,13 @@ class Strata(Analysis):
 
     def run(self, context: Context) -> Output:
         """Gaps may cancel among people whose stratum is unknown, so many withhold a pass."""
-        output, most = super().run(context), context.basis.policy.max_unknown
+        output, rows = super().run(context), context.population
         if context.is_reduced:
             return output
-        labels, people = context.population.combinations, people_by_combination(context.population)
-        shares = {c: people[labels[n].isna()].sum() / people.sum() for n, c in self.columns.items()}
         untested = (
-            f"{column} is unknown for {share:.1%} of people, more than max_unknown allows."
-            for column, share in shares.items()
-            if round(share, 12) > most
+            why
+            for name, column in self.columns.items()
+            for why in unknown_for_many(context.audit, rows, rows.combinations[name].isna(), column)
         )
         return Output(output.tables, Remarks(blind_spots=tuple(untested)))
 

@@ -117,8 +117,7 @@ def beside_champion(tests: pd.DataFrame, champion: Family) -> pd.DataFrame:
         tests[keys].assign(group=tests[side]).merge(rates, "left")["rate"].to_numpy()
         for side in ("group", "against")
     )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        before = own / other
+    before = divide(own, other)
     is_further = evenness(np.clip(1, tests["parity_lb"], tests["parity_ub"])) < evenness(before)
     return tests.assign(
         champion_parity=before, moved=np.where(is_further, "further", np.array(None))

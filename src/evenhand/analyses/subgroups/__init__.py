@@ -55,9 +55,6 @@ class Subgroups(Analysis):
         is_wanted = self.search and self.applies(audit, kind)
         return Needs.holding(self.search, "search") if is_wanted else Needs()
 
-    def run(self, context: Context) -> Output:
-        return self._search(context)[0]
-
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """Readers get the findings that are safe, and learn of each search what it left out."""
         searched = self._search(everyone)
