@@ -62,7 +62,11 @@ def test_the_two_percent_is_of_all_the_data_in_every_jobs_table(made, applicants
 def test_it_says_when_it_is_incomplete_and_why(made, applicants, counts):
     rows = pd.concat([applicants, counts({"Inuit": hired(2, 3)}, sex="Male")])
     text = made(rows, impact_table={"leave_out_below": 0.02, "summary": {}}).public_summary
-    for said in ("is incomplete", "the team of 3 applicants", "distribution date is not stated"):
+    for said in (
+        "is incomplete",
+        "unknown the team of 3 applicants",
+        "distribution date is not stated",
+    ):
         assert said in text
     for said in ("source of the data is not", "No reason is stated", "no intersectional"):
         assert said in text
