@@ -19,7 +19,7 @@ from evenhand.analyses.subgroups import Subgroups
 from evenhand.pipeline.loading import parse_audit
 from evenhand.rows.intake import take_in
 from evenhand.rows.needs import Needs
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 
 GROUPS, AUDITS, SEARCHES = 8, 300, 200
 DESIGNS = {
@@ -39,8 +39,8 @@ def analysed(kinds, rows, **settings):
     analyses = [kind.of(audit) for kind in kinds]
     needs = sum((analysis.needs(audit, "audit") for analysis in analyses), Needs())
     population = take_in(rows, audit, needs).population
-    basis = Basis.of(audit, population.attributes, datetime.now(UTC))
-    context = Context(audit, basis, {population.model: population}, {})
+    parameters = RunParameters.of(audit, population.attributes, datetime.now(UTC))
+    context = Context(audit, parameters, {population.model: population}, {})
     return {name: table for each in analyses for name, table in each.run(context).tables.items()}
 
 

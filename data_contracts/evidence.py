@@ -16,20 +16,20 @@ from numpy.typing import NDArray
 from evenhand.data_contracts.checks import View
 from evenhand.data_contracts.raw_frames import PANDAS_MISSING, is_text
 from evenhand.readers.joining import join_tables
-from evenhand.rows.cells import Batch
-from evenhand.rows.combinations import first_of_each
+from evenhand.rows.batch import NumberedBatch
+from evenhand.rows.contingency import first_of_each
 
-Evidence = dict[View | None, Batch]
+Evidence = dict[View | None, NumberedBatch]
 """The witnesses of each view and, under None, the columns that are needed whole."""
 
 
-def observe(views: Collection[View], whole: Sequence[str], batch: Batch) -> Evidence:
+def observe(views: Collection[View], whole: Sequence[str], batch: NumberedBatch) -> Evidence:
     if not len(batch.cells):
         return {}
     evidence: Evidence = {view: _witnesses(view, batch) for view in views}
     if whole:
         cells = replace(batch.cells, table=batch.cells.table.select(whole))
-        evidence[None] = Batch(cells, batch.row_numbers, None)
+        evidence[None] = NumberedBatch(cells, batch.row_numbers, None)
     return evidence
 
 
@@ -40,7 +40,7 @@ def gather(observations: Sequence[tuple[int, Evidence]]) -> Evidence:
     for key, first in observed[0][1].items() if observed else ():
         batches = [evidence[key] for _, evidence in observed]
         counts = [batch.count for batch in batches if batch.count is not None]
-        gathered[key] = Batch(
+        gathered[key] = NumberedBatch(
             replace(first.cells, table=join_tables([batch.cells.table for batch in batches])),
             np.concatenate([evidence[key].row_numbers + before for before, evidence in observed]),
             np.concatenate(counts) if counts else None,
@@ -48,7 +48,7 @@ def gather(observations: Sequence[tuple[int, Evidence]]) -> Evidence:
     return gathered
 
 
-def _witnesses(view: View, batch: Batch) -> Batch:
+def _witnesses(view: View, batch: NumberedBatch) -> NumberedBatch:
     column = batch.cells.table[view.column]
     classes = _classify(column, view, batch.cells.options.of_column(view.column).decimal)
     chosen, sizes = first_of_each(classes)
@@ -58,7 +58,7 @@ def _witnesses(view: View, batch: Batch) -> Batch:
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     witnesses = replace(batch.cells, table=pa.table({view.column: cells}))
-    return Batch(witnesses, batch.row_numbers[chosen], totals[classes[chosen]] * is_first)
+    return NumberedBatch(witnesses, batch.row_numbers[chosen], totals[classes[chosen]] * is_first)
 
 
 def _classify(column: Any, view: View, decimal: str | None) -> NDArray[Any]:

@@ -16,8 +16,8 @@ from evenhand.data_contracts.evidence import Evidence
 from evenhand.data_contracts.guards import UNIQUE
 from evenhand.data_contracts.raw_frames import comparable_times, raw_series
 from evenhand.limits import SHARED_BY
-from evenhand.rows.cells import Batch
-from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.batch import NumberedBatch
+from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.guards import NOT_NULL, Breaches, Outcome
 
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
@@ -92,7 +92,7 @@ def _judge_row_count(run: Run, check: Check, people: int) -> Outcome:
     return _outcome(check, result is not None and result.success, remedy=f"It is {people:,}.")
 
 
-def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
+def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: NumberedBatch) -> Outcome:
     people = np.ones(len(frame), np.int64) if batch.count is None else batch.count
     shown = _Shown(frame, batch.row_numbers, people)
     if check.expectation == UNIQUE and not check.kwargs.get("row_condition"):
@@ -147,7 +147,7 @@ def _without_singles(shown: _Shown) -> _Shown:
 
 
 def _as_times(
-    check: Check, expectation: Any, shown: _Shown, batch: Batch
+    check: Check, expectation: Any, shown: _Shown, batch: NumberedBatch
 ) -> tuple[Any, _Shown] | None:
     """Great Expectations cannot compare text with a date, a day with a time, or two zones."""
     bounds = {key: getattr(expectation, key, None) for key in ("min_value", "max_value")}

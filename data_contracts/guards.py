@@ -18,7 +18,7 @@ from evenhand.data_contracts.evidence import value_codes
 from evenhand.errors import listing
 from evenhand.labels import label_key, label_text
 from evenhand.rows import guards
-from evenhand.rows.cells import Cells, in_words, missing_outcomes
+from evenhand.rows.batch import Batch, in_words, missing_outcomes
 from evenhand.rows.guards import BETWEEN, ROW_COUNT, Guard, Outcome
 from evenhand.statistics.pairs import Flags
 
@@ -42,7 +42,7 @@ def contract_guards(
 def uniqueness_guards(contract: Contract) -> Iterator[Guard]:
     """These must see all the rows as one batch."""
     for column, blocks in contract.columns.items():
-        repeats, is_empty = partial(_repeats, column), partial(Cells.is_empty, column=column)
+        repeats, is_empty = partial(_repeats, column), partial(Batch.is_empty, column=column)
         guard = Guard(column, "has no repeats", repeats, "", UNIQUE, 0, is_empty, origin="contract")
         yield from (replace(guard, severity=block.severity) for block in blocks if block.unique)
 
@@ -69,7 +69,7 @@ def _column_guards(column: str, rules: ColumnRules, missing: Collection[str]) ->
         yield guards.has_values(column, missing)
     else:
         yield guards.mostly_filled(column, missing, most_empty=rules.max_missing)
-    filled = partial(Guard, column, exempts=partial(Cells.is_empty, column=column, missing=missing))
+    filled = partial(Guard, column, exempts=partial(Batch.is_empty, column=column, missing=missing))
     if rules.type == "integer":
         yield Guard(column, "holds whole numbers", partial(_not_whole, column, missing))
     elif rules.type == "date":
@@ -87,7 +87,7 @@ def _column_guards(column: str, rules: ColumnRules, missing: Collection[str]) ->
             partial(_unmatched, column, rules.matches),
             "expect_column_values_to_match_regex",
         )
-        is_blank = partial(Cells.is_empty, column=column)
+        is_blank = partial(Batch.is_empty, column=column)
         yield filled(f"matches {rules.matches}", unmatched, expectation=name, exempts=is_blank)
 
 
@@ -114,13 +114,13 @@ def _bounds_text(lowest: float | None, highest: float | None) -> str:
     return f"at least {low}" if low else f"at most {high}"
 
 
-def _not_whole(column: str, missing: Collection[str], cells: Cells) -> Flags:
+def _not_whole(column: str, missing: Collection[str], cells: Batch) -> Flags:
     parsed = cells.numbers(column, missing)
     return np.asarray(parsed.unreadable | (parsed.values > np.floor(parsed.values)))
 
 
 def _outside(
-    column: str, missing: Collection[str], bounds: tuple[float | None, float | None], cells: Cells
+    column: str, missing: Collection[str], bounds: tuple[float | None, float | None], cells: Batch
 ) -> Flags:
     numbers = cells.numbers(column, missing).values
     lowest, highest = np.array(bounds, float)  # An open side is NaN, which no number is past.
@@ -128,14 +128,14 @@ def _outside(
 
 
 def _unlisted(
-    column: str, missing: Collection[str], allowed: Collection[str], cells: Cells
+    column: str, missing: Collection[str], allowed: Collection[str], cells: Batch
 ) -> Flags:
     keys = {label_key(in_words(value, column, cells.value_labels)) for value in allowed}
     labels = cells.labels(column, missing)
     return _by_code([label_key(label) not in keys for label in labels.categories], labels.codes)
 
 
-def _unmatched(column: str, pattern: str, cells: Cells) -> Flags:
+def _unmatched(column: str, pattern: str, cells: Batch) -> Flags:
     codes, texts = pd.factorize(cells.trimmed(column).to_pandas())
     search = re.compile(pattern).search
     return _by_code([not search(text) for text in texts.tolist()], codes)
@@ -146,11 +146,11 @@ def _by_code(offends: list[bool], codes: NDArray[Any]) -> Flags:
     return np.array([*offends, False]).take(codes)
 
 
-def _repeats(column: str, cells: Cells) -> Flags:
+def _repeats(column: str, cells: Batch) -> Flags:
     values = cells.table[column]
     codes = value_codes(values if pa.types.is_primitive(values.type) else cells.trimmed(column))
     return np.asarray((np.bincount(codes) > 1).take(codes) & ~cells.is_empty(column))
 
 
-def _stale(column: str, oldest: date, cells: Cells) -> Flags:
+def _stale(column: str, oldest: date, cells: Batch) -> Flags:
     return np.asarray(~(cells.days(column).values >= np.datetime64(oldest)))

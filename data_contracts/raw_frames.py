@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 
 PANDAS_MISSING = (*pyarrow.csv.ConvertOptions().null_values, "None", "<NA>")
 
@@ -18,7 +18,7 @@ def is_text(kind: Any) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def raw_series(cells: Cells, name: str, untyped: Collection[str]) -> pd.Series:
+def raw_series(cells: Batch, name: str, untyped: Collection[str]) -> pd.Series:
     """A stored type stays. pandas chooses one for an `untyped` column, such as a CSV file's."""
     column = cells.table[name]
     if pa.types.is_dictionary(column.type):
@@ -35,7 +35,7 @@ def raw_series(cells: Cells, name: str, untyped: Collection[str]) -> pd.Series:
 
 
 def comparable_times(
-    cells: Cells, name: str, bounds: dict[str, date]
+    cells: Batch, name: str, bounds: dict[str, date]
 ) -> tuple[pd.Series, dict[str, datetime]]:
     """A column and its bounds as times of the audit's zone, however each is written or stored.
 

@@ -13,9 +13,9 @@ from evenhand.errors import RefusedError, recordable_errors
 from evenhand.flows.nightly import nightly_flow
 from evenhand.monitoring.catch_up import awaits_data, note_if_missed
 from evenhand.monitoring.delivery import send_alerts
-from evenhand.monitoring.status import audit_statuses
 from evenhand.pipeline.loading import load_audit, load_owners
-from evenhand.render.status_page import write_status_page
+from evenhand.status.audits import audit_statuses
+from evenhand.status.page import write_status_page
 from evenhand.store.store import Store
 
 

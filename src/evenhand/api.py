@@ -26,15 +26,15 @@ from evenhand.pipeline.stages import Stages
 from evenhand.policy.confusion import BASELINE
 from evenhand.readers.frames import Frame
 from evenhand.readers.source import Data
-from evenhand.rows.combinations import people_by_label
+from evenhand.rows.contingency import people_by_label
 from evenhand.rows.intake import take_in
 from evenhand.rows.join import A_FRAME
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import with_decisions
 from evenhand.rows.outcomes import choose_positive
 from evenhand.rows.people import count_people
-from evenhand.rows.settling import with_decisions
 from evenhand.rows.spec import Spec
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 from evenhand.store.store import Store
 
 _NOWHERE = "memory://evenhand"
@@ -195,10 +195,10 @@ def parity_table(
     unheeded = settings.keys() & audit_model().model_fields.keys() - honoured
     _refuse_keys(unheeded, "parity_table", "evenhand.audit")
     spec = _parse(given, Path("table"), "The arguments of parity_table").audit
-    settled = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
-    rows = with_decisions(settled.population)
-    basis = Basis.of(spec, rows.attributes, dt.datetime.now(dt.UTC))
-    table = Parity().compute(shared_summaries({BASELINE: rows}), basis)["parity"]
+    normalised = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
+    rows = with_decisions(normalised.population)
+    parameters = RunParameters.of(spec, rows.attributes, dt.datetime.now(dt.UTC))
+    table = Parity().compute(shared_summaries({BASELINE: rows}), parameters)["parity"]
     table.attrs["rows"] = {
         "received": rows.account.received,
         "audited": rows.account.audited,

@@ -17,7 +17,7 @@ from great_expectations.expectations.row_conditions import Column
 import evenhand
 from evenhand.data_contracts.checks import View
 from evenhand.data_contracts.evidence import observe
-from evenhand.rows.cells import Batch, Cells
+from evenhand.rows.batch import Batch, NumberedBatch
 
 ROWS = 900
 SETTINGS = {"columns": {"prediction": "hired"}, "positive": 1, "protected": {"sex": "M"}}
@@ -230,7 +230,7 @@ def test_few_witnesses_are_kept_of_many_different_values(matters, as_text):
     values = pa.array(np.random.default_rng(0).normal(size=10_000))
     if as_text:
         values = pa.array([*(f" {value}" for value in values.to_pylist()[1:]), "NA"])
-    batch = Batch(Cells(pa.table({"x": values})), np.arange(10_000), None)
+    batch = NumberedBatch(Batch(pa.table({"x": values})), np.arange(10_000), None)
     (witnesses,) = observe([View("x", matters)], [], batch).values()
     assert len(witnesses.cells) <= 16
     assert witnesses.size() == 10_000

@@ -12,8 +12,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import evenhand
 from evenhand.analyses.study.recommendation import recommendation
-from evenhand.document.blocks import Items, tone
-from evenhand.render.report import report_of
+from evenhand.report.blocks import Items, tone
+from evenhand.report.pages import report_of
 from evenhand.training.model import load_model
 from support.audits import write_audit
 from support.borrowers import borrowers

@@ -9,8 +9,8 @@ from evenhand.flows.triggered import triggered_check_flow
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
 from evenhand.monitoring.saved_state import save_state
-from evenhand.monitoring.status import audit_statuses
 from evenhand.pipeline.loading import load_audit
+from evenhand.status.audits import audit_statuses
 from evenhand.store.store import Store
 from support.audits import applicants, daily_counts, write_audit
 

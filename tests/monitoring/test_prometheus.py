@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evenhand.cli.main import main
 from evenhand.errors import RefusedError
-from evenhand.monitoring.prometheus import serve_metrics
+from evenhand.status.prometheus import serve_metrics
 from support.nights import EMPTY, FAIL, PASS
 from support.services import free_port, running, wait_for
 from support.shared import ROOT

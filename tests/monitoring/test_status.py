@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from evenhand.cli.main import main
-from evenhand.monitoring.status import audit_statuses
-from evenhand.render.status_page import write_status_page
-from evenhand.render.timeline import Timeline
+from evenhand.status.audits import audit_statuses
+from evenhand.status.page import write_status_page
+from evenhand.status.timeline import Timeline
 from evenhand.store.store import Store
 from support.audits import daily_counts
 from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired

@@ -8,9 +8,9 @@ import pytest
 from evenhand.analyses.parity.tables import measure_parity
 from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.disposition import with_disposition
 from evenhand.policy.judgement import Judgement, judge
 from evenhand.policy.settings import Policy
-from evenhand.policy.standing import with_standing
 from evenhand.settings import parse_settings
 
 TEAM = [Attribute("team", ("team",), "a")]
@@ -23,7 +23,7 @@ KNOWN = {"attribute": "Team", "group": " C", "metric": "pp", "reason": "fix due"
 def judged(counts, today=TODAY, **settings):
     policy = Policy(**settings)
     tests = measure_parity(counts, TEAM, policy)["tests"]
-    return judge(with_standing(tests, policy, today), counts, TEAM, policy)
+    return judge(with_disposition(tests, policy, today), counts, TEAM, policy)
 
 
 def test_a_failure_is_named_without_its_figures(selection):

@@ -19,7 +19,7 @@ HEAVY = ["prefect", "great_expectations", "sklearn", "fairlearn", "matplotlib"]
             "import evenhand; [getattr(evenhand, name) for name in evenhand.__all__]",
             HEAVY[:2],
         ),
-        ("import evenhand.pipeline.verify, evenhand.render.status_page", HEAVY),
+        ("import evenhand.pipeline.verify, evenhand.status.page", HEAVY),
         ("import evenhand.flows.audit", HEAVY[1:]),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 import evenhand
 from evenhand.pipeline.result import AuditResult, RunRefusedError
-from evenhand.render.report import render_reports
+from evenhand.report.pages import render_reports
 
 CELLS = [("no", "no"), ("no", "yes"), ("yes", "no"), ("yes", "yes")]
 HOSTILE = [

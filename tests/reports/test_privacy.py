@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from evenhand.analyses import ANALYSES
-from evenhand.render.terminal import print_summary
+from evenhand.report.terminal import print_summary
 
 EVEN = (300, 200, 200, 300)
 OUTCOMES = [(4, 0, 0, 0), (0, 0, 3, 1), (1, 1, 1, 1)]
@@ -87,7 +87,7 @@ def test_hidden_peoples_outcomes_change_nothing_that_is_read(made, read, design)
     assert read(first) == read(second)
     assert "jane.doe" not in str(read(first))
     # A study trains on everyone, so tests/analyses holds it to this with given scores.
-    assert {*first.view.basis.analyses, "study"} == {each.name for each in ANALYSES}
+    assert {*first.view.parameters.analyses, "study"} == {each.name for each in ANALYSES}
 
 
 def test_nor_do_they_in_a_check(checked, counts, read):

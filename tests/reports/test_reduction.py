@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.document import reduction
-from evenhand.document.reduction import reduce
+from evenhand.disclosure import reduction
+from evenhand.disclosure.reduction import reduce
 from evenhand.policy.attributes import Attribute
 from evenhand.statistics.leverage import leverage
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from evenhand.document import wording
-from evenhand.document.axis import parity_axis
-from evenhand.document.blocks import Document, Figure, Panel, Point, intervals
-from evenhand.render.html_page import to_html
+from evenhand.report import wording
+from evenhand.report.axis import parity_axis
+from evenhand.report.blocks import Document, Figure, Panel, Point, intervals
+from evenhand.report.html_page import to_html
 from evenhand.statistics.metrics import METRICS
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
@@ -141,7 +141,7 @@ def test_many_groups_keep_the_failures_in_view_and_markdown_small(made):
 
 
 def test_reports_load_no_plotting_library_and_no_prefect():
-    modules = ", ".join(f"evenhand.render.{m}" for m in ("report", "terminal", "status_page"))
+    modules = "evenhand.report.pages, evenhand.report.terminal, evenhand.status.page"
     code = f"import sys, {modules}; sys.exit(bool({{'matplotlib', 'prefect'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

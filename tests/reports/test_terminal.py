@@ -1,7 +1,7 @@
 import pytest
 
 from evenhand.analyses.study.recommendation import recommendation
-from evenhand.render.terminal import print_summary
+from evenhand.report.terminal import print_summary
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
 

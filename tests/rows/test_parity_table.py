@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import evenhand
-from evenhand.rows.combinations import combinations_of
+from evenhand.rows.contingency import contingency_cells
 from support.audits import applicants
 from support.shared import ROOT
 
@@ -108,7 +108,7 @@ def test_many_combinations_are_counted_like_few():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.integers(0, 900, (15_000, 8)), columns=list("abcdefgh"))
     rows = pd.concat([rows, rows[:100]])
-    counted, _ = combinations_of({name: pd.Categorical(rows[name]) for name in rows}, None)
+    counted, _ = contingency_cells({name: pd.Categorical(rows[name]) for name in rows}, None)
     assert sorted(counted.itertuples(index=False, name=None)) == sorted(
         (*key, n) for key, n in rows.value_counts().items()
     )

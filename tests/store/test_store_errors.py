@@ -13,10 +13,10 @@ from evenhand.analyses.study.retraining import find_champion
 from evenhand.cli.main import main
 from evenhand.errors import RefusedError
 from evenhand.monitoring.catch_up import days_to_audit
-from evenhand.monitoring.status import audit_statuses
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.stages import Stages
+from evenhand.status.audits import audit_statuses
 from evenhand.store.run_folder import StoreError
 from evenhand.store.store import Store
 from support.nights import PASS, TIMED, day

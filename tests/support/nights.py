@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from evenhand.monitoring.delivery import send_alerts
-from evenhand.monitoring.status import audit_statuses
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.stages import Stages
+from evenhand.status.audits import audit_statuses
 from evenhand.store.store import Store
 from support.audits import write_audit
 

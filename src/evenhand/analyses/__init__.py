@@ -9,7 +9,7 @@ from evenhand.analyses.scores import Scores
 from evenhand.analyses.strata import Strata
 from evenhand.analyses.study import Study
 from evenhand.analyses.subgroups import Subgroups
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 
 ANALYSES: tuple[type[Analysis], ...] = (
     Parity,
@@ -23,7 +23,7 @@ ANALYSES: tuple[type[Analysis], ...] = (
 )
 
 
-def analyses_of(basis: Basis) -> list[Analysis]:
+def analyses_of(parameters: RunParameters) -> list[Analysis]:
     """The analyses that a run made, with their settings."""
-    made = basis.analyses
+    made = parameters.analyses
     return [each.model_validate(made[each.name]) for each in ANALYSES if each.name in made]

@@ -1,21 +1,22 @@
 """What every analysis provides."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import ClassVar, Literal, Self, TypeAlias
 
 import pandas as pd
 
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Document, Section
-from evenhand.document.view import View
+from evenhand.report import summary
+from evenhand.report.blocks import Document, Note, Section
+from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.settings import Settings
-from evenhand.store.manifest import Basis, JoinMatches, Kind
+from evenhand.store.manifest import JoinMatches, Kind, RunParameters
 from evenhand.store.store import Store
 
 Tables: TypeAlias = Mapping[str, pd.DataFrame]
@@ -27,7 +28,7 @@ class Context:
     """What an analysis is run on: everyone, and then what a reader may see if that is less."""
 
     audit: Audit = field(repr=False)
-    basis: Basis
+    parameters: RunParameters
     models: Mapping[str, Population]
     counted: Tables
     """The summaries that all analyses share: `counts` and, where rows are unequal, `moments`."""
@@ -83,7 +84,7 @@ class Analysis(Settings):
         """What it wants of the data. It is asked whether or not it applies."""
         return Needs()
 
-    def summarise(self, rows: Rows, basis: Basis) -> Tables:
+    def summarise(self, rows: Rows, parameters: RunParameters) -> Tables:
         """One batch's part of each summary."""
         return {}
 
@@ -95,15 +96,19 @@ class Analysis(Settings):
         """The summaries. One that needs several passes, or other models, makes them here."""
         if not self.summaries:
             return {}
-        return self.merge(list(context.population.map(lambda r: self.summarise(r, context.basis))))
+        return self.merge(
+            list(context.population.map(lambda r: self.summarise(r, context.parameters)))
+        )
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
         """Results from stored summaries and the basis alone. `verify` calls it again."""
         return {}
 
     def run(self, context: Context) -> Output:
         gathered = self.gather(context)
-        return Output({**gathered, **self.compute({**context.counted, **gathered}, context.basis)})
+        return Output(
+            {**gathered, **self.compute({**context.counted, **gathered}, context.parameters)}
+        )
 
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """What is stored, and what may be read: the same again on the reduced rows, if any."""
@@ -117,6 +122,20 @@ class Analysis(Settings):
     def appendices(self, view: View) -> Iterator[Section]:
         """Detail, which follows every analysis's sections."""
         return iter(())
+
+    def with_days(self, section: Section, view: View) -> Section:
+        """The section, which first says which days its figures are of."""
+        if not (view.matured and section.blocks) or self.days == "both":
+            return section
+        own, matured = summary.period(view.manifest), view.matured.period
+        sentences = {
+            "own": f"These figures are of the decisions of {own}.",
+            "matured": f"These figures are of the decisions of {matured}, "
+            "whose outcomes have come.",
+            "by metric": f"Selection is of the decisions of {own}. "
+            f"Rates that need outcomes are of {matured}.",
+        }
+        return replace(section, blocks=[Note(sentences[self.days]), *section.blocks])
 
     def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
         """A sentence for the alert of a test that has failed or drifted."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evenhand.audit_file.schema import Audit
-from evenhand.rows.people import people_by_combination
+from evenhand.rows.people import people_by_cell
 from evenhand.rows.population import Population
 from evenhand.statistics.metrics import ALL_METRICS
 
@@ -13,23 +13,23 @@ _TOO_MANY = "more than max_unknown allows."
 
 
 def lacking_decisions(audit: Audit, everyone: Population) -> Iterator[str]:
-    decisions = everyone.combinations.filter(["predicted", "candidate_predicted"])
+    decisions = everyone.contingency.filter(["predicted", "candidate_predicted"])
     return _lacking(audit, everyone, decisions.isna().any(axis=1), "prediction")
 
 
 def lacking_labels(audit: Audit, rows: Population) -> Iterator[str]:
     """A few labels can give a group tight intervals, and say nothing of the rest of it."""
-    is_unlabelled = rows.combinations["actual"].isna()
+    is_unlabelled = rows.contingency["actual"].isna()
     are_needed = any(ALL_METRICS[code].needs_labels for code in audit.policy.all_metrics)
-    if are_needed and _share(rows.combinations["n"], is_unlabelled) <= audit.policy.max_unknown:
+    if are_needed and _share(rows.contingency["n"], is_unlabelled) <= audit.policy.max_unknown:
         yield from _lacking(audit, rows, is_unlabelled, "actual label")
 
 
 def lacking_groups(audit: Audit, rows: Population) -> Iterator[str]:
     """The many rows of a few known people must not make up for the others."""
     for attribute in rows.attributes if rows.people_repeat else ():
-        is_unknown = rows.combinations[list(attribute.columns)].isna().any(axis=1)
-        if _share(rows.combinations["n"], is_unknown) <= audit.policy.max_unknown:
+        is_unknown = rows.contingency[list(attribute.columns)].isna().any(axis=1)
+        if _share(rows.contingency["n"], is_unknown) <= audit.policy.max_unknown:
             yield from unknown_for_many(audit, rows, is_unknown, attribute.name)
 
 
@@ -38,7 +38,7 @@ def unknown_for_many(
 ) -> Iterator[str]:
     if not is_unknown.any():
         return
-    share = _share(pd.Series(people_by_combination(rows)), is_unknown)
+    share = _share(pd.Series(people_by_cell(rows)), is_unknown)
     if share > audit.policy.max_unknown:
         yield f"{name} is unknown for {share:.1%} of people, {_TOO_MANY}"
 
@@ -46,10 +46,10 @@ def unknown_for_many(
 def _lacking(audit: Audit, rows: Population, lacks: pd.Series, what: str) -> Iterator[str]:
     if not lacks.any():
         return
-    people = people_by_combination(rows)
+    people = people_by_cell(rows)
     counted = pd.DataFrame({"all": people, "lacking": people * lacks.to_numpy()})
     for name in audit.protected:
-        groups = counted.groupby(rows.combinations[name].array, observed=True).sum().round(9)
+        groups = counted.groupby(rows.contingency[name].array, observed=True).sum().round(9)
         large = groups[groups["all"] >= max(audit.policy.min_group_size, audit.mask_below)]
         for group, share in (large["lacking"] / large["all"]).items():
             if share > audit.policy.max_unknown:

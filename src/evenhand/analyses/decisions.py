@@ -9,8 +9,8 @@ from evenhand.analyses.blind_spots import lacking_decisions
 from evenhand.audit_file.schema import Audit
 from evenhand.policy.confusion import BASELINE, JOINT
 from evenhand.rows.account import Account, Remarks
+from evenhand.rows.normalising import with_decisions
 from evenhand.rows.population import Population
-from evenhand.rows.settling import with_decisions
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Decided:
 def given_decisions(audit: Audit, everyone: Population) -> Decided:
     """The models of an audit whose decisions came with the data."""
     decided = with_decisions(everyone)
-    is_check = "candidate_predicted" in decided.combinations
+    is_check = "candidate_predicted" in decided.contingency
     models = side_by_side(decided) if is_check else {BASELINE: decided}
     lost = Remarks(blind_spots=tuple(lacking_decisions(audit, everyone)))
     return Decided(models, decided.account.remarking(lost))
@@ -55,11 +55,11 @@ def given_decisions(audit: Audit, everyone: Population) -> Decided:
 
 def side_by_side(both: Population) -> dict[str, Population]:
     """A check's models, from rows that have both the champion's and the candidate's decision."""
-    alone = replace(both, combinations=both.combinations.drop(columns="candidate_predicted"))
+    alone = replace(both, contingency=both.contingency.drop(columns="candidate_predicted"))
     return {
         "champion": alone.relabelled("champion"),
         "candidate": alone.relabelled(
-            "candidate", predicted=both.combinations["candidate_predicted"]
+            "candidate", predicted=both.contingency["candidate_predicted"]
         ),
         JOINT: both.relabelled(JOINT),
     }

@@ -8,13 +8,10 @@ from dataclasses import replace
 import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Output, Tables
-from evenhand.document import summary
-from evenhand.document.blocks import Note, Section
-from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE, MATURED, matured_tables
 from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 
 
 def run_over_days(
@@ -27,10 +24,12 @@ def run_over_days(
     if analysis.days == "matured":
         stored, read = analysis.run_for_readers(matured, shown_matured)
         return replace(stored, tables=_stored_apart(analysis, stored.tables)), read
-    bases = _bases(everyone.basis, matured.counted)
+    bases = _bases(everyone.parameters, matured.counted)
     own, later = (
-        analysis.run_for_readers(replace(whole, basis=basis), seen and replace(seen, basis=basis))
-        for whole, seen, basis in zip(
+        analysis.run_for_readers(
+            replace(whole, parameters=parameters), seen and replace(seen, parameters=parameters)
+        )
+        for whole, seen, parameters in zip(
             (everyone, matured), (shown, shown_matured), bases, strict=True
         )
     )
@@ -44,37 +43,25 @@ def run_over_days(
     return stored, read
 
 
-def compute_over_days(analysis: Analysis, summaries: Tables, basis: Basis) -> Tables:
+def compute_over_days(analysis: Analysis, summaries: Tables, parameters: RunParameters) -> Tables:
     """The same from stored summaries, for `verify`."""
     matured = matured_tables(summaries)
     if not matured or analysis.days in ("own", "both"):
-        return analysis.compute(summaries, basis)
+        return analysis.compute(summaries, parameters)
     if analysis.days == "matured":
-        return analysis.compute(matured, basis)
-    own, later = map(analysis.compute, (summaries, matured), _bases(basis, matured))
+        return analysis.compute(matured, parameters)
+    own, later = map(analysis.compute, (summaries, matured), _bases(parameters, matured))
     return _by_metric(analysis, own, later, summaries)
 
 
-def with_days(analysis: Analysis, section: Section, view: View) -> Section:
-    """The section, which first says which days its figures are of."""
-    if not (view.matured and section.blocks) or analysis.days == "both":
-        return section
-    own, matured = summary.period(view.manifest), view.matured.period
-    sentences = {
-        "own": f"These figures are of the decisions of {own}.",
-        "matured": f"These figures are of the decisions of {matured}, whose outcomes have come.",
-        "by metric": f"Selection is of the decisions of {own}. "
-        f"Rates that need outcomes are of {matured}.",
-    }
-    return replace(section, blocks=[Note(sentences[analysis.days]), *section.blocks])
-
-
-def _bases(basis: Basis, matured: Tables) -> tuple[Basis, Basis]:
+def _bases(parameters: RunParameters, matured: Tables) -> tuple[RunParameters, RunParameters]:
     """Each pass tests its own metrics, as a part of the one family."""
-    own, later = (basis.policy.part(needing_labels=side) for side in (False, True))
+    own, later = (parameters.policy.part(needing_labels=side) for side in (False, True))
     if (matured["counts"]["model"] != BASELINE).any():  # A study's models have no other days.
-        later = basis.policy
-    return basis.model_copy(update={"policy": own}), basis.model_copy(update={"policy": later})
+        later = parameters.policy
+    return parameters.model_copy(update={"policy": own}), parameters.model_copy(
+        update={"policy": later}
+    )
 
 
 def _stored_apart(analysis: Analysis, tables: Tables) -> Tables:

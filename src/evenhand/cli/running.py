@@ -46,7 +46,7 @@ def run_and_show(
 
 
 def _show(result: "RunResult", arguments: Namespace) -> None:
-    from evenhand.render.terminal import print_summary
+    from evenhand.report.terminal import print_summary
 
     if arguments.json:
         print_json({**result.manifest, "run_dir": result.run_dir})

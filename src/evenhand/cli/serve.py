@@ -48,8 +48,8 @@ def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.flows.fleet import Fleet, load_fleet
     from evenhand.flows.guest import load_prefect
-    from evenhand.monitoring.prometheus import serve_metrics
     from evenhand.pipeline.loading import locate
+    from evenhand.status.prometheus import serve_metrics
     from evenhand.store.store import Store
 
     if arguments.limit < 1:

@@ -11,7 +11,7 @@ from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
 
 if TYPE_CHECKING:
-    from evenhand.monitoring.status import AuditStatus
+    from evenhand.status.audits import AuditStatus
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.monitoring.status import NIGHTS_SHOWN, audit_statuses
+    from evenhand.status.audits import NIGHTS_SHOWN, audit_statuses
     from evenhand.store.store import Store
 
     if arguments.prometheus and arguments.json:
@@ -34,13 +34,13 @@ def execute(arguments: Namespace) -> int:
     if not any(status.nights or status.concerns for status in statuses):
         raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
     if arguments.prometheus:
-        from evenhand.monitoring.prometheus import metrics_text
+        from evenhand.status.prometheus import metrics_text
 
         print(metrics_text(statuses), end="")
         return exit_codes.DONE
 
-    from evenhand.render.status_page import write_status_page
-    from evenhand.render.status_terminal import print_statuses
+    from evenhand.status.page import write_status_page
+    from evenhand.status.terminal import print_statuses
 
     page = None
     with suppress(PermissionError):  # Someone who may only read the runs still gets their status.

@@ -18,8 +18,8 @@ from evenhand.readers.joining import join_tables
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
 from evenhand.readers.values import MISSING_WORDS, looks_numeric, to_days
-from evenhand.rows.cells import Cells, in_words, missing_outcomes
-from evenhand.rows.combinations import relabel
+from evenhand.rows.batch import Batch, in_words, missing_outcomes
+from evenhand.rows.contingency import relabel
 from evenhand.rows.placeholders import is_placeholder
 
 SAMPLE_ROWS = 20_000
@@ -30,7 +30,7 @@ class Column:
     """One column. Each fact is worked out when it is first asked for."""
 
     name: str
-    cells: Cells
+    cells: Batch
     title: str = ""
     """What an SPSS or Stata file says that the column holds."""
 
@@ -124,7 +124,7 @@ class Profile:
         self.data, self.options = data, options
         source = open_source(data, None, options, missing_ok=True)
         sample = _first_rows(source)
-        cells = Cells(sample[:SAMPLE_ROWS], options, value_labels=source.value_labels)
+        cells = Batch(sample[:SAMPLE_ROWS], options, value_labels=source.value_labels)
         self.names, self._nameable = sample.column_names, source.nameable_columns
         self.may_lack_header, self._titles = not self._nameable, source.column_labels
         # A first row can still prove to be a header by its names; a rare key of JSON cannot.
@@ -141,7 +141,7 @@ class Profile:
         name = self.names[places[given]]
         if name not in self._whole:
             source = open_source(self.data, [name], self.options)
-            cells = Cells(source.read(), self.options, value_labels=source.value_labels)
+            cells = Batch(source.read(), self.options, value_labels=source.value_labels)
             self._whole[name] = Column(name, cells, self._titles.get(name, ""))
         return self._whole[name]
 

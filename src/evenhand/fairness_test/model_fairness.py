@@ -19,9 +19,9 @@ from evenhand.readers.source import Data
 from evenhand.rows.count_table import count_table
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised, with_decisions
 from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
-from evenhand.rows.settling import Settled, with_decisions
 from evenhand.urls import without_credentials
 
 _SEQUENCE_STEPS = 100
@@ -90,17 +90,19 @@ def model_fairness(
     keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
     del keys["timezone"]
     read = partial(read_rows, data, keys, protected, privileged, positive)
-    settled = read(Needs())
-    population = with_decisions(settled.population)
+    normalised = read(Needs())
+    population = with_decisions(normalised.population)
     (attribute,) = population.attributes
-    tested = _tested(settled.population, method)
-    moments = moments_table(population) if population.is_complex else None
+    tested = _tested(normalised.population, method)
+    moments = moments_table(population) if population.has_design else None
     groups = confusion_by_group(count_table(population), attribute, moments=moments)
-    labels = settled.spelt.reindex(columns=[GROUP, "actual", "predicted", "n"]).astype(object)
-    others = sorted(
-        {*labels["actual"].dropna(), *labels["predicted"].dropna()} - {*settled.positive}
+    labels = normalised.raw_labels.reindex(columns=[GROUP, "actual", "predicted", "n"]).astype(
+        object
     )
-    classes = [*settled.positive, *others]
+    others = sorted(
+        {*labels["actual"].dropna(), *labels["predicted"].dropna()} - {*normalised.positive}
+    )
+    classes = [*normalised.positive, *others]
     rates = rate_table(groups, method)
     parity, odds_ratio = comparison_tables(groups, rates, method)
     performance = performance_table(groups)
@@ -112,7 +114,7 @@ def model_fairness(
         predictions=str(predictions),
         privileged=attribute.privileged,
         unprivileged=groups.groups[1:],
-        positive=" or ".join(settled.positive),
+        positive=" or ".join(normalised.positive),
         negative=others,
         measure=method.metric.code,
         alternative=method.alternative,
@@ -145,12 +147,12 @@ def _tested(population: Population, method: Method) -> Population:
     if method.metric.needs_labels:
         needed["actual"] = "no true label"
     for column, reason in needed.items():
-        population = population.without(population.combinations[column].isna(), reason)
+        population = population.without(population.contingency[column].isna(), reason)
     return population
 
 
 def _running_confusion(
-    read: Callable[[Needs], Settled], protected: str, whole: ConfusionByGroup
+    read: Callable[[Needs], Normalised], protected: str, whole: ConfusionByGroup
 ) -> ConfusionByGroup:
     """The confusion matrices after each of up to a hundred even steps through the rows."""
     if whole.moments:
@@ -160,9 +162,7 @@ def _running_confusion(
         )
     population = with_decisions(read(Needs(covariates=(protected,))).population)
     rows = population.whole()
-    counts = rows.combinations.take(rows.combination).assign(
-        n=1 if rows.count is None else rows.count
-    )
+    counts = rows.contingency.take(rows.cell).assign(n=1 if rows.count is None else rows.count)
     steps = np.arange(len(rows)) * min(_SEQUENCE_STEPS, len(rows)) // len(rows)
     each = confusion_by_group(counts, population.attributes[0], steps)
     running = ConfusionByGroup(each.groups, each.cells.cumsum(axis=1), each.unknown.cumsum(axis=0))

@@ -9,11 +9,11 @@ import pandas as pd
 from evenhand.errors import RefusedError
 from evenhand.labels import find_label
 from evenhand.readers.source import Data
-from evenhand.rows.combinations import merge_spellings, people_by_label
+from evenhand.rows.contingency import merge_spellings, people_by_label
 from evenhand.rows.intake import take_in
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.outcomes import affirmative, choose_positive
-from evenhand.rows.settling import Settled
 from evenhand.rows.spec import Spec
 from evenhand.settings import parse_settings
 
@@ -27,7 +27,7 @@ def read_rows(
     privileged: object,
     positive: object,
     needs: Needs,
-) -> Settled:
+) -> Normalised:
     """`keys` are the spec's, but for the groups and the positive label."""
     given = {
         **keys,

@@ -31,8 +31,8 @@ def threshold_of(earlier: Manifest, audit: Audit) -> float | None:
     """That of an earlier run, if the audit has one."""
     if audit.cutoff is None:
         return None
-    if earlier.basis and earlier.basis.cutoff:
-        return earlier.basis.cutoff.value
+    if earlier.run_parameters and earlier.run_parameters.cutoff:
+        return earlier.run_parameters.cutoff.value
     try:
         return float(earlier.audit["threshold"])
     except (TypeError, ValueError):  # It was left to the environment, and format 1 kept no more.

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from evenhand.document import wording
-from evenhand.document.phrases import Phrases, group_name
 from evenhand.errors import some
 from evenhand.monitoring.parities import Parity, parities_of, rate_name, worst_first
+from evenhand.report import wording
+from evenhand.report.phrases import Phrases, group_name
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 
@@ -19,8 +19,8 @@ _LAPSES: dict[str | None, str] = {
 
 
 def failure_sentence(test: Parity, among: Sequence[Parity], manifest: Manifest) -> str:
-    assert manifest.basis
-    policy, subject = manifest.basis.policy, test.subject
+    assert manifest.run_parameters
+    policy, subject = manifest.run_parameters.policy, test.subject
     opening = f"The {rate_name(test.metric)} of {subject.who}{',' if subject.column else ''}"
     outside = f"outside the band of {wording.band(policy)}"
     if test.parity is None:
@@ -76,11 +76,11 @@ def candidate_name(check: Manifest) -> str:
 
 def _in_own_words(test: Parity, manifest: Manifest) -> str:
     """The two rates, and who is worse off if `positive_is` says so."""
-    assert manifest.basis
+    assert manifest.run_parameters
     phrases, attribute = Phrases.of(manifest), test.subject.attribute or ""
     sides = {"group": test.subject.group, "against": test.against}
     who = {side: phrases.members(attribute, group) for side, group in sides.items()}
-    worse_off = test.worse_off(manifest.basis.positive_is)
+    worse_off = test.worse_off(manifest.run_parameters.positive_is)
     harm = f"Worse off: {who[worse_off]}." if worse_off else ""
     if not phrases.rate(test.metric):
         return harm

@@ -18,7 +18,7 @@ from evenhand.monitoring.messages import failure_sentence, level_before
 from evenhand.monitoring.parities import Parity, parities_of, worst_first
 from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Subject
 from evenhand.policy.confusion import BASELINE
-from evenhand.store.manifest import Alert, Basis, Manifest
+from evenhand.store.manifest import Alert, Manifest, RunParameters
 from evenhand.store.run_folder import RunFolder
 
 # A shift that can no longer be checked, as when its group has gone, ends after this long.
@@ -87,9 +87,9 @@ class _Run:
         return self.day or self.manifest.started_at.date()
 
     @property
-    def _basis(self) -> Basis:
-        assert self.manifest.basis
-        return self.manifest.basis
+    def _basis(self) -> RunParameters:
+        assert self.manifest.run_parameters
+        return self.manifest.run_parameters
 
     def failures(self, state: AlertState) -> Iterator[Problem]:
         failing = [test for test in worst_first(self.tests) if test.standing == "failure"]
@@ -134,12 +134,12 @@ class _Run:
         return True
 
     def _has_passed(self, problem: Problem) -> bool:
-        subject, basis = problem.subject, self._basis
+        subject, parameters = problem.subject, self._basis
         same = [test for test in self.tests if test.subject.key == subject.key]
         unsettled = [test for test in same if test.standing not in ("pass", "accepted")]
         if self.manifest.verdict == "pass":
             # Strata and small groups hold up no pass, though they may look as bad as before.
-            low, high = basis.policy.band
+            low, high = parameters.policy.band
             return all(test.parity is None or low <= test.parity <= high for test in unsettled)
         if same:
             return not unsettled
@@ -147,8 +147,9 @@ class _Run:
         is_part = subject.group is None or subject.column is not None
         return (
             (is_part and any(test.covers(subject) for test in self.tests))
-            or subject.metric not in basis.policy.all_metrics
-            or label_key(subject.attribute) not in [label_key(a.name) for a in basis.attributes]
+            or subject.metric not in parameters.policy.all_metrics
+            or label_key(subject.attribute)
+            not in [label_key(a.name) for a in parameters.attributes]
             or problem.history_key not in (None, self.manifest.history_key)
         )
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenhand.audit_file.schema import Audit
-from evenhand.document.reduction import reduce
+from evenhand.disclosure.reduction import reduce
 from evenhand.rows.placeholders import is_no_answer
 from evenhand.store.manifest import Manifest
 
@@ -22,8 +22,8 @@ def without_placeholders(counts: pa.Table, audit: Audit) -> pa.Table:
 
 def shown_then(counts: pa.Table, manifest: Manifest) -> pa.Table:
     """What a reader may see of them. Each of its rows was a person."""
-    assert manifest.basis
-    attributes = manifest.basis.attributes
+    assert manifest.run_parameters
+    attributes = manifest.run_parameters.attributes
     columns = [attribute.name for attribute in attributes if len(attribute.columns) == 1]
     cells = counts.group_by(columns, use_threads=False).aggregate([("n", "sum")]).to_pandas()
     kept = reduce(cells.rename(columns={"n_sum": "n"}), attributes, [], manifest.mask_below)

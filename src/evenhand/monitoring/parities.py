@@ -9,12 +9,12 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenhand.document import wording
 from evenhand.labels import label_key
 from evenhand.monitoring.problems import Subject
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.harm import PositiveIs, benefit
 from evenhand.policy.judgement import AcceptedFinding
+from evenhand.report import wording
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest
 
@@ -99,7 +99,7 @@ def parities_of(
         tuple(getattr(known, name) for name in _SUBJECT): known
         for known in manifest.judgements[model].accepted
     }
-    positive_is = manifest.basis.positive_is if manifest.basis else None
+    positive_is = manifest.run_parameters.positive_is if manifest.run_parameters else None
     strata = {label_key(subject.stratum) for subject in watched if subject.column}
     tests = tests.select(_COLUMNS)
     if tests["column"].null_count < len(tests):

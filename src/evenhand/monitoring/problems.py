@@ -9,9 +9,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from evenhand.document.phrases import group_name
 from evenhand.labels import label_key
 from evenhand.policy.judgement import Frozen, Verdict
+from evenhand.report.phrases import group_name
 
 Trouble = Literal["refusal", "crash", "missed"]
 """Why a run did not complete."""

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from evenhand.analyses.analysis import Analysis
-from evenhand.document.view import View
 from evenhand.monitoring.observing import note_run
 from evenhand.monitoring.problems import Subject
 from evenhand.monitoring.saved_state import load_state, publishing
 from evenhand.pipeline.examine import Examined
 from evenhand.policy.tests_table import TESTS
+from evenhand.report.view import View
 from evenhand.store.manifest import Alert
 from evenhand.store.tables import to_arrow
 

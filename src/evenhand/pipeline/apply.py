@@ -16,7 +16,7 @@ from evenhand.policy.confusion import ALTERNATIVE, BASELINE, group_names
 from evenhand.readers.all_columns import read_all_columns
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.reading import read_groups
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
@@ -59,7 +59,7 @@ def apply_run(
     if (read := read_all_columns(source)) is None:
         raise RefusedError(f"{data} has no rows. Check that it is the right file.")
     source.check_unchanged()
-    cells = Cells(read.wanted, options, audit.unknown, source.value_labels)
+    cells = Batch(read.wanted, options, audit.unknown, source.value_labels)
     decisions: NDArray[Any]
     with read.places.in_refusals(range(1, len(cells) + 1)):
         scores = _scores(deployed, cells)
@@ -77,7 +77,7 @@ def _load_rule(folder: RunFolder, name: str) -> Rule:
     return Rule.from_json(folder.read_unchanged(name))
 
 
-def _scores(deployed: Deployed, cells: Cells) -> NDArray[np.float64]:
+def _scores(deployed: Deployed, cells: Batch) -> NDArray[np.float64]:
     """Scores that are given must be on the run's scale, which any of its rules knows."""
     scores, folder = deployed.scores(cells), deployed.folder
     if deployed.model is None:

@@ -13,7 +13,7 @@ from evenhand.labels import label_text
 from evenhand.pipeline.job import Job
 from evenhand.readers.source import open_source
 from evenhand.readers.values import looks_numeric
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.opening import Opener
 
 CANDIDATE = "the candidate"
@@ -29,9 +29,9 @@ def with_candidate(job: Job, candidate: Any) -> Job:
     source = open_source(audit.data if job.frame is None else job.frame, None, audit.read_options)
     table = source.read()
     # A frame that can be indexed is the caller's own kind; a file or a stream becomes pandas.
-    frame = job.frame if hasattr(job.frame, "__len__") else _typed(Cells(table, audit.read_options))
+    frame = job.frame if hasattr(job.frame, "__len__") else _typed(Batch(table, audit.read_options))
     if absent := [n for n in getattr(candidate, "feature_names_in_", ()) if n not in source.header]:
-        frame = _typed(Cells(table, audit.read_options)).join(_joined(job, table, absent))
+        frame = _typed(Batch(table, audit.read_options)).join(_joined(job, table, absent))
     output = (
         _predict(candidate, frame, audit) if hasattr(candidate, "predict") else candidate(frame)
     )
@@ -53,7 +53,7 @@ def _joined(job: Job, table: pa.Table, columns: list[str]) -> pd.DataFrame:
         raise RefusedError(
             " ".join(["The estimator needs more columns.", *source.missing.values()])
         )
-    return _typed(Cells(source.read(), source.options))
+    return _typed(Batch(source.read(), source.options))
 
 
 def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
@@ -79,7 +79,7 @@ def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
     return estimator.predict_proba(features)[:, positive != is_reversed].sum(axis=1)
 
 
-def _typed(cells: Cells) -> pd.DataFrame:
+def _typed(cells: Batch) -> pd.DataFrame:
     """Text files are read as text, and an estimator wants its numbers as numbers."""
     frame = cells.table.to_pandas()
     for name in frame.select_dtypes(exclude="number"):

@@ -11,7 +11,7 @@ import pandas as pd
 from evenhand.analyses.analysis import Analysis, Context, Tables
 from evenhand.analyses.blind_spots import lacking_groups, lacking_labels
 from evenhand.analyses.decisions import Decided, Products
-from evenhand.document.reduced_rows import reduce_models
+from evenhand.disclosure.reduced_rows import reduce_models
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.intake import Read
 from evenhand.pipeline.job import Job
@@ -20,11 +20,11 @@ from evenhand.policy.moments import JOINT_CELLS, moment_columns
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
 from evenhand.rows.moments import moments_table
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
-from evenhand.rows.settling import Settled
 from evenhand.statistics.metrics import CELLS
-from evenhand.store.manifest import Basis, Matured, RowCounts
+from evenhand.store.manifest import Matured, RowCounts, RunParameters
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,19 @@ class Counted:
         return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
 
 
-def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
+def count(job: Job, read: Read, normalised: Normalised, decided: Decided) -> Counted:
     audit, analyses, cutoff = job.audit, analyses_for(job), read.plan.scan_spec.cutoff
     counted = shared_summaries(decided.models)
     days = sorted(set(counted["counts"]["day"].dropna()))
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
-    attributes = settled.population.attributes
-    basis = Basis.of(audit, attributes, job.started_at, cutoff=cutoff, analyses=settings)
+    attributes = normalised.population.attributes
+    parameters = RunParameters.of(
+        audit, attributes, job.started_at, cutoff=cutoff, analyses=settings
+    )
     day = job.day or _day_of_rows(days, job.last_complete_day)
     everyone = Context(
         audit,
-        basis,
+        parameters,
         decided.models,
         counted,
         job.store if job.recorded else None,
@@ -67,11 +69,11 @@ def count(job: Job, read: Read, settled: Settled, decided: Decided) -> Counted:
         decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by, _border(job, day)
     )
     entries: dict[str, Any] = {
-        "positive": " or ".join(settled.positive),
-        "negative": settled.negative,
+        "positive": " or ".join(normalised.positive),
+        "negative": normalised.negative,
         "taken_as_unknown": {
             name: {label: n.rows for label, n in labels.items() if n.people >= audit.mask_below}
-            for name, labels in settled.placeholders.items()
+            for name, labels in normalised.placeholders.items()
         },
         "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,
         "first_day": min(days, default=None),
@@ -110,7 +112,7 @@ def row_counts(account: Account, people: int) -> RowCounts:
 def shared_summaries(models: Mapping[str, Population]) -> Tables:
     counts = pd.concat(map(count_table, models.values()), ignore_index=True)
     tables = {"counts": counts[[*counts.columns.drop("n"), "n"]]}
-    if any(population.is_complex for population in models.values()):
+    if any(population.has_design for population in models.values()):
         alone = [moments_table(rows) for name, rows in models.items() if name != JOINT]
         tables["moments"] = pd.concat(alone, ignore_index=True).astype(moment_columns(CELLS))
         if JOINT in models:

@@ -12,7 +12,7 @@ from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import Counted, count
 from evenhand.pipeline.inputs import input_stamp
-from evenhand.pipeline.intake import Read, settle_labels
+from evenhand.pipeline.intake import Read, normalise_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import Judged, judge_run
 from evenhand.pipeline.stages import Stages
@@ -88,11 +88,11 @@ def _take(
         finally:
             read = reading()
         validation = stages.run("validate", intake.validate_data, found, read)
-        settled = stages.run("settle labels", settle_labels, job, read, validation)
+        normalised = stages.run("settle labels", normalise_labels, job, read, validation)
         if like:
-            settled = late_labels.spelt_like(settled, like)
-        decided = _decide(job, stages, settled.population, champion, executor)
-        return _Taken(read, validation, stages.run("count", count, job, read, settled, decided))
+            normalised = late_labels.labelled_like(normalised, like)
+        decided = _decide(job, stages, normalised.population, champion, executor)
+        return _Taken(read, validation, stages.run("count", count, job, read, normalised, decided))
     except RefusedError as error:
         return _Taken(read, validation, refusal=error)
 

@@ -17,10 +17,10 @@ from evenhand.readers.source import Source
 from evenhand.rows.account import Remarks
 from evenhand.rows.intake import cut_at_median
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised, normalise
 from evenhand.rows.opening import Opener
 from evenhand.rows.plan import Plan, columns_read, plan_scan
 from evenhand.rows.scan import Scan, scan_data
-from evenhand.rows.settling import Settled, settle
 from evenhand.rows.validation import Validation, validate
 from evenhand.store.manifest import JoinMatches
 
@@ -106,11 +106,11 @@ def validate_data(found: Found, read: Read) -> Validation:
     return validate(read.plan, read.scan, found.terms.judge(read.plan, read.scan))
 
 
-def settle_labels(job: Job, read: Read, validation: Validation) -> Settled:
+def normalise_labels(job: Job, read: Read, validation: Validation) -> Normalised:
     """Refuse data that broke a rule; else merge spellings, and tell positive from negative."""
     validation.require_success()
-    settled = without_copied_days(job, settle(read.plan, read.scan), read.contents)
-    return replace(settled, population=settled.population.remarking(read.remarks))
+    normalised = without_copied_days(job, normalise(read.plan, read.scan), read.contents)
+    return replace(normalised, population=normalised.population.remarking(read.remarks))
 
 
 def _terms(job: Job, needs: Needs) -> Terms:

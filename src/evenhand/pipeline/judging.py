@@ -9,7 +9,7 @@ import pandas as pd
 
 from evenhand.analyses.analysis import Tables
 from evenhand.analyses.decisions import Products
-from evenhand.document.shown_tests import shown_tests, with_verdicts
+from evenhand.disclosure.shown_tests import shown_tests, with_verdicts
 from evenhand.pipeline.analyses import Analysed
 from evenhand.pipeline.counting import Counted
 from evenhand.policy.confusion import (
@@ -20,15 +20,15 @@ from evenhand.policy.confusion import (
     matured_tables,
     without_joint,
 )
+from evenhand.policy.disposition import with_disposition
 from evenhand.policy.gaps import strange_decisions
 from evenhand.policy.judgement import judge
 from evenhand.policy.moments import EVERYONE, of_model
 from evenhand.policy.paired import Joint
 from evenhand.policy.promotion import decide_promotion
-from evenhand.policy.standing import with_standing
 from evenhand.policy.tests_table import TESTS, tests_table
 from evenhand.rows.account import Account, Remarks
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,16 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
     remarks = counted.account.remarks + sum((a.shown.remarks for a in analysed), Remarks())
     withheld = [spot for a in analysed for spot in a.everyone.remarks.blind_spots]
     blind_spots = [*counted.account.remarks.blind_spots, *withheld]
-    basis = counted.everyone.basis.model_copy(update={"blind_spots": blind_spots})
-    tests = shown = tests_of([a.everyone.tables for a in analysed], basis)
+    parameters = counted.everyone.parameters.model_copy(update={"blind_spots": blind_spots})
+    tests = shown = tests_of([a.everyone.tables for a in analysed], parameters)
     if counted.shown:
-        reduced = tests_of([a.shown.tables for a in analysed], basis)
-        shown = shown_tests(tests, reduced, basis.mask_below)
+        reduced = tests_of([a.shown.tables for a in analysed], parameters)
+        shown = shown_tests(tests, reduced, parameters.mask_below)
     seen_with = (shown, counted.shown.counted) if counted.shown else None
-    entries = {"basis": basis, **verdicts_of(tests, counted.everyone.counted, basis, seen_with)}
+    entries = {
+        "run_parameters": parameters,
+        **verdicts_of(tests, counted.everyone.counted, parameters, seen_with),
+    }
     stored = {
         name: table
         for a in analysed
@@ -79,15 +82,15 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
     )
 
 
-def tests_of(outputs: Iterable[Tables], basis: Basis) -> pd.DataFrame:
+def tests_of(outputs: Iterable[Tables], parameters: RunParameters) -> pd.DataFrame:
     tests = tests_table(tables[TESTS] for tables in outputs if TESTS in tables)
-    return with_standing(tests, basis.policy, basis.judged_on)
+    return with_disposition(tests, parameters.policy, parameters.judged_on)
 
 
 def verdicts_of(
     tests: pd.DataFrame,
     counted: Tables,
-    basis: Basis,
+    parameters: RunParameters,
     shown: tuple[pd.DataFrame, Tables] | None = None,
 ) -> Mapping[str, Any]:
     """The manifest's `judgements`, `verdict`, `promotion` and `decision`.
@@ -102,9 +105,9 @@ def verdicts_of(
         model: judge(
             tests[tests["model"] == model],
             counts,
-            basis.attributes,
-            basis.policy,
-            [*basis.blind_spots, *_strange([counted, matured], model, basis)],
+            parameters.attributes,
+            parameters.policy,
+            [*parameters.blind_spots, *_strange([counted, matured], model, parameters)],
             named[named["model"] == model],
             later.get(model),
         )
@@ -112,9 +115,9 @@ def verdicts_of(
     }
     judgement, promotion = judgements.get("candidate") or judgements[BASELINE], None
     if "candidate" in judgements:
-        promotion = decide_promotion(_joint(counted), judgement, tests, basis.policy)
+        promotion = decide_promotion(_joint(counted), judgement, tests, parameters.policy)
     if promotion and shown:
-        seen = decide_promotion(_joint(shown[1]), judgement, named, basis.policy)
+        seen = decide_promotion(_joint(shown[1]), judgement, named, parameters.policy)
         why = ["The decision also counts people who are too few to show."]
         why *= seen.decision != promotion.decision
         reasons = why + seen.reasons
@@ -133,17 +136,17 @@ def _joint(counted: Tables) -> Joint | None:
     return Joint.of(joint, EVERYONE, counted.get("joint_moments")) if len(joint) else None
 
 
-def _strange(periods: Iterable[Tables], model: str, basis: Basis) -> Iterable[str]:
-    if basis.format_version == 1:
+def _strange(periods: Iterable[Tables], model: str, parameters: RunParameters) -> Iterable[str]:
+    if parameters.format_version == 1:
         return ()
     remedy = "Check `positive`, and the column of decisions."
-    if basis.cutoff:
+    if parameters.cutoff:
         remedy = (
-            f"A score counts as positive when it is {basis.cutoff}. Check the threshold's scale; "
-            "where a low score means positive, write `threshold: {below: ...}`."
+            f"A score counts as positive when it is {parameters.cutoff}. Check the threshold's "
+            "scale; where a low score means positive, write `threshold: {below: ...}`."
         )
     found = (
-        strange_decisions(counts, of_model(tables.get("moments"), model), basis.policy, remedy)
+        strange_decisions(counts, of_model(tables.get("moments"), model), parameters.policy, remedy)
         for tables in filter(None, periods)
         if len(counts := tables["counts"][tables["counts"]["model"] == model])
     )

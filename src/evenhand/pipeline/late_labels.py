@@ -10,18 +10,18 @@ from evenhand.pipeline.counting import Counted
 from evenhand.pipeline.intake import Read
 from evenhand.policy.confusion import MATURED
 from evenhand.rows.account import Remarks
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.population import Population
-from evenhand.rows.settling import Settled
 from evenhand.rows.validation import Validation
 from evenhand.store.manifest import JoinMatches
 
 
-def spelt_like(settled: Settled, own: Population) -> Settled:
+def labelled_like(normalised: Normalised, own: Population) -> Normalised:
     """The matured days' groups and strata in the spellings of the run's own days."""
-    population, renamed = settled.population, {}
+    population, renamed = normalised.population, {}
     for name in [*(a.name for a in own.attributes if len(a.columns) == 1), *own.counted_by]:
-        usual = {label_key(label): label for label in own.combinations[name].cat.categories}
-        labels = population.combinations[name].cat
+        usual = {label_key(label): label for label in own.contingency[name].cat.categories}
+        labels = population.contingency[name].cat
         spellings = [usual.get(label_key(label), label) for label in labels.categories]
         renamed[name] = labels.rename_categories(spellings)
     attributes = [
@@ -29,7 +29,7 @@ def spelt_like(settled: Settled, own: Population) -> Settled:
         for mine, theirs in zip(own.attributes, population.attributes, strict=True)
     ]
     population = replace(population.relabelled(**renamed), attributes=attributes)
-    return replace(settled, population=population)
+    return replace(normalised, population=population)
 
 
 def counted_together(own: Counted, matured: Counted) -> Counted:
@@ -82,11 +82,11 @@ def _joins(own: Sequence[JoinMatches], matured: Sequence[JoinMatches]) -> list[J
 
 
 def _beside(own: Context, matured: Context) -> Context:
-    basis = own.basis.model_copy(update={"attributes": matured.basis.attributes})
+    parameters = own.parameters.model_copy(update={"attributes": matured.parameters.attributes})
     return replace(
         own,
-        basis=basis,
+        parameters=parameters,
         counted={**own.counted, **{MATURED + name: t for name, t in matured.counted.items()}},
         joins=_joins(own.joins, matured.joins),
-        matured=replace(matured, basis=basis),
+        matured=replace(matured, parameters=parameters),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from evenhand.pipeline.alerting import raise_alerts
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.result import RunResult, result_of
-from evenhand.render.report import render_reports
+from evenhand.report.pages import render_reports
 from evenhand.store.manifest import MANIFEST, seal, sha256
 from evenhand.store.tables import to_parquet
 

@@ -12,11 +12,11 @@ import pandas as pd
 
 from evenhand import __version__
 from evenhand.analyses.analysis import Tables
-from evenhand.document.view import View
 from evenhand.errors import RefusedError, suggestion
 from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
+from evenhand.report.view import View
 from evenhand.rows.account import Account
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder, new_run_id
@@ -64,8 +64,8 @@ class AuditResult:
 
     def to_html(self, page: str = "report") -> str:
         """The report or the public `summary`, as one page that loads nothing else."""
-        from evenhand.render.html_page import to_html
-        from evenhand.render.report import pages_of
+        from evenhand.report.html_page import to_html
+        from evenhand.report.pages import pages_of
 
         pages = {name.removesuffix(".html"): own for name, own in pages_of(self.view).items()}
         if page not in pages:
@@ -115,7 +115,8 @@ def result_of(examined: Examined) -> AuditResult:
     judged, validation = examined.judged, {"validation": examined.validation.table()}
     shown = {**validation, **(judged.shown if judged else {})}
     tables = {**validation, **(judged.products.tables if judged else {})}
-    return AuditResult(View(_manifest(examined), shown), tables)
+    analyses = judged.counted.analyses if judged else ()
+    return AuditResult(View(_manifest(examined), shown, analyses), tables)
 
 
 def _manifest(examined: Examined) -> Manifest:

@@ -9,8 +9,8 @@ from evenhand.errors import DataNotReadyError, RefusedError, listing
 from evenhand.pipeline.job import Job
 from evenhand.readers.locations import list_files
 from evenhand.rows.account import Remarks
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.reading import FILE_DAY
-from evenhand.rows.settling import Settled
 
 # With fewer people, two days can be identical by chance; a table of counts the more easily.
 _FEWEST_ROWS, _FEWEST_COUNTED = 10, 1_000
@@ -29,13 +29,15 @@ def implied_freshness(job: Job) -> list[Contract]:
     return [Contract.model_validate({"freshness": {"within": within}})]
 
 
-def without_copied_days(job: Job, settled: Settled, contents: Mapping[date, object]) -> Settled:
+def without_copied_days(
+    job: Job, normalised: Normalised, contents: Mapping[date, object]
+) -> Normalised:
     """Count a window's identical files once. With a time column, their rows' days do that."""
-    population = settled.population
+    population = normalised.population
     if len(contents) < 2 or job.audit.columns.time:
-        return settled
-    file_day = population.combinations[FILE_DAY].astype("datetime64[s]").dt.date
-    sizes = population.combinations["n"].groupby(file_day).sum()
+        return normalised
+    file_day = population.contingency[FILE_DAY].astype("datetime64[s]").dt.date
+    sizes = population.contingency["n"].groupby(file_day).sum()
     fewest = _FEWEST_COUNTED if job.audit.columns.count else _FEWEST_ROWS
     first_with: dict[object, date] = {}
     copies = [
@@ -51,7 +53,7 @@ def without_copied_days(job: Job, settled: Settled, contents: Mapping[date, obje
     warning = f"The data of {listing(copies)} is identical to an earlier day's, and is left out."
     population = population.without(file_day.isin(copies), "day_in_another_file")
     remarks = Remarks(warnings=(warning,) if copies else ())
-    return replace(settled, population=population.remarking(remarks))
+    return replace(normalised, population=population.remarking(remarks))
 
 
 def _is_yesterdays(job: Job, day: date) -> bool:

@@ -9,7 +9,14 @@ from evenhand.analyses import analyses_of
 from evenhand.analyses.matured import compute_over_days
 from evenhand.errors import RefusedError
 from evenhand.pipeline.judging import tests_of, verdicts_of
-from evenhand.store.manifest import MANIFEST, Basis, Manifest, NewerFormatError, is_sealed, sha256
+from evenhand.store.manifest import (
+    MANIFEST,
+    Manifest,
+    NewerFormatError,
+    RunParameters,
+    is_sealed,
+    sha256,
+)
 from evenhand.store.run_folder import RUN_ID, RunFolder, file_system
 
 DELETABLE = "scores.parquet"
@@ -48,24 +55,24 @@ def verify_run(location: str) -> Verification:
         *(f"{name} was added." for name in sorted(present - manifest.outputs.keys())),
     ]
     notes = [f"{DELETABLE} was deleted, which is allowed."] if DELETABLE in absent else []
-    if manifest.basis is None:
+    if manifest.run_parameters is None:
         notes.append("The run was refused, so it has no tests to recompute.")
     elif not problems:
-        recomputed = _recompute(folder, manifest, manifest.basis)
+        recomputed = _recompute(folder, manifest, manifest.run_parameters)
         return Verification(recomputed.problems, notes + recomputed.notes)
     return Verification(problems, notes)
 
 
-def _recompute(folder: RunFolder, manifest: Manifest, basis: Basis) -> Verification:
-    analyses, rows = analyses_of(basis), manifest.rows
+def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters) -> Verification:
+    analyses, rows = analyses_of(parameters), manifest.rows
     stored = {
         name.removesuffix(".parquet") for name in manifest.outputs if name.endswith(".parquet")
     }
     results = stored & {name for analysis in analyses for name in analysis.tables}
     summaries = {name: folder.table(name) for name in stored - results}
-    outputs = [compute_over_days(analysis, summaries, basis) for analysis in analyses]
+    outputs = [compute_over_days(analysis, summaries, parameters) for analysis in analyses]
     fresh = {name: table for tables in outputs for name, table in tables.items() if name in results}
-    found = verdicts_of(tests_of(outputs, basis), summaries, basis)
+    found = verdicts_of(tests_of(outputs, parameters), summaries, parameters)
     sizes = {rows.audited, manifest.split and manifest.split.measured}
     verdicts = [
         {model: judgement.verdict for model, judgement in judgements.items()}

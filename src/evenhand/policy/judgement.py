@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from evenhand.errors import some
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.disposition import acceptance_of
 from evenhand.policy.gaps import missing_data
 from evenhand.policy.settings import Policy
-from evenhand.policy.standing import acceptance_of
 from evenhand.statistics.metrics import ALL_METRICS
 
 Verdict = Literal["pass", "fail", "inconclusive"]

@@ -32,7 +32,7 @@ class Joint:
     groups: list[str]
     rows: Floats
     moments: Moments
-    is_complex: bool
+    has_design: bool
 
     @classmethod
     def of(

@@ -148,7 +148,7 @@ def _change(everyone: Joint, classes: list[Floats], policy: Policy) -> Change:
     champion, candidate = (in_cells(METRICS["ap"].numerator, m) for m in (CHAMPION, CANDIDATE))
     shares = np.array([moments.totals * among / (moments.totals @ among) for among in classes])
     n = np.array([rows @ among for among in classes])
-    if everyone.is_complex:
+    if everyone.has_design:
         gains = [(candidate - champion) * among for among in classes]
         n = np.array(list(map(moments.effective_size, gains, classes, n)))
     gained, lost = (n * (shares @ cells) for cells in (candidate > champion, candidate < champion))

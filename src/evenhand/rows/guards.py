@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from evenhand.readers.values import MISSING_WORDS, to_labels
-from evenhand.rows.cells import Batch, Cells, missing_outcomes
-from evenhand.rows.combinations import ROWS_NAMED
+from evenhand.rows.batch import Batch, NumberedBatch, missing_outcomes
+from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.placeholders import are_codes, is_ordinary_code
 from evenhand.rows.protected import Protected
 from evenhand.rows.spec import Spec
@@ -63,19 +63,19 @@ class Outcome:
 class Guard:
     column: str
     rule: str
-    offends: Callable[[Cells], Flags]
+    offends: Callable[[Batch], Flags]
     remedy: str = ""
     expectation: str = IN_SET
     tolerance: float = 0
     """The share of rows that may offend."""
-    exempts: Callable[[Cells], Flags] | None = None
+    exempts: Callable[[Batch], Flags] | None = None
     severity: Severity = "error"
     before_window: bool = False
     """Whether rows outside the audited days count too."""
     origin: str = "implied"
     means_late: bool = False
 
-    def breaches(self, batch: Batch) -> Breaches:
+    def breaches(self, batch: NumberedBatch) -> Breaches:
         total = batch.size() - (batch.size(self.exempts(batch.cells)) if self.exempts else 0)
         if not (offending := self.offends(batch.cells)).any():
             return Breaches(total=total)
@@ -93,11 +93,11 @@ class Guard:
 def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guard]:
     columns = spec.columns
     if columns.count:
-        uncountable = partial(Cells.bad_counts, column=columns.count)
+        uncountable = partial(Batch.bad_counts, column=columns.count)
         yield Guard(columns.count, "counts whole people, 0 or more", uncountable, "Correct them.")
     if columns.weight:
         remedy = "Give every row a weight, and 0 to one that must not count."
-        unweighed = partial(Cells.bad_weights, column=columns.weight)
+        unweighed = partial(Batch.bad_weights, column=columns.weight)
         yield Guard(columns.weight, "holds weights, 0 or more", unweighed, remedy)
     if time := columns.time:
         yield replace(holds_dates(time), before_window=True)
@@ -121,7 +121,7 @@ def holds_dates(column: str) -> Guard:
 
 
 def has_values(column: str, missing: Collection[str] = ()) -> Guard:
-    is_empty = partial(Cells.is_empty, column=column, missing=missing)
+    is_empty = partial(Batch.is_empty, column=column, missing=missing)
     remedy = "Check that it is the right column."
     return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, ALL_BUT_ONE)
 
@@ -169,7 +169,7 @@ def mostly_filled(
     column: str,
     missing: Collection[str],
     remedy: str = "Fill them in.",
-    is_empty: Callable[..., Flags] = Cells.is_empty,
+    is_empty: Callable[..., Flags] = Batch.is_empty,
     most_empty: float = _MOST_WITHOUT_DECISION,
 ) -> Guard:
     rule = f"is at most {most_empty * 100:g}% empty" if most_empty else "is never empty"
@@ -177,27 +177,27 @@ def mostly_filled(
     return Guard(column, rule, offends, remedy, NOT_NULL, most_empty)
 
 
-def _no_number(column: str, missing: Collection[str], cells: Cells) -> Flags:
+def _no_number(column: str, missing: Collection[str], cells: Batch) -> Flags:
     return cells.numbers(column, missing).unreadable
 
 
-def _coded(column: str, settings: Protected, cells: Cells) -> Flags:
+def _coded(column: str, settings: Protected, cells: Batch) -> Flags:
     return are_codes(cells.numbers(column, settings.unknown).values, column, settings.bands)
 
 
-def _among(column: str, values: tuple[str, ...], cells: Cells) -> Flags:
+def _among(column: str, values: tuple[str, ...], cells: Batch) -> Flags:
     return np.asarray(to_labels(cells.table[column]).isin(values))
 
 
-def _no_label(cells: Cells, column: str, missing: Collection[str]) -> Flags:
+def _no_label(cells: Batch, column: str, missing: Collection[str]) -> Flags:
     """A value that is declared unknown for this very column is no fault in the data."""
     is_declared = not isinstance(cells.unknown, tuple) and cells.unknown_in(column)
     return (replace(cells, unknown=()) if is_declared else cells).is_empty(column, missing)
 
 
-def _no_score(cells: Cells, column: str, missing: Collection[str]) -> Flags:
+def _no_score(cells: Batch, column: str, missing: Collection[str]) -> Flags:
     return cells.numbers(column, missing).empty
 
 
-def _no_day(column: str, cells: Cells) -> Flags:
+def _no_day(column: str, cells: Batch) -> Flags:
     return cells.days(column).unreadable

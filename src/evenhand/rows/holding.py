@@ -87,7 +87,7 @@ class Holding:
 
 
 def size_of(values: Values) -> int:
-    return len(values["combination"])
+    return len(values["cell"])
 
 
 def joined(batches: Sequence[Values]) -> Values:

@@ -6,14 +6,14 @@ import pyarrow.compute as pc
 
 from evenhand.labels import label_keys
 from evenhand.readers.values import MISSING_WORDS
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rules.draws import Fingerprints, id_keys, splitmix
 
 NO_ID = 0
 NO_ID_WORDS = "", "unknown", *MISSING_WORDS
 
 
-def id_hashes(cells: Cells, column: str) -> Fingerprints:
+def id_hashes(cells: Batch, column: str) -> Fingerprints:
     """Spellings of one id share a hash, in any file. An empty or unknown one has `NO_ID`."""
     keys = id_keys(cells.table[column])
     no_id = label_keys((*NO_ID_WORDS, *cells.unknown_in(column)))

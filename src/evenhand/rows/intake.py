@@ -9,10 +9,10 @@ from evenhand.executor import Executor
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.median import median_score
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised, normalise
 from evenhand.rows.opening import Opener
 from evenhand.rows.plan import Plan, columns_read, plan_scan
 from evenhand.rows.scan import Scan, scan_data
-from evenhand.rows.settling import Settled, settle
 from evenhand.rows.spec import Spec
 from evenhand.rows.validation import validate
 
@@ -22,7 +22,7 @@ def take_in(
     spec: Spec,
     needs: Needs,
     choose_labels: Callable[[Spec, pd.DataFrame], Spec] | None = None,
-) -> Settled:
+) -> Normalised:
     """The steps that a run makes one by one, without its contracts.
 
     `choose_labels` may name the positive label and the privileged groups from the data's counts.
@@ -31,10 +31,10 @@ def take_in(
     sources, _ = opener.complete({None: opener.open(data, spec.query)})
     plan = plan_scan(sources, spec, needs)
     scan = scan_data(plan)
-    if choose_labels and scan.combinations is not None and not sources[None].missing:
-        plan = plan.changing(spec=choose_labels(plan.scan_spec.spec, scan.combinations))
+    if choose_labels and scan.contingency is not None and not sources[None].missing:
+        plan = plan.changing(spec=choose_labels(plan.scan_spec.spec, scan.contingency))
     validate(plan, scan).require_success()
-    return settle(plan, scan)
+    return normalise(plan, scan)
 
 
 def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
@@ -45,6 +45,6 @@ def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
 
 
 def _median(plan: Plan, scan: Scan) -> float:
-    if scan.combinations is None or not scan.batches:
+    if scan.contingency is None or not scan.batches:
         return 0.0  # There is no score, which validation will say.
-    return median_score(settle(plan, scan).population)
+    return median_score(normalise(plan, scan).population)

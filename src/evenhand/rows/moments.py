@@ -21,8 +21,8 @@ def moments_table(
 ) -> pd.DataFrame:
     """A row for everyone and for each group; apart for each label of the count table's `by`."""
     attributes = [EVERYONE, *population.attributes]
-    keys, places = zip(*(_keys(population.combinations, a, by) for a in attributes), strict=True)
-    codes = cell_codes(population.combinations, cells)
+    keys, places = zip(*(_keys(population.contingency, a, by) for a in attributes), strict=True)
+    codes = cell_codes(population.contingency, cells)
     sums = sum(population.map(partial(_summarise, places, codes, len(cells))), start=np.zeros(1))
     columns = ["people", "units", *cells, *product_columns(cells)]
     table = pd.concat(keys, ignore_index=True).join(pd.DataFrame(sums, columns=columns))
@@ -31,27 +31,27 @@ def moments_table(
 
 
 def _keys(
-    combinations: pd.DataFrame, attribute: Attribute, by: str | None
+    contingency: pd.DataFrame, attribute: Attribute, by: str | None
 ) -> tuple[pd.DataFrame, NDArray[np.intp]]:
     """The groups and layers that occur, and each combination's place among them."""
-    codes, groups = group_codes(combinations, attribute)
-    layers = pd.factorize(np.asarray(combinations[by]), sort=True)[0] + 1 if by else 0
+    codes, groups = group_codes(contingency, attribute)
+    layers = pd.factorize(np.asarray(contingency[by]), sort=True)[0] + 1 if by else 0
     _, first, places = np.unique(
         codes + (len(groups) + 1) * layers, return_index=True, return_inverse=True
     )
     names = pd.array([*groups, None], dtype="str")[codes[first]]
     keys = pd.DataFrame({"attribute": attribute.name, "group": names})
-    return keys.assign(**{by: np.asarray(combinations[by])[first]} if by else {}), places
+    return keys.assign(**{by: np.asarray(contingency[by])[first]} if by else {}), places
 
 
 def _summarise(
     places: Sequence[NDArray[np.intp]], codes: NDArray[np.intp], cells: int, rows: Rows
 ) -> NDArray[Any]:
-    cell = codes[rows.combination]
+    cell = codes[rows.cell]
     unit, person = rows.units.unit, rows.units.person
     blocks = []
     for own in places:
-        key, size = own[rows.combination], int(own.max()) + 1
+        key, size = own[rows.cell], int(own.max()) + 1
         if unit is None:
             units, totals, products = _of_rows(rows, key, size, cell, cells)
         else:

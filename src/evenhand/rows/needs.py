@@ -18,7 +18,7 @@ class Needs:
     score: bool = False
     """Whether `Rows` has `y_score`. Past a budget, such rows wait in a private temporary file."""
     covariates: tuple[str, ...] = ()
-    """Columns for `Rows.cells`. With any, all rows are held in memory, as one batch."""
+    """Columns for `Rows.covariates`. With any, all rows are held in memory, as one batch."""
     most_rows: tuple[tuple[int, str], ...] = ()
     """Limits on the audited rows, each with its refusal. Reading stops at the first one passed."""
     guards: tuple[Guard, ...] = ()

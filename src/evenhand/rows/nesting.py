@@ -17,7 +17,7 @@ def require_nested(batches: Sequence[Loader], id_column: str, cluster_column: st
     for load in batches:
         values = load()
         units = {"unit": values["person"], "cluster": values["unit"]}
-        by_person.add({"combination": values["combination"], **units})
+        by_person.add({"cell": values["cell"], **units})
     whole, parts = np.sum([_squared_sizes(load()) for load in by_person.batches()], axis=0)
     if whole > parts * (1 + _MOST_OVERLOOKED):
         raise RefusedError(

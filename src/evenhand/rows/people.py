@@ -13,13 +13,13 @@ def count_people(population: Population) -> int:
     return round(sum(population.map(lambda rows: rows.units.people())))
 
 
-def people_by_combination(population: Population) -> Floats:
+def people_by_cell(population: Population) -> Floats:
     """Each person is shared between their rows, so that any sum counts them once at most."""
     if not population.people_repeat:
-        return np.asarray(population.combinations["n"].to_numpy(dtype=float))
+        return np.asarray(population.contingency["n"].to_numpy(dtype=float))
     return np.asarray(np.sum(list(population.map(_shares)), axis=0))
 
 
 def _shares(rows: Rows) -> Floats:
     shares = rows.units.shares_of_people
-    return np.asarray(np.bincount(rows.combination, shares, len(rows.combinations)), dtype=float)
+    return np.asarray(np.bincount(rows.cell, shares, len(rows.contingency)), dtype=float)

@@ -10,14 +10,14 @@ import pyarrow as pa
 from evenhand.readers.headers import match_columns
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source
-from evenhand.rows.cells import Batch, Cells, ValueLabels
+from evenhand.rows.batch import Batch, NumberedBatch, ValueLabels
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.guards import Guard, guards_of
 from evenhand.rows.needs import Needs
 from evenhand.rows.reading import outcome_words, spec_in_words
 from evenhand.rows.spec import Spec
 
-Observer = Callable[[Batch], Any]
+Observer = Callable[[NumberedBatch], Any]
 """Takes what else is wanted of each batch's selected rows."""
 
 
@@ -34,8 +34,8 @@ class ScanSpec:
     guards: tuple[Guard, ...]
     observer: Observer | None = None
 
-    def cells(self, table: pa.Table) -> Cells:
-        return Cells(table, self.options, self.spec.unknown, self.value_labels)
+    def cells(self, table: pa.Table) -> Batch:
+        return Batch(table, self.options, self.spec.unknown, self.value_labels)
 
 
 @dataclass(frozen=True)

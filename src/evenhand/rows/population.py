@@ -15,7 +15,7 @@ from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import BASELINE
 from evenhand.readers.places import Places
 from evenhand.rows.account import Account, Remarks
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.holding import Loader
 from evenhand.rows.rows import Rows
 
@@ -25,17 +25,17 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Population:
     attributes: list[Attribute]
-    combinations: pd.DataFrame
+    contingency: pd.DataFrame
     """The count table's columns. The rows of a combination whose `n` is 0 are left out."""
     batches: Sequence[Loader]
     """With none, each combination is a row, and its `n` is the row's count."""
-    covariates: Cells | None
+    covariates: Batch | None
     account: Account
     model: str = BASELINE
     counted_by: tuple[str, ...] = ()
     """The columns that analyses added to the count table."""
     people_repeat: bool = False
-    is_complex: bool = False
+    has_design: bool = False
     """Whether rows have weights or share units, so that they are not a simple random sample."""
     places: Places | None = None
 
@@ -45,7 +45,7 @@ class Population:
 
     @property
     def size(self) -> int:
-        return int(self.combinations["n"].sum())
+        return int(self.contingency["n"].sum())
 
     def map(self, summarise: Callable[[Rows], T]) -> Iterator[T]:
         """The function's result for each batch, in order."""
@@ -61,8 +61,8 @@ class Population:
     def _whole(self) -> Rows:
         """Kept, since numbering a batch's people costs more than most passes over it."""
         if not self.batches:
-            sizes = self.combinations["n"].to_numpy()
-            return self._rows(partial(dict, combination=np.arange(len(sizes)), count=sizes))
+            sizes = self.contingency["n"].to_numpy()
+            return self._rows(partial(dict, cell=np.arange(len(sizes)), count=sizes))
         (load,) = self.batches
         return self._rows(load)
 
@@ -70,7 +70,7 @@ class Population:
         """Other rows in place of these, with the same account."""
         return replace(
             self,
-            combinations=rows.combinations.assign(n=rows.sizes()),
+            contingency=rows.contingency.assign(n=rows.sizes()),
             batches=[partial(dict, rows.values)],
             covariates=rows.held,
             model=model or self.model,
@@ -78,13 +78,13 @@ class Population:
 
     def relabelled(self, model: str | None = None, **columns: Any) -> Self:
         """The same rows, with other labels or decisions for their combinations."""
-        combinations = self.combinations.assign(**columns)
-        return replace(self, combinations=combinations, model=model or self.model)
+        contingency = self.contingency.assign(**columns)
+        return replace(self, contingency=contingency, model=model or self.model)
 
-    def without(self, combinations: Any, reason: str) -> Self:
+    def without(self, contingency: Any, reason: str) -> Self:
         """The rows of the other combinations, with these on the account."""
         return self._accounting(
-            self.relabelled(n=self.combinations["n"].mask(combinations, 0)), reason
+            self.relabelled(n=self.contingency["n"].mask(contingency, 0)), reason
         )
 
     def without_rows(self, left_out: Any, reason: str) -> Self:
@@ -100,10 +100,10 @@ class Population:
         return replace(others, account=self.account.excluding(reason, self.size - others.size))
 
     def _rows(self, load: Loader) -> Rows:
-        rows = Rows(self.combinations, load(), self.covariates, self.model)
-        if (counted := self.combinations["n"].to_numpy() > 0).all():
+        rows = Rows(self.contingency, load(), self.covariates, self.model)
+        if (counted := self.contingency["n"].to_numpy() > 0).all():
             return rows
-        return rows.take(np.flatnonzero(counted[rows.combination]))
+        return rows.take(np.flatnonzero(counted[rows.cell]))
 
     @property
     def outline(self) -> str:

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from evenhand.labels import label_key
 from evenhand.limits import MAX_STRATA
-from evenhand.rows.cells import Batch, Cells, ValueLabels, in_words
-from evenhand.rows.combinations import relabel
+from evenhand.rows.batch import Batch, NumberedBatch, ValueLabels, in_words
+from evenhand.rows.contingency import relabel
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.holding import Values
 from evenhand.rows.ids import NO_ID, id_hashes
@@ -19,7 +19,7 @@ FILE_DAY = "_file_day"
 
 
 def label_rows(
-    cells: Cells, spec: Spec, needs: Needs, cutoff: Cutoff | None
+    cells: Batch, spec: Spec, needs: Needs, cutoff: Cutoff | None
 ) -> dict[str, pd.Categorical]:
     """Each row's groups, day and outcomes, under the count table's column names."""
     columns = spec.columns
@@ -41,7 +41,7 @@ def label_rows(
     return labels
 
 
-def row_values(batch: Batch, spec: Spec, needs: Needs) -> Values:
+def row_values(batch: NumberedBatch, spec: Spec, needs: Needs) -> Values:
     """What the count table cannot hold of each row. If there is nothing, rows are only counted."""
     columns, cells = spec.columns, batch.cells
     values: Values = {}
@@ -62,7 +62,7 @@ def row_values(batch: Batch, spec: Spec, needs: Needs) -> Values:
     return values | {"count": batch.count} if values and batch.count is not None else values
 
 
-def read_groups(cells: Cells, spec: Spec, attribute: str) -> pd.Categorical:
+def read_groups(cells: Batch, spec: Spec, attribute: str) -> pd.Categorical:
     """Each row's group, after `unknown`, `bands` and `merge`."""
     settings, column = spec.protected[attribute], spec.column_of(attribute)
     if settings.bands:

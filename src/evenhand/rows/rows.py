@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import BASELINE, group_codes
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.holding import Values, size_of
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.statistics.units import Units
@@ -24,40 +24,40 @@ class Rows:
     `person` are one; and `weight` says how much each counts in a rate. None means one for each.
     """
 
-    combinations: pd.DataFrame
+    contingency: pd.DataFrame
     """The count table's columns, for each combination of labels. All batches share it."""
     values: Values
     """Each row's numbers, and the place of its `combination`."""
-    held: Cells | None = None
+    held: Batch | None = None
     model: str = BASELINE
 
     def __len__(self) -> int:
         return size_of(self.values)
 
     @property
-    def combination(self) -> NDArray[np.intp]:
-        return self.values["combination"]
+    def cell(self) -> NDArray[np.intp]:
+        return self.values["cell"]
 
     def groups(self, attribute: Attribute) -> pd.Categorical:
         """Every batch has the same categories, and the privileged group is the first."""
-        codes, groups = group_codes(self.combinations, attribute)
+        codes, groups = group_codes(self.contingency, attribute)
         known = np.where(codes < len(groups), codes, -1).astype(np.int16)
-        return pd.Categorical.from_codes(known[self.combination], groups, validate=False)
+        return pd.Categorical.from_codes(known[self.cell], groups, validate=False)
 
     def labels(self, column: str) -> Any:
         """A column of the count table, such as `day`, for each row."""
-        return self.combinations[column].array.take(self.combination)
+        return self.contingency[column].array.take(self.cell)
 
     @cached_property
     def y_true(self) -> NDArray[np.int8]:
         """1 for a positive outcome, 0 for a negative one, and -1 where there is no label."""
-        actual = self.combinations["actual"].to_numpy(dtype=np.int8, na_value=-1)
-        return np.asarray(actual[self.combination])
+        actual = self.contingency["actual"].to_numpy(dtype=np.int8, na_value=-1)
+        return np.asarray(actual[self.cell])
 
     @cached_property
     def y_pred(self) -> Flags:
-        predicted = self.combinations["predicted"].to_numpy(dtype=bool, na_value=False)
-        return np.asarray(predicted[self.combination])
+        predicted = self.contingency["predicted"].to_numpy(dtype=bool, na_value=False)
+        return np.asarray(predicted[self.cell])
 
     @property
     def y_score(self) -> Floats | None:
@@ -91,7 +91,7 @@ class Rows:
         return Units(len(self), self.count, self.weight, person, unit)
 
     @property
-    def cells(self) -> Cells:
+    def covariates(self) -> Batch:
         """The covariates that were asked for."""
         if self.held is None:
             raise LookupError("Name the columns in the analysis's `needs`.")
@@ -106,11 +106,11 @@ class Rows:
 
     def deciding(self, decisions: Flags, column: str = "predicted") -> Self:
         """The same rows with another model's decisions."""
-        sides = [self.combinations.assign(**{column: side}) for side in (False, True)]
+        sides = [self.contingency.assign(**{column: side}) for side in (False, True)]
         both = pd.concat(sides, ignore_index=True).astype({column: "boolean"})
-        places = self.combination + len(self.combinations) * decisions
-        return replace(self, combinations=both).with_values(combination=places)
+        places = self.cell + len(self.contingency) * decisions
+        return replace(self, contingency=both).with_values(cell=places)
 
     def sizes(self) -> NDArray[np.int64]:
         """The rows of each combination, with `count` multiplied out."""
-        return np.bincount(self.combination, self.count, len(self.combinations)).astype(np.int64)
+        return np.bincount(self.cell, self.count, len(self.contingency)).astype(np.int64)

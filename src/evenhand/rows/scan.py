@@ -18,8 +18,8 @@ from evenhand.readers.bundles import Bundle, bundle
 from evenhand.readers.joining import join_tables
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
-from evenhand.rows.cells import Batch, Cells
-from evenhand.rows.combinations import ROWS_NAMED, combinations_of, first_of_each, stack
+from evenhand.rows.batch import Batch, NumberedBatch
+from evenhand.rows.contingency import ROWS_NAMED, contingency_cells, first_of_each, stack
 from evenhand.rows.guards import Breaches
 from evenhand.rows.holding import Holding, Loader, Values, joined
 from evenhand.rows.ids import or_own
@@ -59,11 +59,11 @@ class Scan:
     """What the observer took from each batch, after the number of rows before it."""
     first_rows: dict[tuple[str, str], list[int]]
     """By outcome column of the count table and label."""
-    combinations: pd.DataFrame | None
+    contingency: pd.DataFrame | None
     """The count table's columns as the data spells them. None if no row was read."""
     batches: list[Loader]
     """Each row's numbers. There are none if the counts say everything."""
-    covariates: Cells | None
+    covariates: Batch | None
 
     @property
     def selected(self) -> int:
@@ -92,7 +92,7 @@ class _Total:
         self.breaches = [Breaches()] * len(scan_spec.guards)
         self.observations: list[tuple[int, Any]] = []
         self.first_rows: dict[tuple[str, str], list[int]] = {}
-        self.combinations: pd.DataFrame | None = None
+        self.contingency: pd.DataFrame | None = None
         self.waiting: list[tuple[pd.DataFrame, Values]] = []
         self.holding = Holding()
         self.whole: list[Values] = []
@@ -119,7 +119,7 @@ class _Total:
         if batch.counted is not None:
             self.waiting.append((batch.counted, _numbered(batch.values, before)))
         waiting = sum(len(counted) for counted, _ in self.waiting)
-        added = 0 if self.combinations is None else len(self.combinations)
+        added = 0 if self.contingency is None else len(self.contingency)
         is_heavy = batch.values and len(self.waiting) >= _WAITING_BATCHES
         if is_heavy or waiting > max(added, _WAITING_COMBINATIONS):
             self._add_up()
@@ -133,7 +133,7 @@ class _Total:
             self.breaches,
             self.observations,
             self.first_rows,
-            self.combinations,
+            self.contingency,
             [partial(dict, joined(self.whole))] if self.whole else self.holding.batches(),
             self.scan_spec.cells(join_tables(self.covariates)) if self.covariates else None,
         )
@@ -142,20 +142,20 @@ class _Total:
         """A combination keeps the place that it first got, since held rows refer to it."""
         if not self.waiting:
             return
-        known = [] if self.combinations is None else [self.combinations]
+        known = [] if self.contingency is None else [self.contingency]
         stacked = stack([*known, *(counted for counted, _ in self.waiting)])
         count = stacked.pop("n").to_numpy()
-        found, places = combinations_of(
+        found, places = contingency_cells(
             {n: c.array for n, c in stacked.items()}, count, placed=True
         )
         places, order = pd.factorize(places)
-        self.combinations = found.take(order).reset_index(drop=True)
+        self.contingency = found.take(order).reset_index(drop=True)
         places, start = places.astype(np.int32), sum(map(len, known))
         for counted, values in self.waiting:
             if values:
-                own = places[start : start + len(counted)].take(values["combination"])
+                own = places[start : start + len(counted)].take(values["cell"])
                 keep = self.whole.append if self.covariates else self.holding.add
-                keep(values | {"combination": own})
+                keep(values | {"cell": own})
             start += len(counted)
         self.waiting = []
 
@@ -187,7 +187,7 @@ def _scan_bundle(scan_spec: ScanSpec, dated: tuple[date | None, Bundle]) -> list
 def _scan_batch(scan_spec: ScanSpec, file_day: date | None, read: Any) -> _Scanned:
     cells = scan_spec.cells(read.table)
     spec, needs = scan_spec.spec, scan_spec.needs
-    received = Batch(cells, np.arange(1, len(cells) + 1), cells.counts(spec.columns.count))
+    received = NumberedBatch(cells, np.arange(1, len(cells) + 1), cells.counts(spec.columns.count))
     if received.count is not None:  # A row that stands for nobody is no row.
         received = received.where(received.count > 0)
     batch, excluded = received, Counter[str]()
@@ -211,7 +211,7 @@ def _scan_batch(scan_spec: ScanSpec, file_day: date | None, read: Any) -> _Scann
         day = np.array([file_day], "datetime64[s]")
         labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(batch.cells), np.int8), day)
     values = row_values(batch, spec, needs)
-    counted, places = combinations_of(labels, batch.count, placed=bool(values))
+    counted, places = contingency_cells(labels, batch.count, placed=bool(values))
     first_rows: dict[tuple[str, str], list[int]] = {}
     for role in spec.outcome_columns:
         chosen, _ = first_of_each(labels[role].codes + 1)
@@ -220,7 +220,7 @@ def _scan_batch(scan_spec: ScanSpec, file_day: date | None, read: Any) -> _Scann
     return scanned(
         counted,
         first_rows,
-        values if places is None else values | {"combination": places},
+        values if places is None else values | {"cell": places},
         batch.cells.table.select(needs.covariates) if needs.covariates else None,
     )
 
@@ -237,14 +237,14 @@ def _exclusions(scan_spec: ScanSpec) -> Iterator[tuple[str, "partial[Flags]"]]:
         yield "no_weight", partial(_weightless, columns.weight)
 
 
-def _outside(column: str, window: tuple[date, date], cells: Cells) -> Flags:
+def _outside(column: str, window: tuple[date, date], cells: Batch) -> Flags:
     days, (first, last) = cells.days(column).values, map(np.datetime64, window)
     return np.asarray((days < first) | (days > last))
 
 
-def _undated(column: str, cells: Cells) -> Flags:
+def _undated(column: str, cells: Batch) -> Flags:
     return np.asarray(np.isnat(cells.days(column).values))
 
 
-def _weightless(column: str, cells: Cells) -> Flags:
+def _weightless(column: str, cells: Batch) -> Flags:
     return np.asarray(cells.numbers(column).values == 0)

@@ -5,26 +5,26 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from evenhand.rows.combinations import people_by_label
+from evenhand.rows.contingency import people_by_label
 from evenhand.rows.scan import Scan
 
 # More rows than this are taken to be several people's, so that common labels cost no pass.
 _MOST_ROWS_OF_FEW = 10_000
 
 
-def sharers(combinations: pd.DataFrame, scan: Scan, *columns: str) -> Counter[str]:
+def sharers(contingency: pd.DataFrame, scan: Scan, *columns: str) -> Counter[str]:
     """By label of the columns, its people: a person's many rows must not get their text named."""
-    people = people_by_label(combinations, *columns)
+    people = people_by_label(contingency, *columns)
     doubtful = [label for label, rows in people.items() if rows <= _MOST_ROWS_OF_FEW]
-    labels = combinations[list(columns)].astype(object)
+    labels = contingency[list(columns)].astype(object)
     has_doubtful = labels.isin(doubtful).any(axis=1).to_numpy()
     found = []
     for load in scan.batches if doubtful else ():
         values = load()
         if (ids := values.get("person", values.get("unit"))) is None:
             return people
-        rows = np.flatnonzero(has_doubtful[values["combination"]])
-        of_rows = labels.take(values["combination"][rows]).set_axis(ids[rows]).stack()
+        rows = np.flatnonzero(has_doubtful[values["cell"]])
+        of_rows = labels.take(values["cell"][rows]).set_axis(ids[rows]).stack()
         found.append(of_rows.droplevel(1).reset_index(name="label").drop_duplicates())
     if not found:
         return people

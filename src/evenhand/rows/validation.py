@@ -9,7 +9,7 @@ import pandas as pd
 from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.labels import find_label
 from evenhand.readers.places import Place
-from evenhand.rows.combinations import ROWS_NAMED, people_by_label
+from evenhand.rows.contingency import ROWS_NAMED, people_by_label
 from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
@@ -121,10 +121,10 @@ def _has_rows(plan: Plan, scan: Scan) -> Outcome:
 
 def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     """What can only be asked once all the labels are known."""
-    if scan.combinations is None:
+    if scan.contingency is None:
         return
-    sizes = partial(people_by_label, scan.combinations)
-    shared = partial(sharers, scan.combinations, scan)
+    sizes = partial(people_by_label, scan.contingency)
+    shared = partial(sharers, scan.contingency, scan)
     for name, settings in spec.protected.items():
         column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
         is_there = bool(find_label(privileged, groups))

@@ -14,7 +14,7 @@ from evenhand.settings import Label, Settings, Several
 from evenhand.statistics.pairs import Flags
 
 if TYPE_CHECKING:
-    from evenhand.rows.cells import Cells
+    from evenhand.rows.batch import Batch
 
 
 def _as_bound(given: object) -> float | date:
@@ -55,7 +55,7 @@ class Condition(Settings):
     def is_of_days(self) -> bool:
         return any(isinstance(bound, date) for bound in self.bounds)
 
-    def rejects(self, column: str, cells: "Cells") -> Flags:
+    def rejects(self, column: str, cells: "Batch") -> Flags:
         """A cell that should be a number or a day, and is none, is kept for a guard to refuse."""
         kept = np.ones(len(cells), bool)
         if self.among:
@@ -81,7 +81,7 @@ Where = Annotated[
 ]
 
 
-def _spells_any(cells: "Cells", column: str, values: tuple[str, ...]) -> Flags:
+def _spells_any(cells: "Batch", column: str, values: tuple[str, ...]) -> Flags:
     """By code or by value label, and whether or not `unknown` lists the value."""
     keys = label_keys(values)
     worded = cells.value_labels.get(column, {}).items()

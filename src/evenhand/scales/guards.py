@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from evenhand.readers.values import MISSING_WORDS, Parsed
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.guards import BETWEEN, Guard, has_values
 from evenhand.scales.answers import answer_numbers
 from evenhand.scales.keys import Key
@@ -33,20 +33,20 @@ def answer_guards(key: Key) -> Iterator[Guard]:
         yield replace(has_values(item, MISSING_WORDS), severity="warning")
 
 
-def _answers(key: Key, item: str, cells: Cells) -> Parsed:
+def _answers(key: Key, item: str, cells: Batch) -> Parsed:
     wordings = cells.value_labels.get(item)
     parse = partial(answer_numbers, cells.table[item], key, cells.options, wordings)
     return cells.once(("answers", key.name, item), parse)
 
 
-def _unreadable(key: Key, item: str, cells: Cells) -> Flags:
+def _unreadable(key: Key, item: str, cells: Batch) -> Flags:
     return _answers(key, item, cells).unreadable
 
 
-def _unanswered(key: Key, item: str, cells: Cells) -> Flags:
+def _unanswered(key: Key, item: str, cells: Batch) -> Flags:
     return np.asarray(np.isnan(_answers(key, item, cells).values))
 
 
-def _out_of_range(key: Key, item: str, cells: Cells) -> Flags:
+def _out_of_range(key: Key, item: str, cells: Batch) -> Flags:
     answers = _answers(key, item, cells).values
     return np.asarray((answers < key.low) | (answers > key.high))

@@ -42,7 +42,7 @@ OverBatches: TypeAlias = Callable[[Callable[[Coded], Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
-class Question:
+class Target:
     """A metric, and the group whose gap is sought; with no group, the slice's own rate."""
 
     metric: Metric
@@ -68,8 +68,8 @@ class Samples(NamedTuple):
     """The rows in the denominator, whatever their weights."""
 
 
-class Lead(NamedTuple):
-    question: Question
+class SubgroupResult(NamedTuple):
+    target: Target
     conditions: Conditions
     z: float
     rates: Floats
@@ -91,8 +91,8 @@ class _Tally(NamedTuple):
         rows = self.rows - other.rows
         return _Tally(np.where(rows > 0, np.maximum(self.weight - other.weight, 0), 0), rows)
 
-    def samples(self, question: Question, slices: Any) -> Samples:
-        groups = [0] if question.group is None else [question.group, 0]
+    def samples(self, target: Target, slices: Any) -> Samples:
+        groups = [0] if target.group is None else [target.group, 0]
 
         def total(counts: Floats, cells: Sequence[str]) -> Floats:
             chosen = [[counts[group, CELLS.index(cell)] for cell in cells] for group in groups]
@@ -100,7 +100,7 @@ class _Tally(NamedTuple):
             whole = np.array([[sum(cell[-1] for cell in group)] for group in chosen])
             return np.concatenate([inside, np.maximum(whole - inside, 0)])
 
-        metric = question.metric
+        metric = target.metric
         return Samples(
             total(self.weight, metric.numerator),
             total(self.weight, metric.denominator),
@@ -123,7 +123,7 @@ class _Precision(NamedTuple):
 class _Candidates:
     """The slices that may still be an answer to one question."""
 
-    question: Question
+    target: Target
     slices: NDArray[np.intp]
     z: Floats
     scale: Floats
@@ -142,23 +142,23 @@ class Search:
         over_batches: OverBatches,
         slices: Slices,
         groups: int,
-        questions: Sequence[Question],
+        targets: Sequence[Target],
         criteria: Criteria,
         is_simple: bool = True,
     ) -> None:
         self._over_batches, self._slices, self._groups = over_batches, slices, groups
-        self._questions, self._criteria, self._is_simple = questions, criteria, is_simple
+        self._targets, self._criteria, self._is_simple = targets, criteria, is_simple
         self._tally = self._count(lambda batch: batch)
         self.examined = sum(
-            int(self._is_testable(self._tally.samples(question, slice(-1))).sum())
-            for question in questions
+            int(self._is_testable(self._tally.samples(target, slice(-1))).sum())
+            for target in targets
         )
 
-    def leads(self, alpha: float) -> Iterator[Lead]:
+    def results(self, alpha: float) -> Iterator[SubgroupResult]:
         """What is significant at `alpha` and no earlier lead explains, strongest first."""
         critical = float(-ndtri(alpha / 2))
-        waiting = [self._screen(question, critical) for question in self._questions]
-        found: dict[Question, list[Conditions]] = {question: [] for question in self._questions}
+        waiting = [self._screen(target, critical) for target in self._targets]
+        found: dict[Target, list[Conditions]] = {target: [] for target in self._targets}
         confirmations = 0
         while waiting := [each for each in waiting if len(each.slices)]:
             best = max(waiting, key=lambda each: each.z.max())
@@ -170,11 +170,11 @@ class Search:
                     return
                 self._confirm(best, top, critical)
                 continue
-            yield self._lead(best, top)
+            yield self._result(best, top)
             best.keep(best.slices != index)
             if len(best.slices):
-                self._drop_explained(best, self._slices[index], found[best.question], critical)
-            found[best.question].append(self._slices[index])
+                self._drop_explained(best, self._slices[index], found[best.target], critical)
+            found[best.target].append(self._slices[index])
 
     def _count(self, choose: Callable[[Coded], Coded]) -> _Tally:
         cells = (self._groups + 1) * len(CELLS)
@@ -203,57 +203,56 @@ class Search:
         enough = (samples.rows >= self._criteria.fewest_people) & (samples.n > 0)
         return np.asarray((enough & (samples.counted >= self._criteria.fewest_counted)).all(axis=0))
 
-    def _evidence(self, question: Question, samples: Samples, scale: Floats) -> Floats:
+    def _evidence(self, target: Target, samples: Samples, scale: Floats) -> Floats:
         """Each slice's z, or 0 unless it can be tested and its parity lies outside the band."""
         parity = Pairs(samples.x[0], samples.n[0], samples.x[1], samples.n[1]).parity
         low, high = self._criteria.band
         side = (parity > high).astype(int) - (parity < low)
-        wanted = self._is_testable(samples) & (side != 0) & (side != -question.direction)
+        wanted = self._is_testable(samples) & (side != 0) & (side != -target.direction)
         x, n = (samples.x * scale)[:, wanted], (samples.n * scale)[:, wanted]
-        test = rate_contrast if question.group is None else parity_contrast
+        test = rate_contrast if target.group is None else parity_contrast
         z = np.zeros(len(parity))
         z[wanted] = np.maximum(side[wanted] * test(np.minimum(x, n), n), 0)
         return z
 
-    def _screen(self, question: Question, critical: float) -> _Candidates:
-        samples = self._tally.samples(question, slice(-1))
+    def _screen(self, target: Target, critical: float) -> _Candidates:
+        samples = self._tally.samples(target, slice(-1))
         scale = np.ones_like(samples.n)
         if not self._is_simple and self._is_testable(samples).any():
             # Until a slice is confirmed, it is taken to be as precise as the whole.
-            whole = self._precision(question, -1).scale[: len(scale) // 2]
+            whole = self._precision(target, -1).scale[: len(scale) // 2]
             scale *= np.tile(whole, 2)[:, None]
-        z = self._evidence(question, samples, scale)
-        candidates = _Candidates(question, np.arange(len(z)), z, scale, self._tally)
+        z = self._evidence(target, samples, scale)
+        candidates = _Candidates(target, np.arange(len(z)), z, scale, self._tally)
         candidates.keep(z > critical)
         return candidates
 
     def _confirm(self, candidates: _Candidates, place: int, critical: float) -> None:
         """Weigh a slice by its own units, which may be fewer or less alike than the whole's."""
-        question, index = candidates.question, int(candidates.slices[place])
-        precision = candidates.confirmed[index] = self._precision(question, index)
-        samples, scale = self._tally.samples(question, [index]), precision.scale[:, None]
+        target, index = candidates.target, int(candidates.slices[place])
+        precision = candidates.confirmed[index] = self._precision(target, index)
+        samples, scale = self._tally.samples(target, [index]), precision.scale[:, None]
         samples = samples._replace(
             rows=precision.people[:, None], counted=precision.counted[:, None]
         )
-        z = self._evidence(question, samples, scale)[0]
+        z = self._evidence(target, samples, scale)[0]
         with np.errstate(divide="ignore"):
             log_p = max(np.log(stdtr(precision.df, -z)), log_ndtr(-z))
         candidates.z[place], candidates.scale[:, place] = -ndtri_exp(log_p), precision.scale
         candidates.keep(candidates.z > critical)
 
-    def _precision(self, question: Question, index: int) -> _Precision:
-        samples = self._tally.samples(question, [index])
+    def _precision(self, target: Target, index: int) -> _Precision:
+        samples = self._tally.samples(target, [index])
         n, rates = samples.n[:, 0], np.nan_to_num(divide(samples.x, samples.n)[:, 0])
         hit, counted = (
-            np.isin(CELLS, cells)
-            for cells in (question.metric.numerator, question.metric.denominator)
+            np.isin(CELLS, cells) for cells in (target.metric.numerator, target.metric.denominator)
         )
 
         def add_up(batch: Coded) -> Floats:
             inside = np.ones(batch.units.rows, dtype=bool)
             if index >= 0:
                 inside = meets(self._slices[index], batch.columns)
-            groups = [0] if question.group is None else [question.group, 0]
+            groups = [0] if target.group is None else [target.group, 0]
             members = [side & (batch.group == g) for side in (inside, ~inside) for g in groups]
             sums = []
             for member, rate in zip(members, rates, strict=True):
@@ -270,35 +269,37 @@ class Search:
         scale = np.nan_to_num(divide(np.minimum(effective, samples.counted[:, 0]), n))
         return _Precision(scale, max(np.nan_to_num(kish).min() - 1, 1), people, people_counted)
 
-    def _lead(self, candidates: _Candidates, place: int) -> Lead:
+    def _result(self, candidates: _Candidates, place: int) -> SubgroupResult:
         index = int(candidates.slices[place])
-        x, n, people, counted = np.array(self._tally.samples(candidates.question, [index]))[..., 0]
+        x, n, people, counted = np.array(self._tally.samples(candidates.target, [index]))[..., 0]
         if precision := candidates.confirmed.get(index):
             people, counted = precision.people, precision.counted
         z = float(candidates.z[place])
         effective = n * candidates.scale[:, place]
-        return Lead(candidates.question, self._slices[index], z, x / n, effective, people, counted)
+        return SubgroupResult(
+            candidates.target, self._slices[index], z, x / n, effective, people, counted
+        )
 
     def _drop_explained(
         self,
         candidates: _Candidates,
-        lead: Conditions,
+        result: Conditions,
         earlier: Sequence[Conditions],
         critical: float,
     ) -> None:
         """Keep what still stands out within the lead's rows, or among those that no lead has."""
 
         def within(batch: Coded) -> Coded:
-            batch = batch.take(np.flatnonzero(meets(lead, batch.columns)))
+            batch = batch.take(np.flatnonzero(meets(result, batch.columns)))
             for conditions in earlier:
                 batch = batch.take(np.flatnonzero(~meets(conditions, batch.columns)))
             return batch
 
         inside = self._count(within)
         candidates.unexplained = candidates.unexplained.minus(inside)
-        question, slices = candidates.question, candidates.slices
+        target, slices = candidates.target, candidates.slices
         z = [
-            self._evidence(question, tally.samples(question, slices), candidates.scale)
+            self._evidence(target, tally.samples(target, slices), candidates.scale)
             for tally in (inside, candidates.unexplained)
         ]
         candidates.keep(np.maximum(*z) > critical)

@@ -13,7 +13,7 @@ from evenhand.statistics.pairs import Floats
 Codes = NDArray[np.integer[Any]]
 
 
-def widening(units: Floats, conf_level: float) -> Floats:
+def small_sample_correction(units: Floats, conf_level: float) -> Floats:
     """By what factor a variance from few units must grow for a normal interval to match t's."""
     share = (1 + conf_level) / 2
     return np.asarray((stdtrit(np.maximum(units - 1, 1), share) / ndtri(share)) ** 2)

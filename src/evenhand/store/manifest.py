@@ -7,7 +7,7 @@ import re
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from evenhand.audit_file.notify import AlertKind
 from evenhand.audit_file.schema import Audit
@@ -52,7 +52,7 @@ class SplitSizes(Frozen):
     measured: int
 
 
-class Basis(Frozen):
+class RunParameters(Frozen):
     """All that the tests need beside the counts, so that they can be made again."""
 
     attributes: list[Attribute]
@@ -127,6 +127,8 @@ def _period(first: dt.date | None, last: dt.date | None) -> str:
 
 
 class Manifest(Frozen):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format_version: int = FORMAT_VERSION
     kind: Kind
     name: str
@@ -158,7 +160,7 @@ class Manifest(Frozen):
     notes: list[str] = []
     mask_below: int
     hidden: Hidden | None = None
-    basis: Basis | None = None
+    run_parameters: RunParameters | None = Field(None, alias="basis")
     judgements: dict[str, Judgement] = {}
     parameters: dict[str, Any] | None = None
     """What the grid search chose."""

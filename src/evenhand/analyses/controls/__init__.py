@@ -17,11 +17,11 @@ from evenhand.analyses.controls.tables import (
     Regression,
 )
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.limits import MAX_CONTROLS
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.tables import to_frame
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
 from evenhand.rows.rows import Rows
@@ -50,7 +50,7 @@ class Controls(Analysis):
 
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """A value that few people have is fitted to their decisions, so readers never get one."""
-        level, fewest = everyone.basis.policy.conf_level, everyone.basis.mask_below
+        level, fewest = everyone.parameters.policy.conf_level, everyone.parameters.mask_below
         stored: list[_Fitted] = []
         read: list[_Fitted] = []
         reduced = self._regressions(shown) if shown else None

@@ -27,7 +27,7 @@ class Control:
 
     @classmethod
     def read(cls, rows: Rows, name: str) -> Self:
-        values = rows.cells.covariate(name)
+        values = rows.covariates.covariate(name)
         if not isinstance(values, pd.Categorical):
             return cls(name, values)
         if len(values.categories) > MAX_CONTROL_CATEGORIES:

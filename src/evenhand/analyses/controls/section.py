@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.analyses.controls.tables import UNEXPLAINED
-from evenhand.document import wording
-from evenhand.document.axis import linear_axis
-from evenhand.document.blocks import (
+from evenhand.policy.harm import benefit
+from evenhand.report import wording
+from evenhand.report.axis import linear_axis
+from evenhand.report.blocks import (
     Block,
     Cell,
     Figure,
@@ -19,9 +20,8 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.disparity import inverse
-from evenhand.document.view import Row, View, grouped
-from evenhand.policy.harm import benefit
+from evenhand.report.disparity import inverse
+from evenhand.report.view import Row, View, grouped
 from evenhand.statistics.metrics import SCORE_METRICS
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
@@ -62,7 +62,7 @@ def controls(view: View) -> Iterator[Block]:
 def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:
     """The gaps to tell of: those that failed, in single attributes, by the people affected."""
     failed = _failed(view)
-    crossed = {each.name for each in view.basis.attributes if len(each.columns) > 1}
+    crossed = {each.name for each in view.parameters.attributes if len(each.columns) > 1}
     ranked = sorted(
         adjusted,
         key=lambda row: (
@@ -94,7 +94,7 @@ def _is_split(row: Row, parts: Sequence[Row]) -> bool:
 def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
     """It speaks of the side that is worse off, as the findings do."""
     gap = _gap(row)
-    is_turned = benefit("pp", view.basis.positive_is) * gap > 0
+    is_turned = benefit("pp", view.parameters.positive_is) * gap > 0
     sides = [view.phrases.members(row.attribute, group) for group in (row.group, row.privileged)]
     raw = (
         f"The share of {sides[is_turned]} who {view.phrases.positive} is {_points(abs(gap))} "
@@ -149,7 +149,7 @@ def _odds(row: Row, is_turned: bool) -> str:
 def _proxies(
     view: View, adjusted: Sequence[Row], parts: dict[tuple[str, str], list[Row]]
 ) -> list[Item]:
-    single = {each.name for each in view.basis.attributes if len(each.columns) == 1}
+    single = {each.name for each in view.parameters.attributes if len(each.columns) == 1}
     found = [
         part
         for row in adjusted
@@ -208,10 +208,10 @@ def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
             "The rate if privileged is what a logistic regression expects for the same people, "
             "with the same controls, in the privileged group.",
             *[
-                f"A control's values that under {view.basis.mask_below} people have are pooled "
-                "here, but not in adjusted.parquet."
+                f"A control's values that under {view.parameters.mask_below} people have are "
+                "pooled here, but not in adjusted.parquet."
             ]
-            * (view.basis.mask_below > 1),
+            * (view.parameters.mask_below > 1),
             *[f"adjusted.parquet has {unlisted:,} smaller groups too."] * bool(unlisted),
         ],
     )

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
 from evenhand.analyses.controls.regressors import Control, factor_of
-from evenhand.document.wording import series
 from evenhand.limits import MAX_REGRESSION_TERMS
 from evenhand.policy.reasons import join
+from evenhand.report.wording import series
 from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
 from evenhand.statistics.logistic import LogisticFit, fit_logistic
 from evenhand.statistics.model_matrix import ModelMatrix
 from evenhand.statistics.pairs import Flags, Floats, divide
 from evenhand.statistics.sketch import rows_by_code
 from evenhand.statistics.slices import Codes
-from evenhand.statistics.units import Units, widening
+from evenhand.statistics.units import Units, small_sample_correction
 
 UNEXPLAINED = "unexplained"
 
@@ -146,7 +146,7 @@ class Regression:
         variance, widened = self.logistic.covariance[term, term], np.array(1.0)
         if not self.units.is_simple:
             variance, units = self._sandwich(group)
-            widened = widening(np.array(units), conf_level)
+            widened = small_sample_correction(np.array(units), conf_level)
         error, z = np.sqrt(variance * widened), ndtri((1 + conf_level) / 2)
         switched = expit(self._logits[rows] - log)
         return {

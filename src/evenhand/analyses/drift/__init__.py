@@ -9,12 +9,12 @@ from evenhand.analyses.drift import section
 from evenhand.analyses.drift.joins import match_rates
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, detect_drift, shown_drift
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.errors import listing
 from evenhand.monitoring.history import DAY_MOMENTS, SHOWN_COUNTS, History, read_history
 from evenhand.policy.confusion import baseline
 from evenhand.policy.moments import moment_columns
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.moments import moments_table
 from evenhand.statistics.metrics import CELLS
@@ -34,7 +34,7 @@ class Drift(Analysis):
 
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """One pass serves both, since earlier runs may have hidden people where tonight has not."""
-        tonight, basis = _by_day(everyone, _counts), everyone.basis
+        tonight, parameters = _by_day(everyone, _counts), everyone.parameters
         days = [
             day for day in tonight["day"].dropna().unique() if everyone.day and day <= everyone.day
         ]
@@ -52,13 +52,15 @@ class Drift(Analysis):
         )
         kept = {SHOWN_COUNTS: reduced if shown else None, DAY_MOMENTS: moments}
         rates = match_rates(everyone.joins, max(days), history, everyone.audit)
-        drift = detect_drift(history, basis.attributes, basis.policy, basis.mask_below, rates)
+        drift = detect_drift(
+            history, parameters.attributes, parameters.policy, parameters.mask_below, rates
+        )
         remarks = _remarks(history)
         return (
             Output(
                 {"drift": drift, **{name: t for name, t in kept.items() if t is not None}}, remarks
             ),
-            Output({"drift": shown_drift(drift, history, basis.attributes)}, remarks),
+            Output({"drift": shown_drift(drift, history, parameters.attributes)}, remarks),
         )
 
     def sections(self, view: View) -> Iterator[Section]:
@@ -83,7 +85,7 @@ def _moments(context: Context) -> pd.DataFrame:
 
 
 def _day_moments(everyone: Context, shown: Context | None) -> pd.DataFrame | None:
-    if not any(each and each.population.is_complex for each in (everyone, everyone.matured)):
+    if not any(each and each.population.has_design for each in (everyone, everyone.matured)):
         return None
     whole = _by_day(everyone, _moments)
     seen = _by_day(shown, _moments) if shown else whole

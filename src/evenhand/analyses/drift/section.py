@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from evenhand.document import wording
-from evenhand.document.blocks import (
+from evenhand.report import wording
+from evenhand.report.blocks import (
     Block,
     Folded,
     Item,
@@ -11,7 +11,7 @@ from evenhand.document.blocks import (
     Lead,
     listed,
 )
-from evenhand.document.view import View
+from evenhand.report.view import View
 
 _MOST_SHIFTS = 12
 _MOST_CHECKS = 200

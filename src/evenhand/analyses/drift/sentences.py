@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Self
 
-from evenhand.document import wording
+from evenhand.report import wording
 from evenhand.statistics.contrasts import LEAST_PEOPLE
 from evenhand.statistics.shifts import LEAST_DAYS
 

@@ -11,13 +11,13 @@ from evenhand.analyses.impact.settings import ImpactSettings
 from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
 from evenhand.analyses.strata import Strata
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Document, Section
-from evenhand.document.view import View
 from evenhand.policy.confusion import BASELINE, by_model, without_joint
 from evenhand.policy.moments import of_model
 from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.report.blocks import Document, Section
+from evenhand.report.view import View
 from evenhand.rows.needs import Needs
-from evenhand.store.manifest import Basis, Kind
+from evenhand.store.manifest import Kind, RunParameters
 
 
 class Impact(Analysis):
@@ -48,24 +48,24 @@ class Impact(Analysis):
             return {}
         return {SCORING_COUNTS: scoring_counts(context.population)}
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
         counts = without_joint(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
         rates = {
             model: [
                 GoodOutcomes.of(
-                    own, a, of_model(summaries.get("moments"), model), basis.positive_is
+                    own, a, of_model(summaries.get("moments"), model), parameters.positive_is
                 )
-                for a in basis.attributes
+                for a in parameters.attributes
             ]
             for model, own in by_model(counts).items()
         }
         tests = tests_table(
-            four_fifths_tests(own, basis.policy, basis.positive_is).assign(model=model)
+            four_fifths_tests(own, parameters.policy, parameters.positive_is).assign(model=model)
             for model, own in rates.items()
         )
         if BASELINE not in rates:  # A check has the tests alone.
             return {TESTS: tests}
-        least, of_all = self.settings.leave_out_below, basis.format_version > 1
+        least, of_all = self.settings.leave_out_below, parameters.format_version > 1
         table = impact_table(rates[BASELINE], leave_out_below=least, of_all=of_all)
         return {"impact": table, TESTS: tests}
 
@@ -75,7 +75,7 @@ class Impact(Analysis):
     def pages(self, view: View) -> Mapping[str, Document]:
         if (given := self.settings.summary) is None or view.model != BASELINE:
             return {}
-        jobs = Strata.model_validate(view.basis.analyses.get(Strata.name, {})).columns
+        jobs = Strata.model_validate(view.parameters.analyses.get(Strata.name, {})).columns
         return {
             "summary.html": PublicSummary(view, given, self.settings.leave_out_below, jobs).page()
         }

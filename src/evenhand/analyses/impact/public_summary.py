@@ -13,8 +13,10 @@ from evenhand.analyses.impact.scoring import SCORING_COUNTS
 from evenhand.analyses.impact.section import impact_ratio, who_is_selected
 from evenhand.analyses.impact.settings import SummarySettings
 from evenhand.analyses.impact.tables import GoodOutcomes, impact_table
-from evenhand.document import summary, wording
-from evenhand.document.blocks import (
+from evenhand.policy.confusion import baseline
+from evenhand.policy.harm import PositiveIs
+from evenhand.report import summary, wording
+from evenhand.report.blocks import (
     Block,
     Cell,
     Document,
@@ -26,9 +28,7 @@ from evenhand.document.blocks import (
     Section,
     Table,
 )
-from evenhand.document.view import Row, View, grouped, rows_of
-from evenhand.policy.confusion import baseline
-from evenhand.policy.harm import PositiveIs
+from evenhand.report.view import Row, View, grouped, rows_of
 
 _MOST_JOBS = 200
 _NOT_STATED = "Not stated."
@@ -82,7 +82,7 @@ class PublicSummary:
             yield "The source of the data is not stated."
         if self._left_out and not settings.left_out_because:
             yield "No reason is stated for leaving categories out of the impact ratios."
-        if all(len(attribute.columns) == 1 for attribute in view.basis.attributes):
+        if all(len(attribute.columns) == 1 for attribute in view.parameters.attributes):
             yield "It has no intersectional categories, of sex with race or ethnicity."
         for column, name in self.jobs.items():
             if (jobs := self._counts[column].nunique()) > _MOST_JOBS:
@@ -95,7 +95,7 @@ class PublicSummary:
         unknown = [f"{name}: {n:,}" for name, n in view.judgement.unknown.items()]
         left_out = [f"{group} ({attribute})" for attribute, group in self._left_out]
         facts = {
-            "Date of the audit": str(view.basis.judged_on),
+            "Date of the audit": str(view.parameters.judged_on),
             "Auditor": settings.auditor,
             "Distribution date": str(settings.distributed_on or _NOT_STATED),
             "Source of the data": settings.source or _NOT_STATED,
@@ -136,7 +136,7 @@ class PublicSummary:
             yield Table(f"By {attribute}", header, rows, notes)
 
     def _rates(self, counts: pd.DataFrame, positive_is: PositiveIs = None) -> list[GoodOutcomes]:
-        attributes = self.view.basis.attributes
+        attributes = self.view.parameters.attributes
         return [GoodOutcomes.of(counts, each, positive_is=positive_is) for each in attributes]
 
     @cached_property
@@ -161,7 +161,7 @@ class PublicSummary:
         view = self.view
         median, scored = view.manifest.median_score, self._counts
         if median is None:
-            side = view.basis.positive_is
+            side = view.parameters.positive_is
             yield _Measure("Selection rate", "Selected", who_is_selected(view), self._counts, side)
         if len(view.frames.get(SCORING_COUNTS, ())):
             scored = view.frames[SCORING_COUNTS]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from evenhand.document import wording
-from evenhand.document.blocks import Block, Cell, Item, Lead, Table, folded_if_long
-from evenhand.document.view import Row, View, grouped
+from evenhand.report import wording
+from evenhand.report.blocks import Block, Cell, Item, Lead, Table, folded_if_long
+from evenhand.report.view import Row, View, grouped
 
 _MOST_EXPLAINED = 3
 
@@ -35,7 +35,7 @@ def impact(view: View) -> Iterator[Block]:
 
 def who_is_selected(view: View) -> str:
     phrases = view.phrases
-    selected = phrases.negative if view.basis.positive_is == "bad" else phrases.positive
+    selected = phrases.negative if view.parameters.positive_is == "bad" else phrases.positive
     return f"The selected are the {phrases.noun} who {selected}."
 
 

@@ -6,12 +6,12 @@ from functools import partial
 from evenhand.analyses.analysis import Analysis, Tables
 from evenhand.analyses.parity import section
 from evenhand.analyses.parity.tables import OVERALL_COLUMNS, PAIRS_COLUMNS, measure_parity
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.policy.comparisons import PARITY_COLUMNS
 from evenhand.policy.confusion import JOINT, without_joint
 from evenhand.policy.paired import with_movements
-from evenhand.store.manifest import Basis
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
+from evenhand.store.manifest import RunParameters
 
 
 class Parity(Analysis):
@@ -19,10 +19,10 @@ class Parity(Analysis):
     days = "by metric"
     tables = {"parity": PARITY_COLUMNS, "pairs": PAIRS_COLUMNS, "overall": OVERALL_COLUMNS}
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
-        counts, attributes, policy = summaries["counts"], basis.attributes, basis.policy
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
+        counts, attributes, policy = summaries["counts"], parameters.attributes, parameters.policy
         movements = None
-        if len(joint := counts[counts["model"] == JOINT]) and basis.format_version > 1:
+        if len(joint := counts[counts["model"] == JOINT]) and parameters.format_version > 1:
             movements = partial(
                 with_movements, joint, summaries.get("joint_moments"), attributes, policy
             )
@@ -30,9 +30,9 @@ class Parity(Analysis):
             without_joint(counts),
             attributes,
             policy,
-            basis.prior,
+            parameters.prior,
             summaries.get("moments"),
-            basis.positive_is,
+            parameters.positive_is,
             movements,
         )
 

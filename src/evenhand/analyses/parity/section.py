@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from evenhand.document import wording
-from evenhand.document.axis import parity_axis
-from evenhand.document.blocks import (
+from evenhand.report import wording
+from evenhand.report.axis import parity_axis
+from evenhand.report.blocks import (
     Block,
     Cell,
     Figure,
@@ -20,8 +20,8 @@ from evenhand.document.blocks import (
     folded_if_long,
     intervals,
 )
-from evenhand.document.disparity import is_favoured, worst_first, worst_off_first
-from evenhand.document.parities import (
+from evenhand.report.disparity import is_favoured, worst_first, worst_off_first
+from evenhand.report.parities import (
     against,
     in_view_if_judged,
     mark_of,
@@ -32,7 +32,7 @@ from evenhand.document.parities import (
     side_by_side,
     table_rows,
 )
-from evenhand.document.view import Row, View, grouped
+from evenhand.report.view import Row, View, grouped
 from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 
 _MOST_PLOTTED = 20
@@ -98,7 +98,7 @@ def _named_tests(view: View) -> list[Row]:
 
 def _plotted(view: View, tests: list[Row]) -> Iterator[Point | str]:
     """Whole attributes come before their intersections, unless those have a worse verdict."""
-    parts = {attribute.name: len(attribute.columns) for attribute in view.basis.attributes}
+    parts = {attribute.name: len(attribute.columns) for attribute in view.parameters.attributes}
     by_attribute = grouped(tests, lambda test: test.attribute).values()
     for own in sorted(
         by_attribute, key=lambda own: (own[0].verdict != "fail", parts[own[0].attribute])
@@ -106,7 +106,7 @@ def _plotted(view: View, tests: list[Row]) -> Iterator[Point | str]:
         direct = [test for test in own if test.against == test.privileged]
         pairs = [test for test in own if test.against != test.privileged]
         if direct:
-            ordered = worst_off_first(direct, view.basis.positive_is)
+            ordered = worst_off_first(direct, view.parameters.positive_is)
             yield from _points(view, against(own[0]), ordered, _MOST_PLOTTED)
         if pairs:
             heading = f"{own[0].attribute}, between other groups"
@@ -121,7 +121,7 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
     for test in tests[:most]:
         is_direct = test.against == test.privileged
         label = test.group if is_direct else f"{test.group} against {test.against}"
-        if test.verdict == "fail" and is_favoured(test, view.basis.positive_is):
+        if test.verdict == "fail" and is_favoured(test, view.parameters.positive_is):
             label += " (better off)"
         if is_direct and test.metric in METRICS and "champion" in view.manifest.judgements:
             before = parity_point(view, f"{label}, champion", view.parity("champion", test))

@@ -19,17 +19,17 @@ from evenhand.analyses.scores.tables import (
 from evenhand.analyses.scores.variances import VARIANCE_COLUMNS, design_variances
 from evenhand.analyses.scores.verdicts import score_tests
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.errors import listing
 from evenhand.policy.confusion import BASELINE
 from evenhand.policy.tables import to_frame
 from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
 from evenhand.statistics.metrics import METRICS
-from evenhand.store.manifest import Basis, Kind
+from evenhand.store.manifest import Kind, RunParameters
 
 
 class Scores(Analysis):
@@ -60,18 +60,18 @@ class Scores(Analysis):
     def run(self, context: Context) -> Output:
         if context.population.model == BASELINE or _candidate_scores(context.audit):
             return super().run(context)
-        named = listing(context.basis.policy.score_metrics)
+        named = listing(context.parameters.policy.score_metrics)
         untested = f"{named} cannot be tested: the candidate gives labels, not scores."
         return Output(remarks=Remarks(blind_spots=(untested,)))
 
     def gather(self, context: Context) -> Tables:
-        basis = context.basis
-        metrics = [METRICS[code] for code in basis.policy.tested_metrics]
+        parameters = context.parameters
+        metrics = [METRICS[code] for code in parameters.policy.tested_metrics]
         parts = []
         for population in _scored_models(context):
-            gathered = gather_scores(population, basis.cutoff)
+            gathered = gather_scores(population, parameters.cutoff)
             variances = design_variances(
-                population, gathered, metrics, thresholds_in_use(basis.cutoff)
+                population, gathered, metrics, thresholds_in_use(parameters.cutoff)
             )
             tables = {
                 **to_tables([each.histogram for each in gathered]),
@@ -87,29 +87,29 @@ class Scores(Analysis):
             for name, types in self.summaries.items()
         }
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
         if "score_scale" not in summaries:
             return {}
-        policy, level = basis.policy, basis.policy.conf_level
+        policy, level = parameters.policy, parameters.policy.conf_level
         models = {}
         for model in summaries["score_scale"]["model"]:
             variances = summaries["score_variances"]
             models[model] = [
                 Measured.of(histogram, variances[variances["model"] == model], level)
-                for histogram in _histograms(summaries, model, basis)
+                for histogram in _histograms(summaries, model, parameters)
             ]
         judged, *_ = models.values()
         blocks = {
             "score_parity": [score_parity(each, level) for each in judged],
             "calibration": [calibration(each, level) for each in judged],
-            "sweep": list(sweep(judged, policy, thresholds_in_use(basis.cutoff)))
+            "sweep": list(sweep(judged, policy, thresholds_in_use(parameters.cutoff)))
             if BASELINE in models
             else [],
         }
         tables = {name: to_frame(blocks[name], columns) for name, columns in self.tables.items()}
         if not policy.score_metrics:
             return tables
-        tests = [score_tests(model, models, basis) for model in models]
+        tests = [score_tests(model, models, parameters) for model in models]
         if BASELINE in models:  # Other thresholds leave the scores as they are, and so their tests.
             tests = [tests[0].assign(model=each) for each in summaries["counts"]["model"].unique()]
         return {**tables, TESTS: tests_table(tests)}
@@ -117,18 +117,18 @@ class Scores(Analysis):
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:
             return
-        histograms = _histograms(view.frames, view.model, view.basis)
+        histograms = _histograms(view.frames, view.model, view.parameters)
         yield Section("The scores", list(section.scores(view, histograms)))
         if histograms[0].people.any() and view.model == BASELINE:
             yield Section("At other cut-offs", list(sweep_section.cutoffs(view, histograms)))
 
 
-def _histograms(tables: Tables, model: str, basis: Basis) -> list[ScoreHistogram]:
+def _histograms(tables: Tables, model: str, parameters: RunParameters) -> list[ScoreHistogram]:
     own = {
         name: tables[name][tables[name]["model"] == model].drop(columns="model")
         for name in SUMMARIES
     }
-    return list(from_tables(own, basis.attributes, thresholds_in_use(basis.cutoff)))
+    return list(from_tables(own, parameters.attributes, thresholds_in_use(parameters.cutoff)))
 
 
 def _scored_models(context: Context) -> Iterator[Population]:
@@ -138,7 +138,7 @@ def _scored_models(context: Context) -> Iterator[Population]:
         yield judged
         return
     rows, (column,) = judged.whole(), _candidate_scores(context.audit)
-    yield judged.holding(rows.with_values(y_score=rows.cells.numbers(column).values))
+    yield judged.holding(rows.with_values(y_score=rows.covariates.numbers(column).values))
     yield context.models["champion"]
 
 

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from evenhand.analyses.scores.histogram import LABELLED, POSITIVE, ScoreHistogram
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.pairs import Flags, Floats, Interval, Pairs, divide, scatter
-from evenhand.statistics.units import widening
+from evenhand.statistics.units import small_sample_correction
 
 # Observed over expected has no ceiling, so it is the rate of a rare event: a Poisson count.
 _TRIALS_AN_OUTCOME = 1e4
@@ -26,7 +26,7 @@ class Variance(NamedTuple):
     units: Floats
 
     def widened(self, conf_level: float) -> Floats:
-        return self.variance * widening(self.units, conf_level)
+        return self.variance * small_sample_correction(self.units, conf_level)
 
 
 @dataclass(frozen=True)

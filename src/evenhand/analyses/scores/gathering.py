@@ -37,12 +37,12 @@ class Grouping:
 
     attribute: Attribute
     groups: list[str]
-    cell_of_combination: NDArray[np.int16]
+    confusion_cell_of: NDArray[np.int16]
 
     @classmethod
     def of(cls, attribute: Attribute, population: Population) -> "Grouping":
-        group, groups = group_codes(population.combinations, attribute)
-        outcome = population.combinations["actual"].to_numpy(dtype=np.intp, na_value=UNLABELLED)
+        group, groups = group_codes(population.contingency, attribute)
+        outcome = population.contingency["actual"].to_numpy(dtype=np.intp, na_value=UNLABELLED)
         cells = group * len(OUTCOMES) + outcome
         return cls(attribute, groups, cells.astype(np.min_scalar_type(-cells.max(initial=0) - 9)))
 
@@ -55,7 +55,7 @@ class Grouping:
     ) -> Iterator[tuple[int, Floats, list[Floats | None]]]:
         """Each cell's scores in ascending order, and any other numbers of the same rows."""
         scores = rows.values["y_score"]
-        for cell, members in rows_by_code(self.cell_of_combination[rows.combination], self.cells):
+        for cell, members in rows_by_code(self.confusion_cell_of[rows.cell], self.cells):
             if all(numbers is None for numbers in more):
                 (own := scores[members]).sort()
                 yield cell, own, list(more)
@@ -191,7 +191,7 @@ def _fill(
     lacking = np.flatnonzero(np.isnan(rows.values["y_score"]))
     shares = rows.units.shares_of_people if len(lacking) else None
     unscored = np.bincount(
-        grouping.cell_of_combination[rows.combination[lacking]] // len(OUTCOMES),
+        grouping.confusion_cell_of[rows.cell[lacking]] // len(OUTCOMES),
         None if shares is None else shares[lacking],
         groups + 1,
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram, Sums
 from evenhand.analyses.scores.tables import SCORE_PARITY_COLUMNS, curve_starts, pooled_outcomes
-from evenhand.document import wording
-from evenhand.document.axis import SHARES, linear_axis
-from evenhand.document.blocks import (
+from evenhand.report import wording
+from evenhand.report.axis import SHARES, linear_axis
+from evenhand.report.blocks import (
     Block,
     Cell,
     Chart,
@@ -22,7 +22,7 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.view import Row, View, grouped
+from evenhand.report.view import Row, View, grouped
 from evenhand.statistics.contingency import holm
 from evenhand.statistics.thresholds import pooled_starts
 
@@ -64,7 +64,7 @@ def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
 
 def _safe_rows(view: View, histograms: Sequence[ScoreHistogram]) -> list[Row]:
     """A group that can be shown may still have only a few people with a score, or a label too."""
-    thin, least = set(), view.basis.mask_below
+    thin, least = set(), view.parameters.mask_below
     for histogram in histograms:
         labelled = histogram.sums.people[:, LABELLED].sum(axis=(1, 2)).round(6)
         sizes = np.where(labelled > 0, labelled, histogram.people)
@@ -82,7 +82,7 @@ def _safe_rows(view: View, histograms: Sequence[ScoreHistogram]) -> list[Row]:
 
 def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:
     """The privileged group, and then the largest, of those that a line would mean anything for."""
-    least = max(view.policy.min_group_size, view.basis.mask_below)
+    least = max(view.policy.min_group_size, view.parameters.mask_below)
     order = [0, *(1 + np.argsort(-histogram.people[1:], kind="stable"))]
     return [group for group in order if histogram.people[group] >= least][:MOST_LINES]
 
@@ -168,7 +168,7 @@ def _curves(view: View, histogram: ScoreHistogram) -> Chart:
     for group in drawn_groups(view, histogram):
         own = Sums(*(sums[[group]] for sums in histogram.sums))
         people = pooled_outcomes(own, starts)[0].people
-        least = max(_PEOPLE_A_POINT, view.basis.mask_below)
+        least = max(_PEOPLE_A_POINT, view.parameters.mask_below)
         if len(points := pooled_starts(people, least)) > 1:
             sums, observed = pooled_outcomes(own, starts[points])
             means = scale.centre + scale.spread * sums.deviation[0] / sums.weight[0]

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from evenhand.analyses.scores.gathering import thresholds_in_use
 from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram
 from evenhand.analyses.scores.section import MOST_CHARTS, drawn_groups, score_text
-from evenhand.document import wording
-from evenhand.document.axis import linear_axis, parity_axis
-from evenhand.document.blocks import Block, Chart, Charts, Item, Lead, Line
-from evenhand.document.view import View
+from evenhand.report import wording
+from evenhand.report.axis import linear_axis, parity_axis
+from evenhand.report.blocks import Block, Chart, Charts, Item, Lead, Line
+from evenhand.report.view import View
 from evenhand.statistics.metrics import METRICS, Metric
 from evenhand.statistics.pairs import Floats, divide
 from evenhand.statistics.thresholds import pooled_starts
@@ -27,7 +27,7 @@ _USABLE_SHARES = 0.5, 1.5
 
 
 def cutoffs(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
-    first, today = histograms[0], thresholds_in_use(view.basis.cutoff)
+    first, today = histograms[0], thresholds_in_use(view.parameters.cutoff)
     shown = _spaced(view, first, first.sums.people.sum(axis=(0, 1))[None])
     if len(shown) <= len(today):
         return
@@ -53,9 +53,9 @@ def cutoffs(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]
 
 def _spaced(view: View, histogram: ScoreHistogram, people: Floats) -> NDArray[np.intp]:
     """The places of the thresholds that can be shown beside today's, given people by bin."""
-    today = np.searchsorted(histogram.thresholds, thresholds_in_use(view.basis.cutoff)) + 1
+    today = np.searchsorted(histogram.thresholds, thresholds_in_use(view.parameters.cutoff)) + 1
     starts = [
-        begin + pooled_starts(people[:, begin:end], view.basis.mask_below)
+        begin + pooled_starts(people[:, begin:end], view.parameters.mask_below)
         for begin, end in pairwise([0, *today, people.shape[1]])
     ]
     return np.concatenate(starts)[1:] - 1
@@ -77,10 +77,10 @@ def _passing(view: View, histogram: ScoreHistogram, ranges: Sequence[list[int]])
         yield f"No cut-off can be shown to put {goal}."
         return
     share = divide(*(part.sum(axis=0) for part in histogram.confusion.fraction(METRICS["pp"])))
-    today = np.searchsorted(histogram.thresholds, thresholds_in_use(view.basis.cutoff))
+    today = np.searchsorted(histogram.thresholds, thresholds_in_use(view.parameters.cutoff))
     widest = sorted(sorted(ranges, key=len)[-_MOST_RANGES:])
     places = "; or ".join(_range(histogram.thresholds[run], share[run]) for run in widest)
-    now = "".join(f" Today's is {view.basis.cutoff}, with {share[at]:.0%}." for at in today)
+    now = "".join(f" Today's is {view.parameters.cutoff}, with {share[at]:.0%}." for at in today)
     yield (
         f"A cut-off {places} would put {goal}.{now} That speaks of groups of "
         f"{view.policy.min_group_size:,} or more in these rows, and not of accuracy or strata."
@@ -132,7 +132,7 @@ def _chart(
         if sum(parity is not None for _, parity in points) > 1:
             lines.append(Line(histogram.groups[group], points))
     everywhere = [point for line in lines for point in line.points]
-    today = thresholds_in_use(view.basis.cutoff)
+    today = thresholds_in_use(view.parameters.cutoff)
     return Chart(
         f"{metric.rate_name.capitalize()} by {histogram.attribute.name}",
         "Cut-off",

@@ -82,7 +82,7 @@ class _Measures(NamedTuple):
     def sums(self, rows: Rows) -> Floats:
         """By group and measure: the variance, the weight, and the sum of the units' squared."""
         grouping = self.gathered.grouping
-        group_of, outcome = np.divmod(grouping.cell_of_combination[rows.combination], len(OUTCOMES))
+        group_of, outcome = np.divmod(grouping.confusion_cell_of[rows.cell], len(OUTCOMES))
         sums = np.zeros((len(grouping.groups), len(self.keys), 3))
         for group, members in rows_by_code(group_of, len(grouping.groups)):
             units = rows.units.take(members)
@@ -106,7 +106,7 @@ def design_variances(
     today: list[float],
 ) -> pd.DataFrame:
     """Empty where rows are independent and of equal weight."""
-    if not population.is_complex:
+    if not population.has_design:
         return to_frame([], VARIANCE_COLUMNS)
     measures = [_Measures.of(each, metrics, today) for each in gathered]
     batches = population.map(partial(_sums, measures))

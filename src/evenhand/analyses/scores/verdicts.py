@@ -15,19 +15,21 @@ from evenhand.policy.paired import tests_with_moves
 from evenhand.policy.tables import stack_columns
 from evenhand.statistics.intervals import parity_score
 from evenhand.statistics.pairs import divide, scatter
-from evenhand.store.manifest import Basis
+from evenhand.store.manifest import RunParameters
 
 _BOTH_ZERO = "The ratio is undefined: the figure is 0 in both groups."
 
 
-def score_tests(model: str, models: Mapping[str, Sequence[Measured]], basis: Basis) -> pd.DataFrame:
-    policy, attributes = basis.policy, models[model]
-    rows = stack_columns(block for each in attributes for block in _comparisons(each, basis))
+def score_tests(
+    model: str, models: Mapping[str, Sequence[Measured]], parameters: RunParameters
+) -> pd.DataFrame:
+    policy, attributes = parameters.policy, models[model]
+    rows = stack_columns(block for each in attributes for block in _comparisons(each, parameters))
     rows["reference"] = np.arange(len(rows["x"])) + rows["to_reference"]
     size = attributes[0].histogram.sums.rows.sum()
-    family = judge_family(rows, policy, size, basis.positive_is)
+    family = judge_family(rows, policy, size, parameters.positive_is)
     is_candidate = model == "candidate" and "champion" in models
-    movements = partial(_with_movements, models["champion"], basis) if is_candidate else None
+    movements = partial(_with_movements, models["champion"], parameters) if is_candidate else None
     tests = tests_with_moves(family, movements).assign(model=model)
     lacking = {
         (each.histogram.attribute.name, group)
@@ -43,7 +45,7 @@ def score_tests(model: str, models: Mapping[str, Sequence[Measured]], basis: Bas
 
 
 def _with_movements(
-    champion: Sequence[Measured], basis: Basis, tests: pd.DataFrame
+    champion: Sequence[Measured], parameters: RunParameters, tests: pd.DataFrame
 ) -> pd.DataFrame:
     """Give a candidate's tests the champion's parity, and say which are shown to have `moved`.
 
@@ -56,7 +58,7 @@ def _with_movements(
         sides = [measured.histogram.groups.index(side) for side in (test.group, test.against)]
         value, se = (part[sides] for part in measured.estimates[test.metric][:2])
         before[:, at] = divide(*value), np.hypot(*divide(se, value))
-    z = ndtri(1 - basis.policy.alpha / 2)
+    z = ndtri(1 - parameters.policy.alpha / 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.log(tests["parity_ub"] / tests["parity_lb"]) / (2 * z)
         change = (np.abs(np.log(tests["parity"])) - np.abs(np.log(before[0]))) / np.hypot(
@@ -66,15 +68,15 @@ def _with_movements(
     return tests.assign(champion_parity=before[0], moved=moved)
 
 
-def _comparisons(measured: Measured, basis: Basis) -> Iterator[dict[str, Any]]:
+def _comparisons(measured: Measured, parameters: RunParameters) -> Iterator[dict[str, Any]]:
     """Blocks of rows in the form that the policy's rates have."""
     histogram, groups = measured.histogram, measured.histogram.groups
-    for code in basis.policy.score_metrics:
+    for code in parameters.policy.score_metrics:
         estimate = measured.estimates[code]
         pairs, compared = estimate.pairs, estimate.is_compared
         reasons = [why_unmeasured(histogram, estimate, code, group) for group in range(len(groups))]
         both_zero = np.where(compared & (pairs.x + pairs.x0 == 0), _BOTH_ZERO, np.array(None))
-        bounds = estimate.parity_interval(basis.policy.conf_level)
+        bounds = estimate.parity_interval(parameters.policy.conf_level)
         yield {
             "attribute": histogram.attribute.name,
             "group": groups,

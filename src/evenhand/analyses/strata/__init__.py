@@ -18,19 +18,19 @@ from evenhand.analyses.strata.tables import (
     with_unknown,
 )
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.limits import MAX_ATTRIBUTES
 from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
 from evenhand.policy.moments import moment_columns, of_model
 from evenhand.policy.tables import to_frame
 from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
 from evenhand.settings import Several
 from evenhand.statistics.metrics import CELLS
-from evenhand.store.manifest import Basis, Kind
+from evenhand.store.manifest import Kind, RunParameters
 
 
 class Strata(Analysis):
@@ -62,7 +62,7 @@ class Strata(Analysis):
         if "moments" not in context.counted:
             return {}
         parts = [
-            moments_table(rows.relabelled(**{name: with_unknown(rows.combinations[name])}), name)
+            moments_table(rows.relabelled(**{name: with_unknown(rows.contingency[name])}), name)
             .rename(columns={name: "stratum"})
             .assign(column=column)
             for model, rows in context.models.items()
@@ -72,13 +72,13 @@ class Strata(Analysis):
         types = self.summaries["stratum_moments"]
         return {"stratum_moments": pd.concat(parts, ignore_index=True)[list(types)].astype(types)}
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
         layers = {
             model: list(
                 layers_of(
                     counts,
                     self.columns,
-                    basis.attributes,
+                    parameters.attributes,
                     *(
                         of_model(summaries.get(name), model)
                         for name in ("moments", "stratum_moments")
@@ -88,13 +88,15 @@ class Strata(Analysis):
             for model, counts in by_model(without_joint(summaries["counts"])).items()
         }
         judged = layers.get("candidate") or layers.get(BASELINE, [])  # Empty if all are hidden.
-        strata = to_frame(stratified_tests(judged, basis.policy), STRATA_COLUMNS)
-        if basis.format_version == 1:
+        strata = to_frame(stratified_tests(judged, parameters.policy), STRATA_COLUMNS)
+        if parameters.format_version == 1:
             return {"strata": strata}
         families = {
-            model: tests_by_stratum(model, own, basis.policy, basis.prior, basis.positive_is)
+            model: tests_by_stratum(
+                model, own, parameters.policy, parameters.prior, parameters.positive_is
+            )
             for model, own in layers.items()
-            if basis.policy.tested_metrics
+            if parameters.policy.tested_metrics
         }
         tests = {model: family.tests() for model, family in families.items()}
         if "champion" in families:
@@ -113,7 +115,7 @@ class Strata(Analysis):
         untested = (
             why
             for name, column in self.columns.items()
-            for why in unknown_for_many(context.audit, rows, rows.combinations[name].isna(), column)
+            for why in unknown_for_many(context.audit, rows, rows.contingency[name].isna(), column)
         )
         return Output(output.tables, Remarks(blind_spots=tuple(untested)))
 

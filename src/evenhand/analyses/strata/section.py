@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evenhand.document import wording
-from evenhand.document.axis import parity_axis
-from evenhand.document.blocks import (
+from evenhand.policy.tests_table import TESTS
+from evenhand.report import wording
+from evenhand.report.axis import parity_axis
+from evenhand.report.blocks import (
     Block,
     Cell,
     Figure,
@@ -20,10 +21,9 @@ from evenhand.document.blocks import (
     folded_if_long,
     intervals,
 )
-from evenhand.document.disparity import worst_first
-from evenhand.document.parities import parity_point, plot_caption
-from evenhand.document.view import Row, View, grouped, rows_of
-from evenhand.policy.tests_table import TESTS
+from evenhand.report.disparity import worst_first
+from evenhand.report.parities import parity_point, plot_caption
+from evenhand.report.view import Row, View, grouped, rows_of
 from evenhand.statistics.metrics import METRICS
 
 _MOST_PLOTTED = 12

@@ -6,8 +6,8 @@ from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.study import alternatives_section, mitigation_section, model_section
 from evenhand.analyses.study.columns import TABLES
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.guards import has_values
 from evenhand.rows.needs import Needs
 from evenhand.scales.guards import answer_guards

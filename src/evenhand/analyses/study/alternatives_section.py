@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from evenhand.analyses.study.names import candidate_name, honest_mark, sensitive_name
-from evenhand.document import wording
-from evenhand.document.axis import linear_axis
-from evenhand.document.blocks import Block, Cell, Chart, Charts, Dot, Item, Items, Line, Table
-from evenhand.document.view import Row, View, grouped
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.report import wording
+from evenhand.report.axis import linear_axis
+from evenhand.report.blocks import Block, Cell, Chart, Charts, Dot, Item, Items, Line, Table
+from evenhand.report.view import Row, View, grouped
 
 _STRONG_PROXY = 0.65
 _MOST_PROXIES = 3

@@ -11,7 +11,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.errors import RefusedError
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
 from evenhand.scales.keys import Key
 from evenhand.scales.of_audit import keys_of, raw_features
@@ -66,7 +66,7 @@ class Deployed:
         raw = [name for name in raw_features(self.audit) if name in self.model.feature_names]
         return [*raw, *(i for key in self.keys for i in key.items)]
 
-    def scores(self, cells: Cells) -> NDArray[np.float64]:
+    def scores(self, cells: Batch) -> NDArray[np.float64]:
         """Each row's score; NaN where it has none, or skipped a scale that the model needs."""
         cells = replace(cells, unknown=self.audit.unknown)
         if self.model is None:

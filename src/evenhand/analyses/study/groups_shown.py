@@ -1,6 +1,6 @@
 """The groups whose own figures a study's report may give."""
 
-from evenhand.document.view import View
+from evenhand.report.view import View
 
 
 def groups_shown(view: View) -> dict[str, int]:

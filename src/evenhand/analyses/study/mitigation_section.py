@@ -9,9 +9,10 @@ from evenhand.analyses.study.groups_shown import groups_shown
 from evenhand.analyses.study.names import honest_mark, sensitive_name
 from evenhand.analyses.study.recommendation import recommendation
 from evenhand.audit_file.study import Constraint
-from evenhand.document import wording
-from evenhand.document.axis import SHARES
-from evenhand.document.blocks import (
+from evenhand.mitigation.conclusion import aim_of
+from evenhand.report import wording
+from evenhand.report.axis import SHARES
+from evenhand.report.blocks import (
     Block,
     Cell,
     Facts,
@@ -27,9 +28,8 @@ from evenhand.document.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.document.parities import side_by_side
-from evenhand.document.view import Row, View, grouped
-from evenhand.mitigation.conclusion import aim_of
+from evenhand.report.parities import side_by_side
+from evenhand.report.view import Row, View, grouped
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
 _SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")

@@ -1,7 +1,7 @@
 """Names and marks that the study's sections share."""
 
-from evenhand.document import wording
-from evenhand.document.view import Row, View
+from evenhand.report import wording
+from evenhand.report.view import Row, View
 
 _APPROACHES = {
     "baseline": "The current model",

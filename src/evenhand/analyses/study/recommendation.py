@@ -3,10 +3,10 @@
 from evenhand.analyses.study.alternatives_section import has_gained, proxy_remark
 from evenhand.analyses.study.groups_shown import groups_shown
 from evenhand.analyses.study.names import sensitive_columns, sensitive_name
-from evenhand.document import wording
-from evenhand.document.blocks import Item
-from evenhand.document.view import View
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.report import wording
+from evenhand.report.blocks import Item
+from evenhand.report.view import View
 
 _DROPPING = ("unaware", "without_feature")
 _COMMON = "common_threshold"

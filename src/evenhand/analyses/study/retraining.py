@@ -46,9 +46,9 @@ def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decide
             "The champion was trained on all of these rows, or on their days. Bring newer rows."
         )
     measured = measured.without_rows(seen, "champion_trained_on")
-    rows = measured.relabelled(candidate_predicted=measured.combinations["predicted"]).whole()
+    rows = measured.relabelled(candidate_predicted=measured.contingency["predicted"]).whole()
     with measured.naming_rows(rows):
-        scores = champion.scores(rows.cells)
+        scores = champion.scores(rows.covariates)
     both = measured.holding(rows.deciding(champion.cutoff.decide(scores)))
     both = both.without_rows(np.isnan(scores), "champion_cannot_score")
     sizes = products.entries["split"].model_copy(update={"measured": both.size})

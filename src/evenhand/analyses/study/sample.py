@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from evenhand.analyses.study.scale_scores import scale_scores
 from evenhand.audit_file.schema import Audit
-from evenhand.document.reduced_rows import reduce_models
+from evenhand.disclosure.reduced_rows import reduce_models
 from evenhand.errors import RefusedError
 from evenhand.policy.confusion import group_names
 from evenhand.readers.values import to_labels
-from evenhand.rows.cells import Cells
+from evenhand.rows.batch import Batch
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.training.sample import Sample
@@ -28,14 +28,14 @@ def labelled(rows: Rows) -> Rows:
 
 
 def ids_of(audit: Audit, rows: Rows) -> pd.Categorical | None:
-    return rows.cells.labels(audit.columns.id) if audit.columns.id else None
+    return rows.covariates.labels(audit.columns.id) if audit.columns.id else None
 
 
 def sensitive_groups(audit: Audit, rows: Rows) -> Any:
     """Each row's group in the attribute or intersection that is studied, as text."""
     sensitive = audit.mitigation.sensitive if audit.mitigation else list(audit.protected)[:1]
-    names = group_names([rows.combinations[name] for name in sensitive])
-    return names.array.take(rows.combination)
+    names = group_names([rows.contingency[name] for name in sensitive])
+    return names.array.take(rows.cell)
 
 
 def people_in(groups: Any, rows: Rows) -> pd.Series:
@@ -51,11 +51,11 @@ def study_sample(audit: Audit, population: Population) -> Sample:
     """
     rows = labelled(population.whole())
     reduced, _ = reduce_models({population.model: population}, audit.mask_below)
-    shown = (reduced[population.model] if reduced else population).combinations["n"].to_numpy()
+    shown = (reduced[population.model] if reduced else population).contingency["n"].to_numpy()
     people = people_in(sensitive_groups(audit, rows), rows)
     return replace(
         sample_of(audit, rows),
-        withheld=shown[rows.combination] == 0,
+        withheld=shown[rows.cell] == 0,
         pooled=frozenset(people.index[people < audit.mask_below].dropna()),
     )
 
@@ -63,7 +63,7 @@ def study_sample(audit: Audit, population: Population) -> Sample:
 def sample_of(audit: Audit, rows: Rows) -> Sample:
     ids, model = ids_of(audit, rows), audit.model
     return Sample(
-        features=model and feature_table(rows.cells, scale_scores(rows), model.features),
+        features=model and feature_table(rows.covariates, scale_scores(rows), model.features),
         score=None if model else given_scores(rows),
         predicted=None if model else rows.y_pred,
         actual=rows.y_true > 0,
@@ -77,7 +77,7 @@ def given_scores(rows: Rows) -> NDArray[np.float64]:
     return rows.values["y_score"]
 
 
-def feature_table(cells: Cells, scores: pd.DataFrame | None, names: Sequence[str]) -> pa.Table:
+def feature_table(cells: Batch, scores: pd.DataFrame | None, names: Sequence[str]) -> pa.Table:
     """The model's columns: scales' scores, and cells with SPSS words in and unknown values out."""
 
     def column(name: str) -> Any:
@@ -93,5 +93,5 @@ def feature_table(cells: Cells, scores: pd.DataFrame | None, names: Sequence[str
     return pa.table({name: column(name) for name in names})
 
 
-def _is_fully_worded(cells: Cells, name: str) -> bool:
+def _is_fully_worded(cells: Batch, name: str) -> bool:
     return set(to_labels(cells.table[name]).categories) <= set(cells.value_labels[name])

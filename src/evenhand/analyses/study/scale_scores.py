@@ -28,12 +28,15 @@ def score_scales(audit: Audit, population: Population) -> Scored:
     rows = population.whole()
     with population.naming_rows(rows):
         scored = score(
-            rows.cells.table, keys_of(audit), rows.cells.options, rows.cells.value_labels
+            rows.covariates.table,
+            keys_of(audit),
+            rows.covariates.options,
+            rows.covariates.value_labels,
         )
     rows = rows.with_values(**{_PREFIX + name: s.to_numpy() for name, s in scored.scores.items()})
     population = population.holding(rows).without_rows(scored.skipped, "skipped_scale")
     rows, column = population.whole(), audit.columns.id
-    who = {column: rows.cells.labels(column).astype("str")} if column else {}
+    who = {column: rows.covariates.labels(column).astype("str")} if column else {}
     table = pd.DataFrame(who or {"row": rows.values["row_number"]}).join(scale_scores(rows))
     return Scored(population, Products({"scores": table, "reliability": scored.reliability}))
 

@@ -11,7 +11,7 @@ from evenhand.analyses.strata import Strata
 from evenhand.analyses.subgroups import section
 from evenhand.analyses.subgroups.columns import counted_column, covariate_column
 from evenhand.analyses.subgroups.disclosure import safe_to_show
-from evenhand.analyses.subgroups.searching import Found, Inquiry, where, who
+from evenhand.analyses.subgroups.searching import Found, SubgroupTask, where, who
 from evenhand.analyses.subgroups.tables import (
     SEARCH_COLUMNS,
     SUBGROUP_COLUMNS,
@@ -21,16 +21,16 @@ from evenhand.analyses.subgroups.tables import (
     searches,
 )
 from evenhand.audit_file.schema import Audit
-from evenhand.document.blocks import Section
-from evenhand.document.view import View
 from evenhand.limits import MAX_SEARCH_COLUMNS
 from evenhand.policy.confusion import baseline
+from evenhand.report.blocks import Section
+from evenhand.report.view import View
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
 from evenhand.settings import Several
 from evenhand.statistics.subgroup_search import Criteria
-from evenhand.store.manifest import Basis, Kind
+from evenhand.store.manifest import Kind, RunParameters
 
 
 class Subgroups(Analysis):
@@ -58,30 +58,32 @@ class Subgroups(Analysis):
     def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
         """Readers get the findings that are safe, and learn of each search what it left out."""
         searched = self._search(everyone)
-        output, inquiries, found = self._search(shown) if shown else searched
+        output, tasks, found = self._search(shown) if shown else searched
         # The last search reads whatever columns the others do.
-        is_safe = safe_to_show(found, inquiries[-1].population, everyone.basis.mask_below)
+        is_safe = safe_to_show(found, tasks[-1].population, everyone.parameters.mask_below)
         table, record = output.tables["subgroups"], output.tables["searches"]
         kept = np.array(is_safe, dtype=bool)
         tables = {
             "subgroups": table[kept],
             "searches": record.assign(
-                was_searched=record["column"].isin(searched_columns(inquiries)),
+                was_searched=record["column"].isin(searched_columns(tasks)),
                 has_withheld=record["kind"].isin(table["kind"][~kept]),
             ),
         }
         return searched[0], replace(output, tables=tables)
 
-    def compute(self, summaries: Tables, basis: Basis) -> Tables:
+    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
         """The same searches, where the counts hold all that they read."""
         searched = summaries["searches"]
         if searched["needs_rows"].any():
             return {}
-        counts = Population(basis.attributes, baseline(summaries["counts"]), [], None, Account())
+        counts = Population(
+            parameters.attributes, baseline(summaries["counts"]), [], None, Account()
+        )
         slices = searched[searched["kind"] == "where"]
         strata = dict(zip(slices["counted_as"], slices["column"], strict=True))
-        inquiries = list(self._inquiries(counts, strata, basis))
-        return {"subgroups": findings(inquiries, basis.policy)[0]}
+        tasks = list(self._tasks(counts, strata, parameters))
+        return {"subgroups": findings(tasks, parameters.policy)[0]}
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Who and where", list(section.subgroups(view)))
@@ -89,31 +91,31 @@ class Subgroups(Analysis):
     def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
         return section.top_finding(view, attribute, group, metric)
 
-    def _search(self, context: Context) -> tuple[Output, list[Inquiry], list[Found]]:
-        population, basis = context.population, context.basis
+    def _search(self, context: Context) -> tuple[Output, list[SubgroupTask], list[Found]]:
+        population, parameters = context.population, context.parameters
         counted_by = Strata.of(context.audit).columns
         strata = {key: name for key, name in counted_by.items() if name not in self.search}
-        inquiries = list(self._inquiries(population, strata, basis))
-        table, found = findings(inquiries, basis.policy)
-        tables = {"subgroups": table, "searches": searches(inquiries, population.is_complex)}
-        remarks = Remarks(notes=tuple(dict.fromkeys(notes(inquiries))))
-        return Output(tables, remarks), inquiries, found
+        tasks = list(self._tasks(population, strata, parameters))
+        table, found = findings(tasks, parameters.policy)
+        tables = {"subgroups": table, "searches": searches(tasks, population.has_design)}
+        remarks = Remarks(notes=tuple(dict.fromkeys(notes(tasks))))
+        return Output(tables, remarks), tasks, found
 
-    def _inquiries(
-        self, population: Population, strata: Mapping[str, str], basis: Basis
-    ) -> Iterator[Inquiry]:
+    def _tasks(
+        self, population: Population, strata: Mapping[str, str], parameters: RunParameters
+    ) -> Iterator[SubgroupTask]:
         # Where nobody is hidden these findings are the ones shown, so they keep to the same rule.
-        fewest = max(basis.policy.min_group_size, basis.mask_below)
-        criteria = Criteria(basis.policy.band, fewest, max(basis.mask_below, 1))
+        fewest = max(parameters.policy.min_group_size, parameters.mask_below)
+        criteria = Criteria(parameters.policy.band, fewest, max(parameters.mask_below, 1))
         attributes = [each for each in population.attributes if len(each.columns) == 1]
         tallied = replace(population, batches=[], covariates=None)
-        sampled = population if population.is_complex else tallied
+        sampled = population if population.has_design else tallied
         protected = [counted_column(population, a.name, a.name, fewest) for a in attributes]
-        yield who(sampled, protected, basis, criteria)
+        yield who(sampled, protected, parameters, criteria)
 
         columns = [counted_column(population, *named, fewest) for named in strata.items()]
         if self.search:
             sampled = population.holding(rows := population.whole())
             columns += [covariate_column(rows, name, fewest) for name in dict.fromkeys(self.search)]
         for attribute in attributes if columns else ():
-            yield where(sampled, attribute, columns, basis, criteria)
+            yield where(sampled, attribute, columns, parameters, criteria)

@@ -36,15 +36,15 @@ class Column:
 
 def counted_column(population: Population, key: str, name: str, fewest: int) -> Column:
     """A column of the count table."""
-    labels = pd.Categorical(population.combinations[key])
-    sizes = population.combinations["n"].to_numpy()
+    labels = pd.Categorical(population.contingency[key])
+    sizes = population.contingency["n"].to_numpy()
     conditions, codes, reason = _common_labels(name, labels, sizes, fewest)
-    return Column(name, conditions, lambda rows: codes[rows.combination], reason, key)
+    return Column(name, conditions, lambda rows: codes[rows.cell], reason, key)
 
 
 def covariate_column(rows: Rows, name: str, fewest: int) -> Column:
     """A column of rows that are held in one batch."""
-    values = rows.cells.covariate(name)
+    values = rows.covariates.covariate(name)
     if isinstance(values, np.ndarray):
         if _counts_rows(values):
             return _unsearched(name, "its numbers look like ids")

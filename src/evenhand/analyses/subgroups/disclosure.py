@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.subgroups.searching import Found
-from evenhand.document.reduction import Codes, exposes_anyone
+from evenhand.disclosure.reduction import Codes, exposes_anyone
 from evenhand.policy.confusion import group_codes
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
@@ -22,7 +22,7 @@ def safe_to_show(found: Sequence[Found], population: Population, mask_below: int
     if mask_below <= 1 or not any(map(_is_new_set, found)):
         return [True] * len(found)
     cells = pd.concat(population.map(lambda rows: _cells(rows, found)))
-    labels = population.combinations.take(cells["combination"].to_numpy())
+    labels = population.contingency.take(cells["cell"].to_numpy())
     slices, people = cells["slices"].to_numpy(), cells["people"].to_numpy()
     shown = list(_shown_sets(population, labels))
     sets = [(slices >> at & 1) * _sides(each, labels) for at, each in enumerate(found)]
@@ -46,19 +46,19 @@ def safe_to_show(found: Sequence[Found], population: Population, mask_below: int
 
 def _is_new_set(found: Found) -> bool:
     """One condition on a column of the count table is a group or a stratum, and so is shown."""
-    (at, _), *more = found.lead.conditions
-    return bool(more) or found.inquiry.columns[at].key is None
+    (at, _), *more = found.result.conditions
+    return bool(more) or found.task.columns[at].key is None
 
 
 def _cells(rows: Rows, found: Sequence[Found]) -> pd.DataFrame:
     """The people of each combination, by the slices that they are in: a bit for each finding."""
-    key = rows.combination.astype(np.int64) << len(found)
-    for at, (inquiry, lead) in enumerate(found):
-        key |= meets(lead.conditions, [column.codes(rows) for column in inquiry.columns]) << at
+    key = rows.cell.astype(np.int64) << len(found)
+    for at, (task, result) in enumerate(found):
+        key |= meets(result.conditions, [column.codes(rows) for column in task.columns]) << at
     places, keys = pd.factorize(key)
-    combination, slices = np.divmod(keys, 1 << len(found))
+    cell, slices = np.divmod(keys, 1 << len(found))
     people = np.bincount(places, rows.units.shares_of_people)
-    return pd.DataFrame({"combination": combination, "slices": slices, "people": people})
+    return pd.DataFrame({"cell": cell, "slices": slices, "people": people})
 
 
 def _shown_sets(population: Population, labels: pd.DataFrame) -> Iterator[Codes]:
@@ -70,9 +70,9 @@ def _shown_sets(population: Population, labels: pd.DataFrame) -> Iterator[Codes]
 
 def _sides(found: Found, labels: pd.DataFrame) -> Codes | int:
     """In a slice, a gap has two rates: the group's, and the privileged one's."""
-    inquiry, lead = found
-    if inquiry.attribute is None:
+    task, result = found
+    if task.attribute is None:
         return 1
-    codes, groups = group_codes(labels, inquiry.attribute)
-    own = groups.index(inquiry.groups[lead.question.group or 0])
+    codes, groups = group_codes(labels, task.attribute)
+    own = groups.index(task.groups[result.target.group or 0])
     return np.asarray((codes == own) + 2 * (codes == 0))

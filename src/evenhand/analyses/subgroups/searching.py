@@ -17,8 +17,8 @@ from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.statistics.slices import Slices, count_slices
-from evenhand.statistics.subgroup_search import Coded, Criteria, Lead, Question, Search
-from evenhand.store.manifest import Basis
+from evenhand.statistics.subgroup_search import Coded, Criteria, Search, SubgroupResult, Target
+from evenhand.store.manifest import RunParameters
 
 DEPTH = 3
 MOST_FINDINGS = 10
@@ -28,7 +28,7 @@ _MOST_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class SubgroupTask:
     """One search. Without an attribute it asks who; with one, where its groups' gaps are."""
 
     attribute: Attribute | None
@@ -42,46 +42,48 @@ class Inquiry:
     def kind(self) -> str:
         return "where" if self.attribute else "who"
 
-    def leads(self, alpha: float) -> Iterator[Lead]:
-        return islice(self.search.leads(alpha), MOST_FINDINGS)
+    def results(self, alpha: float) -> Iterator[SubgroupResult]:
+        return islice(self.search.results(alpha), MOST_FINDINGS)
 
-    def subgroup(self, lead: Lead) -> str:
-        return " & ".join(self.columns[at].conditions[value - 1] for at, value in lead.conditions)
+    def subgroup(self, result: SubgroupResult) -> str:
+        return " & ".join(self.columns[at].conditions[value - 1] for at, value in result.conditions)
 
 
 class Found(NamedTuple):
-    inquiry: Inquiry
-    lead: Lead
+    task: SubgroupTask
+    result: SubgroupResult
 
 
 def who(
-    population: Population, columns: Sequence[Column], basis: Basis, criteria: Criteria
-) -> Inquiry:
-    questions = [
-        Question(METRICS[code], direction=-benefit(code, basis.positive_is))
-        for code in _metrics(basis)
+    population: Population, columns: Sequence[Column], parameters: RunParameters, criteria: Criteria
+) -> SubgroupTask:
+    targets = [
+        Target(METRICS[code], direction=-benefit(code, parameters.positive_is))
+        for code in _metrics(parameters)
     ]
-    everyone = np.zeros(len(population.combinations), dtype=np.uint8)
-    return _inquiry(population, None, [""], everyone, columns, questions, criteria)
+    everyone = np.zeros(len(population.contingency), dtype=np.uint8)
+    return _task(population, None, [""], everyone, columns, targets, criteria)
 
 
 def where(
     population: Population,
     attribute: Attribute,
     columns: Sequence[Column],
-    basis: Basis,
+    parameters: RunParameters,
     criteria: Criteria,
-) -> Inquiry:
-    codes, groups = group_codes(population.combinations, attribute)
-    sizes = np.bincount(codes, population.combinations["n"], len(groups) + 1)[:-1]
+) -> SubgroupTask:
+    codes, groups = group_codes(population.contingency, attribute)
+    sizes = np.bincount(codes, population.contingency["n"], len(groups) + 1)[:-1]
     large = [0, *(1 + np.flatnonzero(sizes[1:] >= 2 * criteria.fewest_people))]
     place = np.full(len(groups) + 1, len(large), dtype=np.min_scalar_type(len(large)))
     place[large] = np.arange(len(large))
-    questions = [
-        Question(METRICS[code], group) for code in _metrics(basis) for group in range(1, len(large))
+    targets = [
+        Target(METRICS[code], group)
+        for code in _metrics(parameters)
+        for group in range(1, len(large))
     ]
     names = [groups[at] for at in large]
-    return _inquiry(population, attribute, names, place[codes], columns, questions, criteria)
+    return _task(population, attribute, names, place[codes], columns, targets, criteria)
 
 
 def depth_within_limits(sizes: Sequence[int], groups: int) -> int:
@@ -96,24 +98,22 @@ def depth_within_limits(sizes: Sequence[int], groups: int) -> int:
     )
 
 
-def _inquiry(
+def _task(
     population: Population,
     attribute: Attribute | None,
     groups: list[str],
-    group_of_combination: NDArray[Any],
+    group_of_cell: NDArray[Any],
     columns: Sequence[Column],
-    questions: Sequence[Question],
+    targets: Sequence[Target],
     criteria: Criteria,
-) -> Inquiry:
-    combinations = population.combinations
-    actual = combinations["actual"].to_numpy(dtype=np.uint8, na_value=2)
-    cell = 2 * actual + combinations["predicted"].to_numpy(dtype=np.uint8, na_value=0)
+) -> SubgroupTask:
+    contingency = population.contingency
+    actual = contingency["actual"].to_numpy(dtype=np.uint8, na_value=2)
+    cell = 2 * actual + contingency["predicted"].to_numpy(dtype=np.uint8, na_value=0)
 
     def coded(rows: Rows) -> Coded:
         codes = [column.codes(rows) for column in columns]
-        return Coded(
-            codes, group_of_combination[rows.combination], cell[rows.combination], rows.units
-        )
+        return Coded(codes, group_of_cell[rows.cell], cell[rows.cell], rows.units)
 
     sizes = [len(column.conditions) for column in columns]
     depth = depth_within_limits(sizes, len(groups))
@@ -121,13 +121,13 @@ def _inquiry(
         lambda work: population.map(lambda rows: work(coded(rows))),
         Slices(sizes if depth else [], depth or 1),
         len(groups),
-        questions,
+        targets,
         criteria,
-        is_simple=not population.is_complex,
+        is_simple=not population.has_design,
     )
-    return Inquiry(attribute, groups, columns, depth, search, population)
+    return SubgroupTask(attribute, groups, columns, depth, search, population)
 
 
-def _metrics(basis: Basis) -> tuple[str, ...]:
+def _metrics(parameters: RunParameters) -> tuple[str, ...]:
     """A policy that tests only the scores is searched on its selection rates."""
-    return basis.policy.tested_metrics or ("pp",) * bool(basis.policy.score_metrics)
+    return parameters.policy.tested_metrics or ("pp",) * bool(parameters.policy.score_metrics)

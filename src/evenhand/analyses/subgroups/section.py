@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from evenhand.document import wording
-from evenhand.document.axis import parity_axis
-from evenhand.document.blocks import (
+from evenhand.policy.confusion import MATURED
+from evenhand.report import wording
+from evenhand.report.axis import parity_axis
+from evenhand.report.blocks import (
     Block,
     Cell,
     Figure,
@@ -17,9 +18,8 @@ from evenhand.document.blocks import (
     Table,
     intervals,
 )
-from evenhand.document.disparity import inverse, is_favoured
-from evenhand.document.view import Row, View, grouped
-from evenhand.policy.confusion import MATURED
+from evenhand.report.disparity import inverse, is_favoured
+from evenhand.report.view import Row, View, grouped
 from evenhand.statistics.metrics import METRICS
 
 _TITLES = {"who": "Against everyone else", "where": "Against the privileged group, in the slice"}
@@ -68,7 +68,7 @@ def _leads(view: View) -> list[Row]:
 
 
 def _columns(view: View, attribute: str) -> Sequence[str]:
-    return next(each.columns for each in view.basis.attributes if each.name == attribute)
+    return next(each.columns for each in view.parameters.attributes if each.name == attribute)
 
 
 def _bears_on(row: Row, attribute: str, group: str | None = None) -> bool:
@@ -84,7 +84,9 @@ def _statement(view: View, row: Row) -> Item:
 
 def _who(view: View, row: Row) -> Item:
     is_first = row is next(each for each in _findings(view) if each.kind == "who")
-    verbs = ("fare worse", "fare worst") if view.basis.positive_is else ("differ", "differ most")
+    verbs = (
+        ("fare worse", "fare worst") if view.parameters.positive_is else ("differ", "differ most")
+    )
     noun = view.phrases.noun
     subject = f"The {noun} who {verbs[1]}" if is_first else f"Other {noun} who {verbs[0]}"
     sides = (row.rate, "them"), (row.against_rate, "everyone else")
@@ -97,13 +99,13 @@ def _who(view: View, row: Row) -> Item:
 def _where(view: View, row: Row) -> Item:
     """It speaks of the side that is worse off, as the findings do."""
     phrases = view.phrases
-    privileged = next(a.privileged for a in view.basis.attributes if a.name == row.attribute)
+    privileged = next(a.privileged for a in view.parameters.attributes if a.name == row.attribute)
     sides = [
         (rate, phrases.members(row.attribute, group))
         for rate, group in [(row.rate, row.group), (row.against_rate, privileged)]
     ]
     parities, affected = [row.parity, row.parity_elsewhere], _affected(view, row)
-    if is_favoured(row, view.basis.positive_is):
+    if is_favoured(row, view.parameters.positive_is):
         sides, parities, affected = sides[::-1], [*map(inverse, parities)], ""
     there, elsewhere = map(wording.ratio, parities)
     return Item(
@@ -132,10 +134,10 @@ def _summary(view: View, found: Sequence[Row], searched: Sequence[Row]) -> Itera
         yield Item(
             f"A {what} of {columns} stands out, and is not shown.",
             "Beside the other figures here, its own could give away what happened to under "
-            f"{wording.people(view.basis.mask_below)}. subgroups.parquet has every finding.",
+            f"{wording.people(view.parameters.mask_below)}. subgroups.parquet has every finding.",
         )
     elif not any(row.examined for row in searched):
-        least = max(view.policy.min_group_size, view.basis.mask_below)
+        least = max(view.policy.min_group_size, view.parameters.mask_below)
         yield Item(f"No {what} of {columns} has the {least:,} people a side that a test needs.")
     elif not found:
         does = "stands out from everyone else" if is_who else "has a wider gap than the other rows"

@@ -1,0 +1,1 @@
+"""Which figures a reader may see."""

@@ -1,1 +1,0 @@
-"""What people read: the reports, the terminal summary and the status page."""

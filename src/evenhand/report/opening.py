@@ -1,0 +1,120 @@
+"""What a reader must know first. The report opens with it, and the terminal prints it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from evenhand.report import summary, wording
+from evenhand.report.blocks import Item, Section, leads_of
+from evenhand.report.disparity import Disparity
+from evenhand.report.findings import findings, is_harm, statement, wider_the_other_way, within
+from evenhand.report.view import View, grouped
+
+_FINDINGS_IN_VIEW = 3
+_MOST_FINDINGS = 200
+_MOST_NAMED = 3
+
+Finding = Sequence[Disparity]
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: Item
+    reasons: list[Item]
+    """What the verdict or the decision rests on, beside the findings."""
+    findings: list[Item]
+    more_findings: list[Item]
+    accepted: list[Item]
+    warnings: list[Item]
+    causes: list[Item]
+    remedies: list[Item]
+    """Without badges: a remedy's pass under the run's failure would read as two verdicts."""
+
+    @classmethod
+    def of(cls, view: View, sections: Sequence[Section]) -> Self:
+        is_open = view.judgement.verdict == "inconclusive"
+        found = findings(view, "undecided" if is_open else "failure")
+        first = _in_view(found)
+        return cls(
+            headline=_headline(view, found),
+            reasons=summary.reasons(view),
+            findings=_statements(view, [found[place] for place in first]),
+            more_findings=_statements(view, [f for at, f in enumerate(found) if at not in first]),
+            accepted=_statements(view, findings(view, "accepted")),
+            warnings=[
+                *(
+                    replace(item, mark=item.mark or "warning")
+                    for item in leads_of(sections, "warning")
+                ),
+                *summary.warnings(view),
+                *wider_the_other_way(view),
+            ],
+            causes=leads_of(sections, "cause"),
+            remedies=[
+                *(replace(item, mark="") for item in leads_of(sections, "remedy")),
+                *_next_steps(view),
+            ],
+        )
+
+
+def _in_view(found: Sequence[Finding]) -> list[int]:
+    """The worst findings, and the worst of each attribute, so that none crowds out another."""
+    kinds = grouped(
+        range(len(found)), lambda at: (found[at][0].test.attribute, found[at][0].group is None)
+    )
+    first = [places[0] for places in kinds.values()][: 2 * _FINDINGS_IN_VIEW]
+    others = [at for at in range(min(len(found), _FINDINGS_IN_VIEW)) if at not in first]
+    return sorted(first + others[: max(_FINDINGS_IN_VIEW - len(first), 0)])
+
+
+def _statements(view: View, found: Sequence[Finding]) -> list[Item]:
+    items = [statement(view, finding) for finding in found[:_MOST_FINDINGS]]
+    if rest := len(found) - len(items):
+        items.append(Item(f"Another {rest:,} are in tests.parquet."))
+    return items
+
+
+def _headline(view: View, found: Sequence[Finding]) -> Item:
+    plain = summary.headline(view.manifest)
+    if plain.mark != "fail":
+        return plain
+    worst = [own[0][0] for own in grouped(found, lambda f: f[0].test.attribute).values()]
+    whole = {each.name for each in view.parameters.attributes if len(each.columns) == 1}
+    worst = [each for each in worst if each.test.attribute in whole] or worst
+    if harmed := [each for each in worst if is_harm(view, each)]:
+        names = [
+            f"{view.phrases.members(each.test.attribute, each.group)} {within(each.test)}".strip()
+            for each in harmed
+        ]
+        text = f"The decisions fall hardest on {wording.series(names, _MOST_NAMED)}."
+    else:
+        attributes = wording.series([each.test.attribute for each in worst], _MOST_NAMED)
+        text = f"The decisions differ by {attributes}, by more than the policy allows."
+    return Item(text, plain.text, plain.mark)
+
+
+def _next_steps(view: View) -> Iterator[Item]:
+    audit, verdict = view.manifest.audit, view.judgement.verdict
+    if view.manifest.kind == "check" or audit["mitigation"]:
+        return
+    if verdict == "inconclusive" and view.judgement.gaps:
+        yield Item("Mend the data or the audit file, as the reasons above say, and audit again.")
+    elif verdict == "inconclusive":
+        yield Item(
+            "Audit more decisions before relying on this result. It is not a pass.",
+            "Add earlier data, or lengthen the audit's `window`.",
+        )
+    if verdict != "fail":
+        return
+    if not audit.get("controls"):
+        yield Item(
+            "Find out whether legitimate factors account for the gap.",
+            "Name them under `controls` in the audit file, and under `search` the columns to look "
+            "through for where it is widest.",
+        )
+    yield Item(
+        "Look for a model that does as well with a smaller gap. Keep this one only on a recorded "
+        "justification.",
+        "`mitigation` with `alternatives` searches for one. `policy.accept` records a reason and "
+        "an end date.",
+    )

@@ -1,0 +1,104 @@
+"""A run's report, from its manifest and tables alone."""
+
+from collections.abc import Iterator
+
+from evenhand.report import gate, records, summary, wording
+from evenhand.report.blocks import (
+    Block,
+    Document,
+    Heading,
+    Item,
+    Items,
+    Note,
+    Section,
+    listed,
+)
+from evenhand.report.html_page import to_html
+from evenhand.report.markdown import to_markdown
+from evenhand.report.methods import methods
+from evenhand.report.opening import Opening
+from evenhand.report.view import View
+from evenhand.store.manifest import Manifest
+
+_MOST_LISTED = 3
+_MOST_CAUSES = 20
+
+_RECORDS = {
+    "Notes": records.notes,
+    "Rows": records.row_accounting,
+    "Data contract": records.contract,
+    "Methods": methods,
+    "Provenance": records.provenance,
+}
+
+
+def render_reports(view: View) -> dict[str, bytes]:
+    pages = pages_of(view)
+    files = {name: to_html(page).encode() for name, page in pages.items()}
+    return files | {"report.md": to_markdown(pages["report.html"]).encode()}
+
+
+def pages_of(view: View) -> dict[str, Document]:
+    pages = {"report.html": report_of(view)}
+    for analysis in view.analyses:
+        pages |= analysis.pages(view)
+    return pages
+
+
+def sections_of(view: View) -> list[Section]:
+    analyses = view.analyses
+    sections = [
+        *(each.with_days(part, view) for each in analyses for part in each.sections(view)),
+        *(each.with_days(part, view) for each in analyses for part in each.appendices(view)),
+        *(Section(title, list(part(view))) for title, part in _RECORDS.items()),
+    ]
+    return [section for section in sections if section.blocks]
+
+
+def report_of(view: View) -> Document:
+    manifest, sections = view.manifest, sections_of(view)
+    opening = Opening.of(view, sections) if manifest.status == "completed" else None
+    period = summary.period(manifest)
+    dates = [period and f"Data of {period}", f"Made {wording.moment(manifest.finished_at)}"]
+    return Document(
+        kind="Retraining check" if manifest.kind == "check" else "Fairness audit",
+        title=manifest.name,
+        description=manifest.description,
+        dateline=" · ".join(filter(None, dates)),
+        headline=opening.headline if opening else summary.headline(manifest),
+        opening=list(_opening(view, opening)) if opening else _refusal(manifest),
+        sections=sections,
+    )
+
+
+def _refusal(manifest: Manifest) -> list[Block]:
+    cause, *breaches = (manifest.refusal or "").split("\n")
+    items = [Item(line.removeprefix("- ")) for line in breaches]
+    return [cause, *listed(items, _MOST_CAUSES, "causes")]
+
+
+def _opening(view: View, opening: Opening) -> Iterator[Block]:
+    yield from gate.both_models(view)
+    has_failed, gaps = view.judgement.verdict == "fail", len(view.judgement.gaps)
+    if not has_failed:
+        yield from listed(opening.reasons, 2 * _MOST_LISTED, "reasons")
+    if opening.findings:
+        yield Items(opening.findings)
+    yield from listed(opening.accepted, _MOST_LISTED, "accepted findings")
+    yield from listed(opening.warnings, _MOST_LISTED, "warnings")
+    if has_failed and opening.reasons[:gaps]:
+        yield Items(opening.reasons[:gaps])
+    if opening.causes:
+        yield Heading("What drives it" if has_failed else "Worth a look")
+        yield from listed(opening.causes, _MOST_LISTED, "leads")
+    if opening.remedies:
+        yield Heading("What to do")
+        yield from listed(opening.remedies, _MOST_LISTED, "steps")
+    rows = summary.rows_sentence(view), summary.taken_as_unknown(view.manifest)
+    scope = summary.scope(view), summary.meaning_of_positive(view.manifest)
+    yield Note(" ".join(filter(None, [*rows, *scope])))
+    if privacy := summary.privacy(view):
+        yield Note(privacy)
+    # Last, since folds print open and would push the rest off the first page.
+    yield from listed(opening.more_findings, 0, "further findings, worst first")
+    yield from listed(opening.reasons[gaps:] if has_failed else [], 0, "remarks on the verdict")

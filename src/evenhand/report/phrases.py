@@ -1,0 +1,101 @@
+"""People, decisions and outcomes in an audit's own `wording`, or else by their columns."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from evenhand.audit_file.wording import Wording
+from evenhand.labels import INTERSECTION_JOINER, label_key
+from evenhand.report.wording import counted, percent
+from evenhand.store.manifest import Manifest
+
+# Up to three words with no digit, such as "Female". "0 people" and "the no rate" would mislead.
+_WORDS = re.compile(r"[^\W\d]{3,}(?:[ /'-][^\W\d]+){0,2}")
+_ANSWERS = frozenset({"yes", "1", "0", "none", "other", "others", "all", "some", "many", "few"})
+_Side = tuple[float | None, str]
+
+
+@dataclass(frozen=True)
+class Phrases:
+    """The last four each complete "12% of applicants ..." and "those who ..."."""
+
+    noun: str
+    positive: str
+    negative: str
+    outcome: str
+    no_outcome: str
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        given = Wording.model_validate(manifest.audit.get("wording", {}))
+        positive, negative = _decisions(manifest)
+        if given.positive:
+            positive, negative = f"were {given.positive}", f"were not {given.positive}"
+        target = f"“{manifest.audit['columns']['target']} = {manifest.positive}”"
+        no_outcome = f"had not {given.outcome}" if given.outcome else f"did not have {target}"
+        return cls(
+            given.people,
+            positive,
+            f"were {given.negative}" if given.negative else negative,
+            given.outcome or f"had {target}",
+            given.no_outcome or no_outcome,
+        )
+
+    def people(self, number: int) -> str:
+        return counted(number, "person", self.noun)
+
+    def members(self, attribute: str, group: str | None) -> str:
+        """The people of a group. None is a group that is too small to name."""
+        if group is None:
+            return f"{self.noun} in a small group by {attribute}"
+        if reads_as_name(group):
+            # With the joiner, "Black & Female people" would read as two groups.
+            return f"{group.replace(INTERSECTION_JOINER, ' ')} {self.noun}"
+        return f"{self.noun} whose {attribute} is “{group}”"
+
+    def compared(self, metric: str, one: _Side, other: _Side) -> str:
+        """Two sides' rates, each with its people, as a clause."""
+        among, event = self.rate(metric) or (None, self.positive)
+        clause = f"{percent(one[0])} of {one[1]} {event}, against {percent(other[0])} of {other[1]}"
+        return f"among those who {among}, {clause}" if among else clause
+
+    def rate(self, metric: str) -> tuple[str | None, str] | None:
+        """Whom a metric is among, unless everyone, and what befell them. None if it is no share."""
+        return {
+            "pp": (None, self.positive),
+            "ap": (None, "were predicted correctly"),
+            "tprp": (self.outcome, self.positive),
+            "fnrp": (self.outcome, self.negative),
+            "fprp": (self.no_outcome, self.positive),
+            "sp": (self.no_outcome, self.negative),
+            "prp": (self.positive, self.outcome),
+            "npvp": (self.negative, self.no_outcome),
+        }.get(metric)
+
+
+def group_name(group: str | None) -> str:
+    """In quotation marks, unless it reads as a name."""
+    return str(group) if group is None or reads_as_name(group) else f"“{group}”"
+
+
+def reads_as_name(group: str) -> bool:
+    """Whether a label makes sense in a sentence without its attribute's name."""
+    parts = group.split(INTERSECTION_JOINER)
+    return all(_WORDS.fullmatch(part) and label_key(part) not in _ANSWERS for part in parts)
+
+
+def _decisions(manifest: Manifest) -> tuple[str, str]:
+    column, cutoff = (
+        manifest.audit["columns"]["prediction"],
+        manifest.run_parameters and manifest.run_parameters.cutoff,
+    )
+    if manifest.median_score is not None:
+        return "scored above the median", "did not score above the median"
+    if manifest.kind == "check":  # Each model has a column, and perhaps a cut-off, of its own.
+        column = cutoff = None
+    if cutoff and not column:
+        return f"scored {cutoff}", f"did not score {cutoff}"
+    label = (
+        f"marked “{column} = {manifest.positive}”" if column else f"predicted “{manifest.positive}”"
+    )
+    return f"were {label}", f"were not {label}"

@@ -1,0 +1,172 @@
+"""What a run was about and what it came to, apart from its findings."""
+
+from dataclasses import replace
+
+from evenhand.policy.confusion import BASELINE
+from evenhand.report import wording
+from evenhand.report.blocks import Item
+from evenhand.report.view import View
+from evenhand.rows.cutoff import Cutoff
+from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.store.manifest import Hidden, Manifest, RowCounts
+
+_DECISIONS = {
+    "promote": "The candidate model may go into use.",
+    "block": "The candidate model should not go into use.",
+    "inconclusive": "The evidence is not enough to promote the candidate model.",
+}
+_EXCLUSIONS = {
+    "outside_window": "outside the window",
+    "no_time": "with no date",
+    "filtered": "that “where” filters out",
+    "no_weight": "with a weight of 0",
+    "day_in_another_file": "on a day that another file holds",
+    "skipped_scale": "who skipped a whole scale",
+    "no_prediction": "with no prediction",
+    "no_candidate": "with no prediction from the candidate",
+    "no_label": "with no actual label",
+    "no_score": "with no score",
+    "champion_trained_on": "on whom the champion may have trained",
+    "champion_cannot_score": "whom the champion cannot score",
+    "refused": "because the run was refused",
+}
+
+
+def headline(manifest: Manifest) -> Item:
+    if manifest.verdict is None or manifest.run_parameters is None:
+        return Item("The data was refused, so nothing was tested.", mark="refused")
+    if manifest.promotion:
+        decision = manifest.promotion.decision
+        return Item(_DECISIONS[decision], " ".join(manifest.promotion.deciding), decision)
+    judgement, band = manifest.judgements[BASELINE], wording.band(manifest.run_parameters.policy)
+    failed = wording.counted(len(judgement.failures), "test finds", "tests find")
+    sentences = {
+        "fail": f"{failed} a ratio of rates outside the band of {band}, with a gap that chance "
+        "does not explain.",
+        "pass": judgement.reasons[0],
+        "inconclusive": f"The data cannot show that every group lies inside the band of {band}.",
+    }
+    return Item(sentences[manifest.verdict], mark=manifest.verdict)
+
+
+def reasons(view: View) -> list[Item]:
+    """What the headline and the findings leave unsaid."""
+    judgement, promotion = view.judgement, view.manifest.promotion
+    texts = [*judgement.gaps, *judgement.remarks]
+    if promotion:
+        rest = " ".join(promotion.otherwise)
+        texts += [f"Also weighed, and not enough to change the decision: {rest}"] if rest else []
+    return [Item(text) for text in dict.fromkeys(texts)]
+
+
+def scope(view: View) -> str:
+    policy = view.policy
+    rates = wording.series([ALL_METRICS[code].rate_name for code in policy.all_metrics])
+    attributes = wording.series([attribute.name for attribute in view.parameters.attributes])
+    return (
+        f"Tested: {rates}, by {attributes}. A group's rate should be {wording.band(policy)} times "
+        f"{'any other' if policy.compare == 'all' else 'the privileged'} group's."
+    )
+
+
+def warnings(view: View) -> list[Item]:
+    """What puts the verdict in another light."""
+    breaches = (row for row in view.rows("validation") if row.message and row.severity != "error")
+    texts = [*view.manifest.warnings, *(row.message for row in breaches)]
+    return [Item(text, mark="warning") for text in dict.fromkeys(texts)]
+
+
+def exclusions(rows: RowCounts) -> dict[str, int]:
+    excluded = rows.excluded.items()
+    return {_EXCLUSIONS.get(reason, reason.replace("_", " ")): n for reason, n in excluded}
+
+
+def rows_sentence(view: View) -> str:
+    manifest = view.manifest
+    rows, left_out = manifest.rows, [f"{n:,} {why}" for why, n in exclusions(manifest.rows).items()]
+    of_rows = f"{rows.audited:,} rows of " if rows.people != rows.audited else ""
+    sentence = f"Audited {of_rows}{view.phrases.people(rows.people)}."
+    if left_out:
+        sentence += f" Left out of the {rows.received:,} rows received: {wording.series(left_out)}."
+    if manifest.split and manifest.split.trained:
+        sentence += f" The verdict rests on the {manifest.split.measured:,} rows held out."
+    if matured := view.matured:
+        sentence += (
+            f" Outcomes come later, so whatever needs them is of {matured.period}: "
+            f"{view.phrases.people(matured.rows.people)}."
+        )
+    elif manifest.matured:
+        sentence += f" Outcomes come later, so only decisions up to {manifest.last_day} count."
+    return sentence
+
+
+def taken_as_unknown(manifest: Manifest) -> str:
+    labels = [
+        f"“{label}” in {attribute} ({wording.counted(n, 'row')})"
+        for attribute, own in manifest.taken_as_unknown.items()
+        for label, n in own.items()
+    ]
+    return f"Taken as unknown, and not as a group: {wording.series(labels)}." if labels else ""
+
+
+def hidden_people(view: View) -> str:
+    """Whom the figures pool or leave out. Empty if nobody."""
+    own, matured = view.manifest.hidden, view.matured
+    sentences = [_hiding(view, own)] if own else []
+    if matured and matured.hidden:
+        sentences.append(_hiding(view, matured.hidden, f" of {matured.period}"))
+    return " ".join(sentences)
+
+
+def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
+    parts = [f"leave out {view.phrases.people(hidden.left_out)}"] if hidden.left_out else []
+    if hidden.pooled:
+        pooled = [f"the {name} of {view.phrases.people(n)}" for name, n in hidden.pooled.items()]
+        parts.append(f"take as unknown {wording.series(pooled)}")
+    return (
+        f"No figure may rest on under {view.manifest.mask_below:,} people, so the figures{of_days} "
+        f"{', and '.join(parts) or 'pool a few people'}."
+    )
+
+
+def privacy(view: View) -> str:
+    hidden = hidden_people(view)
+    return hidden and f"{hidden} The verdict counts everyone, and `mask_below: 0` shows all."
+
+
+def period(manifest: Manifest) -> str:
+    """The days that a run is about, if it is about any."""
+    first, last = manifest.first_day, manifest.last_day
+    return f"{first} to {last}" if first != last else str(last or manifest.date or "")
+
+
+def meaning_of_positive(manifest: Manifest) -> str:
+    columns, cutoff = (
+        manifest.audit["columns"],
+        manifest.run_parameters and manifest.run_parameters.cutoff,
+    )
+    given = columns["prediction"] or columns["score"]
+    if manifest.median_score is not None:
+        decision = f"{given} is above the median, {manifest.median_score:.12g}"
+    elif columns["prediction"]:
+        decision = f"{given} is “{manifest.positive}”"
+    elif cutoff:
+        decision = f"{given} is {cutoff}"
+    else:
+        decision = f"the model trained in this run predicts “{manifest.positive}”"
+    if columns["candidate"] and manifest.kind == "check":
+        if (own := manifest.audit.get("candidate_threshold")) is not None:
+            cutoff = replace(cutoff or Cutoff(own), value=own)
+        positive = cutoff or f"“{manifest.positive}”"
+        champion = f" (for the champion, that {decision})" if given else ""
+        decision = f"{columns['candidate']} is {positive}{champion}"
+    outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "
+    side = manifest.run_parameters and manifest.run_parameters.positive_is
+    stance = (
+        f", which is {side} for the person."
+        if side
+        else ". The audit does not say whether that is good or bad, so this report takes no side."
+    )
+    return (
+        f"{outcome if columns['target'] else ''}A positive decision means that {decision}{stance}"
+    )

@@ -1,0 +1,194 @@
+"""A batch of rows, whose columns are read as labels, numbers or days at most once each."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evenhand.errors import RefusedError
+from evenhand.labels import label_key, label_keys, label_text, usual_spellings
+from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.readers.values import (
+    MISSING_WORDS,
+    Parsed,
+    looks_numeric,
+    to_days,
+    to_labels,
+    to_numbers,
+)
+from evenhand.rows.contingency import relabel
+from evenhand.rows.spec import Unknown, unknown_in
+from evenhand.statistics.pairs import Flags
+
+T = TypeVar("T")
+ValueLabels = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The counts and the contract read the same conversions from here."""
+
+    table: pa.Table
+    options: ReadOptions = DEFAULT_OPTIONS
+    unknown: Unknown = ()
+    value_labels: ValueLabels = field(default_factory=dict)
+    _converted: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return self if keep.all() else replace(self, table=self.table.filter(keep))
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return replace(self, table=self.table.take(rows))
+
+    def unknown_in(self, column: str) -> tuple[str, ...]:
+        return unknown_in(self.unknown, column)
+
+    def labels(self, column: str, missing: Collection[str] = ()) -> pd.Categorical:
+        """The column as text, with any SPSS codes in words."""
+        missing = (*self.unknown_in(column), *missing)
+
+        def convert() -> pd.Categorical:
+            labels = to_labels(self.table[column], missing=missing)
+            if column not in self.value_labels:
+                return labels
+            unknown = label_keys(missing)
+            words = relabel(labels, lambda code: in_words(code, column, self.value_labels))
+            return relabel(words, lambda word: None if label_key(word) in unknown else word)
+
+        return self.once(("labels", column, missing), convert)
+
+    def groups(
+        self, column: str, missing: Collection[str] = (), most: int = MAX_GROUPS
+    ) -> pd.Categorical:
+        """Labels that sort people into groups, of which there are never very many."""
+        labels = self.labels(column, missing)
+        refuse_many_groups(labels.categories, column, most)
+        return labels
+
+    def outcomes(self, column: str, named: tuple[str, ...] = ()) -> pd.Categorical:
+        """Actual or predicted labels, where NA and the like are missing unless they are `named`."""
+        labels = self.labels(column, missing_outcomes(named))
+        if len(labels.categories) > MAX_LABELS:
+            raise RefusedError(
+                f"Column {column!r} has more than {MAX_LABELS} different values, so it does not "
+                "hold labels. If it holds scores, use it as `score` with a `threshold`, or give a "
+                "candidate its --candidate-threshold."
+            )
+        return labels
+
+    def numbers(self, column: str, missing: Collection[str] = ()) -> Parsed:
+        return self._parse(to_numbers, column, missing)
+
+    def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
+        """Numbers if the column holds nothing else; otherwise labels, each in one spelling."""
+        cells, unknown = self.table[column], self.unknown_in(column)
+        is_worded = column in self.value_labels
+        if not is_worded and looks_numeric(
+            cells, options=self.options.of_column(column), missing=unknown
+        ):
+            return self.numbers(column).values
+        labels = self.labels(column, missing_outcomes(()))
+        return relabel(labels, usual_spellings(labels.value_counts().to_dict()).get)
+
+    def trimmed(self, column: str, missing: Collection[str] = ()) -> Any:
+        """The column as Arrow text, null where it is empty or unknown."""
+        trimmed = pc.utf8_trim_whitespace(self.table[column].cast(pa.string()))
+        words = pa.array(["", *(word.lower() for word in (*self.unknown_in(column), *missing))])
+        return pc.if_else(pc.is_in(pc.utf8_lower(trimmed), words), None, trimmed)
+
+    def is_empty(self, column: str, missing: Collection[str] = ()) -> Flags:
+        kind = self.table[column].type
+        is_labelled = ("labels", column, (*self.unknown_in(column), *missing)) in self._converted
+        if is_labelled or pa.types.is_dictionary(kind):
+            return np.asarray(self.labels(column, missing).isna())
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            return self.numbers(column, missing).empty
+        return np.asarray(self.trimmed(column, missing).is_null())
+
+    def days(self, column: str) -> Parsed:
+        return self._parse(to_days, column, ())
+
+    def bad_counts(self, column: str) -> NDArray[np.bool_]:
+        """Which cells are not a whole number of people."""
+        n = self.numbers(column).values
+        return np.asarray(~((n >= 0) & (n <= MAX_PEOPLE) & (n == np.floor(n))))
+
+    def bad_weights(self, column: str) -> Flags:
+        return np.asarray(~(self.numbers(column).values >= 0))
+
+    def counts(self, column: str | None) -> NDArray[np.int64] | None:
+        """How many people each row stands for; None for one each. A bad count stands for one."""
+        if column is None:
+            return None
+        return np.where(self.bad_counts(column), 1, self.numbers(column).values).astype(np.int64)
+
+    def _parse(self, parse: Callable[..., Parsed], column: str, missing: Collection[str]) -> Parsed:
+        # The usual words always mean missing here; leaving them out lets callers share one parse.
+        words = (*self.unknown_in(column), *missing)
+        missing = tuple(word for word in words if word not in MISSING_WORDS)
+        return self.once(
+            (parse, column, missing),
+            lambda: parse(self.table[column], options=self.options, missing=missing, column=column),
+        )
+
+    def once(self, key: Hashable, convert: Callable[[], T]) -> T:
+        """The conversion that `key` names, made the first time that it is asked for."""
+        if key not in self._converted:
+            self._converted[key] = convert()
+        converted: T = self._converted[key]
+        return converted
+
+
+@dataclass(frozen=True)
+class NumberedBatch:
+    """Cells, with each row's number in its part of the data and the people that it stands for."""
+
+    cells: Batch
+    row_numbers: NDArray[np.intp]
+    count: NDArray[np.int64] | None
+
+    def where(self, keep: Flags) -> "NumberedBatch":
+        if keep.all():
+            return self
+        count = None if self.count is None else self.count[keep]
+        return NumberedBatch(self.cells.where(keep), self.row_numbers[keep], count)
+
+    def size(self, among: Flags | None = None) -> int:
+        """The rows, with `count` multiplied out."""
+        if self.count is not None:
+            return int(self.count.sum() if among is None else self.count[among].sum())
+        return len(self.cells) if among is None else int(np.count_nonzero(among))
+
+
+def in_words(code: object, column: str | None, value_labels: ValueLabels) -> str:
+    """What an SPSS code means in a column. Any other value means itself."""
+    text = label_text(code) or ""
+    return label_text(value_labels.get(column or "", {}).get(text)) or text
+
+
+@lru_cache(maxsize=16)
+def missing_outcomes(named: tuple[str, ...]) -> tuple[str, ...]:
+    # "None" is too often a real class, as in None, Mild and Severe, to be dropped unasked.
+    real = {"none", *map(label_key, named)}
+    return tuple(sorted(word for word in MISSING_WORDS if label_key(word) not in real))
+
+
+def refuse_many_groups(spellings: Collection[str], column: str, most: int = MAX_GROUPS) -> None:
+    # Spellings can outnumber groups, but a column of ids must not be compared label by label.
+    if len(spellings) > most and (
+        len(spellings) > 10 * most or len(set(map(label_key, spellings))) > most
+    ):
+        raise RefusedError(
+            f"Column {column!r} has more than {most:,} different values, the limit for "
+            "groups. If it holds ids, name another column; if numbers, cut it into `bands`."
+        )

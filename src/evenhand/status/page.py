@@ -1,0 +1,61 @@
+"""One page on where every audit stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from evenhand.monitoring.messages import candidate_name
+from evenhand.report import wording
+from evenhand.report.html_page import render_page
+from evenhand.status import sentences
+from evenhand.status.audits import AuditStatus
+from evenhand.status.timeline import Timeline, Trend
+from evenhand.store.store import Store
+
+_MOST_LISTED = 20
+_MOST_TRENDS = 6
+_TRENDS_WHEN_CLEAR = 2
+
+
+@dataclass(frozen=True)
+class _Audit:
+    status: AuditStatus
+    timeline: Timeline | None
+    trends: list[Trend]
+
+    @property
+    def undrawn(self) -> int:
+        """How many of the latest tests over all rows have no chart."""
+        tests = next((n.parities for n in reversed(self.status.nights) if n.parities), [])
+        drawn = {trend.latest.comparison for trend in self.trends}
+        return sum(not test.subject.column and test.comparison not in drawn for test in tests)
+
+
+def write_status_page(store: Store, statuses: Sequence[AuditStatus], now: datetime) -> str:
+    page = render_page(
+        "status.html",
+        ("page.css", "status.css"),
+        audits=[_audit(status, now) for status in sentences.most_serious_first(statuses)],
+        overview=sentences.overview(statuses),
+        now=now,
+        sentences=sentences,
+        wording=wording,
+        candidate_name=candidate_name,
+        most_listed=_MOST_LISTED,
+    )
+    return store.write_page("status.html", page.encode())
+
+
+def _audit(status: AuditStatus, now: datetime) -> _Audit:
+    if not status.nights:
+        return _Audit(status, None, [])
+    timeline = Timeline.of(status, now)
+    bands = [
+        n.manifest.run_parameters.policy.band
+        for n in status.nights
+        if n.manifest and n.manifest.run_parameters
+    ]
+    most = min(max(len(status.concerns), _TRENDS_WHEN_CLEAR), _MOST_TRENDS)
+    tests = sentences.charted(status, most)
+    trends = [Trend.of(timeline, sentences.series(status, test), bands[-1]) for test in tests]
+    return _Audit(status, timeline, trends)

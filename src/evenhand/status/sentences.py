@@ -1,0 +1,149 @@
+"""Where an audit stands, in the words that the terminal and the status page share."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from evenhand.monitoring.parities import Parity, rate_name, worst_first
+from evenhand.policy.confusion import BASELINE
+from evenhand.report import wording
+from evenhand.report.blocks import Item
+from evenhand.status.audits import KINDS, AuditStatus, Concern, Night
+from evenhand.store.manifest import Manifest
+
+_MARKS = {"failure": "fail", "refusal": "refused", "data_change": "change"}
+_WHAT = {
+    "failure": "{rate} outside the band",
+    "refusal": "A run was refused",
+    "crash": "A run broke off",
+    "overdue": "A scheduled run has not come",
+    "damaged": "The latest run cannot be read",
+    "parity": "parity in {rate} has shifted",
+    "selection_rate": "The selection rate has shifted",
+    "volume": "The number of rows has shifted",
+    "group_mix": "The share of people has shifted",
+    "missing": "The share unknown has shifted",
+    "match_rate": "A join's match rate has shifted",
+    "new_group": "A new group",
+    "gap": "The data is not fit to pass",
+    "silence": "Rows have stopped coming",
+}
+
+
+def most_serious_first(statuses: Sequence[AuditStatus]) -> list[AuditStatus]:
+    def seriousness(status: AuditStatus) -> tuple[int, bool]:
+        worst = min(map(KINDS.index, status.problems), default=len(KINDS))
+        return worst, mark(status) != "inconclusive"
+
+    return sorted(statuses, key=seriousness)
+
+
+def overview(statuses: Sequence[AuditStatus]) -> Item:
+    audits = wording.counted(len(statuses), "audit")
+    if troubled := [status.name for status in most_serious_first(statuses) if status.concerns]:
+        if len(statuses) == 1:
+            return Item(f"{troubled[0]} needs attention.", mark="attention")
+        verb = "needs" if len(troubled) == 1 else "need"
+        text = f"{len(troubled):,} of {audits} {verb} attention: {wording.series(troubled, 5)}."
+        return Item(text, mark="attention")
+    if not any(status.nights for status in statuses):
+        return Item("No audit has run yet.", mark="waiting")
+    undecided = sum(mark(status) == "inconclusive" for status in statuses)
+    rest = f" {undecided:,} of {audits} could not decide, which is no pass." if undecided else ""
+    return Item(f"No audit has an open problem.{rest}", mark="clear")
+
+
+def mark(status: AuditStatus) -> str:
+    """Its most serious problem, whatever the latest day's verdict."""
+    if status.concerns:
+        return mark_of(status.concerns[0])
+    return night_mark(status.nights[-1]) if status.nights else "checks only"
+
+
+def mark_of(concern: Concern) -> str:
+    return _MARKS.get(concern.kind, concern.kind)
+
+
+def night_mark(night: Night) -> str:
+    run = night.manifest
+    return (run.decision or run.verdict or "refused") if run else "damaged"
+
+
+def what(concern: Concern) -> str:
+    subject = concern.subject
+    text = _WHAT[subject.check or concern.kind].format(rate=rate_name(subject.metric))
+    return text[0].upper() + text[1:]
+
+
+def since(concern: Concern, status: AuditStatus) -> str:
+    """A summary is of the day that last showed the problem, which may not be the latest."""
+    latest = status.nights[-1].folder.day if status.nights else None
+    is_older = latest and concern.last_seen and concern.last_seen < latest
+    last_seen = f" (last seen on {concern.last_seen}, and not seen to end)" if is_older else ""
+    return f"since {concern.since}{last_seen}"
+
+
+def without_problems(status: AuditStatus) -> str:
+    if not status.latest:
+        return "No run has been recorded."
+    if accepted := len(acceptances(status)):
+        return (
+            f"No open problem. {wording.counted(accepted, 'finding is', 'findings are')} accepted."
+        )
+    return "No open problem." if mark(status) == "pass" else why(status.latest)
+
+
+def why(run: Manifest) -> str:
+    """What kept a run from passing, or decided a check."""
+    if run.promotion:
+        return " ".join(run.promotion.reasons)
+    if run.verdict in (None, "pass"):
+        return run.refusal or ""
+    return run.judgements[BASELINE].reasons[0]
+
+
+def acceptances(status: AuditStatus) -> list[Item]:
+    """From the latest run that was judged: what does not count against it, why and how long."""
+    judged = next((n for n in reversed(status.nights) if n.manifest and n.manifest.verdict), None)
+    if not (judged and judged.manifest):
+        return []
+    items = []
+    for test in judged.parities:
+        if test.acceptance and not test.subject.column:
+            text = f"{test.title}: {test.figures}. It does not count against the audit"
+            text += f" until {test.acceptance.until}."
+            items.append(Item(text, f"The reason given: {test.acceptance.reason}", "accepted"))
+    return items
+
+
+def charted(status: AuditStatus, most: int) -> list[Parity]:
+    """The tests with an open problem, and then the furthest from parity."""
+    troubled = [c.subject.model_copy(update={"check": None}).key for c in status.concerns]
+    latest: dict[str, Parity] = {}
+    for night in reversed(status.nights):
+        wanted = [t for t in night.parities if not latest or t.subject.key in troubled]
+        for test in worst_first(wanted):
+            if test.parity is not None and (
+                not test.subject.column or test.subject.key in troubled
+            ):
+                latest.setdefault(test.subject.key, test)
+    first = [latest.pop(key) for key in troubled if key in latest]
+    return [*first, *latest.values()][:most]
+
+
+def series(status: AuditStatus, test: Parity) -> list[Parity | None]:
+    """The same comparison on each night."""
+    return [night.by_comparison.get(test.comparison) for night in status.nights]
+
+
+def unsent(status: AuditStatus) -> str:
+    waiting = wording.counted(status.unsent_alerts, "alert is", "alerts are")
+    return f"{waiting} waiting to be sent." if status.unsent_alerts else ""
+
+
+def last_run(status: AuditStatus, now: datetime) -> str:
+    if status.last_run_at is None:
+        return "never"
+    for unit, length in ("day", 24 * 60), ("hour", 60), ("minute", 1):
+        if (whole := (now - status.last_run_at) // timedelta(minutes=length)) >= 2:
+            return f"{wording.counted(whole, unit)} ago"
+    return "just now"
