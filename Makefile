@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # What leans most on the libraries. Stored regressions need the scikit-learn that trained them.
-FLOOR_TESTS := tests/readers tests/statistics tests/training tests/rules tests/store \
+FLOOR_TESTS := tests/readers tests/statistics tests/rules tests/store \
+	tests/modeling/test_train.py tests/modeling/test_fitting.py \
 	tests/contracts/test_expectations.py tests/fairness_test tests/pipeline/test_apply.py \
 	--ignore tests/readers/test_remote.py -k "not champion and not (format_2 and stored_model)"
 

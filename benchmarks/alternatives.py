@@ -18,11 +18,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.harness import SHARED_DATA, report_ratio
 from evenhand.audit_file.study import ModelSettings
-from evenhand.mitigation.alternatives.candidates import cutoff_selecting
-from evenhand.mitigation.alternatives.search import MOST_STEPS, prepare_search
+from evenhand.modeling.alternatives.candidates import cutoff_selecting
+from evenhand.modeling.alternatives.search import MOST_STEPS, prepare_search
+from evenhand.modeling.sample import Sample
+from evenhand.modeling.training.train import train
 from evenhand.policy.settings import Policy
-from evenhand.training.sample import Sample
-from evenhand.training.train import train
 
 ADULT = SHARED_DATA / "adult_train.csv.gz"
 PARAMETERS = {"max_depth": 6, "min_samples_leaf": 20}

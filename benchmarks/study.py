@@ -19,9 +19,9 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
 from evenhand import score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.mitigation.repeats import run_study
-from evenhand.training.sample import Sample
-from evenhand.training.train import train
+from evenhand.modeling.mitigation.repeats import run_study
+from evenhand.modeling.sample import Sample
+from evenhand.modeling.training.train import train
 
 ADULT = SHARED_DATA / "adult_train.csv.gz"
 REPEATS = 30

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from evenhand.fairness_test.model_fairness import model_fairness
     from evenhand.fairness_test.result import FairnessTest
     from evenhand.flows.launch import run
+    from evenhand.modeling.scales.scoring import score_scales
+    from evenhand.modeling.thresholds.fitting import fit_rule
     from evenhand.pipeline.result import AuditResult, RunResult
     from evenhand.readers.options import ReadOptions
-    from evenhand.rules.fitting import fit_rule
     from evenhand.rules.rule import Rule
-    from evenhand.scales.scoring import score_scales
     from evenhand.statistics.improvement import Improvement, improvement
 
 __all__ = [
@@ -50,12 +50,12 @@ _HOMES = {
     "RunResult": "evenhand.pipeline.result",
     "audit": "evenhand.api",
     "check": "evenhand.api",
-    "fit_rule": "evenhand.rules.fitting",
+    "fit_rule": "evenhand.modeling.thresholds.fitting",
     "improvement": "evenhand.statistics.improvement",
     "model_fairness": "evenhand.fairness_test.model_fairness",
     "parity_table": "evenhand.api",
     "run": "evenhand.flows.launch",
-    "score_scales": "evenhand.scales.scoring",
+    "score_scales": "evenhand.modeling.scales.scoring",
 }
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from evenhand import RefusedError, fit_rule
 from evenhand.labels import label_key
-from evenhand.rules.draws import draws, fingerprints, splitmix
 from evenhand.rules.rule import Rule, Steps
+from evenhand.statistics.draws import draws, fingerprints, splitmix
 
 STORED = """{"format_version": 1, "method": "equalized_odds", "seed": 7,
     "set_aside": [], "groups": {

@@ -37,8 +37,6 @@ class Context:
     day: date | None = None
     """The day that the run is about."""
     is_reduced: bool = False
-    made: Tables = field(default_factory=dict)
-    """The tables of the stages that came before the counting."""
     joins: Sequence[JoinMatches] = ()
     matured: "Context | None" = None
     """Under `label_delay`, the days whose labels have come. The rows here then have none."""

@@ -88,6 +88,8 @@ class Audit(Spec):
         if self.check_on and not (self.model or columns.candidate):
             yield "`check_on` needs `model` or `columns.candidate`, for the check to judge"
         yield from self._study_mistakes()
+        if self.mitigation:
+            yield from self._mitigation_mistakes(self.mitigation)
 
     def _study_mistakes(self) -> Iterator[str]:
         columns = self.columns
@@ -98,13 +100,30 @@ class Audit(Spec):
             yield "`columns.count` cannot go with `scales`, `model` or `mitigation`"
         if (self.model or self.mitigation) and not columns.target:
             yield "`model` and `mitigation` need `columns.target`"
-        if self.mitigation and not (self.model or columns.score):
-            yield "`mitigation` needs scores: give `model` or `columns.score`"
-        if self.mitigation and self.cuts_at_median:
-            yield "`mitigation` needs a `threshold` to compare with"
         if self.model and label_key(columns.target) in map(label_key, self.model.features):
             yield f"model.features: {columns.target!r} is the target, so it cannot be a feature"
         if self.model and columns.candidate:
             yield "an audit with `model` retrains its own candidate. Remove `columns.candidate`"
         if self.model and self.candidate_threshold is not None:
             yield "an audit with `model` has its own cut-off. Remove `candidate_threshold`"
+        if columns.weight and (self.model or self.mitigation):
+            yield (
+                "`columns.weight` cannot go with `model` or `mitigation`, which count every row "
+                "alike. Remove it for the study, and audit the decisions with it afterwards"
+            )
+
+    def _mitigation_mistakes(self, mitigation: MitigationSettings) -> Iterator[str]:
+        if not (self.model or self.columns.score):
+            yield "`mitigation` needs scores: give `model` or `columns.score`"
+        if self.cuts_at_median:
+            yield "`mitigation` needs a `threshold` to compare with"
+        if mitigation.alternatives and not self.model:
+            yield (
+                "`mitigation.alternatives` trains models, so it needs `model`. To build on a "
+                "model from elsewhere, move `columns.score` into `model.features`"
+            )
+        if not self.policy.tested_metrics:
+            yield (
+                "`mitigation` changes decisions, but `policy.metrics` tests only the scores. "
+                "Add a rate to it, such as pp"
+            )

@@ -11,6 +11,7 @@ from evenhand.analyses import ANALYSES
 from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.matured import run_over_days
 from evenhand.audit_file.schema import Audit
+from evenhand.modeling.from_rows import study_needs
 from evenhand.rows.needs import Needs
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ def audit_model() -> type[Audit]:
 
 
 def needs_of(job: "Job") -> Needs:
-    return sum((each.of(job.audit).needs(job.audit, job.kind) for each in ANALYSES), Needs())
+    return sum(
+        (each.of(job.audit).needs(job.audit, job.kind) for each in ANALYSES), study_needs(job.audit)
+    )
 
 
 def analyses_for(job: "Job") -> list[Analysis]:

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.analyses.study.deployed import MODEL_FILES, Deployed
 from evenhand.errors import RefusedError, listing, refuse_rows
+from evenhand.modeling.deployed import MODEL_FILES, Deployed
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE, group_names
 from evenhand.readers.all_columns import read_all_columns
 from evenhand.readers.options import ReadOptions

@@ -62,7 +62,6 @@ def count(job: Job, read: Read, normalised: Normalised, decided: Decided) -> Cou
         counted,
         job.store if job.recorded else None,
         day,
-        made=decided.products.tables,
         joins=read.joins,
     )
     reduced, hidden = reduce_models(

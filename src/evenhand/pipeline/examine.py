@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
-from evenhand.analyses.study.scale_scores import score_scales
 from evenhand.errors import DataAbsentError, RefusedError
 from evenhand.executor import Executor
+from evenhand.modeling.scales.stage import add_scale_scores
 from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import Counted, count
@@ -21,7 +21,7 @@ from evenhand.rows.population import Population
 from evenhand.rows.validation import Validation
 
 if TYPE_CHECKING:
-    from evenhand.analyses.study.deployed import Deployed
+    from evenhand.modeling.deployed import Deployed
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _take(
     try:
         champion, needs = None, needs_of(job)
         if job.kind == "check" and job.audit.model:
-            from evenhand.analyses.study.retraining import find_champion
+            from evenhand.modeling.retraining import find_champion
 
             champion = stages.run("find champion", find_champion, job.store, job.audit.name)
             needs += Needs(covariates=tuple(champion.columns) if champion else ())
@@ -130,13 +130,13 @@ def _decide(
     """Each model's rows. scikit-learn and fairlearn are loaded only for a study."""
     audit, scales = job.audit, Products()
     if audit.scales:
-        scored = stages.run("score scales", score_scales, audit, population)
+        scored = stages.run("score scales", add_scale_scores, audit, population)
         population, scales = scored.population, scored.products
     mitigates = audit.mitigation is not None and job.kind == "audit" and job.labels != "not yet"
     if not (audit.model or mitigates):
         return given_decisions(audit, population).after(scales)
-    from evenhand.analyses.study import retraining
-    from evenhand.analyses.study import stages as study
+    from evenhand.modeling import retraining
+    from evenhand.modeling import stages as study
 
     trained = None
     if audit.model:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from evenhand.labels import label_keys
 from evenhand.readers.values import MISSING_WORDS
 from evenhand.rows.batch import Batch
-from evenhand.rules.draws import Fingerprints, id_keys, splitmix
+from evenhand.statistics.draws import Fingerprints, id_keys, splitmix
 
 NO_ID = 0
 NO_ID_WORDS = "", "unknown", *MISSING_WORDS

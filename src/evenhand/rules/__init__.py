@@ -1,1 +1,1 @@
-"""Threshold rules: fitted by fairlearn, stored as small tables, applied row by row."""
+"""A threshold rule, as users store and apply it. `modeling` fits one."""

@@ -13,9 +13,9 @@ from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
 from evenhand.limits import SHARED_BY
 from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
-from evenhand.rules.draws import draws, fingerprints
 from evenhand.rules.score_range import ScoreRange, require_same_scale
 from evenhand.settings import Settings, Share, parse_settings
+from evenhand.statistics.draws import draws, fingerprints
 from evenhand.statistics.pairs import Floats
 
 Method = Literal["demographic_parity", "equalized_odds", "common_threshold"]

@@ -12,7 +12,6 @@ from pydantic import ConfigDict, Field, ValidationError
 from evenhand.audit_file.notify import AlertKind
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
-from evenhand.mitigation.conclusion import Conclusion
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.judgement import Frozen, Judgement, Verdict
 from evenhand.policy.promotion import Decision, Promotion
@@ -50,6 +49,14 @@ class SplitSizes(Frozen):
     trained: int
     fitted: int
     measured: int
+
+
+class Conclusion(Frozen):
+    """Whether a mitigation method helped. It holds no figure of a single group."""
+
+    helped: bool
+    sentence: str
+    set_aside: tuple[str, ...] = ()
 
 
 class RunParameters(Frozen):

@@ -1,7 +1,5 @@
 """The columns of the study's tables. Those of `scores` and `grid` depend on the audit file."""
 
-from evenhand.mitigation.tables import IMPROVEMENT_COLUMNS
-
 FIGURES = dict.fromkeys(["parity", "selection_rate", "accuracy", "balanced_accuracy"], "float64")
 TABLES: dict[str, dict[str, str]] = {
     "scores": {},
@@ -28,7 +26,16 @@ TABLES: dict[str, dict[str, str]] = {
         **dict.fromkeys(["before", "after"], "float64"),
         "reason": "str",
     },
-    "improvement": IMPROVEMENT_COLUMNS,
+    "improvement": {
+        **dict.fromkeys(["protocol", "method", "measure", "group"], "str"),
+        **dict.fromkeys(["before", "after", "percent_improvement"], "float64"),
+        "improved": "boolean",
+        "t": "float64",
+        "df": "Int64",
+        "p_value": "float64",
+        "p_corrected": "float64",
+        "reason": "str",
+    },
     "changes": {
         **dict.fromkeys(["method", "group"], "str"),
         **dict.fromkeys(["n", "gained", "lost", "group_size", "people"], "int64"),

@@ -6,10 +6,9 @@ from types import SimpleNamespace
 from typing import get_args
 
 from evenhand.analyses.study.groups_shown import groups_shown
-from evenhand.analyses.study.names import honest_mark, sensitive_name
+from evenhand.analyses.study.names import aim_of, honest_mark, sensitive_name
 from evenhand.analyses.study.recommendation import recommendation
 from evenhand.audit_file.study import Constraint
-from evenhand.mitigation.conclusion import aim_of
 from evenhand.report import wording
 from evenhand.report.axis import SHARES
 from evenhand.report.blocks import (

@@ -1,5 +1,8 @@
 """Names and marks that the study's sections share."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 from evenhand.report import wording
 from evenhand.report.view import Row, View
 
@@ -32,3 +35,38 @@ def honest_mark(view: View, method: str) -> str:
     if verdict == "pass":
         return "helped" if view.manifest.conclusions[method].helped else "unproven"
     return verdict
+
+
+class Aim(NamedTuple):
+    """What a method is called, the measure that it is judged on, and that measure in words."""
+
+    subject: str
+    measure: str
+    wording: str
+
+
+_AIMS = {
+    "demographic_parity": Aim(
+        "The demographic parity rule",
+        "demographic_parity_difference",
+        "the gap between the groups' selection rates",
+    ),
+    "equalized_odds": Aim(
+        "The equalized odds rule",
+        "equalized_odds_difference",
+        "the larger gap between the groups' error rates",
+    ),
+    "common_threshold": Aim(
+        "The common threshold",
+        "demographic_parity_ratio",
+        "the lowest selection rate as a share of the highest",
+    ),
+}
+
+
+def aim_of(method: str, metrics: Collection[str]) -> Aim:
+    """A rule has its own aim. The alternative's follows the metrics that the policy tests."""
+    if method in _AIMS:
+        return _AIMS[method]
+    aim = _AIMS["common_threshold" if "pp" in metrics else "equalized_odds"]
+    return aim._replace(subject="The group-blind alternative")

@@ -1,0 +1,1 @@
+"""The stages that make models and their decisions: scales, training and mitigation."""

@@ -1,0 +1,147 @@
+"""A trained model, and its file."""
+
+import re
+import warnings
+import zlib
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from io import BytesIO
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import numpy as np
+import pyarrow as pa
+
+from evenhand.errors import RefusedError, listing
+from evenhand.modeling.training.cores import one_thread
+from evenhand.modeling.training.features import Feature, Matrix, encode, inputs
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rows.cutoff import MODEL_CUTOFF, Cutoff
+from evenhand.statistics.pairs import Flags, Floats
+
+FORMAT_VERSION = 2
+
+# What the four estimators hold, beyond the types that skops trusts by itself.
+_TRUSTED = [
+    "numpy.dtype",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.tree._tree.Tree",
+]
+_NOTED_VERSION = re.compile(rb'"_sklearn_version": \{[^}]*"content": "\\"([\w.+]{1,30})')
+# Stored models hold their scores on rows of these values, so neither may change.
+_PROBES = 11
+_PROBE_VALUES = np.array([0, 1, 0, 3, 1, 40, 0, 0.5, 1, 2e4, np.nan], dtype=np.float32)
+_DAMAGED = (
+    "The model file is damaged, or was not written by evenhand. "
+    "Use the model.skops of an unchanged run."
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A scikit-learn classifier, and how raw columns become its inputs."""
+
+    features: tuple[Feature, ...]
+    estimator: Any
+    cutoff: Cutoff = MODEL_CUTOFF
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    def scores(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Floats:
+        """Each row's probability of the positive outcome."""
+        return positive_scores(self.estimator, encode(features, self.features, options))
+
+    def predict(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Flags:
+        """Each row's decision before any mitigation."""
+        return self.cutoff.decide(self.scores(features, options))
+
+
+def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
+    """The probability of the positive outcome for each row."""
+    if len(matrix) == 0:
+        return np.empty(0)
+    # In single precision, a linear model's rounding would depend on the size of the batch.
+    rows = matrix.astype(np.float64) if hasattr(fitted, "decision_function") else matrix
+    with one_thread():
+        return np.asarray(fitted.predict_proba(rows)[:, 1], dtype=np.float64)
+
+
+def dump_model(model: Model) -> bytes:
+    """A skops file that holds scikit-learn's objects and plain data, and no class of ours."""
+    import skops.io
+
+    stored = {
+        "format_version": FORMAT_VERSION,
+        "features": [asdict(feature) for feature in model.features],
+        "estimator": model.estimator,
+        "threshold": model.cutoff.value,
+        "probe_scores": _probe_scores(model),
+    }
+    return bytes(skops.io.dumps(stored, compression=ZIP_DEFLATED))
+
+
+def load_model(content: bytes) -> Model:
+    """Open what `dump_model` wrote. A file that holds any other type is refused unopened.
+
+    A model from another scikit-learn is used only if it still works, and gives the scores it gave.
+    """
+    from sklearn.exceptions import InconsistentVersionWarning
+
+    installed = version("scikit-learn")
+    written = _written_by(content) or installed
+    try:
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            return _read(content, is_same_version=written == installed)
+    except RefusedError:
+        raise
+    except Exception:  # Objects restored into other classes than their own can raise anything.
+        if written == installed:
+            raise RefusedError(_DAMAGED) from None
+        raise RefusedError(
+            f"The model was stored by scikit-learn {written}, and does not work in {installed}, "
+            f"which is installed. Install scikit-learn=={written}, or run the audit again to "
+            "train a new model."
+        ) from None
+
+
+def _read(content: bytes, *, is_same_version: bool) -> Model:
+    import skops.io
+
+    if foreign := set(skops.io.get_untrusted_types(data=content)) - set(_TRUSTED):
+        if not is_same_version:
+            raise TypeError("Another scikit-learn keeps its models in other classes.")
+        raise RefusedError(
+            f"The model file holds {listing(sorted(foreign))}, which evenhand never stores. "
+            "Use the model.skops of an unchanged run."
+        )
+    stored = skops.io.loads(content, trusted=_TRUSTED)
+    if stored["format_version"] > FORMAT_VERSION:
+        raise RefusedError(
+            f"The model has format {stored['format_version']}, and this evenhand reads up to "
+            f"{FORMAT_VERSION}. Upgrade evenhand."
+        )
+    features = tuple(Feature(**feature) for feature in stored["features"])
+    cutoff = replace(MODEL_CUTOFF, value=stored.get("threshold", MODEL_CUTOFF.value))
+    model = Model(features, stored["estimator"], cutoff)
+    scores = _probe_scores(model)
+    if not np.allclose(scores, stored.get("probe_scores", scores), rtol=0, atol=1e-9):
+        raise ValueError("The model's scores have changed.")
+    return model
+
+
+def _probe_scores(model: Model) -> Floats:
+    """The scores of a few made-up rows."""
+    places = np.arange(_PROBES)[:, np.newaxis] * np.arange(1, len(inputs(model.features)) + 1)
+    return positive_scores(model.estimator, _PROBE_VALUES[places % _PROBE_VALUES.size])
+
+
+def _written_by(content: bytes) -> str | None:
+    """The version that scikit-learn noted in its objects, read without restoring them."""
+    try:
+        with ZipFile(BytesIO(content)) as archive:
+            noted = _NOTED_VERSION.search(archive.read("schema.json"))
+    except (BadZipFile, KeyError, zlib.error):
+        raise RefusedError(_DAMAGED) from None
+    return noted[1].decode() if noted else None
