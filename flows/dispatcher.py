@@ -3,7 +3,6 @@
 Prefect's own runner would start a new interpreter for each run.
 """
 
-import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,10 +37,9 @@ class Dispatcher:
     limit: int
     unlimited: Collection[UUID]
     """The deployments whose runs need no slot."""
-    start_worker: Callable[[FlowRun], Worker]
-    _busy: list[Worker] = field(default_factory=list)
+    start_worker: Callable[[], Worker]
+    _busy: dict[Worker, FlowRun] = field(default_factory=dict)
     _idle: list[Worker] = field(default_factory=list)
-    _leaving: list[Worker] = field(default_factory=list)
     _unsettled: list[FlowRun] = field(default_factory=list)
     """Runs that no worker has any more, and whose state has yet to be looked at."""
 
@@ -51,28 +49,19 @@ class Dispatcher:
         self._settle(Crashed(message="Its process was killed."))
         self._start_due()
         while self._idle:
-            self._dismiss(self._idle.pop())
+            self._idle.pop().dismiss()
 
     def wait(self) -> None:
         """Until a run ends, or it is time to poll."""
-        workers = {worker.line: worker for worker in (*self._busy, *self._leaving)}
-        if not workers:
-            time.sleep(_SECONDS_BETWEEN_POLLS)
-            return
-        ready = wait(workers, _SECONDS_BETWEEN_POLLS)
-        for worker in [worker for line, worker in workers.items() if line in ready]:
-            if worker in self._leaving:
-                self._leaving.remove(worker)
-                worker.kill()
-            else:
-                self._release(worker, worker.has_survived())
+        ready = wait([worker.line for worker in self._busy], _SECONDS_BETWEEN_POLLS)
+        for worker in [worker for worker in self._busy if worker.line in ready]:
+            self._release(worker, worker.has_survived())
 
     def kill_workers(self) -> None:
         for worker in [*self._busy]:
             self._release(worker, survives=False)
-        for workers in (self._idle, self._leaving):
-            while workers:
-                workers.pop().kill()
+        while self._idle:
+            self._idle.pop().kill()
 
     def hand_back(self) -> None:
         """Put the runs that were interrupted back in the queue, for the next `serve`."""
@@ -91,13 +80,12 @@ class Dispatcher:
             run = FlowRun.model_validate(found.model_dump())
             if self._has_room(run) and self._claim(run):
                 self._unsettled.append(run)  # In case no process can be started.
-                if self._idle:
-                    self._idle[-1].take(run)
-                self._busy.append(self._idle.pop() if self._idle else self.start_worker(run))
-                self._unsettled.pop()
+                worker = self._idle.pop() if self._idle else self.start_worker()
+                worker.take(self.flows[UUID(str(run.deployment_id))], run.id)
+                self._busy[worker] = self._unsettled.pop()
 
     def _has_room(self, run: FlowRun) -> bool:
-        running = {worker.run.deployment_id for worker in self._busy}
+        running = {other.deployment_id for other in self._busy.values()}
         has_slot = run.deployment_id in self.unlimited or (
             len(running.difference(self.unlimited)) < self.limit
         )
@@ -107,21 +95,16 @@ class Dispatcher:
         return self.client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT
 
     def _release(self, worker: Worker, survives: bool) -> None:
-        self._busy.remove(worker)
-        self._unsettled.append(worker.run)
+        self._unsettled.append(self._busy.pop(worker))
         if not survives:
             worker.kill()
         elif worker.runs_taken < _MOST_RUNS_A_WORKER:
             self._idle.append(worker)
         else:
-            self._dismiss(worker)
-
-    def _dismiss(self, worker: Worker) -> None:
-        worker.dismiss()
-        self._leaving.append(worker)
+            worker.dismiss()
 
     def _stop_cancelled(self) -> None:
-        workers = {worker.run.id: worker for worker in self._busy}
+        workers = {run.id: worker for worker, run in self._busy.items()}
         cancelling = {"type": {"any_": ["CANCELLING", "CANCELLED"]}}
         for run in self._find(id={"any_": list(workers)}, state=cancelling) if workers else ():
             self._release(workers[run.id], survives=False)

@@ -14,8 +14,6 @@ import threading
 import time
 from typing import Any
 
-from evenhand.flows.busy import RetryWhenBusy
-
 _SECONDS_TO_STOP = 8
 
 
@@ -24,20 +22,27 @@ def main(descriptor: int, is_temporary: bool) -> None:
     gc.disable()  # Start-up makes millions of objects and no garbage.
     import uvicorn
     from prefect.server.api.server import create_app
+    from sqlalchemy.exc import OperationalError
 
-    app = create_app(ephemeral=is_temporary, final=True)
+    app: Any = create_app(ephemeral=is_temporary, final=True)
+    app.api_app.add_exception_handler(OperationalError, _ask_again_soon)
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    config = uvicorn.Config(RetryWhenBusy(app), log_level="error", timeout_graceful_shutdown=2)
-    server = uvicorn.Server(config)
-    asyncio.run(_serve(server, socket.socket(fileno=descriptor), is_temporary))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+    with asyncio.Runner() as loop:
+        if is_temporary:
+            loop.run(_create_tables())
+        loop.run(server.serve([socket.socket(fileno=descriptor)]))
 
 
-async def _serve(server: Any, listener: socket.socket, is_temporary: bool) -> None:
-    if is_temporary:
-        await _create_tables()
-    await server.serve([listener])
+async def _ask_again_soon(_request: Any, error: Any) -> Any:
+    """When two writes meet in SQLite, Prefect's client would sleep for 2 to 32 s."""
+    from starlette.responses import Response
+
+    if not error.orig.sqlite_errorname.startswith("SQLITE_BUSY"):
+        raise error
+    return Response(None, 503, {"Retry-After": "0.05", "Prefect-Maintenance": "true"})
 
 
 async def _create_tables() -> None:

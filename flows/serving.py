@@ -1,7 +1,7 @@
 """Registering the audits' schedules and triggers with Prefect, and running what they start."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,9 +11,8 @@ from uuid import UUID
 
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import FlowFilter
-from prefect.client.schemas.objects import DeploymentStatus, FlowRun
+from prefect.client.schemas.objects import DeploymentStatus
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.schedules import Cron, Interval
@@ -29,8 +28,7 @@ from evenhand.flows.events import EVENT, RESOURCE_PREFIX
 from evenhand.flows.fleet import Fleet
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow, report_unusable
-from evenhand.flows.own_server import own_server
-from evenhand.flows.server import Server, lasting_server
+from evenhand.flows.server import Server, lasting_server, own_server
 from evenhand.flows.triggered import triggered_check_flow
 from evenhand.flows.worker import Worker
 from evenhand.monitoring.catch_up import last_missed_time
@@ -38,16 +36,15 @@ from evenhand.progress import logger
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
 
-_FLOWS: dict[str, Flow[..., Any]] = {
-    flow.name: flow for flow in (nightly_flow, triggered_check_flow, monitor_flow)
-}
 _MONITOR_EVERY = timedelta(minutes=15), timedelta(minutes=1)
 _SECONDS_TO_BE_READY = 30
 
 
 def serve(fleet: Fleet, port: int, on_ready: Callable[[Server | None], None]) -> None:
     """Run until interrupted, on the configured server or else on one of our own at `port`."""
-    _report_refusals(fleet)
+    for path in fleet.refusals.keys() & fleet.audits.keys():
+        with suppress(EvenhandError):  # The terminal has it, and its next run tries again.
+            report_unusable(Store(fleet.out), fleet.audits[path], fleet.refusals[path])
     if configured_api():
         with using(None):
             require_answer()
@@ -73,7 +70,8 @@ def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | Non
         dispatcher = Dispatcher(client, flows, fleet.limit, {monitor}, start_worker)
         try:
             if own:
-                _clear_what_was_left(client, dispatcher)
+                dispatcher.crash_abandoned()
+                _pause_others(client, flows)
             for deployment, audit in nightly.items():
                 _schedule_missed_run(client, deployment, audit, fleet.out)
             dispatcher.poll()
@@ -89,10 +87,6 @@ def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | Non
             raise
         finally:
             dispatcher.kill_workers()
-
-
-def flow_of(client: SyncPrefectClient, run: FlowRun) -> Flow[..., Any]:
-    return _FLOWS[client.read_flow(run.flow_id).name]
 
 
 def _dispatch(dispatcher: Dispatcher, own: Server | None) -> None:
@@ -119,14 +113,8 @@ def _impatient() -> Any:
 
 
 def _deploy(flow: Flow[..., Any], name: str, **options: Any) -> UUID:
-    deployment = RunnerDeployment.from_flow(
-        flow,
-        name,
-        entrypoint_type=EntrypointType.MODULE_PATH,
-        concurrency_limit=1,
-        paused=False,
-        **options,
-    )
+    options |= {"entrypoint_type": EntrypointType.MODULE_PATH, "paused": False}
+    deployment = RunnerDeployment.from_flow(flow, name, **options)
     return UUID(str(deployment.apply()))
 
 
@@ -181,25 +169,14 @@ def _shared_name(fleet: Fleet) -> str:
     return f"runs-{sha256(fleet.out.encode())[:8]}"
 
 
-def _clear_what_was_left(client: SyncPrefectClient, dispatcher: Dispatcher) -> None:
-    """Undo on our own server what a `serve` that was killed could not."""
-    dispatcher.crash_abandoned()
-    for deployment in dispatcher.flows:
-        client.update_global_concurrency_limit(
-            f"deployment:{deployment}", GlobalConcurrencyLimitUpdate(active_slots=0)
-        )
-    ours, seen = FlowFilter.model_validate({"name": {"any_": list(_FLOWS)}}), 0
+def _pause_others(client: SyncPrefectClient, flows: Mapping[UUID, Flow[..., Any]]) -> None:
+    """A `serve` that was killed has left its deployments ready."""
+    ours, seen = FlowFilter.model_validate({"name": {"any_": [f.name for f in flows.values()]}}), 0
     while page := client.read_deployments(flow_filter=ours, offset=seen):
         seen += len(page)
         for other in page:
-            if other.id not in dispatcher.flows and not other.paused:
+            if other.id not in flows and not other.paused:
                 client.pause_deployment(other.id)
-
-
-def _report_refusals(fleet: Fleet) -> None:
-    for path in fleet.refusals.keys() & fleet.audits.keys():
-        with suppress(EvenhandError):  # The terminal has it, and its next run tries again.
-            report_unusable(Store(fleet.out), fleet.audits[path], fleet.refusals[path])
 
 
 def _schedule_missed_run(

@@ -14,7 +14,7 @@ from evenhand.audit_file.notify import AlertKind
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.errors import EvenhandError, RefusedError, listing, recordable_errors
-from evenhand.flows.check import check_flow
+from evenhand.flows.audit import check_flow
 from evenhand.flows.events import (
     ANSWER_KEY,
     RESOURCE_PREFIX,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evenhand.api import audit, check, parity_table
     from evenhand.fairness_test.model_fairness import model_fairness
     from evenhand.fairness_test.result import FairnessTest
-    from evenhand.flows.launch import run
+    from evenhand.flows.connection import run
     from evenhand.modeling.scales.scoring import score_scales
     from evenhand.modeling.thresholds.fitting import fit_rule
     from evenhand.pipeline.result import AuditResult, RunResult
@@ -54,7 +54,7 @@ _HOMES = {
     "improvement": "evenhand.statistics.improvement",
     "model_fairness": "evenhand.fairness_test.model_fairness",
     "parity_table": "evenhand.api",
-    "run": "evenhand.flows.launch",
+    "run": "evenhand.flows.connection",
     "score_scales": "evenhand.modeling.scales.scoring",
 }
 

@@ -48,7 +48,9 @@ class Served:
         password = (self.home / f"evenhand-{self.port}" / "password").read_text()
         url = f"http://127.0.0.1:{self.port}/api/{path}"
         auth = tuple(password.split(":"))
-        return httpx.post(url, json=body, auth=auth, timeout=120).raise_for_status()
+        while (answer := httpx.post(url, json=body, auth=auth, timeout=120)).status_code == 503:
+            time.sleep(float(answer.headers["Retry-After"]))
+        return answer.raise_for_status()
 
     def start_night(self, name):
         """Returns a function that reads the flow run."""
@@ -235,7 +237,7 @@ def test_a_folder_is_served_one_run_at_a_time_and_kills_are_told(tmp_path, webho
 def kill_reader(process, server):
     (reader,) = [
         worker
-        for worker in children(process, "worker_process")
+        for worker in children(process, "worker")
         if any(link.raddr == server.getsockname() for link in worker.net_connections())
     ]
     reader.kill()

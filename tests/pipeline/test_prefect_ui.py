@@ -5,7 +5,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, LogFilter
 
 from evenhand.errors import DataNotReadyError
-from evenhand.flows import common
+from evenhand.flows import audit
 from evenhand.pipeline import intake
 from support.audits import applicants, daily_counts
 from support.services import wait_for
@@ -68,7 +68,7 @@ def test_a_read_that_may_succeed_later_is_tried_again(workspace, client, monkeyp
 
 
 def test_a_long_report_is_cut_short(workspace, client, monkeypatch):
-    monkeypatch.setattr(common, "ARTIFACT_CHARACTERS", 1_000)
+    monkeypatch.setattr(audit, "ARTIFACT_CHARACTERS", 1_000)
     report = (workspace.run(applicants()).folder / "report.md").read_text()
     own = ArtifactFilter(flow_run_id={"any_": [last_run(client)[0].id]})
     start, _, ending = client.read_artifacts(artifact_filter=own)[0].data.rpartition("\n\n")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from evenhand.cli.options import add_check_options, add_out
-from evenhand.cli.running import prefect_ready, run_and_show
+from evenhand.cli.run import prefect_ready, run_and_show
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def execute(arguments: Namespace) -> int:
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
     tags = parse_tags(arguments.tags)
     with prefect_ready():
-        from evenhand.flows.check import check_flow
+        from evenhand.flows.audit import check_flow
 
         candidate = arguments.candidate, arguments.candidate_threshold
         check = partial(check_flow, str(file.path), out, day, data, *candidate, tags)

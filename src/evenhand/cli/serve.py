@@ -76,13 +76,13 @@ def execute(arguments: Namespace) -> int:
 
 
 def _announce(fleet: "Fleet", metrics: str | None, as_json: bool, server: "Server | None") -> None:
-    from evenhand.flows.own_server import password_file
+    from evenhand.flows.server import PASSWORD_FILE
 
     usable = [audit for path, audit in fleet.audits.items() if path not in fleet.refusals]
     schedules = {audit.name: audit.schedule for audit in usable}
     is_given = "PREFECT_API_AUTH_STRING" in os.environ
     password = server and (
-        "PREFECT_API_AUTH_STRING" if is_given else str(password_file(server.home))
+        "PREFECT_API_AUTH_STRING" if is_given else str(server.home / PASSWORD_FILE)
     )
     if as_json:
         print_json(

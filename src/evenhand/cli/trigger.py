@@ -29,7 +29,7 @@ def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.audit_file.tags import parse_tags
     from evenhand.flows.connection import configured_api, require_answer, using
-    from evenhand.flows.own_server import own_server
+    from evenhand.flows.server import own_server
     from evenhand.pipeline.loading import locate
     from evenhand.settings import parse_settings
 

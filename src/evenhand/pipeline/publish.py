@@ -1,13 +1,21 @@
-"""Turning what a run found into its folder."""
+"""Turning what a run found into its folder and its alerts."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 
-from evenhand.pipeline.alerting import raise_alerts
+from evenhand.analyses.analysis import Analysis
+from evenhand.monitoring.observing import note_run
+from evenhand.monitoring.problems import Subject
+from evenhand.monitoring.saved_state import load_state, publishing
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.result import RunResult, result_of
+from evenhand.policy.tests_table import TESTS
 from evenhand.report.pages import render_reports
-from evenhand.store.manifest import MANIFEST, seal, sha256
-from evenhand.store.tables import to_parquet
+from evenhand.report.view import View
+from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
+from evenhand.store.tables import to_arrow, to_parquet
 
 
 def publish_run(examined: Examined) -> RunResult:
@@ -15,13 +23,42 @@ def publish_run(examined: Examined) -> RunResult:
     store, name = job.store, job.audit.name
     with store.lock(name):
         result = result_of(examined)
-        alerts, publishing = raise_alerts(examined, result.view)
+        alerts, keeping_alerts = _raise_alerts(examined, result.view)
         manifest = result.view.manifest.model_copy(update={"alerts": alerts})
         files = {f"{table}.parquet": to_parquet(frame) for table, frame in result.tables.items()}
         files |= judged.products.files if judged else {}
         files |= render_reports(replace(result.view, manifest=manifest))
         outputs = {file: sha256(content) for file, content in sorted(files.items())}
         files[MANIFEST] = seal(manifest.model_copy(update={"outputs": outputs}))
-        with publishing:
+        with keeping_alerts:
             folder = store.publish(name, manifest.run_id, files)
     return RunResult(replace(result.view, manifest=folder.manifest), result.tables, folder)
+
+
+def _raise_alerts(
+    examined: Examined, view: View
+) -> tuple[list[Alert], AbstractContextManager[None]]:
+    """The run's alerts, and the context to publish it in so that they are kept with it."""
+    job, counted = examined.job, examined.judged and examined.judged.counted
+    if not job.recorded:
+        return [], nullcontext()
+    store, name = job.store, job.audit.name
+    day = counted.everyone.day if counted else job.day
+    # A day that has not ended must not make the nights before it look late.
+    day = day and min(day, job.last_complete_day)
+    before = load_state(store, name)
+    state, silence = before.model_copy(deep=True), counted.silence if counted else None
+    lead = partial(_findings, counted.analyses if counted else [], view)
+    tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.frames.get("drift")
+    alerts = note_run(state, view.manifest, tests, drift, day, store.runs(name), silence, lead)
+    return alerts, publishing(store, name, before, state)
+
+
+def _findings(analyses: Sequence[Analysis], view: View, subject: Subject) -> str | None:
+    """What the analyses have to say of a test."""
+    attribute, group, metric = subject.attribute, subject.group, subject.metric
+    if not (attribute and group and metric):
+        return None
+    return " ".join(
+        filter(None, (each.finding(view, attribute, group, metric) for each in analyses))
+    )
