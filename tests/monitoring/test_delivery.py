@@ -53,7 +53,7 @@ def test_an_alert_says_who_is_worse_off_in_the_audits_own_words(nights, positive
     (alert,) = nights.run(1, FAIL, positive_is=positive_is, wording=wording).manifest["alerts"]
     rates = "30.0% of Female claimants were flagged, against 50.0% of Male claimants."
     assert f"{rates} Worse off: {harmed} claimants." in alert["message"]
-    assert nights.concerns[0].worse_off == harmed
+    assert nights.open[0].worse_off == harmed
 
 
 def test_a_new_model_version_that_hurts_one_group_is_named_on_its_first_night(nights):

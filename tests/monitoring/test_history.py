@@ -102,8 +102,8 @@ def test_drift_is_found_across_runs_dated_told_once_and_seen_to_end(nights):
     rows = daily_counts([0.3] * 40 + [0.12] * 3 + [0.3] * 3)
     assert nights.alerts(40, rows, data="d.csv", columns=TIMED, window="40d") == []
     assert [nights.alerts(number) for number in (41, 42, 43)] == [["drift"], [], []]
-    assert [(one.kind, one.since) for one in nights.concerns] == [("drift", day(41))]
-    assert (nights.alerts(46), nights.concerns) == ([], [])
+    assert [(one.kind, one.began) for one in nights.open] == [("drift", day(41))]
+    assert (nights.alerts(46), nights.open) == ([], [])
 
 
 def scores(days):
@@ -141,7 +141,7 @@ def test_a_new_label_is_named_only_if_enough_people_share_it(nights, people, wor
     tonight = nights.run(None, pd.concat([daily_counts([0.5], day(11)), stray]))
     assert any(words in alert["message"] for alert in tonight.manifest["alerts"])
     later = nights.run(None, daily_counts([0.5], day(12)))
-    read = f"{later.to_html()}{later.manifest}{nights.concerns}"
+    read = f"{later.to_html()}{later.manifest}{nights.open}"
     assert ("a@b.example" in read) == (people == 5)
 
 
@@ -179,7 +179,7 @@ def test_format_1_carries_on_with_no_repeated_alert_and_no_false_drift(upgraded,
     tonight = upgraded.run(None, usual.assign(day=day(21)))
     assert (tonight.verdict, webhook.kinds) == ("fail", [])
     assert tonight.table("drift").query("kind == 'parity'").p_value.notna().all()
-    assert [(one.kind, one.since) for one in upgraded.status.concerns] == [("failure", day(20))]
+    assert [(one.kind, one.began) for one in upgraded.status.open] == [("failure", day(20))]
     upgraded.run(None, hired(1000, Male=0.3, Female=0.3).assign(day=day(22)))
     assert "recovery" in webhook.kinds
 

@@ -52,7 +52,7 @@ def test_a_late_day_that_fails_alerts_and_stays_open_until_the_test_next_passes(
     (alert,) = nights.run(2, FAIL).manifest["alerts"]
     assert alert["message"].startswith("hiring fails on the data of 2026-01-02.")
     assert nights.alerts(1) == []
-    assert [(one.kind, one.since) for one in nights.status.concerns] == [("failure", day(2))]
+    assert [(one.kind, one.began) for one in nights.status.open] == [("failure", day(2))]
     assert nights.status.latest.verdict == "pass"
     assert nights.alerts(5, PASS) == ["recovery"]
     assert nights.alerts(2) == []
@@ -78,7 +78,7 @@ def test_a_dead_feed_stays_open_while_its_window_still_passes(nights):
     assert nights.alerts(5, rows, data="d.csv", columns=TIMED, window="30d") == []
     assert [nights.alerts(number) for number in (6, 7, 26)] == [["data_change"], [], []]
     assert (nights.status.latest.verdict, exit_status(nights)) == ("pass", 1)
-    assert nights.status.concerns[0].since == day(6)
+    assert nights.status.open[0].began == day(6)
     assert nights.alerts(27, pd.concat([rows, PASS.assign(day=day(27))])) == ["recovery"]
 
 
@@ -100,7 +100,7 @@ def test_a_lost_state_is_rebuilt_from_the_runs(nights, webhook, content):
         nights.run(number, rows, notify=webhook.url)
     state = nights.folder / "runs/.evenhand/audits/hiring/state.json"
     state.write_text(content) if content else state.unlink()
-    assert [(one.kind, one.since) for one in nights.status.concerns] == [("failure", day(2))]
+    assert [(one.kind, one.began) for one in nights.status.open] == [("failure", day(2))]
     nights.run(4, FAIL)
     nights.run(5, PASS)
     assert webhook.kinds == ["failure", "failure", "recovery"]
@@ -222,3 +222,20 @@ def test_a_quiet_night_on_which_a_stratum_looks_as_bad_is_no_recovery(nights):
     assert nights.alerts(2, night(30, 0.3)) == []
     assert (nights.status.latest.verdict, nights.status.problems) == ("pass", ["failure"])
     assert nights.alerts(3, night(30, 0.5)) == ["recovery"]
+
+
+def test_a_drift_that_can_no_longer_be_checked_ends_after_a_week(nights):
+    steady = pd.concat(hired(90_000, Other=0.5).assign(day=day(number)) for number in range(1, 21))
+    nights.run(None, steady, data="d.csv", columns=TIMED)
+    assert nights.alerts(None, hired(90_000, Other=0.44).assign(day=day(21))) == ["drift"]
+    nights.edit(unknown="?")  # The history starts anew, so nothing can be compared.
+    for number, problems in ((22, ["drift"]), (27, ["drift"]), (28, [])):
+        nights.run(None, hired(90_000, Other=0.44).assign(day=day(number)))
+        assert nights.status.problems == problems
+
+
+@pytest.mark.parametrize(("rate", "kinds"), [(0.72, []), (0.85, ["failure"])])
+def test_an_acceptance_ends_at_its_upper_limit(nights, rate, kinds):
+    accept = ACCEPTED | {"until": "2999-01-01", "up_to": 1.5}
+    assert nights.alerts(1, hired(Female=rate), policy={"accept": [accept]}) == kinds
+    assert all("past the limit of its acceptance" in one.summary for one in nights.open)

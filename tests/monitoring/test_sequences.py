@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from evenhand.monitoring import delivery, saved_state
+from evenhand.monitoring import delivery
 from evenhand.pipeline import publish
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
@@ -89,6 +89,11 @@ def kill(*arguments):
     raise Killed
 
 
+def publish_and_kill(*arguments, publish=Store.publish):
+    publish(*arguments)
+    raise Killed
+
+
 def heard(webhook):
     """The problems that each alert told of, in order."""
     told = []
@@ -128,7 +133,7 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
                     if killed == "before the run":
                         patch.setattr(Store, "publish", kill)
                     if killed == "after the run":
-                        patch.setattr(saved_state, "save_state", kill)
+                        patch.setattr(Store, "publish", publish_and_kill)
                     publish.publish_run(on_day(examined[outcome, accepts], on, store))
                     if not killed:
                         delivery.send_alerts(store, audit)
@@ -140,8 +145,8 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
                     results = dict(zip(GROUPS, outcome, strict=True))
                     rules.complete(results | ({"Other": "pass"} if accepts else {}), on)
 
-            concerns = nights.concerns
-            assert {one.subject.group or one.kind: one.since for one in concerns} == {
+            problems = nights.open
+            assert {one.subject.group or one.kind: one.began for one in problems} == {
                 problem: min(days) for problem, days in rules.open.items()
             }
             for hook in hooks:

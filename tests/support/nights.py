@@ -85,6 +85,6 @@ class Nights:
         return next(status for status in statuses if status.name == self.audit.name)
 
     @property
-    def concerns(self):
+    def open(self):
         statuses = audit_statuses(self.store, datetime.now(UTC), nights=1)
-        return [concern for status in statuses for concern in status.concerns]
+        return [problem for status in statuses for problem in status.open]

@@ -31,7 +31,7 @@ def execute(arguments: Namespace) -> int:
         raise RefusedError("Give --prometheus or --json, not both.")
     store, now = Store(arguments.out), datetime.now(UTC)
     statuses = audit_statuses(store, now, 1 if arguments.prometheus else NIGHTS_SHOWN)
-    if not any(status.nights or status.concerns for status in statuses):
+    if not any(status.nights or status.open for status in statuses):
         raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
     if arguments.prometheus:
         from evenhand.status.prometheus import metrics_text
@@ -47,11 +47,11 @@ def execute(arguments: Namespace) -> int:
         page = write_status_page(store, statuses, now)
     if arguments.json:
         for status in statuses:
-            if status.nights or status.concerns:
+            if status.nights or status.open:
                 print_json(_as_json(status, now))
     else:
         print_statuses(statuses, now, page)
-    return exit_codes.of_gate(not any(status.concerns for status in statuses))
+    return exit_codes.of_gate(not any(status.open for status in statuses))
 
 
 def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
@@ -63,10 +63,12 @@ def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
         "age_seconds": latest and (now - latest.finished_at).total_seconds(),
         "problems": status.problems,
         "open": [
-            {**vars(concern), "subject": concern.subject.model_dump(exclude_none=True)}
-            for concern in status.concerns
+            problem.model_dump(include={"summary", "run_id", "worse_off"})
+            | {"kind": problem.status, "since": problem.began, "last_seen": problem.last_seen}
+            | {"subject": problem.subject.model_dump(exclude_none=True)}
+            for problem in status.open
         ],
-        "shifts": [concern.summary for concern in status.concerns if concern.subject.is_shift],
+        "shifts": [problem.summary for problem in status.open if problem.subject.is_shift],
         "unsent_alerts": status.unsent_alerts,
         "run_dir": status.nights[-1].folder.location if status.nights else None,
     }

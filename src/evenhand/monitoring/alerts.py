@@ -3,13 +3,15 @@
 import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from itertools import filterfalse
-from typing import Literal
+from operator import attrgetter
+from typing import Any
 
 from pydantic import BaseModel
 
 from evenhand.audit_file.notify import AlertKind
 from evenhand.errors import some
-from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, ProblemKind, Trouble
+from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Trouble
+from evenhand.report.view import grouped
 from evenhand.store.manifest import Alert
 
 _MOST_WAITING = 100
@@ -40,7 +42,6 @@ class Waiting(BaseModel):
 class AlertState(BaseModel):
     """Days may be audited in any order, and more than once."""
 
-    format_version: Literal[2] = 2
     open: dict[str, Problem] = {}
     ended: dict[str, list[dt.date]] = {}
     """The days of problems that a later day has ended. Auditing one again is no news."""
@@ -49,6 +50,10 @@ class AlertState(BaseModel):
     watched_since: dt.datetime | None = None
     """When the monitor first looked, which tells it if a first run is overdue."""
     outbox: list[Waiting] = []
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
 
     def post(
         self,
@@ -207,11 +212,8 @@ class AlertState(BaseModel):
         return "\n".join(lines)
 
 
-def _by_kind(problems: Iterable[Problem]) -> dict[ProblemKind, list[Problem]]:
-    grouped: dict[ProblemKind, list[Problem]] = {}
-    for problem in problems:
-        grouped.setdefault(problem.kind, []).append(problem)
-    return grouped
+def _by_kind(problems: Iterable[Problem]) -> dict[Any, list[Problem]]:
+    return grouped(problems, attrgetter("kind"))
 
 
 def summaries(problems: Iterable[Problem], are_new: bool = False) -> str:

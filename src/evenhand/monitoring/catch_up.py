@@ -116,23 +116,18 @@ def _was_audited(audit: Audit, day: date, runs: dict[date, RunFolder]) -> bool:
 
 
 def _latest_runs(store: Store, audit: Audit, first: date, last: date) -> dict[date, RunFolder]:
-    """The newest run of each day from `first` to `last`, and of the last day before those."""
+    """The newest run of each day from `first` to `last`, and of the last day before those.
+
+    A damaged run does not count, so its day is audited again.
+    """
     runs = [(run.day, run) for run in store.runs(audit.name) if run.day and run.day <= last]
     latest: dict[date, RunFolder] = {}
     for day, run in sorted(runs, key=lambda found: (found[0], found[1].run_id), reverse=True):
-        if day not in latest and _is_readable(run):
+        if day not in latest and run.is_readable:
             latest[day] = run
             if day < first:
                 break
     return latest
-
-
-def _is_readable(run: RunFolder) -> bool:
-    """The day of a damaged run is audited again. An error from the store is raised."""
-    try:
-        return bool(run.manifest)
-    except RefusedError:
-        return False
 
 
 def _is_new(day: date, run: RunFolder | None, stamp: InputStamp) -> bool:

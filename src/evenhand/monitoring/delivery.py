@@ -25,13 +25,13 @@ def send_alerts(
     """Send all that is waiting or due, after `note` has had its say about the state."""
     with store.lock(audit.name):
         state = load_state(store, audit.name)
-        saved = state.model_copy(deep=True)
+        saved = state.record
 
         def save() -> None:
             nonlocal saved
-            if state != saved:
+            if state.record != saved:
                 save_state(store, audit.name, state)
-                saved = state.model_copy(deep=True)
+                saved = state.record
 
         if note:
             note(state)

@@ -16,7 +16,7 @@ from evenhand.labels import label_key
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.messages import failure_sentence, level_before
 from evenhand.monitoring.parities import Parity, parities_of, worst_first
-from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Subject
+from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, ProblemKind, Subject
 from evenhand.policy.confusion import BASELINE
 from evenhand.store.manifest import Alert, Manifest, RunParameters
 from evenhand.store.run_folder import RunFolder
@@ -112,7 +112,10 @@ class _Run:
     def shifts(self) -> Iterator[Problem]:
         for row in self.drift:
             if row.drifted:
-                yield Problem.of_shift(_subject_of(row), row.reason, row.began)
+                kind: ProblemKind = "drift" if row.kind == "parity" else "data_change"
+                yield Problem(
+                    kind=kind, subject=_subject_of(row), summary=row.reason, began=row.began
+                )
 
     def gaps(self, silence: str | None) -> Iterator[Problem]:
         # A gap is the same gap on the next night, with other figures.

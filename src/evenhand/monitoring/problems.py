@@ -1,21 +1,19 @@
 """A problem: something wrong with an audit, open from the day it began until it is seen to end."""
 
 import datetime as dt
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 from pydantic import BaseModel
 
-from evenhand.labels import label_key
 from evenhand.policy.judgement import Frozen, Verdict
 from evenhand.report.phrases import group_name
+from evenhand.store.alert_state import problem_key
 
 Trouble = Literal["refusal", "crash", "missed"]
 """Why a run did not complete."""
-ProblemKind = Literal["failure", "drift", "data_change", Trouble]
+ProblemKind = Literal["failure", "drift", "data_change", "damaged", Trouble]
 
 GAP, SILENCE = "gap", "silence"
 """The checks that the data is complete enough to judge, and that it still comes."""
@@ -38,7 +36,7 @@ class Subject(Frozen):
 
     @property
     def key(self) -> str:
-        return _key(*vars(self).values())
+        return problem_key("", vars(self))
 
     @property
     def is_shift(self) -> bool:
@@ -61,11 +59,6 @@ class Subject(Frozen):
         return self.model_copy(update={"column": None, "stratum": None})
 
 
-@lru_cache(maxsize=4096)
-def _key(*parts: str | None) -> str:
-    return json.dumps([label_key(part) for part in parts], ensure_ascii=False)
-
-
 class Problem(BaseModel):
     kind: ProblemKind
     subject: Subject = Subject()
@@ -83,14 +76,14 @@ class Problem(BaseModel):
     told: dict[str, dt.datetime] | None = None
     """When each destination last heard of it. None until its first alert has been handed over."""
 
-    @classmethod
-    def of_shift(cls, subject: Subject, summary: str, began: dt.date) -> "Problem":
-        kind: ProblemKind = "drift" if subject.check == "parity" else "data_change"
-        return cls(kind=kind, subject=subject, summary=summary, began=began)
-
     @property
     def key(self) -> str:
-        return f"{self.kind} {self.subject.key}"
+        return problem_key(self.kind, vars(self.subject))
+
+    @property
+    def status(self) -> str:
+        """Its kind, as status and the metrics call it."""
+        return "overdue" if self.kind == "missed" else self.kind
 
     @property
     def last_seen(self) -> dt.date | None:

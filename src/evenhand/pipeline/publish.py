@@ -8,12 +8,13 @@ from functools import partial
 from evenhand.analyses.analysis import Analysis
 from evenhand.monitoring.observing import note_run
 from evenhand.monitoring.problems import Subject
-from evenhand.monitoring.saved_state import load_state, publishing
+from evenhand.monitoring.saved_state import load_state
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.result import RunResult, result_of
 from evenhand.policy.tests_table import TESTS
 from evenhand.report.pages import render_reports
 from evenhand.report.view import View
+from evenhand.store.alert_state import publishing
 from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
 from evenhand.store.tables import to_arrow, to_parquet
 
@@ -51,7 +52,7 @@ def _raise_alerts(
     lead = partial(_findings, counted.analyses if counted else [], view)
     tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.frames.get("drift")
     alerts = note_run(state, view.manifest, tests, drift, day, store.runs(name), silence, lead)
-    return alerts, publishing(store, name, before, state)
+    return alerts, publishing(store, name, before.record, state.record)
 
 
 def _findings(analyses: Sequence[Analysis], view: View, subject: Subject) -> str | None:

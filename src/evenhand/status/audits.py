@@ -1,16 +1,17 @@
 """Where every audit stands: its open problems, its latest runs and its checks."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.parities import Comparison, Parity, parities_of
-from evenhand.monitoring.problems import Subject
+from evenhand.monitoring.problems import Problem, Subject
 from evenhand.monitoring.saved_state import load_state
-from evenhand.store.manifest import Manifest, NewerFormatError
+from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
@@ -19,19 +20,6 @@ KINDS = ("failure", "refusal", "crash", "overdue", "damaged", "drift", "data_cha
 """Of open problems, the most serious first."""
 
 _CHECKS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Concern:
-    """An open problem, or one that only the clock or the store can show."""
-
-    kind: str
-    summary: str
-    since: date
-    subject: Subject = field(default_factory=Subject)
-    run_id: str | None = None
-    worse_off: str | None = None
-    last_seen: date | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +44,8 @@ class Night:
 @dataclass(frozen=True)
 class AuditStatus:
     name: str
-    concerns: list[Concern]
+    open: list[Problem]
+    """Its problems, with those that only the clock or the store can show. The worst first."""
     nights: list[Night]
     """The latest runs, one for each day, oldest first."""
     checks: list[Night]
@@ -71,13 +60,13 @@ class AuditStatus:
 
     @property
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(concern.kind for concern in self.concerns))
+        return list(dict.fromkeys(problem.status for problem in self.open))
 
 
 def audit_statuses(store: Store, now: datetime, nights: int = NIGHTS_SHOWN) -> list[AuditStatus]:
     """Every audit that has a recorded run, a check or a problem, with its last `nights` runs."""
     statuses = (_status(store, name, now, nights) for name in store.audit_names())
-    return [status for status in statuses if status.nights or status.checks or status.concerns]
+    return [status for status in statuses if status.nights or status.checks or status.open]
 
 
 def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
@@ -88,14 +77,14 @@ def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
     nights = [_night(run, watched) for run in _latest_by_day(recorded, most)]
     checks = (run for run in reversed(runs) if run.tag == "check" and run.is_published)
     newest = next((_night(run) for run in reversed(recorded) if run.is_published), None)
-    concerns = [*_open_problems(state), *_damage(store, name, state, [*nights[-1:], newest])]
+    problems = [*state.open.values(), *_damage(store, name, state, [*nights[-1:], newest])]
     deadline = newest and newest.manifest and newest.manifest.overdue_after
-    if deadline and now > deadline and not any(one.kind == "overdue" for one in concerns):
+    if deadline and now > deadline and not any(one.kind == "missed" for one in problems):
         late = "A scheduled run has not happened. Check that the schedule is being served."
-        concerns.append(Concern("overdue", late, deadline.date()))
+        problems.append(Problem(kind="missed", summary=late, began=deadline.date()))
     return AuditStatus(
         name=name,
-        concerns=sorted(concerns, key=lambda concern: KINDS.index(concern.kind)),
+        open=sorted(problems, key=lambda problem: KINDS.index(problem.status)),
         nights=nights,
         checks=[_night(run) for _, run in zip(range(_CHECKS_SHOWN), checks, strict=False)],
         last_run_at=newest.folder.made_at if newest else None,
@@ -103,46 +92,25 @@ def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
     )
 
 
-def _open_problems(state: AlertState) -> list[Concern]:
-    return [
-        Concern(
-            p.kind.replace("missed", "overdue"),
-            p.summary,
-            p.began,
-            p.subject,
-            p.run_id,
-            p.worse_off,
-            p.last_seen,
-        )
-        for p in state.open.values()
-    ]
-
-
-def _damage(store: Store, name: str, state: AlertState, last: list[Night | None]) -> list[Concern]:
+def _damage(store: Store, name: str, state: AlertState, last: list[Night | None]) -> list[Problem]:
     """A latest run that cannot be read, or is gone, may have found anything."""
     if state.last_run:
         last = [*last, _night(store.run(name, state.last_run))]
     unread = {night.folder.run_id: night.folder for night in last if night and not night.manifest}
+    why = "The latest run cannot be read. See why with: evenhand verify"
     return [
-        Concern(
-            "damaged",
-            f"The latest run cannot be read. See why with: evenhand verify {run.location}",
-            run.made_at.date(),
-        )
+        Problem(kind="damaged", summary=f"{why} {run.location}", began=run.made_at.date())
         for run in unread.values()
     ]
 
 
 def _night(run: RunFolder, watched: Collection[Subject] = ()) -> Night:
     """One damaged run must not hide how the others stand."""
-    try:
-        manifest = run.manifest
-        tests = parities_of(run.tests(), manifest, watched) if manifest.verdict else []
-        return Night(run, manifest, tests)
-    except NewerFormatError:
-        raise
-    except RefusedError:
-        return Night(run, None, [])
+    if run.is_readable:
+        with suppress(RefusedError):
+            tests = parities_of(run.tests(), run.manifest, watched) if run.manifest.verdict else []
+            return Night(run, run.manifest, tests)
+    return Night(run, None, [])
 
 
 def _latest_by_day(runs: list[RunFolder], most: int) -> list[RunFolder]:

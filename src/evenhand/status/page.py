@@ -55,7 +55,7 @@ def _audit(status: AuditStatus, now: datetime) -> _Audit:
         for n in status.nights
         if n.manifest and n.manifest.run_parameters
     ]
-    most = min(max(len(status.concerns), _TRENDS_WHEN_CLEAR), _MOST_TRENDS)
+    most = min(max(len(status.open), _TRENDS_WHEN_CLEAR), _MOST_TRENDS)
     tests = sentences.charted(status, most)
     trends = [Trend.of(timeline, sentences.series(status, test), bands[-1]) for test in tests]
     return _Audit(status, timeline, trends)

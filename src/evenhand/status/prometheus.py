@@ -77,7 +77,7 @@ def _registry(statuses: Callable[[], Sequence[AuditStatus]]) -> CollectorRegistr
 
 def _of_audit(status: AuditStatus) -> Iterator[Sample]:
     for kind in KINDS:
-        since = [concern.since for concern in status.concerns if concern.kind == kind]
+        since = [problem.began for problem in status.open if problem.status == kind]
         yield "open_problems", [kind], len(since)
         if since:
             began = datetime.combine(min(since), time(), UTC)

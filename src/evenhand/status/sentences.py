@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from evenhand.monitoring.parities import Parity, rate_name, worst_first
+from evenhand.monitoring.problems import Problem
 from evenhand.policy.confusion import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
-from evenhand.status.audits import KINDS, AuditStatus, Concern, Night
+from evenhand.status.audits import KINDS, AuditStatus, Night
 from evenhand.store.manifest import Manifest
 
 _MARKS = {"failure": "fail", "refusal": "refused", "data_change": "change"}
@@ -39,7 +40,7 @@ def most_serious_first(statuses: Sequence[AuditStatus]) -> list[AuditStatus]:
 
 def overview(statuses: Sequence[AuditStatus]) -> Item:
     audits = wording.counted(len(statuses), "audit")
-    if troubled := [status.name for status in most_serious_first(statuses) if status.concerns]:
+    if troubled := [status.name for status in most_serious_first(statuses) if status.open]:
         if len(statuses) == 1:
             return Item(f"{troubled[0]} needs attention.", mark="attention")
         verb = "needs" if len(troubled) == 1 else "need"
@@ -54,13 +55,13 @@ def overview(statuses: Sequence[AuditStatus]) -> Item:
 
 def mark(status: AuditStatus) -> str:
     """Its most serious problem, whatever the latest day's verdict."""
-    if status.concerns:
-        return mark_of(status.concerns[0])
+    if status.open:
+        return mark_of(status.open[0])
     return night_mark(status.nights[-1]) if status.nights else "checks only"
 
 
-def mark_of(concern: Concern) -> str:
-    return _MARKS.get(concern.kind, concern.kind)
+def mark_of(problem: Problem) -> str:
+    return _MARKS.get(problem.status, problem.status)
 
 
 def night_mark(night: Night) -> str:
@@ -68,18 +69,18 @@ def night_mark(night: Night) -> str:
     return (run.decision or run.verdict or "refused") if run else "damaged"
 
 
-def what(concern: Concern) -> str:
-    subject = concern.subject
-    text = _WHAT[subject.check or concern.kind].format(rate=rate_name(subject.metric))
+def what(problem: Problem) -> str:
+    subject = problem.subject
+    text = _WHAT[subject.check or problem.status].format(rate=rate_name(subject.metric))
     return text[0].upper() + text[1:]
 
 
-def since(concern: Concern, status: AuditStatus) -> str:
+def since(problem: Problem, status: AuditStatus) -> str:
     """A summary is of the day that last showed the problem, which may not be the latest."""
     latest = status.nights[-1].folder.day if status.nights else None
-    is_older = latest and concern.last_seen and concern.last_seen < latest
-    last_seen = f" (last seen on {concern.last_seen}, and not seen to end)" if is_older else ""
-    return f"since {concern.since}{last_seen}"
+    is_older = latest and problem.last_seen and problem.last_seen < latest
+    last_seen = f" (last seen on {problem.last_seen}, and not seen to end)" if is_older else ""
+    return f"since {problem.began}{last_seen}"
 
 
 def without_problems(status: AuditStatus) -> str:
@@ -117,7 +118,7 @@ def acceptances(status: AuditStatus) -> list[Item]:
 
 def charted(status: AuditStatus, most: int) -> list[Parity]:
     """The tests with an open problem, and then the furthest from parity."""
-    troubled = [c.subject.model_copy(update={"check": None}).key for c in status.concerns]
+    troubled = [c.subject.model_copy(update={"check": None}).key for c in status.open]
     latest: dict[str, Parity] = {}
     for night in reversed(status.nights):
         wanted = [t for t in night.parities if not latest or t.subject.key in troubled]

@@ -19,10 +19,10 @@ def print_statuses(statuses: Sequence[AuditStatus], now: datetime, page: str | N
     for status in sentences.most_serious_first(statuses):
         facts = [_trend(status), f"last run {sentences.last_run(status, now)}"]
         print_marked(status.name, sentences.mark(status), "".join(f"  {f}" for f in facts if f))
-        for concern in status.concerns[:_MOST_LISTED]:
-            since = f"{sentences.mark_of(concern).capitalize()} {sentences.since(concern, status)}"
-            print_line(f"{since}: {concern.summary}", bullet="- ")
-        if rest := status.concerns[_MOST_LISTED:]:
+        for problem in status.open[:_MOST_LISTED]:
+            since = f"{sentences.mark_of(problem).capitalize()} {sentences.since(problem, status)}"
+            print_line(f"{since}: {problem.summary}", bullet="- ")
+        if rest := status.open[_MOST_LISTED:]:
             print_line(f"and {len(rest):,} more on the status page", bullet="- ")
         for item in sentences.acceptances(status)[:_MOST_LISTED]:
             print_line(f"Accepted: {item.text} {item.detail}", bullet="- ")

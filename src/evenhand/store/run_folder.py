@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.policy.tests_table import TESTS
-from evenhand.store.manifest import MANIFEST, Manifest, parse_manifest, sha256
+from evenhand.store.manifest import MANIFEST, Manifest, NewerFormatError, parse_manifest, sha256
 from evenhand.store.old_tests import tests_from_format_1
 from evenhand.store.tables import from_parquet
 
@@ -126,6 +126,16 @@ class RunFolder:
     def is_published(self) -> bool:
         """False for an upload that broke off. A local run appears whole, so it never is one."""
         return is_local(self.system) or self.is_whole
+
+    @property
+    def is_readable(self) -> bool:
+        """False if its manifest is gone or damaged. Any other error is raised."""
+        try:
+            return bool(self.manifest)
+        except NewerFormatError:
+            raise
+        except RefusedError:
+            return False
 
     @cached_property
     def _manifest_file(self) -> bytes | None:
