@@ -3,8 +3,7 @@
 import asyncio
 import datetime as dt
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 
 from httpx import TransportError
 from prefect import get_client
@@ -87,7 +86,7 @@ def send_event(audit_name: str, payload: Retrained) -> None:
 def wait_for_answer(audit_name: str, request: str) -> Answer:
     """Follow the check that the event with this `request` started, to its end."""
     resource = RESOURCE_PREFIX + audit_name
-    with get_client(sync_client=True) as client, _server_needed():
+    with get_client(sync_client=True) as client, suppress(TransportError):
         run = _requested_run(client, resource, request)
         while run.state is None or not run.state.is_final():
             if not is_served(resource):
@@ -100,6 +99,10 @@ def wait_for_answer(audit_name: str, request: str) -> Answer:
             return Answer.model_validate_json(client.read_flow_run_input(run.id, ANSWER_KEY))
         except PrefectHTTPStatusError:
             return Answer(error=f"The check broke off. {run.state.message or run.state.name}")
+    raise EvenhandError(
+        "The Prefect server stopped answering before the check ended. Start `evenhand serve` "
+        "again, and trigger the check anew."
+    )
 
 
 def _requested_run(client: SyncPrefectClient, resource: str, request: str) -> FlowRun:
@@ -118,17 +121,6 @@ def _requested_run(client: SyncPrefectClient, resource: str, request: str) -> Fl
         "The event started no check. See that the deployment of the triggered check has its "
         f"trigger, and the tag {resource}."
     )
-
-
-@contextmanager
-def _server_needed() -> Iterator[None]:
-    try:
-        yield
-    except TransportError:
-        raise EvenhandError(
-            "The Prefect server stopped answering before the check ended. Start `evenhand serve` "
-            "again, and trigger the check anew."
-        ) from None
 
 
 def _tagged(resource: str) -> DeploymentFilter:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from evenhand.audit_file.folder import audit_paths
 from evenhand.audit_file.schema import Audit
-from evenhand.errors import RefusedError
-from evenhand.monitoring.delivery import require_valid_destinations
-from evenhand.pipeline.loading import load_audit, load_owners
+from evenhand.errors import EvenhandError, RefusedError
+from evenhand.monitoring.delivery import require_valid_destinations, send_alerts
+from evenhand.pipeline.loading import AuditFile, load_audit, load_owners
 from evenhand.pipeline.ownership import claim_name
 from evenhand.store.store import Store
 
@@ -53,3 +53,18 @@ def load_fleet(
             refusals[path] = error
             del audits[path]
     return audits, refusals
+
+
+def load_served(path: str | Path, store: Store) -> AuditFile:
+    """Load an audit file that nobody is watching, so that its owners hear if it is refused."""
+    try:
+        return load_audit(path)
+    except RefusedError as error:
+        with suppress(EvenhandError):  # The file may not even say whom to tell.
+            report_unusable(store, load_owners(path), error)
+        raise
+
+
+def report_unusable(store: Store, owners: Audit, error: RefusedError) -> None:
+    message = f"The audit cannot run. {error}"
+    send_alerts(store, owners, lambda state: state.note_trouble("refusal", message))

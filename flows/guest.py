@@ -10,7 +10,10 @@ from importlib import import_module
 from urllib.request import getproxies
 
 _LOOPBACK = "127.0.0.1,localhost,::1"
-_NO_PROXY = ("no_proxy", "NO_PROXY")
+_NO_PROXY = {"no_proxy", "NO_PROXY"}
+
+_lock = threading.Lock()
+_found: list[dict[str, str]] = []
 
 
 def load_prefect() -> None:
@@ -40,44 +43,22 @@ def load_prefect() -> None:
         prefect.getChild(runs).addHandler(APILogHandler())
 
 
-class _ProxyBypass:
+@contextmanager
+def loopback_unproxied() -> Iterator[None]:
     """Prefect's clients take their proxy from the environment, and make no exception for loopback.
 
-    The exception lasts while any thread needs it.
+    The exception lasts while any thread needs it: the last to leave restores what the first found.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._before: dict[str, str | None] = {}
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            self._users += 1
-            if self._users == 1:
-                self._add()
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._remove()
-
-    def _add(self) -> None:
+    with _lock:
+        _found.append({name: os.environ[name] for name in _NO_PROXY if name in os.environ})
         proxies = getproxies()
         listed = proxies.pop("no", "")
         if proxies and listed != "*":
-            self._before = {name: os.environ.get(name) for name in _NO_PROXY}
             os.environ.update(dict.fromkeys(_NO_PROXY, f"{listed},{_LOOPBACK}".lstrip(",")))
-
-    def _remove(self) -> None:
-        while self._before:
-            name, value = self._before.popitem()
-            if value is None:
+    try:
+        yield
+    finally:
+        with _lock:
+            os.environ.update(before := _found.pop())
+            for name in _NO_PROXY - before.keys():
                 os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-loopback_unproxied = _ProxyBypass()

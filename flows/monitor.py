@@ -9,11 +9,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
+from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError, recordable_errors
+from evenhand.flows.fleet import load_served
 from evenhand.flows.nightly import nightly_flow
 from evenhand.monitoring.catch_up import awaits_data, note_if_missed
 from evenhand.monitoring.delivery import send_alerts
-from evenhand.pipeline.loading import load_audit, load_owners
 from evenhand.status.audits import audit_statuses
 from evenhand.status.page import write_status_page
 from evenhand.store.store import Store
@@ -38,21 +39,18 @@ def monitor_flow(audits: list[str], out: str = "runs") -> None:
 def _watch(path: str, out: str) -> None:
     with recordable_errors():
         store, now = Store(out), datetime.now(UTC)
-        try:
-            audit = load_audit(path).audit
-        except RefusedError:
-            send_alerts(store, load_owners(path))
-            raise
+        audit = load_served(path, store).audit
         send_alerts(store, audit, partial(note_if_missed, store, audit, now))
-        if audit.schedule and awaits_data(store, audit, now):
-            _run_again(audit.name, audit.schedule.time_before(now), now)
+        if awaits_data(store, audit, now):
+            run_again(audit, once_for=f"{audit.name} revisit {now:%Y-%m-%d}")
 
 
-def _run_again(name: str, scheduled: datetime, now: datetime) -> None:
-    """Have the last scheduled run look for its late days, once on each day that has no run."""
+def run_again(audit: Audit, once_for: str | None = None) -> None:
+    """Start the audit's last scheduled run again, which takes up whatever days are left."""
+    assert audit.schedule
     with get_client(sync_client=True) as client, suppress(ObjectNotFound):
         client.create_flow_run_from_deployment(
-            client.read_deployment_by_name(f"{nightly_flow.name}/{name}").id,
-            state=Scheduled(scheduled_time=scheduled),
-            idempotency_key=f"{name} revisit {now:%Y-%m-%d}",
+            client.read_deployment_by_name(f"{nightly_flow.name}/{audit.name}").id,
+            state=Scheduled(scheduled_time=audit.schedule.time_before(datetime.now(UTC))),
+            idempotency_key=once_for,
         )

@@ -11,15 +11,15 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import AwaitingRetry, Completed
 
 from evenhand.audit_file.schedule import last_complete_day
-from evenhand.audit_file.schema import Audit
 from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError, recordable_errors
 from evenhand.flows.audit import audit_flow
 from evenhand.flows.events import Retrained, send_event
+from evenhand.flows.fleet import load_served
 from evenhand.monitoring.catch_up import days_to_audit, days_to_revisit
-from evenhand.monitoring.delivery import alerting_on_crash, report_crash, send_alerts
+from evenhand.monitoring.delivery import alerting_on_crash, report_crash
 from evenhand.pipeline.inputs import input_stamp
 from evenhand.pipeline.job import make_job
-from evenhand.pipeline.loading import AuditFile, load_audit, load_owners
+from evenhand.pipeline.loading import load_owners
 from evenhand.store.store import Store
 
 
@@ -66,7 +66,7 @@ def nightly_flow(
     scheduled = _scheduled_time(scheduled)
     with recordable_errors():
         store = Store(out)
-        file = _load_or_alert(audit, store)
+        file = load_served(audit, store)
     settings = file.audit
 
     def stamp(day: dt.date) -> str | None:
@@ -112,17 +112,3 @@ def _run_later(wait: dt.timedelta, changes: dict[str, Any]) -> None:
             name=run.name,
             idempotency_key=f"after {run.id}",
         )
-
-
-def _load_or_alert(path: str, store: Store) -> AuditFile:
-    try:
-        return load_audit(path)
-    except RefusedError as error:
-        with suppress(RefusedError):  # The file may not even say whom to tell.
-            report_unusable(store, load_owners(path), error)
-        raise
-
-
-def report_unusable(store: Store, owners: Audit, error: RefusedError) -> None:
-    message = f"The audit cannot run. {error}"
-    send_alerts(store, owners, lambda state: state.note_trouble("refusal", message))

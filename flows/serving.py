@@ -17,21 +17,19 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.schedules import Cron, Interval
 from prefect.settings import temporary_settings
-from prefect.states import Scheduled
 from prefect.types.entrypoint import EntrypointType
 
-from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, describe
 from evenhand.flows.connection import configured_api, require_answer, using
 from evenhand.flows.dispatcher import Dispatcher
 from evenhand.flows.events import EVENT, RESOURCE_PREFIX
-from evenhand.flows.fleet import Fleet
-from evenhand.flows.monitor import monitor_flow
-from evenhand.flows.nightly import nightly_flow, report_unusable
+from evenhand.flows.fleet import Fleet, report_unusable
+from evenhand.flows.monitor import monitor_flow, run_again
+from evenhand.flows.nightly import nightly_flow
 from evenhand.flows.server import Server, lasting_server, own_server
 from evenhand.flows.triggered import triggered_check_flow
 from evenhand.flows.worker import Worker
-from evenhand.monitoring.catch_up import last_missed_time
+from evenhand.monitoring.catch_up import has_missed_a_run
 from evenhand.progress import logger
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
@@ -58,10 +56,9 @@ def serve(fleet: Fleet, port: int, on_ready: Callable[[Server | None], None]) ->
 def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | None], None]) -> None:
     """Returns only if the server is our `own` and has stopped."""
     with get_client(sync_client=True) as client:
-        nightly = {_deploy_nightly(fleet, path): audit for path, audit in fleet.audits.items()}
         monitor = _deploy_monitor(fleet)
         flows: dict[UUID, Flow[..., Any]] = {
-            **dict.fromkeys(nightly, nightly_flow),
+            **{_deploy_nightly(fleet, path): nightly_flow for path in fleet.audits},
             **dict.fromkeys(_deploy_checks(fleet), triggered_check_flow),
             monitor: monitor_flow,
         }
@@ -72,8 +69,10 @@ def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | Non
             if own:
                 dispatcher.crash_abandoned()
                 _pause_others(client, flows)
-            for deployment, audit in nightly.items():
-                _schedule_missed_run(client, deployment, audit, fleet.out)
+            for audit in fleet.audits.values():
+                with suppress(EvenhandError):  # The monitor reports a store that cannot be read.
+                    if has_missed_a_run(Store(fleet.out), audit, datetime.now(UTC)):
+                        run_again(audit)
             dispatcher.poll()
             _wait_until_ready(client, monitor)
             on_ready(own)
@@ -177,20 +176,6 @@ def _pause_others(client: SyncPrefectClient, flows: Mapping[UUID, Flow[..., Any]
         for other in page:
             if other.id not in flows and not other.paused:
                 client.pause_deployment(other.id)
-
-
-def _schedule_missed_run(
-    client: SyncPrefectClient, deployment: UUID, audit: Audit, out: str
-) -> None:
-    if not audit.schedule:
-        return
-    now = datetime.now(UTC)
-    try:
-        missed = last_missed_time(Store(out), audit.name, audit.schedule, now)
-    except EvenhandError:  # The run looks again, and reports what it cannot read.
-        missed = audit.schedule.time_before(now)
-    if missed:
-        client.create_flow_run_from_deployment(deployment, state=Scheduled(scheduled_time=missed))
 
 
 def _wait_until_ready(client: SyncPrefectClient, deployment: UUID) -> None:

@@ -1,6 +1,7 @@
 """Handing out a stage's work over a Dask cluster."""
 
 import logging
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -30,10 +31,6 @@ class _Sealed:
             return self.function(item)
 
 
-def _call(sealed: _Sealed, item: Any) -> Any:
-    return sealed(item)
-
-
 @contextmanager
 def cluster(address: str | None) -> Iterator[Executor | None]:
     """An ordered map on the scheduler's workers; None without an address.
@@ -49,7 +46,7 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
         def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
             # In the graph, not scattered: scattered data is lost with the worker that holds it.
             sealed = client.submit(_Sealed, function, pure=False)
-            futures = [client.submit(_call, sealed, item, pure=False) for item in items]
+            futures = [client.submit(operator.call, sealed, item, pure=False) for item in items]
             return (future.result() for future in futures)
 
         yield executor

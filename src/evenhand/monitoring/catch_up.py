@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 
-from evenhand.audit_file.schedule import Schedule, last_complete_day
+from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.monitoring.alerts import AlertState
@@ -77,10 +77,10 @@ def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
     return last in runs and not all(_was_audited(audit, day, runs) for day in days)
 
 
-def last_missed_time(store: Store, name: str, schedule: Schedule, now: datetime) -> datetime | None:
-    """The latest scheduled time, if the audit has run before but not since then."""
-    newest, due = store.newest_recorded(name), schedule.time_before(now)
-    return due if newest and newest.manifest.started_at < due else None
+def has_missed_a_run(store: Store, audit: Audit, now: datetime) -> bool:
+    """Whether the audit has run before, but not since its latest scheduled time."""
+    newest, due = store.newest_recorded(audit.name), audit.schedule
+    return bool(due and newest and newest.manifest.started_at < due.time_before(now))
 
 
 def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, time
 
-from prometheus_client import CollectorRegistry, generate_latest, start_http_server
+from prometheus_client import generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from evenhand.errors import RefusedError, recordable_errors
@@ -48,15 +48,15 @@ class StatusCollector:
 
 
 def metrics_text(statuses: Sequence[AuditStatus]) -> str:
-    return generate_latest(_registry(lambda: statuses)).decode()
+    return generate_latest(StatusCollector(lambda: statuses)).decode()
 
 
 @contextmanager
 def serve_metrics(store: Store, port: int, host: str = "127.0.0.1") -> Iterator[int]:
     """Answer scrapes from a thread. Yields the port, which the system chooses if given 0."""
-    registry = _registry(lambda: audit_statuses(store, datetime.now(UTC), nights=1))
+    collector = StatusCollector(lambda: audit_statuses(store, datetime.now(UTC), nights=1))
     try:
-        server, thread = start_http_server(port, host, registry)
+        server, _ = start_http_server(port, host, collector)
     except (OSError, OverflowError):
         raise RefusedError(
             f"The metrics cannot be served on {host}:{port}. Choose another --metrics-port."
@@ -66,13 +66,6 @@ def serve_metrics(store: Store, port: int, host: str = "127.0.0.1") -> Iterator[
     finally:
         server.shutdown()
         server.server_close()
-        thread.join()
-
-
-def _registry(statuses: Callable[[], Sequence[AuditStatus]]) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(StatusCollector(statuses))
-    return registry
 
 
 def _of_audit(status: AuditStatus) -> Iterator[Sample]:
