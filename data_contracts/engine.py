@@ -1,17 +1,26 @@
-"""Great Expectations as a guest: nothing that it says gets out, and the host's settings stay."""
+"""Great Expectations as a guest: it gets the frames that it would have read for itself.
+
+Nothing that it says gets out, and the host's settings stay.
+"""
 
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date, datetime
 from functools import partial
+from io import BytesIO
 from threading import Lock
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from evenhand.errors import RefusedError, suggestion
+from evenhand.readers.parts import is_text, value_type
+from evenhand.rows.batch import Batch
 
 Run = Callable[[Any, pd.DataFrame], Any]
 """Gives an expectation's result on a frame, or None if it could not be run."""
@@ -23,6 +32,8 @@ _RESULT_FORMAT = {
 }
 # Its current context is a global, and threads that share one miscount.
 _ONE_AT_A_TIME = Lock()
+
+PANDAS_MISSING = (*pyarrow.csv.ConvertOptions().null_values, "None", "<NA>")
 
 
 @contextmanager
@@ -86,3 +97,40 @@ def _run(definition: Any, expectation: Any, frame: pd.DataFrame) -> Any:
     # A metric that fails leaves an entry of its own in place of the usual flag.
     raised = result.exception_info and result.exception_info.get("raised_exception", True)
     return None if raised else result
+
+
+def raw_series(batch: Batch, name: str, untyped: Collection[str]) -> pd.Series:
+    """A stored type stays. pandas chooses one for an `untyped` column, such as a CSV file's."""
+    column = batch.table[name].cast(value_type(batch.table[name]))
+    if name in untyped and is_text(column.type):
+        text = BytesIO()
+        pyarrow.csv.write_csv(pa.table({"cells": column}), text)
+        text.seek(0)
+        decimal = batch.options.of_column(name).decimal or "."
+        return pd.read_csv(text, skip_blank_lines=False, low_memory=False, decimal=decimal)["cells"]
+    if pa.types.is_integer(column.type) and column.null_count:  # As floats, long ids would merge.
+        return column.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
+    return column.to_pandas()
+
+
+def comparable_times(
+    batch: Batch, name: str, bounds: dict[str, date]
+) -> tuple[pd.Series, dict[str, datetime]]:
+    """A column and its bounds as times of the audit's zone, however each is written or stored.
+
+    Where no bound has a time of day, a row counts by its day.
+    """
+    zone = batch.options.timezone
+    local = {key: _local(pd.Series([pd.Timestamp(b)]), zone)[0] for key, b in bounds.items()}
+    if not any(isinstance(bound, datetime) for bound in bounds.values()):
+        if (days := batch.days(name)).unreadable.any():
+            raise ValueError("not dates")
+        return pd.Series(days.values), local
+    text = batch.trimmed(name, PANDAS_MISSING).to_pandas()
+    has_zone = text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d)").any()
+    form = batch.options.of_column(name).date_format if is_text(batch.table[name].type) else None
+    return _local(pd.to_datetime(text, format=form or "ISO8601", utc=has_zone), zone), local
+
+
+def _local(times: pd.Series, zone: str) -> pd.Series:
+    return times.dt.tz_convert(zone).dt.tz_localize(None) if times.dt.tz else times

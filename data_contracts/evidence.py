@@ -1,64 +1,120 @@
 """What is kept of each batch so that Great Expectations can judge all rows from a few.
 
 Rows that an expectation cannot tell apart form a class. The first rows of each class are kept as
-witnesses, just as they were read, and the very first stands for all the people in it.
+representatives, just as they were read, and the very first stands for all the people in it.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evenhand.data_contracts.checks import View
-from evenhand.data_contracts.raw_frames import PANDAS_MISSING, is_text
-from evenhand.readers.joining import join_tables
-from evenhand.rows.batch import NumberedBatch
+from evenhand.audit_file.contract import Expectation
+from evenhand.data_contracts.engine import PANDAS_MISSING
+from evenhand.readers.parts import concatenate, is_number, is_text, value_type
+from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import first_of_each
+from evenhand.rows.guards import BETWEEN, ROW_COUNT, Severity
 
-Evidence = dict[View | None, NumberedBatch]
-"""The witnesses of each view and, under None, the columns that are needed whole."""
+_ON_HEADER = re.compile(r"expect_table_column|expect_column_to_exist")
+_ON_ROW_COUNT = (ROW_COUNT, "expect_table_row_count_to_equal")
+_ON_ONE_VALUE = re.compile(
+    r"expect_column_(value_lengths|values_to_.*(null|between|in_set|regex|strftime|json|dateutil))"
+)
+
+Evidence = dict["View | None", Batch]
+"""The representative rows of each view and, under None, the columns that are needed whole."""
 
 
-def observe(views: Collection[View], whole: Sequence[str], batch: NumberedBatch) -> Evidence:
-    if not len(batch.cells):
-        return {}
-    evidence: Evidence = {view: _witnesses(view, batch) for view in views}
-    if whole:
-        cells = replace(batch.cells, table=batch.cells.table.select(whole))
-        evidence[None] = NumberedBatch(cells, batch.row_numbers, None)
-    return evidence
+@dataclass(frozen=True)
+class View:
+    """A column whose cells are each judged alone, and what tells two of them apart."""
+
+    column: str
+    matters: Literal["value", "presence"] | tuple[float, ...]
+    """With bounds, only a number's place among them."""
+
+
+@dataclass(frozen=True)
+class Check:
+    expectation: str
+    kwargs: Mapping[str, Any]
+    severity: Severity
+    subject: View | Literal["header", "row count", "whole columns"]
+    columns: tuple[str, ...] = ()
+    """Those whose cells it reads."""
+
+    @property
+    def column(self) -> str | None:
+        return self.kwargs.get("column")
+
+    @property
+    def rule(self) -> str:
+        shown = (f"{k}={v}" for k, v in self.kwargs.items() if v is not None and k != "column")
+        return f"{self.expectation}({', '.join(shown)[:200]})"
+
+
+def check_of(given: Expectation, header: Sequence[str]) -> Check:
+    """`header` is needed only to tell which columns a `row_condition` reads."""
+    name, severity = given.type, given.severity
+    kwargs = {k: v for k, v in given.kwargs.items() if k not in ("batch_id", "result_format")}
+    if "column" in kwargs:
+        kwargs["column"] = str(kwargs["column"])
+    if _ON_HEADER.match(name):
+        return Check(name, kwargs, severity, "header")
+    if not given.condition and name in _ON_ROW_COUNT:
+        return Check(name, kwargs, severity, "row count")
+    if not given.condition and "column" in kwargs and _ON_ONE_VALUE.match(name):
+        view = View(kwargs["column"], _what_matters(name, kwargs))
+        return Check(name, kwargs, severity, view, (view.column,))
+    listed = kwargs.get("column_list")
+    columns = [
+        *(kwargs.get(key) for key in ("column", "column_A", "column_B")),
+        *(listed if isinstance(listed, list) else []),
+        *(column for column in header if column in str(given.condition or "")),
+    ]
+    named = tuple(dict.fromkeys(str(column) for column in columns if column))
+    return Check(name, kwargs, severity, "whole columns", named)
+
+
+def _what_matters(name: str, kwargs: Mapping[str, Any]) -> Any:
+    bounds = tuple(kwargs[key] for key in ("min_value", "max_value") if kwargs.get(key) is not None)
+    if name == BETWEEN and all(type(bound) in (int, float) for bound in bounds):
+        return bounds
+    return "presence" if name.endswith("_null") else "value"
+
+
+def representatives(view: View, batch: Batch) -> Batch:
+    column = batch.table[view.column]
+    classes = _classify(column, view, batch.options.of_column(view.column).decimal)
+    chosen, sizes = first_of_each(classes)
+    totals = sizes if batch.count is None else np.bincount(classes, batch.count).astype(np.int64)
+    is_first = np.diff(classes[chosen].astype(np.intp), prepend=-1) != 0
+    return replace(
+        batch,
+        table=pa.table({view.column: column.take(chosen).cast(value_type(column))}),
+        row_numbers=batch.row_numbers[chosen],
+        count=np.where(is_first, totals[classes[chosen]], 0),
+    )
 
 
 def gather(observations: Sequence[tuple[int, Evidence]]) -> Evidence:
     """The evidence of all batches, each of which comes after the number of rows before it."""
-    observed = [(before, evidence) for before, evidence in observations if evidence]
     gathered: Evidence = {}
-    for key, first in observed[0][1].items() if observed else ():
-        batches = [evidence[key] for _, evidence in observed]
-        counts = [batch.count for batch in batches if batch.count is not None]
-        gathered[key] = NumberedBatch(
-            replace(first.cells, table=join_tables([batch.cells.table for batch in batches])),
-            np.concatenate([evidence[key].row_numbers + before for before, evidence in observed]),
-            np.concatenate(counts) if counts else None,
+    for key, first in observations[0][1].items() if observations else ():
+        batches = [evidence[key] for _, evidence in observations]
+        gathered[key] = replace(
+            first,
+            table=concatenate([batch.table for batch in batches]),
+            row_numbers=np.concatenate([each[key].row_numbers + n for n, each in observations]),
+            count=np.concatenate([batch.count for batch in batches]) if key else None,
         )
     return gathered
-
-
-def _witnesses(view: View, batch: NumberedBatch) -> NumberedBatch:
-    column = batch.cells.table[view.column]
-    classes = _classify(column, view, batch.cells.options.of_column(view.column).decimal)
-    chosen, sizes = first_of_each(classes)
-    totals = sizes if batch.count is None else np.bincount(classes, batch.count).astype(np.int64)
-    is_first = np.diff(classes[chosen].astype(np.intp), prepend=-1) != 0
-    cells = column.take(chosen)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    witnesses = replace(batch.cells, table=pa.table({view.column: cells}))
-    return NumberedBatch(witnesses, batch.row_numbers[chosen], totals[classes[chosen]] * is_first)
 
 
 def _classify(column: Any, view: View, decimal: str | None) -> NDArray[Any]:
@@ -100,7 +156,7 @@ def _numbers(column: Any, decimal: str | None) -> NDArray[Any] | None:
         column = pc.ascii_trim_whitespace(pc.if_else(_may_be_missing(column), None, column))
         if decimal == ",":
             column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
-    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+    elif not is_number(column.type):
         return None
     try:
         return np.asarray(column.cast(pa.float64(), safe=False))

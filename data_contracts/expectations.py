@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.data_contracts.checks import Check, View
-from evenhand.data_contracts.engine import Run, build, running, silenced
-from evenhand.data_contracts.evidence import Evidence
+from evenhand.data_contracts.engine import (
+    Run,
+    build,
+    comparable_times,
+    raw_series,
+    running,
+    silenced,
+)
+from evenhand.data_contracts.evidence import Check, Evidence, View
 from evenhand.data_contracts.guards import UNIQUE
-from evenhand.data_contracts.raw_frames import comparable_times, raw_series
 from evenhand.limits import SHARED_BY
-from evenhand.rows.batch import NumberedBatch
+from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.guards import NOT_NULL, Breaches, Outcome
 
@@ -54,7 +59,7 @@ def judge_expectations(
     people: int,
     untyped: Collection[str],
 ) -> list[Outcome]:
-    series = cache(lambda key, name: raw_series(evidence[key].cells, name, untyped))
+    series = cache(lambda key, name: raw_series(evidence[key], name, untyped))
     outcomes = []
     with running() as run:
         for check in checks:
@@ -92,7 +97,7 @@ def _judge_row_count(run: Run, check: Check, people: int) -> Outcome:
     return _outcome(check, result is not None and result.success, remedy=f"It is {people:,}.")
 
 
-def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: NumberedBatch) -> Outcome:
+def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
     people = np.ones(len(frame), np.int64) if batch.count is None else batch.count
     shown = _Shown(frame, batch.row_numbers, people)
     if check.expectation == UNIQUE and not check.kwargs.get("row_condition"):
@@ -147,7 +152,7 @@ def _without_singles(shown: _Shown) -> _Shown:
 
 
 def _as_times(
-    check: Check, expectation: Any, shown: _Shown, batch: NumberedBatch
+    check: Check, expectation: Any, shown: _Shown, batch: Batch
 ) -> tuple[Any, _Shown] | None:
     """Great Expectations cannot compare text with a date, a day with a time, or two zones."""
     bounds = {key: getattr(expectation, key, None) for key in ("min_value", "max_value")}
@@ -155,7 +160,7 @@ def _as_times(
     if not (dates and check.column):
         return None
     try:
-        times, local = comparable_times(batch.cells, check.column, dates)
+        times, local = comparable_times(batch, check.column, dates)
     except ValueError:
         return None
     frame = shown.frame.assign(**{check.column: times})

@@ -23,6 +23,7 @@ from evenhand.rows.guards import BETWEEN, ROW_COUNT, Guard, Outcome
 from evenhand.statistics.pairs import Flags
 
 UNIQUE = "expect_column_values_to_be_unique"
+_MATCHES = "expect_column_values_to_match_regex"
 
 
 def contract_guards(
@@ -83,12 +84,9 @@ def _column_guards(column: str, rules: ColumnRules, missing: Collection[str]) ->
         unlisted = partial(_unlisted, column, missing, rules.allowed)
         yield filled(f"is one of {listing(rules.allowed)}", unlisted)
     if rules.matches:
-        unmatched, name = (
-            partial(_unmatched, column, rules.matches),
-            "expect_column_values_to_match_regex",
-        )
+        unmatched = partial(_unmatched, column, rules.matches)
         is_blank = partial(Batch.is_empty, column=column)
-        yield filled(f"matches {rules.matches}", unmatched, expectation=name, exempts=is_blank)
+        yield filled(f"matches {rules.matches}", unmatched, expectation=_MATCHES, exempts=is_blank)
 
 
 def _freshness_guards(freshness: Freshness, audit: Audit, day: date) -> Iterator[Guard]:
@@ -98,7 +96,7 @@ def _freshness_guards(freshness: Freshness, audit: Audit, day: date) -> Iterator
     yield Guard(
         column,
         f"has a row from {oldest} or later",
-        partial(_stale, column, oldest),
+        lambda batch: ~(batch.days(column).values >= np.datetime64(oldest)),
         "The data is stale: check the job that exports it, or allow older rows with `freshness`.",
         "expect_column_max_to_be_between",
         guards.ALL_BUT_ONE,
@@ -114,29 +112,29 @@ def _bounds_text(lowest: float | None, highest: float | None) -> str:
     return f"at least {low}" if low else f"at most {high}"
 
 
-def _not_whole(column: str, missing: Collection[str], cells: Batch) -> Flags:
-    parsed = cells.numbers(column, missing)
+def _not_whole(column: str, missing: Collection[str], batch: Batch) -> Flags:
+    parsed = batch.numbers(column, missing)
     return np.asarray(parsed.unreadable | (parsed.values > np.floor(parsed.values)))
 
 
 def _outside(
-    column: str, missing: Collection[str], bounds: tuple[float | None, float | None], cells: Batch
+    column: str, missing: Collection[str], bounds: tuple[float | None, float | None], batch: Batch
 ) -> Flags:
-    numbers = cells.numbers(column, missing).values
+    numbers = batch.numbers(column, missing).values
     lowest, highest = np.array(bounds, float)  # An open side is NaN, which no number is past.
     return np.asarray((numbers < lowest) | (numbers > highest))
 
 
 def _unlisted(
-    column: str, missing: Collection[str], allowed: Collection[str], cells: Batch
+    column: str, missing: Collection[str], allowed: Collection[str], batch: Batch
 ) -> Flags:
-    keys = {label_key(in_words(value, column, cells.value_labels)) for value in allowed}
-    labels = cells.labels(column, missing)
+    keys = {label_key(in_words(value, column, batch.value_labels)) for value in allowed}
+    labels = batch.labels(column, missing)
     return _by_code([label_key(label) not in keys for label in labels.categories], labels.codes)
 
 
-def _unmatched(column: str, pattern: str, cells: Batch) -> Flags:
-    codes, texts = pd.factorize(cells.trimmed(column).to_pandas())
+def _unmatched(column: str, pattern: str, batch: Batch) -> Flags:
+    codes, texts = pd.factorize(batch.trimmed(column).to_pandas())
     search = re.compile(pattern).search
     return _by_code([not search(text) for text in texts.tolist()], codes)
 
@@ -146,11 +144,7 @@ def _by_code(offends: list[bool], codes: NDArray[Any]) -> Flags:
     return np.array([*offends, False]).take(codes)
 
 
-def _repeats(column: str, cells: Batch) -> Flags:
-    values = cells.table[column]
-    codes = value_codes(values if pa.types.is_primitive(values.type) else cells.trimmed(column))
-    return np.asarray((np.bincount(codes) > 1).take(codes) & ~cells.is_empty(column))
-
-
-def _stale(column: str, oldest: date, cells: Batch) -> Flags:
-    return np.asarray(~(cells.days(column).values >= np.datetime64(oldest)))
+def _repeats(column: str, batch: Batch) -> Flags:
+    values = batch.table[column]
+    codes = value_codes(values if pa.types.is_primitive(values.type) else batch.trimmed(column))
+    return np.asarray((np.bincount(codes) > 1).take(codes) & ~batch.is_empty(column))

@@ -3,18 +3,24 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
 from typing import Self
 
 from evenhand.audit_file.contract import Contract, RowCount
 from evenhand.audit_file.schema import Audit
-from evenhand.data_contracts.checks import Check, View, check_of
-from evenhand.data_contracts.evidence import gather, observe
+from evenhand.data_contracts.evidence import (
+    Check,
+    Evidence,
+    View,
+    check_of,
+    gather,
+    representatives,
+)
 from evenhand.data_contracts.expectations import judge_expectations
 from evenhand.data_contracts.guards import contract_guards, judge_row_count, uniqueness_guards
 from evenhand.labels import label_key
+from evenhand.rows.batch import Batch
 from evenhand.rows.guards import HOLDS_DATES, Guard, Outcome
-from evenhand.rows.plan import Observer, Plan
+from evenhand.rows.plan import Plan
 from evenhand.rows.scan import Scan
 
 
@@ -65,12 +71,15 @@ class Terms:
         guards = [guard for guard in self.guards if guard.column not in names]
         return replace(self.without(names), guards=guards)
 
-    @property
-    def observer(self) -> Observer:
-        views = dict.fromkeys(c.subject for c in self.checks if isinstance(c.subject, View))
-        whole = [guard.column for guard in self.uniqueness]
-        whole += [name for c in self.checks if c.subject == "whole columns" for name in c.columns]
-        return partial(observe, list(views), list(dict.fromkeys(whole)))
+    def observe(self, batch: Batch) -> Evidence:
+        """What is kept of a batch's selected rows."""
+        views = {check.subject for check in self.checks if isinstance(check.subject, View)}
+        evidence: Evidence = {view: representatives(view, batch) for view in views}
+        whole = {guard.column for guard in self.uniqueness}
+        whole.update(*(check.columns for check in self.checks if check.subject == "whole columns"))
+        if whole:
+            evidence[None] = replace(batch, table=batch.table.select(sorted(whole)))
+        return evidence
 
     def judge(self, plan: Plan, scan: Scan) -> list[Outcome]:
         """What can only be judged once all rows are read."""

@@ -16,7 +16,7 @@ from prefect.events.clients import get_events_client
 from prefect.exceptions import PrefectHTTPStatusError
 from pydantic import BaseModel
 
-from evenhand.audit_file.tags import Tags
+from evenhand.audit_file.secrets import Tags
 from evenhand.errors import EvenhandError, RefusedError, listing
 from evenhand.settings import Settings
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evenhand.audit_file.folder import audit_paths
+from evenhand.audit_file.extends import audit_paths
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.delivery import require_valid_destinations, send_alerts

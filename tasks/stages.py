@@ -15,7 +15,7 @@ from evenhand.progress import report_progress
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_READING = ("find data", "read")
+_READING = ("find data", "find median", "read")
 _SECONDS_BETWEEN_TRIES = [1.0, 4.0]
 
 

@@ -3,7 +3,6 @@
 import datetime as dt
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +11,26 @@ import pandas as pd
 from evenhand.analyses.parity import Parity
 from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schedule import parse_day
+from evenhand.audit_file.schema import ParitySpec
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate
 from evenhand.pipeline.counting import shared_summaries
 from evenhand.pipeline.examine import Examined, examine
 from evenhand.pipeline.job import Job, make_job
-from evenhand.pipeline.loading import AuditFile, load_audit, parse_audit
+from evenhand.pipeline.loading import load_audit, parse_audit, parse_spec
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import AuditResult, require_completed, result_of
 from evenhand.pipeline.stages import Stages
 from evenhand.policy.confusion import BASELINE
-from evenhand.readers.frames import Frame
+from evenhand.readers.joins.table import A_FRAME
 from evenhand.readers.source import Data
-from evenhand.rows.contingency import people_by_label
-from evenhand.rows.intake import take_in
-from evenhand.rows.join import A_FRAME
+from evenhand.rows.intake import take_in, with_decisions
 from evenhand.rows.needs import Needs
-from evenhand.rows.normalising import with_decisions
 from evenhand.rows.outcomes import choose_positive
 from evenhand.rows.people import count_people
+from evenhand.rows.scan import Scan
 from evenhand.rows.spec import Spec
 from evenhand.store.manifest import RunParameters
 from evenhand.store.store import Store
@@ -68,7 +66,7 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     merged = extend(settings, Path.cwd() / "the arguments")
     settings = {key: value for key, value in merged.items() if key not in _FOR_SERVED_AUDITS}
     given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
-    file = _parse(given, Path.cwd() / "audit.yaml", "The arguments of audit")
+    file = parse_audit(given, Path.cwd() / "audit.yaml", "The arguments of audit")
     job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
     if date and not job.audit.picks_days:
         raise RefusedError("`date` needs the rows' days. Name their column under `columns.time`.")
@@ -183,18 +181,16 @@ def parity_table(
     columns = {"target": target, "prediction": predictions, "score": score, "count": count}
     given = {
         **settings,
-        "name": "table",
-        "data": "given",
         "columns": columns | {"id": id, "weight": weight, "cluster": cluster},
         "positive": 1 if positive is None else positive,
         "threshold": threshold,
         "protected": protected,
         "intersections": intersections,
     }
-    honoured = {*Spec.model_fields, "policy", "prior"} - {"columns", "candidate_threshold"}
+    honoured = ParitySpec.model_fields.keys() - {"columns", "candidate_threshold", "mask_below"}
     unheeded = settings.keys() & audit_model().model_fields.keys() - honoured
     _refuse_keys(unheeded, "parity_table", "evenhand.audit")
-    spec = _parse(given, Path("table"), "The arguments of parity_table").audit
+    spec = parse_spec(ParitySpec, given, "The arguments of parity_table")[0]
     normalised = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
     rows = with_decisions(normalised.population)
     parameters = RunParameters.of(spec, rows.attributes, dt.datetime.now(dt.UTC))
@@ -208,29 +204,13 @@ def parity_table(
     return table
 
 
-def _parse(given: dict[str, Any], path: Path, where: str) -> AuditFile:
-    """Settings in which a join's `data` may be a Path or a frame."""
-    joins = given.get("join", [])
-    joins = list(joins) if isinstance(joins, list | tuple) else [joins]
-    frames = {}
-    for place, join in enumerate(joins):
-        data = join.get("data") if isinstance(join, Mapping) else None
-        if isinstance(data, Frame):
-            frames[place], joins[place] = data, {**join, "data": A_FRAME}
-        elif isinstance(data, Path):
-            joins[place] = {**join, "data": str(data)}
-    file = parse_audit(given | {"join": joins}, path, where)
-    joined = tuple(join.of_frame(frames.get(n)) for n, join in enumerate(file.audit.join))
-    return replace(file, audit=file.audit.model_copy(update={"join": joined}))
-
-
 def _examine(job: Job) -> Examined:
     with warnings.catch_warnings():  # Libraries add filters as they load.
         return examine(job, Stages())
 
 
-def _with_affirmative(spec: Spec, counts: pd.DataFrame) -> Spec:
-    labels = people_by_label(counts, *spec.outcome_columns)
+def _with_affirmative(spec: Spec, scan: Scan) -> Spec:
+    labels = scan.people_with(scan.contingency, *spec.outcome_columns)
     return spec.model_copy(update={"positive": (choose_positive(labels),)})
 
 

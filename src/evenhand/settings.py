@@ -1,6 +1,6 @@
 """The base of every block of settings, and the one place that words their mistakes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -27,13 +27,13 @@ def _as_label(value: object) -> str:
     return text
 
 
-def _as_list(value: object) -> object:
+def as_list(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Label = Annotated[str, BeforeValidator(_as_label, json_schema_input_type=str | float | bool)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+Several = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 """A list, or a single value that stands for a list of one."""
 
 

@@ -73,9 +73,9 @@ def test_batches_add_up(tmp_path, monkeypatch, settings, design):
         settings = {key: value for key, value in settings.items() if key != "mitigation"}
     at_once = run(tmp_path / "a", people(), settings, design)
     monkeypatch.setattr("evenhand.readers.parts.BATCH_ROWS", 170)
-    monkeypatch.setattr("evenhand.readers.bundles.BATCH_ROWS", 170)
-    monkeypatch.setattr("evenhand.rows.holding.BATCH_ROWS", 300)
-    monkeypatch.setattr("evenhand.rows.holding.MEMORY_BYTES", 4000)
+    monkeypatch.setattr("evenhand.readers.spill.RUN_ROWS", 300)
+    monkeypatch.setattr("evenhand.rows.spill_buffer.BATCH_ROWS", 300)
+    monkeypatch.setattr("evenhand.readers.spill.MEMORY_BYTES", 8000)
     in_batches = run(tmp_path / "b", people(), settings, design)
     assert at_once.tables.keys() == in_batches.tables.keys()
     for name, table in at_once.tables.items():

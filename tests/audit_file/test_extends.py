@@ -3,8 +3,7 @@ import json
 import pytest
 
 import evenhand
-from evenhand.audit_file.extends import extend
-from evenhand.audit_file.folder import audit_paths
+from evenhand.audit_file.extends import audit_paths, extend
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 from evenhand.flows.fleet import load_fleet

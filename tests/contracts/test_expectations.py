@@ -15,9 +15,8 @@ from great_expectations.expectations.registry import get_expectation_impl
 from great_expectations.expectations.row_conditions import Column
 
 import evenhand
-from evenhand.data_contracts.checks import View
-from evenhand.data_contracts.evidence import observe
-from evenhand.rows.batch import Batch, NumberedBatch
+from evenhand.data_contracts.evidence import View, representatives
+from evenhand.rows.batch import Batch
 
 ROWS = 900
 SETTINGS = {"columns": {"prediction": "hired"}, "positive": 1, "protected": {"sex": "M"}}
@@ -226,14 +225,14 @@ def test_uuids_are_judged_as_their_text(tmp_path):
 
 @pytest.mark.parametrize("matters", ["presence", (0, 1)])
 @pytest.mark.parametrize("as_text", [False, True])
-def test_few_witnesses_are_kept_of_many_different_values(matters, as_text):
+def test_few_rows_are_kept_of_many_different_values(matters, as_text):
     values = pa.array(np.random.default_rng(0).normal(size=10_000))
     if as_text:
         values = pa.array([*(f" {value}" for value in values.to_pylist()[1:]), "NA"])
-    batch = NumberedBatch(Batch(pa.table({"x": values})), np.arange(10_000), None)
-    (witnesses,) = observe([View("x", matters)], [], batch).values()
-    assert len(witnesses.cells) <= 16
-    assert witnesses.size() == 10_000
+    batch = Batch(pa.table({"x": values}), row_numbers=np.arange(10_000))
+    kept = representatives(View("x", matters), batch)
+    assert len(kept) <= 16
+    assert kept.size() == 10_000
 
 
 HOST = """

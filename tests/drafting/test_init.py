@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import main
 from evenhand.drafting import profile
-from evenhand.drafting.yaml_text import yaml_text
+from evenhand.drafting.texts import yaml_text
 from evenhand.pipeline.loading import load_audit
 from support.shared import shared
 

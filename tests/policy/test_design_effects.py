@@ -106,8 +106,9 @@ def test_rows_that_wait_on_disk_give_the_same_table(monkeypatch, tmp_path):
     whole = table(rows, **design)
     rows[:3000].to_csv(tmp_path / "a.csv", index=False)
     rows[3000:].assign(id=rows.id.str.upper()[3000:]).to_parquet(tmp_path / "b.parquet")
-    for name, value in {"MEMORY_BYTES": 20_000, "BATCH_ROWS": 900}.items():
-        monkeypatch.setattr(f"evenhand.rows.holding.{name}", value)
+    monkeypatch.setattr("evenhand.readers.spill.MEMORY_BYTES", 40_000)
+    monkeypatch.setattr("evenhand.readers.spill.RUN_ROWS", 900)
+    monkeypatch.setattr("evenhand.rows.spill_buffer.BATCH_ROWS", 900)
     monkeypatch.setattr("evenhand.readers.parts.BATCH_ROWS", 500)
     spilled = table(tmp_path, **design)
     assert_frame_equal(spilled, whole)

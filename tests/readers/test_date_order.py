@@ -3,7 +3,8 @@ from datetime import date, timedelta
 import pytest
 
 from evenhand.errors import RefusedError
-from evenhand.readers.bundles import bundle
+from evenhand.readers.date_order import with_date_orders
+from evenhand.readers.parts import bundle, bundled_batches
 from evenhand.readers.source import open_source
 from evenhand.readers.values import to_days
 
@@ -14,14 +15,15 @@ MARCH = [date(2026, 3, 1) + timedelta(n) for n in range(31)]
 def read_days(folder, files):
     for n, cells in enumerate(files):
         (folder / f"{n:03}.csv").write_text("id,day\n" + "".join(f"{n},{c}\n" for c in cells))
-    source = open_source(folder, ["id", "day"], dates=["day"])
+    source = open_source(folder, ["id", "day"])
+    options = with_date_orders(source.options, source.parts, ["day"])
     return [
         day
         for files in bundle(source.parts)
-        for batch in files.batches()
-        for row in range(len(batch.table))  # As if a window had left one row of each batch.
+        for table, _ in bundled_batches(files)
+        for row in range(len(table))  # As if a window had left one row of each batch.
         for day in to_days(
-            batch.table["day"][row : row + 1], options=source.options, column="day"
+            table["day"][row : row + 1], options=options, column="day"
         ).values.tolist()
     ]
 

@@ -139,7 +139,8 @@ def test_data_that_is_not_there_yet(tmp_path, files):
 
 
 def test_a_table_with_deleted_rows_is_refused(tmp_path):
-    write(tmp_path, {"a.csv": "y\n1\n", ".hoodie/0.commit": "{}"})
+    write(tmp_path, {".hoodie/0.commit": "{}"})
+    pd.DataFrame({"y": [1]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(RefusedError, match="Hudi"):
         open_source(tmp_path, ["y"])
 

@@ -15,7 +15,7 @@ import pyreadstat
 import pytest
 
 from evenhand.errors import RefusedError
-from evenhand.readers import parquet, text
+from evenhand.readers import columnar, text
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
 from evenhand.readers.values import to_days, to_labels, to_numbers
@@ -97,7 +97,7 @@ def test_a_sas_transport_file_and_an_arrow_stream(tmp_path):
         stream.write_table(TABLE)
     source = open_source(tmp_path, ["hired", "region"])
     assert list(to_labels(source.read()["hired"])) == ["1", "0", "1"] * 2
-    assert source.column_labels == {"hired": "Was hired"}
+    assert source.parts[0].column_labels == {"hired": "Was hired"}
 
 
 def test_stata_value_labels(tmp_path):
@@ -162,7 +162,7 @@ def test_a_json_key_with_a_full_stop_is_the_same_as_a_nested_one(tmp_path):
 
 
 def test_a_big_parquet_file_is_several_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "PART_ROWS", 20)
+    monkeypatch.setattr(columnar, "PART_ROWS", 20)
     table = pa.table({"n": range(50), "sex": ["F", "M"] * 25})
     pq.write_table(table, tmp_path / "big.parquet", row_group_size=10)
     source = open_source(tmp_path / "big.parquet", ["sex", "n"])

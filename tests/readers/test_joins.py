@@ -1,8 +1,5 @@
-import os
 import pickle  # noqa: TID251
 import sqlite3
-import stat
-import tempfile
 from contextlib import closing
 from datetime import date, datetime
 
@@ -13,11 +10,10 @@ import pyreadstat
 import pytest
 
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
-from evenhand.readers import parts, spool
-from evenhand.readers.joins import buckets
+from evenhand.readers import parts, spill
+from evenhand.readers.joins import lookup
 from evenhand.readers.joins.joined import columns_to_open, join_sources
-from evenhand.readers.joins.table import JoinedTable
-from evenhand.readers.options import ReadOptions
+from evenhand.readers.joins.table import Join
 from evenhand.readers.source import open_source
 from evenhand.readers.values import to_days, to_numbers
 from evenhand.readers.window import Window
@@ -25,7 +21,7 @@ from evenhand.readers.window import Window
 
 def table(data, on="id", **settings):
     data = pa.table(data) if isinstance(data, dict) else data
-    return JoinedTable("people", data, {on: on} if isinstance(on, str) else on, **settings)
+    return Join(data="people", on=on, **settings).reading(data)
 
 
 def join(data, tables, wanted, **settings):
@@ -42,17 +38,17 @@ def values(data, *tables, column="v"):
 @pytest.fixture
 def in_small_pieces(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_ROWS", 70)
-    monkeypatch.setattr(spool, "RUN_ROWS", 200)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 5_000)
-    monkeypatch.setattr(buckets, "BUCKET_ROWS", 90)
+    monkeypatch.setattr(spill, "RUN_ROWS", 200)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 5_000)
+    monkeypatch.setattr(lookup, "BUCKET_ROWS", 90)
 
 
-@pytest.mark.parametrize("spelt", [int, float, str, "user-{}@example.org".format])
-def test_three_tables_join_as_pandas_merges_them(in_small_pieces, spelt):
+@pytest.mark.parametrize("written", [int, float, str, "user-{}@example.org".format])
+def test_three_tables_join_as_pandas_merges_them(in_small_pieces, written):
     random = np.random.default_rng(0)
 
     def ids(count):
-        return pd.Series(random.integers(0, 900, count)).map(spelt)
+        return pd.Series(random.integers(0, 900, count)).map(written)
 
     log = pd.DataFrame({"id": ids(1_000), "case": ids(1_000), "row": range(1_000)})
     people = pd.DataFrame({"id": ids(700).unique()})
@@ -65,7 +61,7 @@ def test_three_tables_join_as_pandas_merges_them(in_small_pieces, spelt):
     newest = outcomes.sort_values("at").drop_duplicates("case", keep="last")
     expected = log.merge(people, how="left").merge(newest, how="left")[["row", "sex", "y"]]
     copies = pickle.loads(pickle.dumps(source.parts))
-    found = pd.concat(batch.to_pandas() for part in copies for batch in part.batches())
+    found = pd.concat(batch.to_pandas() for part in copies for batch in part.batches())[[*expected]]
     assert len(copies) > 1
     assert found.astype(str).equals(expected.astype(str).set_axis(found.index))
     assert [(m.rows, m.matched) for m in matches] == [(1_000, n) for n in expected.count()[1:]]
@@ -87,6 +83,12 @@ def test_a_key_of_several_columns_under_other_names():
     )
     log = {"id": ["1", "1", "11"], "day": [date(2026, 3, 2), date(2026, 3, 3), None]}
     assert values(log, people) == ["b", None, None]
+
+
+@pytest.mark.parametrize(("one", "other"), [((1, 11), (11, 1)), (("ab", "c"), ("a", "bc"))])
+def test_the_columns_of_a_key_do_not_run_together(one, other):
+    people = table({"a": [one[0]], "b": [one[1]], "v": ["theirs"]}, ["a", "b"])
+    assert values({"a": [one[0], other[0]], "b": [one[1], other[1]]}, people) == ["theirs", None]
 
 
 def test_a_key_may_come_from_an_earlier_join():
@@ -196,9 +198,9 @@ def test_tables_keep_their_own_settings_and_are_all_hashed(tmp_path):
     with closing(sqlite3.connect(tmp_path / "y.db")) as connection:
         connection.executescript("create table t (id, y); insert into t values (2, 'yes');")
     tables = [
-        table(tmp_path / "b.csv", options=ReadOptions(decimal=",", date_format="%d/%m/%Y")),
+        table(tmp_path / "b.csv", decimal=",", date_format="%d/%m/%Y"),
         table(tmp_path / "sex.sav"),
-        table(tmp_path / "y.db", options=ReadOptions(query="select * from t")),
+        table(tmp_path / "y.db", query="select * from t"),
     ]
     source, _ = join(tmp_path / "log.csv", tables, ["a", "b", "day", "sex", "y"])
     rows, options = source.read(), source.options
@@ -206,20 +208,9 @@ def test_tables_keep_their_own_settings_and_are_all_hashed(tmp_path):
     assert to_days(rows["day"], options=options, column="day").values[0] == date(2026, 4, 3)
     assert source.value_labels == {"sex": {"1": "Female"}}
     assert rows["y"].to_pylist() == [None, "yes"]
-    assert source.row_numbers(source.parts[0].name, [1]) == [3]
+    assert source.parts[0].numbers_shown([1]) == [3]
     hashed = [found["path"].rpartition("/")[2] for found in source.fingerprints()]
     assert hashed == ["log.csv", "b.csv", "sex.sav", "y.db"]
     (tmp_path / "b.csv").write_text("id;b;day\n")
     with pytest.raises(DataNotReadyError, match=r"b\.csv"):
         source.check_unchanged()
-
-
-def test_spilled_rows_are_in_files_that_no_kill_can_leave_behind(in_small_pieces, monkeypatch):
-    files, make = [], tempfile.TemporaryFile
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: files.append(make()) or files[-1])
-    source, _ = join({"id": range(2_000)}, [table({"id": range(2_000), "v": range(2_000)})], ["v"])
-    (kept,) = (os.fstat(file.fileno()) for file in files if not file.closed)
-    assert (kept.st_nlink, stat.S_IMODE(kept.st_mode)) == (0, 0o600)
-    assert source.read()["v"].to_pylist() == list(range(2_000))
-    del source
-    assert all(file.closed for file in files)

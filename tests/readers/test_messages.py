@@ -132,5 +132,5 @@ def test_rows_have_the_numbers_that_an_editor_shows(tmp_path, monkeypatch, kind,
     (tmp_path / "data").write_bytes(content)
     source = open_source(tmp_path, ["y"])
     assert source.read().num_rows == 4
-    assert source.row_numbers(str(tmp_path / "data"), range(4)) == expected
-    assert source.row_numbers(str(tmp_path / "data"), [2, 0]) == [expected[2], expected[0]]
+    assert source.parts[0].numbers_shown(range(4)) == expected
+    assert source.parts[0].numbers_shown([2, 0]) == [expected[2], expected[0]]

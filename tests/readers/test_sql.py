@@ -15,7 +15,7 @@ import pytest
 import sqlalchemy
 
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.readers import spool
+from evenhand.readers import spill
 from evenhand.readers.databases.query import is_database
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
@@ -130,8 +130,8 @@ def test_sqlite_in_wal_mode_in_a_read_only_folder(sqlite, files):
 
 
 def test_a_long_result_comes_in_parts_and_waits_on_disk(sqlite, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1_000)
-    monkeypatch.setattr(spool, "RUN_ROWS", 100_000)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 1_000)
+    monkeypatch.setattr(spill, "RUN_ROWS", 100_000)
     sql = "with recursive t(n) as (select 1 union all select n + 1 from t limit 150000)"
     source = query(sqlite, f"{sql} select n from t")
     assert len(source.parts) == 2

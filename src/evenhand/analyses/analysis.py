@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, Self, TypeAlias
 import pandas as pd
 
 from evenhand.audit_file.schema import Audit
+from evenhand.readers.joins.table import Match
 from evenhand.report import summary
 from evenhand.report.blocks import Document, Note, Section
 from evenhand.report.view import View
@@ -16,7 +17,7 @@ from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.settings import Settings
-from evenhand.store.manifest import JoinMatches, Kind, RunParameters
+from evenhand.store.manifest import Kind, RunParameters
 from evenhand.store.store import Store
 
 Tables: TypeAlias = Mapping[str, pd.DataFrame]
@@ -37,7 +38,7 @@ class Context:
     day: date | None = None
     """The day that the run is about."""
     is_reduced: bool = False
-    joins: Sequence[JoinMatches] = ()
+    joins: Sequence[Match] = ()
     matured: "Context | None" = None
     """Under `label_delay`, the days whose labels have come. The rows here then have none."""
 

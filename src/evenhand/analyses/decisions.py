@@ -9,7 +9,7 @@ from evenhand.analyses.blind_spots import lacking_decisions
 from evenhand.audit_file.schema import Audit
 from evenhand.policy.confusion import BASELINE, JOINT
 from evenhand.rows.account import Account, Remarks
-from evenhand.rows.normalising import with_decisions
+from evenhand.rows.intake import with_decisions
 from evenhand.rows.population import Population
 
 

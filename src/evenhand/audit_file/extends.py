@@ -1,7 +1,8 @@
-"""`extends`: an audit file's keys, laid over those of the files that it shares with others."""
+"""Audit files that share settings through `extends`, and finding the audits in a folder."""
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 from evenhand.limits import MAX_EXTENDS_DEPTH
+from evenhand.settings import as_list
 
 # A URL, or a path that does not start from a file's folder.
 _ABSOLUTE = re.compile(r"[/~]|.*://")
+
+_MARKS_OF_AN_AUDIT = {"name", "data", "protected"}
 
 
 def extend(own: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -59,7 +63,7 @@ def _rebase(written: dict[str, Any], folder: str) -> dict[str, Any]:
     for key in written.keys() & {"data", "contract"}:
         moved[key] = _under(folder, written[key])
     if "join" in written:
-        joins = written["join"] if isinstance(written["join"], list) else [written["join"]]
+        joins = as_list(written["join"])
         moved["join"] = [_rebase(j, folder) if isinstance(j, dict) else j for j in joins]
     return moved
 
@@ -77,3 +81,32 @@ def _expanded(location: str) -> str:
         return str(expand_variables(location)[0])
     except RefusedError:  # Whoever needs the variable says that it is not set.
         return "/"
+
+
+def audit_paths(location: Path) -> list[Path]:
+    """A file itself, or the audit files in and under a folder, the broken ones among them."""
+    if not location.is_dir():
+        return [location]
+    paths = [
+        path
+        for path in sorted(location.rglob("*"))
+        if path.suffix.lower() in (".yaml", ".yml")
+        and not any(part.startswith(".") for part in path.relative_to(location).parts)
+    ]
+    keys: dict[Path, set[str]] = {}
+    extended = set()
+    for path in paths:
+        with suppress(RefusedError):
+            files = lineage(read_yaml(path), path)
+            keys[path] = {key for written in files.values() for key in written}
+            extended |= {base.resolve() for base in list(files)[1:]}
+    if audits := [p for p in paths if _is_audit(keys.get(p), p.resolve() in extended)]:
+        return audits
+    raise RefusedError(f"{location} holds no audit file: a .yaml with `name`, `data` and so on.")
+
+
+def _is_audit(keys: set[str] | None, is_extended: bool) -> bool:
+    """A file that cannot be read, or that misspells one key, is an audit to be reported."""
+    if keys is None:
+        return True
+    return len(keys & _MARKS_OF_AN_AUDIT) >= len(_MARKS_OF_AN_AUDIT) - (not is_extended)

@@ -1,22 +1,58 @@
 """The keys that every audit file has, and the rules between them. Analyses add their own."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from evenhand.audit_file.notify import Destination, ReportUrl
 from evenhand.audit_file.schedule import Days, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
-from evenhand.audit_file.wording import Wording
 from evenhand.errors import listing, suggestion
 from evenhand.labels import find_label, label_key
 from evenhand.policy.settings import Policy
 from evenhand.rows.spec import Spec
-from evenhand.settings import Several
+from evenhand.settings import Settings, Several
+
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]
 
 
-class Audit(Spec):
+class Wording(Settings):
+    """What reports call things. It changes no number."""
+
+    people: Phrase = "people"
+    """A plural noun, such as `applicants`."""
+    positive: Phrase | None = None
+    """A positive decision, to follow "were": `hired`."""
+    negative: Phrase | None = None
+    """The other decision, likewise: `turned down`."""
+    outcome: Phrase | None = None
+    """A positive outcome, to follow "who" and "had not": `repaid`."""
+    no_outcome: Phrase | None = None
+    """The other outcome, to follow "who": `defaulted`."""
+
+
+class ParitySpec(Spec):
+    """How rows are read, and how their groups are compared."""
+
+    prior: float = Field(1, ge=1)
+    """The prior concentration of the Bayes factors."""
+    policy: Policy = Policy()
+    mask_below: int = Field(5, ge=0)
+    """No figure that people read, nor any sum or difference of them, rests on fewer people."""
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        columns, names = self.columns, self.attribute_names
+        labelled = [metric for metric in self.policy.all_metrics if metric != "pp"]
+        if labelled and not columns.target:
+            yield f"policy.metrics: {listing(labelled)} cannot be tested without `columns.target`"
+        for finding in self.policy.accept:
+            if not find_label(finding.attribute, names):
+                yield f"policy.accept: no such attribute. {suggestion(finding.attribute, names)}"
+
+
+class Audit(ParitySpec):
     """One fairness audit."""
 
     extends: str | None = None
@@ -27,13 +63,8 @@ class Audit(Spec):
     """A line shown at the top of every report."""
     data: str = Field(min_length=1)
     """A file, folder, glob, fsspec URL or, with `query`, a database. It may hold {date}."""
-    prior: float = Field(1, ge=1)
-    """The prior concentration of the Bayes factors."""
     contract: Several[str | dict[str, Any]] = ()
     """Contract files, saved Great Expectations suites, or a contract's keys in place."""
-    policy: Policy = Policy()
-    mask_below: int = Field(5, ge=0)
-    """No figure that people read, nor any sum or difference of them, rests on fewer people."""
     wording: Wording = Wording()
     scales: dict[str, ScaleSettings] = {}
     model: ModelSettings | None = None
@@ -72,15 +103,9 @@ class Audit(Spec):
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
-        columns, names = self.columns, self.attribute_names
+        columns = self.columns
         if bool(self.model) == bool(columns.prediction or columns.score):
             yield "give exactly one of `columns.prediction`, `columns.score` and `model`"
-        labelled = [metric for metric in self.policy.all_metrics if metric != "pp"]
-        if labelled and not columns.target:
-            yield f"policy.metrics: {listing(labelled)} cannot be tested without `columns.target`"
-        for finding in self.policy.accept:
-            if not find_label(finding.attribute, names):
-                yield f"policy.accept: no such attribute. {suggestion(finding.attribute, names)}"
         if self.window and not (columns.time or self.is_dated):
             yield "`window` needs `columns.time`, or {date} in `data`"
         if self.label_delay and not (columns.target and (columns.time or self.is_dated)):

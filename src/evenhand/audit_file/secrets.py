@@ -1,11 +1,15 @@
-"""Filling in ``${NAME}`` from the environment, and keeping what it holds out of every record."""
+"""What is recorded of the settings and tags: never a credential, nor what a ``${NAME}`` holds."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from evenhand.errors import RefusedError
+from evenhand.limits import MAX_TAG_CHARACTERS, MAX_TAGS
+from evenhand.settings import parse_settings
 from evenhand.urls import without_credentials
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -60,3 +64,23 @@ def map_text(document: Any, change: Callable[[str], str]) -> Any:
     if isinstance(document, list):
         return [map_text(value, change) for value in document]
     return change(document) if isinstance(document, str) else document
+
+
+def _as_text(value: object) -> object:
+    return without_credentials(str(value)) if isinstance(value, str | int | float) else value
+
+
+_Text = Annotated[str, Field(max_length=MAX_TAG_CHARACTERS), BeforeValidator(_as_text)]
+Tags = Annotated[dict[_Text, _Text], Field(max_length=MAX_TAGS)]
+"""What the caller of a check notes about it, such as the candidate's version."""
+
+
+def parse_tags(flags: Iterable[str]) -> dict[str, str]:
+    """From each KEY=VALUE."""
+    tags: dict[str, str] = {}
+    for flag in flags:
+        key, equals, value = flag.partition("=")
+        if not (key and equals) or key in tags:
+            raise RefusedError("Write each --tag as KEY=VALUE, with a key of its own.")
+        tags[key] = value
+    return parse_settings(Tags, tags, "The tags")

@@ -28,7 +28,19 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.constru
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's keys and values."""
-    content = _read_bytes(path)
+    try:
+        with path.open("rb") as file:
+            return parse_yaml(file.read(MAX_YAML_BYTES + 1), path)
+    except OSError as error:
+        raise RefusedError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def parse_yaml(content: bytes, path: Path) -> dict[str, Any]:
+    if len(content) > MAX_YAML_BYTES:
+        raise RefusedError(
+            f"{path} is larger than the limit of {MAX_YAML_BYTES // 1024} KiB. "
+            "Name an audit file or a contract here, not the data."
+        )
     try:
         _refuse_deep_nesting(content, path)
         parser = YAML(typ="safe", pure=True)
@@ -40,20 +52,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise RefusedError(f"{path} holds no `key: value` lines. `evenhand init` drafts a file.")
     _refuse_runaway_aliases(document, path)
     return document
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-    except OSError as error:
-        raise RefusedError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_YAML_BYTES:
-        raise RefusedError(
-            f"{path} is larger than the limit of {MAX_YAML_BYTES // 1024} KiB. "
-            "Name an audit file or a contract here, not the data."
-        )
-    return content
 
 
 def _explain(error: YAMLError) -> str:

@@ -15,8 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
-    from evenhand.audit_file.secrets import as_parameter
-    from evenhand.audit_file.tags import parse_tags
+    from evenhand.audit_file.secrets import as_parameter, parse_tags
     from evenhand.pipeline.loading import load_audit
 
     file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)

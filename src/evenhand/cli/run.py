@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_dask, add_data, add_out
-from evenhand.cli.output import print_error, print_json
-from evenhand.cli.progress import showing_progress
+from evenhand.cli.output import print_error, print_json, showing_progress
 from evenhand.errors import EvenhandError, RefusedError
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_read_options, read_options
@@ -11,9 +11,6 @@ from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
 from evenhand.statistics.metrics import METRICS
-
-if TYPE_CHECKING:
-    from evenhand.fairness_test.result import FairnessTest
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -72,38 +69,17 @@ def execute(arguments: Namespace) -> int:
                 f"--plot takes a kind, then an image to write; {path!r} does not end in "
                 f"{', '.join(_PLOT_FORMATS)}."
             )
-    result = model_fairness(
-        arguments.file,
-        protected=arguments.protected,
-        target=arguments.target,
-        predictions=arguments.predictions,
-        privileged=arguments.privileged,
-        positive=arguments.positive,
-        metric=arguments.metric,
-        alternative=arguments.alternative,
-        conf_level=arguments.conf_level,
-        prior=arguments.prior,
-        count=arguments.count,
-        id=arguments.id,
-        weight=arguments.weight,
-        cluster=arguments.cluster,
-        negative=arguments.negative,
-        unknown=arguments.unknown,
-        options=read_options(arguments),
-    )
+    # Each flag is named like the argument that it gives.
+    given = {k: v for k, v in vars(arguments).items() if k in signature(model_fairness).parameters}
+    result = model_fairness(arguments.file, **given, options=read_options(arguments))
     for kind, path in arguments.plot:
-        _save_plot(result, kind, path)
+        try:
+            result.plot(kind).savefig(path)
+        except OSError as error:
+            raise RefusedError(f"Cannot write the plot to {path!r}: {error.strerror}.") from None
+        print(terminal_text(f"Saved {path}"), file=sys.stderr)
     if arguments.json:
-        print_json(result.to_dict())
+        print_json(result.anonymised().to_dict())
     else:
         print(terminal_text(str(result.summary() if arguments.summary else result)))
     return exit_codes.DONE
-
-
-def _save_plot(result: "FairnessTest", kind: str, path: str) -> None:
-    figure = result.plot(kind)
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise RefusedError(f"The plot cannot be written to {path!r}: {error.strerror}.") from None
-    print(terminal_text(f"Saved {path}"), file=sys.stderr)

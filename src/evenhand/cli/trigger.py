@@ -26,8 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.schedule import parse_day
-    from evenhand.audit_file.secrets import as_parameter
-    from evenhand.audit_file.tags import parse_tags
+    from evenhand.audit_file.secrets import as_parameter, parse_tags
     from evenhand.flows.connection import configured_api, require_answer, using
     from evenhand.flows.server import own_server
     from evenhand.pipeline.loading import locate

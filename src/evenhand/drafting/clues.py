@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
 from evenhand.labels import label_key
-from evenhand.limits import MAX_COLUMNS
-from evenhand.rows.placeholders import is_placeholder, may_be_missing
+from evenhand.readers.headers import name_words
+from evenhand.rows.ids import PERSON_ID
+from evenhand.rows.protected import is_placeholder, may_be_missing
 
 _MOST_OUTCOMES = 5
 _MOST_GROUPS = 30
@@ -25,10 +25,6 @@ _NAMES = {
     "count": r"^(n|count|freq|frequency)$",
     "weight": r"^(survey|sample|sampling|design) (weight|wt|wgt)$|^pweight$",
 }
-_PERSON_ID = (
-    r"^((person|applicant|candidate|customer|client|user|employee|member|patient|student"
-    r"|respondent|subject|participant|borrower|defendant) )?(id|uuid)$"
-)
 # For each characteristic: a pattern for a column's name, and one for its groups.
 _ATTRIBUTES = {
     r"\b(sex|gender)\b": r"(fe)?males?|(wo)?m[ae]n|m|f|non.?binary",
@@ -71,7 +67,7 @@ def evident(role: str, columns: Iterable[Column]) -> Column | None:
     """The likely column for a role, if there is just one."""
     found = likely(role, columns)
     if role == "id":  # A person may have many rows, each with an id of its own.
-        found = [column for column in found if _mentions(_PERSON_ID, column)] or found
+        found = [column for column in found if _mentions(PERSON_ID, column)] or found
     return found[0] if len(found) == 1 else None
 
 
@@ -109,7 +105,7 @@ def factors(columns: Sequence[Column]) -> list[Column]:
 def shows_header(columns: Sequence[Column]) -> bool:
     """Whether a column is named for a characteristic, as no person's cell would be."""
     return any(
-        re.search(name, _words(column.name)) and not column.repeats_its_name
+        re.search(name, name_words(column.name)) and not column.repeats_its_name
         for column in attributes(columns)
         if not unknown_groups([column.name])
         for name in _ATTRIBUTES
@@ -126,7 +122,7 @@ def is_age(column: Column) -> bool:
 
 def spreads_like_ages(column: Column) -> bool:
     """Whether a column that is known to hold groups holds adults' ages, whatever its name."""
-    is_plain = column.holds_amounts and column.name not in column.cells.value_labels
+    is_plain = column.holds_amounts and column.name not in column.batch.value_labels
     return (
         is_plain
         and 14 <= column.span[0] <= column.span[1] - 15 < _OLDEST - 15
@@ -153,7 +149,7 @@ def unknown_groups(groups: Sequence[str]) -> list[str]:
 
 def scales(profile: Profile) -> dict[str, Scale]:
     """The built-in instruments that the data has, as pss1 to pss10, by the scale's name."""
-    by_words = {re.sub(r" |(?<!\d)0+", "", _words(c.name)): c.name for c in profile.sampled}
+    by_words = {re.sub(r" |(?<!\d)0+", "", name_words(c.name)): c.name for c in profile.sampled}
     found = {}
     for instrument, key in INSTRUMENTS.items():
         stem = instrument.rstrip("0123456789")
@@ -173,32 +169,25 @@ def scales(profile: Profile) -> dict[str, Scale]:
     return found
 
 
-@lru_cache(maxsize=2 * MAX_COLUMNS)
-def _words(name: str) -> str:
-    """TwoYrRecidivism, two_yr_recidivism and v12age alike as lower-case words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
-
-
 def _mentions(pattern: str, column: Column) -> bool:
-    return any(re.search(pattern, _words(text)) for text in (column.name, column.title))
+    return any(re.search(pattern, name_words(text)) for text in (column.name, column.title))
 
 
 def _holds(groups: str, column: Column) -> bool:
     """Whether two labels or more, which most rows have, are among a characteristic's groups."""
-    is_worded = column.kind == "text" or column.name in column.cells.value_labels
+    is_worded = column.kind == "text" or column.name in column.batch.value_labels
     if not (is_worded and _suits("protected", column)):
         return False
     rows = column.people()
     known = [label for label in rows if re.fullmatch(groups, label_key(label))]
-    if all(len(label) == 1 for label in known) and re.search(r"\w{4}", _words(column.name)):
+    if all(len(label) == 1 for label in known) and re.search(r"\w{4}", name_words(column.name)):
         return False  # Under a name that says something else, F and M may be kinds of charge.
     answered = sum(rows.values()) - sum(map(rows.__getitem__, unknown_groups(list(rows))))
     return len(known) >= 2 and 2 * sum(map(rows.__getitem__, known)) > answered
 
 
 def _is_named(role: str, column: Column) -> bool:
-    return role in _NAMES and bool(re.search(_NAMES[role], _words(column.name)))
+    return role in _NAMES and bool(re.search(_NAMES[role], name_words(column.name)))
 
 
 def _suits(role: str, column: Column) -> bool:
@@ -211,8 +200,8 @@ def _suits(role: str, column: Column) -> bool:
             is_flag = 0 < len(column.outcomes) <= 2 and all(map(str.isdigit, column.outcomes))
             return column.kind == "number" and not is_flag
         case "count":
-            return column.kind == "number" and not column.cells.bad_counts(column.name).any()
+            return column.kind == "number" and not column.batch.bad_counts(column.name).any()
         case "time":
             return column.kind == "date"
         case _:
-            return column.is_unique or _mentions(_PERSON_ID, column)
+            return column.is_unique or _mentions(PERSON_ID, column)

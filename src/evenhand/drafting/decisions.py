@@ -1,15 +1,26 @@
-"""Where the decisions come from: a column of labels, a score and a threshold, or a model."""
+"""The decisions: where they come from, which outcome is positive, and which way a score runs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from evenhand.drafting import clues
 from evenhand.drafting.outline import Outline
+from evenhand.drafting.profile import Column
 from evenhand.drafting.questions import Choices, Question, split_names
 from evenhand.errors import RefusedError, listing
+from evenhand.labels import find_label, label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
+from evenhand.rows.outcomes import affirmative
+
+_DECISIVE_AUC = 0.8
 
 
-def settle_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
+def draft_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
     outline.threshold, outline.scales = choices.threshold, clues.scales(outline.profile)
     trains = bool(choices.features) or not outline.roles.keys() & {"prediction", "score"}
     if "target" not in outline.roles and (choices.target is None or trains):
@@ -19,7 +30,7 @@ def settle_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
         if needed or (choices.target is None and question.candidates):
             yield question
     if trains:
-        yield from _settle_model(outline, choices)
+        yield from _draft_model(outline, choices)
     elif score := outline.roles.get("score"):
         if score.kind != "number":
             raise RefusedError(f"Column {score.name!r} does not hold numbers. Try --prediction.")
@@ -28,7 +39,7 @@ def settle_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
             yield Question("threshold", text)
 
 
-def _settle_model(outline: Outline, choices: Choices) -> Iterator[Question]:
+def _draft_model(outline: Outline, choices: Choices) -> Iterator[Question]:
     profile, scales = outline.profile, {name_key(name): name for name in outline.scales}
     outline.features = [
         scales.get(name_key(name)) or profile.column(name).name
@@ -51,3 +62,97 @@ def _settle_model(outline: Outline, choices: Choices) -> Iterator[Question]:
         yield outline.ask_for("score", "Or which holds scores to cut?", optional=True)
     names = tuple(column.name for column in outline.unused)
     yield Question("features", "Or, with neither, which should a model learn from?", names)
+
+
+def draft_positive(outline: Outline, choices: Choices) -> Iterator[Question]:
+    columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
+    labels = _outcomes(columns, outline) if columns else {}
+    shared = {label_key(label) for column in columns for label in outline.shared(column)}
+    common = tuple(label for key, label in labels.items() if key in shared)
+    if not columns:
+        outline.positive = tuple(filter(None, map(label_text, choices.positive))) or ("selected",)
+    elif given := split_names(choices.positive, labels.values()):
+        outline.positive = tuple(dict.fromkeys(_named(g, columns, labels, outline) for g in given))
+    elif yes := affirmative(labels.values()) or affirmative(common):
+        outline.positive = (yes,)
+        outline.guesses["positive"] = f"{yes!r}, the affirmative label"
+    else:
+        yield Question("positive", "Which label, or labels, are the positive outcome?", common)
+    outline.positive_is = choices.positive_is or None
+    if choices.positive_is is None:
+        decision = f"a decision of {listing(outline.positive)}" if outline.positive else "that"
+        text = f"Is {decision} good or bad for the person who gets it?"
+        yield Question("positive-is", text, ("good", "bad"), optional=True)
+
+
+def _named(given: str, columns: Sequence[Column], labels: Collection[str], outline: Outline) -> str:
+    found = next(filter(None, (column.label(given) for column in columns)), None)
+    if not found and list(labels) != [opposite_key(given)]:  # Else all were turned down.
+        raise RefusedError(f"--positive {given!r} is not among {outline.listing(columns[0])}.")
+    return found or given
+
+
+def _outcomes(columns: Sequence[Column], outline: Outline) -> dict[str, str]:
+    """The labels of the target and the predictions, by key."""
+    first, last = columns[0], columns[-1]
+    for column in columns:
+        if not column.outcomes:
+            raise RefusedError(
+                f"Column {column.name!r} is empty or has too many values to hold labels. "
+                "If it holds scores, give it as --score with a --threshold."
+            )
+    actual = {label_key(label): label for label in first.outcomes}
+    predicted = [first.label(label) or label for label in last.outcomes]
+    if not actual.keys() & set(map(label_key, predicted)) and len(actual) + len(predicted) > 2:
+        raise RefusedError(
+            f"Column {first.name!r} holds {outline.listing(first)} but {last.name!r} holds "
+            f"{outline.listing(last)}. They need the same labels; or give a --score."
+        )
+    return {label_key(label): label for label in predicted} | actual
+
+
+def draft_score(outline: Outline, choices: Choices) -> None:
+    roles, threshold = outline.roles, outline.threshold
+    if "prediction" in roles and choices.score is None:
+        _guess_score(outline)
+    elif threshold is not None and "score" in roles and "target" in roles:
+        scores = roles["score"].numbers
+        selected = np.where(np.isnan(scores), np.nan, threshold.decide(scores))
+        # The AUC of a decision is its balanced accuracy.
+        accuracy, error = _auc(selected, roles["target"], outline)
+        if accuracy + 2 * error < 0.5:
+            side, flag = ("high", "") if threshold.side == "below" else ("low", "below ")
+            outline.notes.append(
+                f"The decisions run against {roles['target'].name!r}: their balanced accuracy is "
+                f"{accuracy:.0%}, so no run can pass. If {side} scores mean "
+                f"{listing(outline.positive)}, give --threshold '{flag}{threshold.value:.12g}'."
+            )
+
+
+def _guess_score(outline: Outline) -> None:
+    """A column named like a score may be one of the model's inputs, and not its output."""
+    named = [outline.profile.column(c.name) for c in clues.likely("score", outline.unused)]
+    prediction = outline.roles["prediction"]
+    scores = [
+        column
+        for column in named
+        if column.kind == "number" and _auc(column.numbers, prediction, outline)[0] >= _DECISIVE_AUC
+    ]
+    if len(scores) == 1:
+        outline.roles["score"] = scores[0]
+        outline.guesses["columns.score"] = f"{scores[0].name!r}, which the decisions follow"
+
+
+def _auc(values: NDArray[Any], outcomes: Column, outline: Outline) -> tuple[float, float]:
+    """How well `values` rank the positive outcomes, and the standard error under chance."""
+    labels = outcomes.batch.outcomes(outcomes.name, outline.positive)
+    count = outline.roles.get("count")
+    people = count.batch.counts(count.name) if count else 1
+    is_positive = labels.isin([c for c in labels.categories if find_label(c, outline.positive)])
+    sides = {"yes": is_positive * people, "no": (~is_positive & ~labels.isna()) * people}
+    by_value = pd.DataFrame(sides, dtype=float).groupby(values).sum()
+    yes, no = by_value.sum()
+    if not yes * no:
+        return math.nan, math.nan
+    ranked_right = by_value["yes"] @ (by_value["no"].cumsum() - by_value["no"] / 2)
+    return ranked_right / (yes * no), math.sqrt((yes + no + 1) / (12 * yes * no))

@@ -5,24 +5,24 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from tempfile import TemporaryDirectory
 
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
-from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.audit_file.yaml_file import parse_yaml
 from evenhand.drafting import clues
-from evenhand.drafting.audit_text import AUDIT_FILE, audit_text
-from evenhand.drafting.contract_text import CONTRACT_FILE, contract_text, labelled_columns
-from evenhand.drafting.decisions import settle_decisions
-from evenhand.drafting.factors import settle_factors
-from evenhand.drafting.groups import settle_groups
-from evenhand.drafting.outline import Outline
-from evenhand.drafting.positive import settle_positive
+from evenhand.drafting.decisions import draft_decisions, draft_positive, draft_score
+from evenhand.drafting.groups import draft_groups
+from evenhand.drafting.outline import Outline, assign_roles, draft_factors
 from evenhand.drafting.profile import Profile
-from evenhand.drafting.questions import Choices, Question, UnansweredError
-from evenhand.drafting.roles import assign_roles
-from evenhand.drafting.scores import settle_score
+from evenhand.drafting.questions import Choices, Question
+from evenhand.drafting.texts import (
+    AUDIT_FILE,
+    CONTRACT_FILE,
+    audit_text,
+    contract_text,
+    labelled_columns,
+)
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.settings import parse_settings
@@ -56,7 +56,7 @@ def write_draft(
         if os.path.lexists(path) and not force:
             raise RefusedError(f"{path} exists. Choose another --out, or replace it with --force.")
     profile = Profile(expand_variables(data)[0], options)
-    outline = _interview(profile, choices, ask) if ask else _without_asking(profile, choices)
+    outline = _interview(profile, choices, ask)
     location = _location(data, folder)
     texts = {
         AUDIT_FILE: audit_text(outline, options, location),
@@ -74,8 +74,8 @@ def write_draft(
     )
 
 
-def _outline(profile: Profile, choices: Choices) -> Outline:
-    """Settle everything, or raise UnansweredError with all that only the user can say."""
+def _outline(profile: Profile, choices: Choices) -> Outline | list[Question]:
+    """The whole outline, or else all that only the user can say."""
     if profile.may_lack_header and not (choices.protected or clues.shows_header(profile.sampled)):
         raise RefusedError(
             "The columns' names look like a person's values, so they are not listed. If the file "
@@ -85,43 +85,31 @@ def _outline(profile: Profile, choices: Choices) -> Outline:
     name = choices.name or re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
     outline = Outline(profile, name)
     assign_roles(outline, choices)
-    steps = settle_groups, settle_decisions, settle_positive
-    if questions := [question for settle in steps for question in settle(outline, choices)]:
-        raise UnansweredError(questions)
-    settle_score(outline, choices)
-    settle_factors(outline, choices)
+    steps = draft_groups, draft_decisions, draft_positive
+    if questions := [question for step in steps for question in step(outline, choices)]:
+        return questions
+    draft_score(outline, choices)
+    draft_factors(outline, choices)
     return outline
 
 
-def _interview(profile: Profile, choices: Choices, ask: Ask) -> Outline:
+def _interview(profile: Profile, choices: Choices, ask: Ask | None) -> Outline:
     """Ask one question at a time, and ask it again if the answer does not fit the data."""
-    state, complaint = _outline_or_question(profile, choices), ""
-    while isinstance(state, Question):
-        answer = ask(state, complaint)
+    state, complaint = _outline(profile, choices), ""
+    while isinstance(state, list):
+        if not (ask or all(question.optional for question in state)):
+            heading = "The data does not say everything. Answer with flags:"
+            lines = [f"--{q.flag}{' (optional)' if q.optional else ''}: {q}" for q in state]
+            raise RefusedError("\n  ".join([heading, *lines]))
+        answer = ask(state[0], complaint) if ask else ""
         try:
-            answered = choices.answered(state.flag, answer, profile.names)
-            state, choices, complaint = _outline_or_question(profile, answered), answered, ""
+            answered = choices.answered(state[0].flag, answer, profile.names)
+            state, choices, complaint = _outline(profile, answered), answered, ""
         except RefusedError as error:
+            if not ask:
+                raise
             complaint = str(error)
     return state
-
-
-def _outline_or_question(profile: Profile, choices: Choices) -> Outline | Question:
-    try:
-        return _outline(profile, choices)
-    except UnansweredError as error:
-        return error.questions[0]
-
-
-def _without_asking(profile: Profile, choices: Choices) -> Outline:
-    try:
-        return _outline(profile, choices)
-    except UnansweredError as error:
-        if not all(question.optional for question in error.questions):
-            raise
-        for question in error.questions:
-            choices = choices.answered(question.flag, "")
-    return _outline(profile, choices)
 
 
 def _location(data: str, folder: Path) -> str:
@@ -137,10 +125,7 @@ def _location(data: str, folder: Path) -> str:
 
 def _check(texts: dict[str, str]) -> None:
     """Load both drafts as a run would, before either is written where the user sees it."""
-    with TemporaryDirectory() as scratch:
-        for name, text in texts.items():
-            Path(scratch, name).write_text(text, encoding="utf-8")
-        audit, contract = (read_yaml(Path(scratch, name)) for name in (AUDIT_FILE, CONTRACT_FILE))
+    audit, contract = (parse_yaml(text.encode(), Path(name)) for name, text in texts.items())
     if "${" in str({**audit, "data": "", "query": ""}):
         raise RefusedError(
             "A column or label holds ${...}, which an audit file would read from the "

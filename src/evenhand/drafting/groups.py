@@ -11,7 +11,7 @@ from evenhand.drafting.questions import Choices, Question
 from evenhand.errors import RefusedError, listing
 from evenhand.limits import SHARED_BY
 from evenhand.readers.headers import name_key
-from evenhand.rows.placeholders import is_placeholder
+from evenhand.rows.protected import is_placeholder
 from evenhand.rows.spec import COUNT_TABLE_COLUMNS
 
 _RESERVED = re.compile("|".join(["_.*", *COUNT_TABLE_COLUMNS]), re.IGNORECASE)
@@ -21,7 +21,7 @@ Guesses = dict[str, tuple[Any, str]]
 """An attribute's settings, each with the reason for it if it is a guess."""
 
 
-def settle_groups(outline: Outline, choices: Choices) -> Iterator[Question]:
+def draft_groups(outline: Outline, choices: Choices) -> Iterator[Question]:
     profile = outline.profile
     wanted = [_column_and_group(text, profile) for text in choices.protected]
     if not wanted:

@@ -1,13 +1,20 @@
-"""An audit's settings as they are worked out."""
+"""An audit's settings as they are worked out, and which column plays which part."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from evenhand.drafting import clues
 from evenhand.drafting.profile import Column, Profile
-from evenhand.drafting.questions import Question, Threshold
-from evenhand.errors import listing
+from evenhand.drafting.questions import Choices, Question, split_names
+from evenhand.errors import RefusedError
 from evenhand.limits import SHARED_BY
+from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.outcomes import label_listing
+
+_ROLES = ("target", "prediction", "score", "id", "time", "count", "weight", "cluster")
+_RIVALS = {"score": "prediction", "count": "id", "weight": "count"}
+
+_MOST_SUGGESTED = 10
 
 
 @dataclass
@@ -17,7 +24,7 @@ class Outline:
     roles: dict[str, Column] = field(default_factory=dict)
     positive: tuple[str, ...] = ()
     positive_is: str | None = None
-    threshold: Threshold | None = None
+    threshold: Cutoff | None = None
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
     scales: dict[str, clues.Scale] = field(default_factory=dict)
@@ -38,14 +45,67 @@ class Outline:
         names = [column.name for column in clues.candidates(role, self.unused)]
         return Question(role, text, tuple(names), optional)
 
+    def people(self, column: Column) -> dict[str, int]:
+        return column.people(self.roles.get("count"), self.roles.get("id"))
+
     def shared(self, column: Column) -> list[str]:
         """The labels that may be named, largest first. A rare one may be a person's own text."""
-        people = column.people(self.roles.get("count"), self.roles.get("id"))
-        return [label for label, number in people.items() if number >= SHARED_BY]
+        return [label for label, number in self.people(column).items() if number >= SHARED_BY]
 
     def listing(self, column: Column) -> str:
-        """A column's labels, for a message."""
-        named = self.shared(column)
-        rare = len(column.labels) - len(named)
-        counted = f"{rare:,} rare value{'s' * (rare > 1)}" if rare else ""
-        return " and ".join(filter(None, [listing(named) if named else "", counted]))
+        return label_listing(self.people(column))
+
+
+def assign_roles(outline: Outline, choices: Choices) -> None:
+    profile, roles = outline.profile, outline.roles
+    given = {role: getattr(choices, role) for role in _ROLES}
+    roles |= {role: profile.column(name) for role, name in given.items() if name}
+    decided = choices.prediction or choices.score or choices.features
+    ruled_out = {
+        "prediction": decided or choices.threshold is not None,
+        "score": decided,
+        "id": choices.count,
+        "count": choices.features or choices.weight or choices.cluster,
+    }
+    for role in _ROLES:
+        if given[role] is not None or ruled_out.get(role) or _RIVALS.get(role) in roles:
+            continue
+        column = clues.evident(role, outline.unused)
+        if column and _bears_out(role, profile.column(column.name), profile):
+            roles[role] = profile.column(column.name)
+            why = "the one column of dates" if role == "time" else "going by its name and contents"
+            outline.guesses[f"columns.{role}"] = f"{column.name!r}, {why}"
+    if (count := roles.get("count")) and count.batch.bad_counts(count.name).any():
+        raise RefusedError(
+            f"Column {count.name!r} has cells that count no whole people. Mend them."
+        )
+    if (time := roles.get("time")) and time.batch.days(time.name).unreadable.any():
+        raise RefusedError(
+            f"Column {time.name!r} has cells that are not dates. Mend them or give --date-format."
+        )
+
+
+def _bears_out(role: str, column: Column, profile: Profile) -> bool:
+    """A count must sit in a table of labels, and no guess may get the run refused."""
+    if role == "count":
+        return all(other.labels for other in profile.sampled if other.name != column.name)
+    if role == "weight":
+        return bool((column.numbers > 0).all())
+    try:
+        return role != "time" or not column.batch.days(column.name).unreadable.any()
+    except RefusedError:
+        return False
+
+
+def draft_factors(outline: Outline, choices: Choices) -> None:
+    """Only the user knows which factors are legitimate, so without a flag they are suggestions."""
+    profile = outline.profile
+    items = {item for scale in outline.scales.values() for item in scale.items}
+    factors = clues.factors([column for column in outline.unused if column.name not in items])
+    numbers_first = sorted(factors, key=lambda column: column.kind != "number")
+    for key, suited in ("controls", numbers_first), ("search", numbers_first[::-1]):
+        if given := split_names(getattr(choices, key), profile.names):
+            outline.factors[key] = [profile.column(name).name for name in given]
+        elif suited:
+            first = suited[:_MOST_SUGGESTED]
+            outline.suggestions[key] = [column.name for column in factors if column in first]

@@ -5,15 +5,11 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from evenhand.errors import RefusedError, listing
 from evenhand.readers.headers import name_key
-
-
-class Threshold(NamedTuple):
-    at: float
-    is_below: bool
+from evenhand.rows.cutoff import Cutoff
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Choices:
     cluster: str | None = None
     positive: tuple[str, ...] = ()
     positive_is: str | None = None
-    threshold: Threshold | None = None
+    threshold: Cutoff | None = None
     protected: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
@@ -64,17 +60,6 @@ class Question:
         return self.text + (f" Candidates: {listing(self.candidates)}." if self.candidates else "")
 
 
-class UnansweredError(RefusedError):
-    """The data does not say enough for a draft."""
-
-    def __init__(self, questions: Sequence[Question]) -> None:
-        self.questions = tuple(questions)
-        lines = [f"--{q.flag}{' (optional)' if q.optional else ''}: {q}" for q in questions]
-        super().__init__(
-            "\n  ".join(["The data does not say everything. Answer with flags:", *lines])
-        )
-
-
 def split_names(texts: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
     """Names between commas. A comma within a `known` name, or in double quotes, is part of it."""
     with_comma = {tuple(map(name_key, name.split(","))): name for name in known if "," in name}
@@ -90,7 +75,7 @@ def split_names(texts: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(None, names))
 
 
-def _threshold(text: str) -> Threshold:
+def _threshold(text: str) -> Cutoff:
     digits, is_below = re.subn(r"^\s*(below|under|<)", "", text, flags=re.IGNORECASE)
     try:
         number = float(digits)
@@ -98,4 +83,4 @@ def _threshold(text: str) -> Threshold:
         number = math.nan
     if not math.isfinite(number):
         raise RefusedError("The threshold must be a number, such as 5, 0.5 or 'below 0.5'.")
-    return Threshold(number, bool(is_below))
+    return Cutoff(number, "below" if is_below else "at least")

@@ -8,18 +8,19 @@ from pathlib import PurePath
 import numpy as np
 
 from evenhand.errors import RefusedError
-from evenhand.fairness_test.arguments import Method, check_columns, check_method
+from evenhand.fairness_test.arguments import GROUP, Method, check_columns, check_method, read_rows
 from evenhand.fairness_test.estimates import comparison_tables, overall_test, rate_table
 from evenhand.fairness_test.performance import confusion_matrices, performance_table
-from evenhand.fairness_test.reading import GROUP, read_rows
 from evenhand.fairness_test.result import FairnessTest
+from evenhand.labels import find_label
 from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import Data
 from evenhand.rows.count_table import count_table
+from evenhand.rows.intake import Normalised, with_decisions
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
-from evenhand.rows.normalising import Normalised, with_decisions
+from evenhand.rows.outcomes import shared_labels
 from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
 from evenhand.urls import without_credentials
@@ -106,6 +107,8 @@ def model_fairness(
     rates = rate_table(groups, method)
     parity, odds_ratio = comparison_tables(groups, rates, method)
     performance = performance_table(groups)
+    people = normalised.people_with(*normalised.raw_labels.columns.drop("n"))
+    named = {*shared_labels(people), *normalised.positive, find_label(privileged, people)}
     return FairnessTest(
         data=data,
         data_name=_name(data),
@@ -130,6 +133,7 @@ def model_fairness(
         odds_ratio=odds_ratio,
         confusion=groups,
         running_confusion=partial(_running_confusion, read, protected, groups),
+        rare=[label for label in people if label not in named],
         **overall_test(groups, method),
     )
 

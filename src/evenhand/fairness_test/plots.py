@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from evenhand.errors import RefusedError
 from evenhand.fairness_test.arguments import check_choice
-from evenhand.fairness_test.canvas import literal_style, name_text, new_figure
+from evenhand.plain_text import terminal_text
 from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.posterior import (
@@ -31,6 +33,9 @@ _OTHER_PRIORS = {1: ("--", "#b35806"), 10: ("-.", "#1b7837"), 50: (":", "#762a83
 _LOG_FACTOR = "log₁₀ BF₁₀"
 
 Panel = Callable[[Axes, str], None]
+
+_USUAL_FONT = "DejaVu Sans"
+_LONGEST_NAME = 40
 
 
 def plot(test: "FairnessTest", kind: str) -> Figure:
@@ -60,10 +65,10 @@ def _strongest(test: "FairnessTest", most: int) -> list[str]:
 def _titled(
     test: "FairnessTest", groups: list[str], width: float, height: float
 ) -> tuple[Figure, dict[str, Any]]:
-    figure = new_figure(width, height)
-    style = literal_style([*groups, test.privileged, test.positive])
-    title = f"{METRICS[test.measure].name.capitalize()} with {name_text(test.privileged)}"
-    title += f"\npositive class: {name_text(test.positive)}"
+    figure = Plot(figsize=(width, height), dpi=120, layout="constrained")
+    style = _literal_style([*groups, test.privileged, test.positive])
+    title = f"{METRICS[test.measure].name.capitalize()} with {_name_text(test.privileged)}"
+    title += f"\npositive class: {_name_text(test.positive)}"
     if len(groups) < len(test.unprivileged):
         title += f"; {len(groups)} of {len(test.unprivileged):,} groups, by strength of evidence"
     figure.suptitle(title, fontsize=11, **style)
@@ -90,7 +95,7 @@ def _estimates(test: "FairnessTest") -> Figure:
             "undefined" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:.2f}"
         )
         axes.text(1.02, row, words, va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(range(len(groups)), [name_text(group) for group in groups], **style)
+    axes.set_yticks(range(len(groups)), [_name_text(group) for group in groups], **style)
     interval = f"{100 * test.conf_level:g}% {'credible' if test.prior else 'score'} interval"
     label = f"Parity, with its {interval}" if is_rate else "Ratio of the counts"
     axes.set(xlim=(0, edge), ylim=(len(groups) - 0.5, -0.5), xlabel=f"{label} (1 is equal)")
@@ -106,7 +111,7 @@ def _panels(test: "FairnessTest", draw: Panel, across: str, up: str) -> Figure:
     legend: dict[str, Any] = {}
     for place, group in enumerate(groups, 1):
         axes = figure.add_subplot(rows, columns, place)
-        axes.set_title(name_text(group), fontsize=10, **style)
+        axes.set_title(_name_text(group), fontsize=10, **style)
         if np.isnan(test.odds_ratio.loc[group, "log_bf10"]):
             axes.text(0.5, 0.5, f"undefined: no\n{METRICS[test.measure].among}", ha="center")
             axes.set_axis_off()
@@ -123,7 +128,7 @@ def _panels(test: "FairnessTest", draw: Panel, across: str, up: str) -> Figure:
 
 def _pair(test: "FairnessTest", group: str) -> Pairs:
     pairs = test.confusion.pairs(METRICS[test.measure])
-    return pairs[[test.confusion.groups.index(group)]]
+    return pairs[[1 + test.unprivileged.index(group)]]
 
 
 def _posterior(test: "FairnessTest") -> Panel:
@@ -165,7 +170,7 @@ def _sequential(test: "FairnessTest") -> Panel:
     pairs, people = running.pairs(METRICS[test.measure]), running.sizes.sum(axis=0)
 
     def draw(axes: Axes, group: str) -> None:
-        own = pairs[running.groups.index(group)]
+        own = pairs[1 + test.unprivileged.index(group)]
         axes.axhline(0, color=_GREY, linewidth=0.6)
         for prior, (line, colour) in (_OTHER_PRIORS | {test.prior: ("-", _INK)}).items():
             factors = pair_log_bayes_factor(own, prior, test.alternative) / np.log(10)
@@ -174,3 +179,41 @@ def _sequential(test: "FairnessTest") -> Panel:
             axes.plot([0, *people], [0, *factors], line, color=colour, label=label)
 
     return draw
+
+
+class Plot(Figure):
+    """A figure that a notebook can show without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        image = BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def _name_text(name: str) -> str:
+    """A name cut in the middle if it is long, since names tend to differ at either end."""
+    half = _LONGEST_NAME // 2
+    return terminal_text(name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}")
+
+
+def _literal_style(names: list[str]) -> dict[str, Any]:
+    """Text properties for these names: no mathematics, and a font for every character."""
+    lacking = {ord(character) for name in names for character in _name_text(name)}
+    families: list[str] = []
+    fonts = sorted(
+        (font for font in font_manager.fontManager.ttflist if _is_plain(font)),
+        key=lambda font: (font.name != _USUAL_FONT, "Sans" not in font.name, font.name),
+    )
+    for font in fonts:
+        if not lacking:
+            break
+        if drawn := lacking & font_manager.get_font(font.fname).get_charmap().keys():
+            families.append(font.name)
+            lacking -= drawn
+    return {"parse_math": False, "usetex": False, "fontfamily": [_USUAL_FONT, *families]}
+
+
+def _is_plain(font: font_manager.FontEntry) -> bool:
+    # Last Resort has a box for every character, and colour emoji are bitmaps that cannot scale.
+    unfit = "Last Resort" in font.name or "Color" in font.name
+    return font.style == "normal" and font.weight in (400, "normal") and not unfit

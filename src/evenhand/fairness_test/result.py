@@ -1,8 +1,8 @@
 """The result of one parity test."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -45,6 +45,8 @@ class FairnessTest:
     confusion: ConfusionByGroup
     running_confusion: Callable[[], ConfusionByGroup]
     """Reads the data again, in order, for the sequential plot."""
+    rare: list[str]
+    """Groups and classes that so few people share that they may be a person's own text."""
     statistic: float | None = None
     df: int | None = None
     p_value: float | None = None
@@ -54,20 +56,36 @@ class FairnessTest:
     """Why there is no overall test."""
 
     def __repr__(self) -> str:
-        return headline(self)
+        return headline(self.anonymised())
 
     def _repr_html_(self) -> str:
-        return headline(self)._repr_html_()
+        return headline(self.anonymised())._repr_html_()
 
     def summary(self) -> Page:
         """The test with all its tables, as text that a notebook shows as HTML."""
-        return summary(self)
+        return summary(self.anonymised())
 
     def plot(self, kind: str = "estimates") -> "Figure":
         """`estimates`; or, for a Bayesian test, `posterior`, `robustness` or `sequential`."""
         from evenhand.fairness_test.plots import plot
 
-        return plot(self, kind)
+        return plot(self.anonymised(), kind)
+
+    def anonymised(self) -> Self:
+        """The test as it is printed and plotted, with each rare label replaced by a number."""
+        names = {label: f"(rare value {n})" for n, label in enumerate(self.rare, 1)}
+        tables = ("performance", "metric", "parity", "odds_ratio")
+        return replace(
+            self,
+            privileged=names.get(self.privileged, self.privileged),
+            unprivileged=[names.get(group, group) for group in self.unprivileged],
+            negative=[names.get(label, label) for label in self.negative],
+            confusion_matrix={
+                names.get(group, group): matrix.rename(index=names, columns=names)
+                for group, matrix in self.confusion_matrix.items()
+            },
+            **{name: getattr(self, name).rename(index=names) for name in tables},
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the data, as plain values. A table becomes a dict by group."""
@@ -75,7 +93,7 @@ class FairnessTest:
         return {
             n: _plain(getattr(self, n))
             for n in names
-            if n not in ("data", "confusion", "running_confusion")
+            if n not in ("data", "confusion", "running_confusion", "rare")
         }
 
 

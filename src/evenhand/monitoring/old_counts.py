@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.reduction import reduce
-from evenhand.rows.placeholders import is_no_answer
+from evenhand.rows.protected import is_no_answer
 from evenhand.store.manifest import Manifest
 
 

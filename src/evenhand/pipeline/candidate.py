@@ -12,9 +12,8 @@ from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_text
 from evenhand.pipeline.job import Job
 from evenhand.readers.source import open_source
-from evenhand.readers.values import looks_numeric
 from evenhand.rows.batch import Batch
-from evenhand.rows.opening import Opener
+from evenhand.rows.plan import Request, open_sources
 
 CANDIDATE = "the candidate"
 
@@ -26,12 +25,13 @@ def with_candidate(job: Job, candidate: Any) -> Job:
         raise RefusedError("`candidate` must be a column's name, a fitted estimator or a function.")
     if audit.is_dated:
         raise RefusedError("A candidate that is no column needs one table. Pass it as `data`.")
-    source = open_source(audit.data if job.frame is None else job.frame, None, audit.read_options)
-    table = source.read()
+    batch = Batch.of(open_source(job.request.data, None, audit.read_options))
+    table = batch.table
     # A frame that can be indexed is the caller's own kind; a file or a stream becomes pandas.
-    frame = job.frame if hasattr(job.frame, "__len__") else _typed(Batch(table, audit.read_options))
-    if absent := [n for n in getattr(candidate, "feature_names_in_", ()) if n not in source.header]:
-        frame = _typed(Batch(table, audit.read_options)).join(_joined(job, table, absent))
+    frame = job.frame if hasattr(job.frame, "__len__") else _typed(batch)
+    features = getattr(candidate, "feature_names_in_", ())
+    if absent := [name for name in features if name not in table.column_names]:
+        frame = _typed(batch).join(_joined(job, table, absent))
     output = (
         _predict(candidate, frame, audit) if hasattr(candidate, "predict") else candidate(frame)
     )
@@ -47,13 +47,13 @@ def with_candidate(job: Job, candidate: Any) -> Job:
 
 def _joined(job: Job, table: pa.Table, columns: list[str]) -> pd.DataFrame:
     """Features that the data lacks, from the tables that the audit joins to it."""
-    opener = Opener(job.audit, columns, day=job.day, shown=job.shown_path)
-    source = opener.complete({None: opener.open(table, None)}, if_needed=True)[0][None]
+    request = Request(table, day=job.day, if_needed=True, shown=job.shown_path)
+    source = open_sources(request, job.audit, columns)[0][None]
     if source.missing:
         raise RefusedError(
             " ".join(["The estimator needs more columns.", *source.missing.values()])
         )
-    return _typed(Batch(source.read(), source.options))
+    return _typed(Batch.of(source))[columns]
 
 
 def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
@@ -79,10 +79,10 @@ def _predict(estimator: Any, frame: Any, audit: Audit) -> Any:
     return estimator.predict_proba(features)[:, positive != is_reversed].sum(axis=1)
 
 
-def _typed(cells: Batch) -> pd.DataFrame:
+def _typed(batch: Batch) -> pd.DataFrame:
     """Text files are read as text, and an estimator wants its numbers as numbers."""
-    frame = cells.table.to_pandas()
+    frame = batch.table.to_pandas()
     for name in frame.select_dtypes(exclude="number"):
-        if looks_numeric(cells.table[name], options=cells.options.of_column(name)):
-            frame[name] = cells.numbers(name).values
+        if batch.looks_numeric(name):
+            frame[name] = batch.numbers(name).values
     return frame

@@ -13,15 +13,15 @@ from evenhand.analyses.blind_spots import lacking_groups, lacking_labels
 from evenhand.analyses.decisions import Decided, Products
 from evenhand.disclosure.reduced_rows import reduce_models
 from evenhand.pipeline.analyses import analyses_for
-from evenhand.pipeline.intake import Read
 from evenhand.pipeline.job import Job
 from evenhand.policy.confusion import JOINT
 from evenhand.policy.moments import JOINT_CELLS, moment_columns
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
+from evenhand.rows.intake import Normalised
 from evenhand.rows.moments import moments_table
-from evenhand.rows.normalising import Normalised
 from evenhand.rows.people import count_people
+from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Matured, RowCounts, RunParameters
@@ -45,8 +45,8 @@ class Counted:
         return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
 
 
-def count(job: Job, read: Read, normalised: Normalised, decided: Decided) -> Counted:
-    audit, analyses, cutoff = job.audit, analyses_for(job), read.plan.scan_spec.cutoff
+def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Counted:
+    audit, analyses, cutoff = job.audit, analyses_for(job), plan.cutoff
     counted = shared_summaries(decided.models)
     days = sorted(set(counted["counts"]["day"].dropna()))
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
@@ -62,16 +62,16 @@ def count(job: Job, read: Read, normalised: Normalised, decided: Decided) -> Cou
         counted,
         job.store if job.recorded else None,
         day,
-        joins=read.joins,
+        joins=plan.joins,
     )
     reduced, hidden = reduce_models(
-        decided.models, audit.mask_below, read.plan.scan_spec.needs.count_by, _border(job, day)
+        decided.models, audit.mask_below, plan.needs.count_by, _border(job, day)
     )
     entries: dict[str, Any] = {
         "positive": " or ".join(normalised.positive),
         "negative": normalised.negative,
         "taken_as_unknown": {
-            name: {label: n.rows for label, n in labels.items() if n.people >= audit.mask_below}
+            name: {label: n for label, (n, people) in labels.items() if people >= audit.mask_below}
             for name, labels in normalised.placeholders.items()
         },
         "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,

@@ -12,13 +12,16 @@ from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import Counted, count
 from evenhand.pipeline.inputs import input_stamp
-from evenhand.pipeline.intake import Read, normalise_labels
+from evenhand.pipeline.intake import normalise_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import Judged, judge_run
 from evenhand.pipeline.stages import Stages
+from evenhand.rows.intake import cut_at_median
 from evenhand.rows.needs import Needs
+from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
-from evenhand.rows.validation import Validation
+from evenhand.rows.scan import Scan
+from evenhand.rows.validation import Validation, validate
 
 if TYPE_CHECKING:
     from evenhand.modeling.deployed import Deployed
@@ -29,7 +32,8 @@ class Examined:
     """All that a run found. It has either `judged` or a `refusal`."""
 
     job: Job
-    read: Read | None
+    plan: Plan | None
+    scan: Scan | None
     validation: Validation
     judged: Judged | None = None
     refusal: RefusedError | None = field(default=None, repr=False)
@@ -49,7 +53,7 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
         taken = _take_twice(job, stages, executor)
     else:
         taken = _take(replace(job, labels="matured") if job.delay else job, stages, executor)
-    examined = Examined(job, taken.read, taken.validation, refusal=taken.refusal)
+    examined = Examined(job, taken.plan, taken.scan, taken.validation, refusal=taken.refusal)
     if (counted := taken.counted) is None:
         return examined
     try:
@@ -63,7 +67,8 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
 class _Taken:
     """One pass over the data, as far as it got."""
 
-    read: Read | None
+    plan: Plan | None
+    scan: Scan | None
     validation: Validation
     counted: Counted | None = None
     refusal: RefusedError | None = None
@@ -72,7 +77,7 @@ class _Taken:
 def _take(
     job: Job, stages: Stages, executor: Executor | None, like: Population | None = None
 ) -> _Taken:
-    read, validation = None, Validation()
+    plan, scan, validation = None, None, Validation()
     try:
         champion, needs = None, needs_of(job)
         if job.kind == "check" and job.audit.model:
@@ -80,38 +85,42 @@ def _take(
 
             champion = stages.run("find champion", find_champion, job.store, job.audit.name)
             needs += Needs(covariates=tuple(champion.columns) if champion else ())
-        found = stages.run("find data", intake.find_data, job, needs)
-        reading = stages.start("read", intake.read_data, job, found, executor)
+        plan = stages.run("find data", intake.find_data, job, needs)
+        if job.audit.cuts_at_median:
+            plan = stages.run("find median", cut_at_median, plan, executor)
+        reading = stages.start("read", intake.read_data, job, plan, executor)
         try:
-            if found.terms.checks:
-                stages.run("load contract", intake.load_contracts, found)
+            if plan.terms and plan.terms.checks:
+                stages.run("load contract", intake.load_contracts, plan)
         finally:
-            read = reading()
-        validation = stages.run("validate", intake.validate_data, found, read)
-        normalised = stages.run("settle labels", normalise_labels, job, read, validation)
+            scan = reading()
+        validation = stages.run("validate", validate, plan, scan)
+        normalised = stages.run("normalise labels", normalise_labels, job, plan, scan, validation)
         if like:
             normalised = late_labels.labelled_like(normalised, like)
         decided = _decide(job, stages, normalised.population, champion, executor)
-        return _Taken(read, validation, stages.run("count", count, job, read, normalised, decided))
+        counted = stages.run("count", count, job, plan, normalised, decided)
+        return _Taken(plan, scan, validation, counted)
     except RefusedError as error:
-        return _Taken(read, validation, refusal=error)
+        return _Taken(plan, scan, validation, refusal=error)
 
 
 def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> _Taken:
     """The run's own days without labels, and then the days whose labels have come."""
     own = _take(replace(job, labels="not yet"), stages, executor)
-    if not (own.counted and own.read):
+    if not (own.counted and own.plan and own.scan):
         return own
     earlier = replace(job, labels="matured", newest_day=own.counted.everyone.day)
     matured = _take(earlier, stages, executor, like=own.counted.everyone.population)
-    if matured.counted and matured.read:
+    if matured.counted and matured.plan and matured.scan:
         return _Taken(
-            late_labels.read_together(own.read, matured.read),
+            replace(own.plan, joins=late_labels.joins_together(own.plan.joins, matured.plan.joins)),
+            late_labels.scanned_together(own.scan, matured.scan),
             late_labels.validated_together(own.validation, matured.validation),
             late_labels.counted_together(own.counted, matured.counted),
         )
     last_day = earlier.window[1] if earlier.window else earlier.data_day
-    scan = matured.read and matured.read.scan
+    scan = matured.scan
     if isinstance(matured.refusal, DataAbsentError) or (scan and not scan.selected):
         why = f"There are no rows for {last_day}." if scan else str(matured.refusal)
         return replace(own, counted=late_labels.without_labels(own.counted, job.conceal(why)))

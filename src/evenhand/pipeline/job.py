@@ -1,6 +1,6 @@
 """What one run was asked to do."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -11,14 +11,14 @@ from pydantic import FiniteFloat
 
 from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
-from evenhand.audit_file.secrets import conceal, expand_variables
-from evenhand.audit_file.tags import Tags
+from evenhand.audit_file.secrets import Tags, conceal, expand_variables
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.pipeline.loading import AuditFile, load_audit, locate
 from evenhand.readers.databases.query import is_database
-from evenhand.rows.join import A_FRAME, Join
-from evenhand.settings import parse_settings
+from evenhand.readers.joins.table import A_FRAME, Join, on_day
+from evenhand.rows.plan import Request
+from evenhand.settings import as_list, parse_settings
 from evenhand.store.manifest import Kind
 from evenhand.store.store import Store
 
@@ -98,11 +98,38 @@ class Job:
     def last_complete_day(self) -> date:
         return last_complete_day(self.started_at, self.audit.timezone)
 
+    @property
+    def request(self) -> Request:
+        audit, last = self.audit, self.data_day
+        # Data that stands in for one day's is that day's.
+        days = [last if audit.is_dated or self.file.audit.is_dated else None]
+        if audit.is_dated and audit.window and last:
+            days = [last - timedelta(back) for back in reversed(range(audit.window.days))]
+        return Request(
+            audit.data if self.frame is None else self.frame,
+            days,
+            last,
+            self.window,
+            if_needed=self.has_other_data or self.labels == "not yet",
+            needs_last_day=last == self.day,
+            shown=self.shown_path,
+        )
+
     def data_of(self, day: date | None) -> tuple[Any, str | None]:
         """The data and the query, with {date} filled in."""
-        audit = self.audit
-        data = audit.data.replace("{date}", str(day)) if self.frame is None else self.frame
-        return data, audit.query and audit.query.replace("{date}", str(day))
+        return on_day(self.request.data, day), on_day(self.audit.query, day)
+
+    def settings_to_store(self, shared: Collection[tuple[str, str]]) -> dict[str, Any]:
+        """`stored`, without those values under `where` that are not known to be `shared`."""
+
+        def counted(column: str, given: Any) -> Any:
+            if isinstance(given, dict):
+                return given | {k: counted(column, given[k]) for k in ("in", "not") if given.get(k)}
+            values = as_list(given)
+            kept = [v for v in values if "${" in str(v) or (column, label_key(v)) in shared]
+            return given if kept == values else [*kept, f"({len(values) - len(kept):,} withheld)"]
+
+        return self.stored | {"where": {c: counted(c, v) for c, v in self.stored["where"].items()}}
 
     def unrecorded(self) -> "Job":
         return replace(self, recorded=False)
@@ -151,15 +178,10 @@ def make_job(
         own = _candidate_threshold(audit, candidate_threshold)
         changes["candidate_threshold"] = stored["candidate_threshold"] = own
     columns = audit.columns.model_copy(update={"candidate": candidate})
-    joins = tuple(_located(join, file.path.parent) for join in audit.join)
+    joins = tuple(_located(join, file.path.parent, audit) for join in audit.join)
     audit = audit.model_copy(update={**changes, "columns": columns, "join": joins})
     if day is None and (audit.has_dated_source or (audit.window and columns.time)):
         day = last_complete_day(datetime.now(UTC), audit.timezone)
-    if audit.label_delay:
-        joins = tuple(
-            j.of_frame(_readable_twice(j.source)) if j.data == A_FRAME else j for j in joins
-        )
-        audit = audit.model_copy(update={"join": joins})
     variables = file.variables | variables
     is_other = bool(other) or (frame is not None and file.audit.data != A_FRAME)
     notes = parse_settings(Tags, tags or {}, "The tags")
@@ -173,12 +195,10 @@ def _readable_twice(frame: Any) -> Any:
     return frame if hasattr(frame, "__len__") else pa.table(frame)
 
 
-def _located(join: Join, folder: Path) -> Join:
-    return (
-        join
-        if join.data == A_FRAME
-        else join.model_copy(update={"data": locate(join.data, folder)})
-    )
+def _located(join: Join, folder: Path, audit: Audit) -> Join:
+    if join.data != A_FRAME:
+        return join.reading(None, data=locate(join.data, folder))
+    return join.reading(_readable_twice(join.source)) if audit.label_delay else join
 
 
 def _candidate(audit: Audit, given: str | None) -> str | None:

@@ -7,13 +7,13 @@ from evenhand.analyses.analysis import Context
 from evenhand.analyses.decisions import Products
 from evenhand.labels import label_key
 from evenhand.pipeline.counting import Counted
-from evenhand.pipeline.intake import Read
 from evenhand.policy.confusion import MATURED
+from evenhand.readers.joins.table import Match
 from evenhand.rows.account import Remarks
-from evenhand.rows.normalising import Normalised
+from evenhand.rows.intake import Normalised
 from evenhand.rows.population import Population
+from evenhand.rows.scan import Scan
 from evenhand.rows.validation import Validation
-from evenhand.store.manifest import JoinMatches
 
 
 def labelled_like(normalised: Normalised, own: Population) -> Normalised:
@@ -51,23 +51,17 @@ def counted_together(own: Counted, matured: Counted) -> Counted:
     )
 
 
-def read_together(own: Read, matured: Read) -> Read:
-    return replace(
-        own,
-        inputs=[*own.inputs, *(each for each in matured.inputs if each not in own.inputs)],
-        joins=_joins(own.joins, matured.joins),
-    )
+def scanned_together(own: Scan, matured: Scan) -> Scan:
+    inputs = {day: [*own.inputs.get(day, ()), *files] for day, files in matured.inputs.items()}
+    shared = own.shared_values | matured.shared_values
+    return replace(own, inputs=own.inputs | inputs, shared_values=shared)
 
 
 def validated_together(own: Validation, matured: Validation) -> Validation:
     """Of the matured days, the rules that they broke and those on columns that only they have."""
     columns = {outcome.column for outcome in own.outcomes}
-    more = [n for n, o in enumerate(matured.outcomes) if not o.success or o.column not in columns]
-    return Validation(
-        [*own.outcomes, *(matured.outcomes[n] for n in more)],
-        [*own.messages, *(matured.messages[n] for n in more)],
-        [*own.first_rows, *(matured.first_rows[n] for n in more)],
-    )
+    more = [o for o in matured.outcomes if not o.success or o.column not in columns]
+    return Validation([*own.outcomes, *more])
 
 
 def without_labels(own: Counted, why: str) -> Counted:
@@ -75,7 +69,7 @@ def without_labels(own: Counted, why: str) -> Counted:
     return replace(own, account=own.account.remarking(Remarks(warnings=(warning,))))
 
 
-def _joins(own: Sequence[JoinMatches], matured: Sequence[JoinMatches]) -> list[JoinMatches]:
+def joins_together(own: Sequence[Match], matured: Sequence[Match]) -> list[Match]:
     """A table that both read has the match rate of the run's own days."""
     joined = {join.data for join in own}
     return [*own, *(join for join in matured if join.data not in joined)]
@@ -87,6 +81,6 @@ def _beside(own: Context, matured: Context) -> Context:
         own,
         parameters=parameters,
         counted={**own.counted, **{MATURED + name: t for name, t in matured.counted.items()}},
-        joins=_joins(own.joins, matured.joins),
+        joins=joins_together(own.joins, matured.joins),
         matured=replace(matured, parameters=parameters),
     )

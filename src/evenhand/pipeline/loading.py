@@ -1,10 +1,10 @@
 """Loading an audit file together with its contracts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -15,8 +15,13 @@ from evenhand.audit_file.secrets import conceal, conceal_destination, expand_var
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 from evenhand.pipeline.analyses import audit_model
-from evenhand.settings import parse_settings
+from evenhand.readers.frames import Frame
+from evenhand.readers.joins.table import A_FRAME
+from evenhand.rows.spec import Spec
+from evenhand.settings import as_list, parse_settings
 from evenhand.urls import without_credentials
+
+S = TypeVar("S", bound=Spec)
 
 
 @dataclass(frozen=True)
@@ -41,17 +46,37 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
 
 
 def parse_audit(
-    written: dict[str, Any], path: Path, where: str, unused: Collection[str] = ()
+    given: dict[str, Any], path: Path, where: str, unused: Collection[str] = ()
 ) -> AuditFile:
-    """The same from settings, as if they stood in a file at `path`."""
-    expanded, variables = expand_variables({k: v for k, v in written.items() if k not in unused})
-    try:
-        audit = parse_settings(audit_model(), written | expanded, where)
-    except RefusedError as error:
-        raise RefusedError(conceal(str(error), variables)) from None
+    """The same from settings, as if they stood in a file at `path`. Mistakes are under `where`."""
+    audit, written, variables = parse_spec(audit_model(), given, where, unused)
     location = path.absolute()
     contracts = tuple(_load_contract(given, location.parent, audit) for given in audit.contract)
     return AuditFile(location, audit, contracts, _storable(audit, written), variables)
+
+
+def parse_spec(
+    kind: type[S], given: dict[str, Any], where: str, unused: Collection[str] = ()
+) -> tuple[S, dict[str, Any], dict[str, str]]:
+    """The settings; the same as a file would have them; and the variables that they use.
+
+    A join's `data` may be a Path or a frame. Variables under `unused` keys stay as they are.
+    """
+    written, frames = dict(given), {}
+    joins = written["join"] = list(as_list(given.get("join", [])))
+    for place, join in enumerate(joins):
+        data = join.get("data") if isinstance(join, Mapping) else None
+        if isinstance(data, Frame):
+            frames[place], joins[place] = data, {**join, "data": A_FRAME}
+        elif isinstance(data, Path):
+            joins[place] = {**join, "data": str(data)}
+    expanded, variables = expand_variables({k: v for k, v in written.items() if k not in unused})
+    try:
+        spec = parse_settings(kind, written | expanded, where)
+    except RefusedError as error:
+        raise RefusedError(conceal(str(error), variables)) from None
+    tables = tuple(join.reading(frames.get(place)) for place, join in enumerate(spec.join))
+    return spec.model_copy(update={"join": tables}), written, variables
 
 
 def load_owners(path: str | Path) -> Audit:
@@ -95,10 +120,10 @@ def _load_contract(given: str | dict[str, Any], folder: Path, audit: Audit) -> C
 def _storable(audit: Audit, written: dict[str, Any]) -> dict[str, Any]:
     """What the user wrote, over the defaults of what they left out."""
     plain = to_jsonable_python(written, fallback=str)
-    stored = _overlay(audit.model_dump(mode="json"), map_text(plain, without_credentials))
-    notify = written.get("notify", [])
-    entries = notify if isinstance(notify, list | tuple) else [notify]
-    return {**stored, "notify": [conceal_destination(entry) for entry in entries]}
+    stored: dict[str, Any] = _overlay(
+        audit.model_dump(mode="json"), map_text(plain, without_credentials)
+    )
+    return stored | {"notify": list(map(conceal_destination, as_list(written.get("notify", []))))}
 
 
 def _overlay(resolved: Any, written: Any) -> Any:

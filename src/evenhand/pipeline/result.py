@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from html import escape
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -18,7 +19,7 @@ from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
 from evenhand.report.view import View
 from evenhand.rows.account import Account
-from evenhand.store.manifest import Manifest
+from evenhand.store.manifest import JoinMatches, Manifest
 from evenhand.store.run_folder import RunFolder, new_run_id
 
 _LIBRARIES = (
@@ -120,15 +121,17 @@ def result_of(examined: Examined) -> AuditResult:
 
 
 def _manifest(examined: Examined) -> Manifest:
-    job, judged, read, now = examined.job, examined.judged, examined.read, datetime.now(UTC)
+    job, judged, now = examined.job, examined.judged, datetime.now(UTC)
+    plan, scan = examined.plan, examined.scan
     audit, schedule = job.audit, job.audit.schedule
-    account = Account(read.scan.received, read.scan.excluded, read.remarks) if read else Account()
+    account = Account(scan.received, scan.excluded, plan.remarks) if plan and scan else Account()
     account = judged.account if judged else account.excluding("refused", account.audited)
     day = judged.counted.everyone.day if judged else job.day
+    files, joins = chain(*scan.inputs.values()) if scan else (), plan.joins if plan else ()
     return Manifest(
         **(judged.products.entries if judged else {}),
-        inputs=read.inputs if read else [],
-        joins=read.joins if read else [],
+        inputs=list({tuple(file.values()): file for file in files}.values()),
+        joins=[JoinMatches.model_validate(match, from_attributes=True) for match in joins],
         input_stamp=examined.input_stamp,
         kind=job.kind,
         name=audit.name,
@@ -145,7 +148,7 @@ def _manifest(examined: Examined) -> Manifest:
         recorded=job.recorded,
         history_key=history_key(audit),
         overdue_after=schedule and schedule.overdue_after(job.started_at),
-        audit=job.stored,
+        audit=job.settings_to_store(scan.shared_values if scan else ()),
         seed=audit.seed,
         versions=_versions(),
         started_at=job.started_at,

@@ -1,14 +1,12 @@
 """Every column of every file, for rows that are to be written out again."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from evenhand.readers.headers import name_key
-from evenhand.readers.joining import join_tables
+from evenhand.readers.headers import name_key, told_apart
+from evenhand.readers.parts import concatenate
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
 
@@ -23,20 +21,19 @@ class AllColumns(NamedTuple):
 def read_all_columns(source: Source) -> AllColumns | None:
     """One pass over a source that was opened with `keep_rest`. None if it has no rows."""
     spellings: dict[str, str] = {}
-    wanted, batches, rows, rows_before = [], [], 0, dict[str, int]()
+    wanted, batches, places = [], [], Places(source.parts)
     for part in source.parts:
         header = (*part.header, *part.partition)
-        keys = list(_told_apart(map(name_key, header)))
+        keys = list(told_apart(map(name_key, header)))
         for key, name in zip(keys, header, strict=True):
             spellings.setdefault(key, name.strip())
         for batch in replace(part, places={key: n for n, key in enumerate(keys)}).batches():
-            rows_before.setdefault(part.name, rows)
+            places.rows[part.name] += len(batch)
             wanted.append(pa.table({name: batch.column(n) for name, n in part.places.items()}))
             batches.append(dict(zip(keys, batch.columns, strict=True)))
-            rows += len(batch)
-    if not rows:
+    if not (rows := places.rows.total()):
         return None
-    whole = join_tables(
+    whole = concatenate(
         [
             pa.table({key: batch.get(key, pa.nulls(len(own))) for key in spellings})
             for batch, own in zip(batches, wanted, strict=True)
@@ -44,16 +41,5 @@ def read_all_columns(source: Source) -> AllColumns | None:
     )
     # Separators at the ends of lines make columns that have neither a name nor a cell.
     kept = [key for key, name in spellings.items() if name or whole[key].null_count < rows]
-    whole = whole.select(kept).rename_columns(list(_told_apart(map(spellings.__getitem__, kept))))
-    return AllColumns(join_tables(wanted), whole, Places([source], rows_before, len(whole)))
-
-
-def _told_apart(names: Iterable[str]) -> Iterator[str]:
-    """A name's second use is ``name (2)``, unless that is taken too."""
-    uses: Counter[str] = Counter()
-    for name in names:
-        while uses[name]:
-            uses[name] += 1
-            name = f"{name} ({uses[name]})".strip()
-        uses[name] = 1
-        yield name
+    whole = whole.select(kept).rename_columns(list(told_apart(map(spellings.__getitem__, kept))))
+    return AllColumns(concatenate(wanted), whole, places)

@@ -1,43 +1,89 @@
-"""Feather (Arrow's own files and streams) and ORC, a record batch or a stripe at a time."""
+"""Parquet, Feather (Arrow's own files and streams) and ORC."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evenhand.errors import RefusedError
 from evenhand.readers.files import File
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.parts import Part
+from evenhand.readers.parts import BATCH_ROWS, Part
+
+PART_ROWS = 1_000_000
 
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
-    with _opened(file) as (schema, _):
-        return [Part(file.name, tuple(schema.names), partial(_read, file))]
+    """Parquet in parts of `PART_ROWS` rows or so; the other formats as one part."""
+    with file.for_arrow() as stream:
+        if stream.read(3) != b"PAR":
+            return [Part(file.name, tuple(_batches(stream, file)[0].names), partial(_read, file))]
+        parquet = pq.ParquetFile(stream)
+        metadata, header = parquet.metadata, tuple(parquet.schema_arrow.names)
+    runs: dict[int, list[int]] = {0: []}
+    rows = 0
+    for group in range(metadata.num_row_groups):
+        runs.setdefault(rows // PART_ROWS, []).append(group)
+        rows += metadata.row_group(group).num_rows
+    read = partial(_read_parquet, file, header)
+    return [Part(file.name, header, partial(read, run)) for run in runs.values()]
 
 
 def _read(file: File, places: Sequence[int]) -> Iterator[pa.Table]:
-    with _opened(file) as (_, batches):
+    with file.for_arrow() as stream:
+        _, batches = _batches(stream, file)
         yield from (pa.Table.from_batches([batch.select(places)]) for batch in batches)
 
 
-@contextmanager
-def _opened(file: File) -> Iterator[tuple[Any, Iterator[Any]]]:
-    with file.for_arrow() as stream:
-        start = stream.read(3)
-        stream.seek(0)
-        if start == b"ORC":
-            from pyarrow.orc import ORCFile
+def _batches(stream: Any, file: File) -> tuple[Any, Iterator[Any]]:
+    """The schema and the record batches of Feather, or the stripes of ORC."""
+    stream.seek(0)
+    start = stream.read(3)
+    stream.seek(0)
+    if start == b"ORC":
+        from pyarrow.orc import ORCFile
 
-            orc = ORCFile(stream)
-            yield orc.schema, map(orc.read_stripe, range(orc.nstripes))
-        elif start == b"ARR":
-            feather = pa.ipc.open_file(stream)
-            yield feather.schema, map(feather.get_batch, range(feather.num_record_batches))
-        elif start == b"\xff\xff\xff":
-            batches = pa.ipc.open_stream(stream)
-            yield batches.schema, batches
-        else:
-            raise RefusedError(f"{file.name} is Feather or ORC inside an archive. Unpack it first.")
+        orc = ORCFile(stream)
+        return orc.schema, map(orc.read_stripe, range(orc.nstripes))
+    if start == b"ARR":
+        feather = pa.ipc.open_file(stream)
+        return feather.schema, map(feather.get_batch, range(feather.num_record_batches))
+    if start == b"\xff\xff\xff":
+        batches = pa.ipc.open_stream(stream)
+        return batches.schema, batches
+    raise RefusedError(f"{file.name} is Parquet, Feather or ORC inside an archive. Unpack it.")
+
+
+def _read_parquet(
+    file: File, header: Sequence[str], groups: list[int], places: Sequence[int]
+) -> Iterator[pa.Table]:
+    """`pyarrow.dataset` takes over twice as long on small row groups."""
+    if not groups:
+        return
+    names = [header[place] for place in places]
+    with file.for_arrow() as stream:
+        metadata = pq.read_metadata(stream)
+        parquet = pq.ParquetFile(
+            stream,
+            metadata=metadata,
+            read_dictionary=_repetitive(metadata.row_group(groups[0]), set(names)),
+            pre_buffer=not file.is_local,
+            page_checksum_verification=True,
+        )
+        threads = metadata.num_rows > 100_000
+        for batch in parquet.iter_batches(BATCH_ROWS, groups, names, use_threads=threads):
+            yield pa.Table.from_batches([batch]).select(names)
+
+
+def _repetitive(group: Any, names: set[str]) -> list[str]:
+    """The text columns that are stored as a small dictionary, and are quickest to read as one."""
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.path_in_schema in names
+        and column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and column.total_uncompressed_size < 3 * column.num_values + 1_000
+    ]

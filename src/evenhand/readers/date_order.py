@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenhand.errors import RefusedError
-from evenhand.readers.parts import Part
+from evenhand.readers.options import ReadOptions, SourceOptions
+from evenhand.readers.parts import Part, is_text, value_type
 
 Numerals = tuple[str, str, str]
 
@@ -22,8 +23,17 @@ _SWAPPED = {"day first": "month first", "month first": "day first"}
 _NEAR_DAYS = 31
 
 
-def orders_in(parts: Sequence[Part], column: str) -> frozenset[str]:
-    """The orders that a source allows. It is read through if it starts or ends with such dates."""
+def with_date_orders(
+    options: ReadOptions, parts: Sequence[Part], dates: Iterable[str]
+) -> ReadOptions:
+    """The options, with the orders that all the `parts` allow for each column of `dates`."""
+    held = [name for name in dates if all(name in part.places for part in parts)]
+    orders = {name: _orders_in(parts, name) for name in held if not options.date_format}
+    return SourceOptions(**{**vars(options), "date_orders": orders})
+
+
+def _orders_in(parts: Sequence[Part], column: str) -> frozenset[str]:
+    """A source is read through only if it starts or ends with such dates."""
     parts = [replace(part, places={column: part.places[column]}) for part in parts]
     files: dict[str, set[Numerals]] = {}
     if numerals_in(_first_cells(parts, column)) or (
@@ -42,8 +52,7 @@ def _first_cells(parts: Sequence[Part], column: str) -> Any:
 
 def numerals_in(column: Any) -> set[Numerals]:
     """The distinct dates of a column that are three numbers, and do not start with a full year."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
+    if not is_text(value_type(column)):
         return set()
     found = pc.extract_regex(pc.unique(column).cast(pa.string()), NUMERIC_DATE).drop_null()
     distinct = pa.Table.from_struct_array(found).group_by(list("abc")).aggregate([])
@@ -78,7 +87,7 @@ def possible_orders(files: Mapping[str, Collection[Numerals]], column: str) -> f
     return orders
 
 
-def unsettled(column: str) -> RefusedError:
+def undecided(column: str) -> RefusedError:
     return RefusedError(
         f"{_subject(column)} has dates written like 03/04/26, and the others do not show whether "
         "the day, the month or the year comes first. Set `date_format:` to their form, such as "

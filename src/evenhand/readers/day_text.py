@@ -67,8 +67,8 @@ def parse_days(text: Any, options: ReadOptions, column: str) -> Days:
     encoded = text.dictionary_encode()
     spellings, zone = encoded.dictionary.to_pylist(), ZoneInfo(options.timezone)
     if options.date_format is None:
-        settled = options.date_orders if isinstance(options, SourceOptions) else {}
-        orders = settled.get(column) or date_order.possible_orders(
+        known = options.date_orders if isinstance(options, SourceOptions) else {}
+        orders = known.get(column) or date_order.possible_orders(
             {"": date_order.numerals_in(encoded.dictionary)}, column
         )
         days = [_day(spelling, orders, zone, column) for spelling in spellings]
@@ -95,12 +95,12 @@ def _day(text: str, orders: frozenset[str], zone: ZoneInfo, column: str) -> date
         return _SPREADSHEET_DAY_ZERO + timedelta(int(text[:5]))
     if (numeric := re.match(date_order.NUMERIC_DATE, text)) is None:
         # A run of digits that is not yyyymmdd is no date.
-        return _iso_day(text, zone) or (None if text.isdigit() else _spelt_day(text, zone))
+        return _iso_day(text, zone) or (None if text.isdigit() else _worded_day(text, zone))
     readings = date_order.readings((numeric["a"], numeric["b"], numeric["c"]))
     days = {readings[order] for order in orders & readings.keys()}
     if len(days) > 1:
-        raise date_order.unsettled(column)
-    return _spelt_day(f"{days.pop()}{text[numeric.end('c') :]}", zone) if days else None
+        raise date_order.undecided(column)
+    return _worded_day(f"{days.pop()}{text[numeric.end('c') :]}", zone) if days else None
 
 
 def _iso_day(text: str, zone: ZoneInfo) -> date | None:
@@ -110,7 +110,7 @@ def _iso_day(text: str, zone: ZoneInfo) -> date | None:
         return None
 
 
-def _spelt_day(text: str, zone: ZoneInfo) -> date | None:
+def _worded_day(text: str, zone: ZoneInfo) -> date | None:
     """None unless the text gives a year, a month and a day, and any zone in it is known."""
     text = re.sub(r"(?:GMT|UTC)(?=[-+])", "", text)  # dateutil would turn the sign around.
     offset = partial(_offset, zone)

@@ -1,7 +1,8 @@
 """Opening files, each with the reader that its first bytes call for, whatever its name."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -9,13 +10,13 @@ from importlib import import_module
 from typing import NamedTuple
 
 from evenhand.errors import RefusedError
-from evenhand.readers.files import File
+from evenhand.readers.files import File, hashed
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import SMALL_BYTES, Part, refusing_damage
 from evenhand.readers.text import HEAD_BYTES, find_encoding
 
 _READERS = {
-    rb"PAR[1E][\x00-\x1f]": "parquet",
+    rb"PAR[1E][\x00-\x1f]": "columnar",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
     rb"ARROW1\0\0|\xff{4}|ORC[\x00-\x08\x0b\x0e-\x1f]|ORC\n[\x00-\x1f]|ORC.{0,40}\0": "columnar",
     rb"\$FL[23]|<stata_dta>|[h-s][\x01\x02]\x01": "stats_packages",
@@ -35,6 +36,14 @@ _UNREAD = {
     rb"%PDF-": "a PDF document",
 }
 
+_ALIKE_BY_CHANCE = 10  # Files of fewer rows can be identical and hold different people.
+_EXTENSIONS = re.compile(
+    r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|feather|arrow|orc|xlsx?|ods|z?sav|dta|sas7bdat|xpt"
+    r"|gz|bz2|xz|zst|zip|bak|old|orig))+$",
+    re.IGNORECASE,
+)
+_COPY_MARK = re.compile(r"([ _-]+copy)?( ?\(\d+\))?$", re.IGNORECASE)
+
 
 class _Opened(NamedTuple):
     parts: list[Part]
@@ -46,8 +55,8 @@ class _Opened(NamedTuple):
 
 def open_files(
     files: Sequence[File], wanted: Sequence[str] | None, options: ReadOptions, keep_rest: bool
-) -> tuple[list[Part], dict[File, int]]:
-    """The files' parts, and a hash of each file's first bytes."""
+) -> list[Part]:
+    """The parts of the files, none of which may hold the same people as another."""
     with ThreadPoolExecutor(1 if files[0].is_local else 16) as pool:
         opened = list(pool.map(partial(_open_file, wanted, options, keep_rest), files))
     certain = frozenset().union(*(o.accents for o in opened if not o.encoding_is_guessed))
@@ -57,8 +66,8 @@ def open_files(
                 f"{each.parts[0].name} is not Unicode, as other files are, so its labels may not "
                 "match theirs. Set `encoding:` to the one that it is in, such as cp1252 or cp1250."
             )
-    starts = {file: each.start_hash for file, each in zip(files, opened, strict=True)}
-    return [part for each in opened for part in each.parts], starts
+    _refuse_copies(dict(zip(files, opened, strict=True)))
+    return [part for each in opened for part in each.parts]
 
 
 def _open_file(
@@ -91,4 +100,44 @@ def _reader_name(start: bytes, name: str) -> str:
             )
     return next(
         (r for magic, r in _READERS.items() if re.match(magic, start, re.DOTALL)), "delimited"
+    )
+
+
+def _refuse_copies(files: Mapping[File, _Opened]) -> None:
+    """Refuse one content under two names, packed or not, and one name in two formats."""
+
+    def rows(file: File) -> int:
+        return sum(len(batch) for part in files[file].parts for batch in part.batches())
+
+    for suspects in _alike(files, lambda file: files[file].start_hash):
+        for same in _alike(suspects, _content):
+            named_alike = next(_alike(same, lambda file: _COPY_MARK.sub("", _stem(file))), None)
+            if rows(same[0]) >= (1 if named_alike else _ALIKE_BY_CHANCE):
+                raise _twice(named_alike or same, "hold the same rows")
+    for suspects in _alike(files, _stem):
+        for same in _alike(suspects, rows):
+            if rows(same[0]):
+                raise _twice(same, "seem to be one table, since they have equally many rows")
+
+
+def _alike(files: Iterable[File], key: Callable[[File], Hashable]) -> Iterator[list[File]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[key(file)].append(file)
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _stem(file: File) -> str:
+    return _EXTENSIONS.sub("", file.name)
+
+
+def _content(file: File) -> str:
+    with refusing_damage(file.name), file.unpacked() as stream:
+        return hashed(stream)[1]
+
+
+def _twice(files: Sequence[File], evidence: str) -> RefusedError:
+    return RefusedError(
+        f"{files[0].name} and {files[1].name} {evidence}, so their people would count twice. "
+        "Remove one, or choose the files with a glob such as *.csv."
     )

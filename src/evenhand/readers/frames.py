@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from evenhand.errors import RefusedError
 from evenhand.readers.headers import name_key
-from evenhand.readers.parts import Part, cells_to_array, table_part
+from evenhand.readers.parts import Part, cells_to_array
 
 _NAME = "the data"
 
@@ -25,8 +25,6 @@ def frame_part(frame: Frame, wanted: Sequence[str] | None) -> Part:
     """A stream may give its rows only once, so its wanted columns are read here and held."""
     if isinstance(frame, pd.DataFrame):
         return _pandas_part(frame)
-    if isinstance(frame, pa.Table):
-        return table_part(_NAME, frame)
     keys = {name_key(name) for name in wanted or ()}
     try:
         stream = pa.RecordBatchReader.from_stream(frame)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
@@ -45,6 +45,13 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def name_words(name: str) -> str:
+    """TwoYrRecidivism, two_yr_recidivism and v12age alike as lower-case words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
+
+
 def find_header(
     rows: Sequence[Sequence[str]], wanted: Sequence[str] | None, given: Sequence[str] | None
 ) -> Header | None:
@@ -83,8 +90,8 @@ def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
         place = max([place, *extents], key=lambda other: _named(rows[other], keys))
         named = _named(rows[place], keys)
     below = [len(rows[other]) >= extents[place] for other in extents if other >= place]
-    evenness = sum(below) / len(below) if extents[place] > 1 else 0
-    fit = (named, round(evenness, 1), extents[place])
+    share_full = sum(below) / len(below) if extents[place] > 1 else 0
+    fit = (named, round(share_full, 1), extents[place])
     names = tuple(rows[place])
     first_data_row = place + 2 if place == two_row_header else _first_data_row(rows, place)
     resembles = named or not keys or any(_nearest(key, names) is not None for key in keys)
@@ -110,14 +117,20 @@ def extent(row: Sequence[str]) -> int:
 
 
 def column_names(header: Sequence[str]) -> dict[str, int]:
-    """The place of every column that has a name. A name's second use is ``name (2)``."""
+    """The place of every column that has a name."""
+    names = told_apart(map(str.strip, header))
+    return {name: place for place, name in enumerate(names) if header[place].strip()}
+
+
+def told_apart(names: Iterable[str]) -> Iterator[str]:
+    """A name's second use is ``name (2)``, unless that is taken too."""
     uses: Counter[str] = Counter()
-    places = {}
-    for place, name in enumerate(map(str.strip, header)):
-        uses[name] += 1
-        if name:
-            places[name if uses[name] == 1 else f"{name} ({uses[name]})"] = place
-    return places
+    for name in names:
+        while uses[name]:
+            uses[name] += 1
+            name = f"{name} ({uses[name]})".strip()
+        uses[name] = 1
+        yield name
 
 
 def match_columns(
@@ -146,14 +159,6 @@ def match_columns(
         for column in wanted
         if column not in places
     }
-
-
-def refuse_many_columns(header: Sequence[str], name: str) -> None:
-    if len(header) > MAX_COLUMNS:
-        raise RefusedError(
-            f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Save it with only the columns that the audit needs."
-        )
 
 
 def looks_like_data(header: Sequence[str]) -> bool:

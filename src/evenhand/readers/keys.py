@@ -1,6 +1,6 @@
 """A column of ids as keys: two ids have the same key when `label_key` says that they are one.
 
-Ids are nearly all distinct, so the usual kinds are settled in Arrow, and only the rest in Python.
+Ids are nearly all distinct, so the usual kinds are normalised in Arrow, and the rest in Python.
 """
 
 from collections.abc import Collection
@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenhand.labels import label_key, label_keys
+from evenhand.readers.parts import is_text
 from evenhand.readers.values import to_labels
 
 _PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
-_RESPELT_NUMBER = r"^-?\d+([.,]0+|(\.0+)?e[-+]\d+)$"
+_PADDED_NUMBER = r"^-?\d+([.,]0+|(\.0+)?e[-+]\d+)$"
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9]\d*))\.0$"
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -39,14 +40,14 @@ def to_keys(ids: Any, missing: Collection[str] = ()) -> pa.Array:
 
 
 def _whole_numbers(ids: pa.Array) -> pa.Array | None:
-    """None unless every id is a whole number, and one that is text is spelt as Python spells it."""
+    """None unless every id is a whole number, and any that is text has its plain form."""
     with suppress(pa.ArrowInvalid):
         if pa.types.is_integer(ids.type):
             return ids.cast(pa.int64())
         if pa.types.is_float64(ids.type):
             whole = pc.if_else(pc.is_nan(ids), None, ids).cast(pa.int64())
             return whole if (pc.max(pc.abs(whole)).as_py() or 0) <= _LARGEST_EXACT_FLOAT else None
-        if _is_text(ids):
+        if is_text(ids.type):
             ids[:100].cast(pa.int64())  # A cast that fails is slow, so fail early.
             whole = ids.cast(pa.int64())
             return whole if whole.cast(ids.type).equals(ids) else None
@@ -54,7 +55,7 @@ def _whole_numbers(ids: pa.Array) -> pa.Array | None:
 
 
 def _text_keys(ids: pa.Array) -> pa.Array:
-    if not _is_text(ids):
+    if not is_text(ids.type):
         return _keys_one_by_one(ids)
     keys = pc.ascii_lower(pc.ascii_trim_whitespace(ids.cast(pa.string())))
     if pc.ends_with(keys, ".0").true_count:
@@ -77,8 +78,8 @@ def _are_unusual(keys: pa.Array) -> pa.Array:
         tests.append(pc.match_substring(keys, "  "))
     may_be_number = pc.or_(pc.ends_with(keys, "00"), pc.ends_with(keys, ",0"))
     may_be_number = pc.or_(may_be_number, pc.starts_with(keys, "0e-")).fill_null(False)
-    respelt = pc.match_substring_regex(keys.filter(may_be_number), _RESPELT_NUMBER)
-    tests.append(pc.replace_with_mask(may_be_number, may_be_number, respelt))
+    is_padded = pc.match_substring_regex(keys.filter(may_be_number), _PADDED_NUMBER)
+    tests.append(pc.replace_with_mask(may_be_number, may_be_number, is_padded))
     return reduce(pc.or_, tests).fill_null(False)
 
 
@@ -92,7 +93,3 @@ def _keys_one_by_one(ids: pa.Array) -> pa.Array:
 def _without(keys: pa.Array, absent: pa.Array) -> pa.Array:
     found = pc.is_in(keys, absent)
     return pc.if_else(found, None, keys) if found.true_count else keys
-
-
-def _is_text(ids: pa.Array) -> bool:
-    return bool(pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type))

@@ -16,7 +16,7 @@ from evenhand.readers.headers import name_key
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d\d?|\d{4,})|0,\d+")
-_RESPELLINGS = (
+_NORMALISATIONS = (
     ("\N{MINUS SIGN}", "-"),
     (r"^'|\pZ*\p{Sc}\pZ*", ""),
     (r"^\((.*)\)$", r"-\1"),
@@ -30,7 +30,7 @@ def parse_numbers(text: Any, decimal: str | None, column: str) -> NDArray[np.flo
     """Trimmed text as numbers, NaN where it is none. Without `decimal`, the text must show it."""
     if (numbers := plain_numbers(text, decimal)) is not None:
         return numbers
-    text = _respelt(text)
+    text = _normalised(text)
     if decimal is not None:
         return _read(text, decimal)
     with_point, with_comma = _read(text, "."), _read(text, ",")
@@ -61,7 +61,7 @@ def plain_numbers(text: Any, decimal: str | None) -> NDArray[np.float64] | None:
 def spells_number(text: Any, decimal: str | None) -> Any:
     """Which values are numbers under either decimal mark, or under the one given."""
     pattern = "|".join(_pattern(mark) for mark in decimal or ".,")
-    return pc.match_substring_regex(_respelt(text), pattern)
+    return pc.match_substring_regex(_normalised(text), pattern)
 
 
 def refuse_grouping_points(
@@ -90,9 +90,9 @@ def _ambiguous(column: str, example: str) -> RefusedError:
     )
 
 
-def _respelt(text: Any) -> Any:
+def _normalised(text: Any) -> Any:
     if pc.any(pc.match_substring_regex(text, r"[^-\d.,e]")).as_py():
-        for pattern, replacement in _RESPELLINGS:
+        for pattern, replacement in _NORMALISATIONS:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 

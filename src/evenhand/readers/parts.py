@@ -5,10 +5,10 @@ import lzma
 import math
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ SMALL_BYTES = 2**19
 _WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _DAMAGE = (pa.ArrowException, OSError, EOFError)
 _DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+_MOST_BUNDLED = 100
+_LEAST_BUNDLES = 16  # So that every thread or worker still gets some.
+
+_PLAIN_NUMBERS = {pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64()}
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,15 @@ class Part:
         quotable = names and not any("@" in name for name in names)
         return (*map(str.strip, names), *self.partition) if quotable else ()
 
+    def numbers_shown(self, rows: Sequence[int]) -> list[int]:
+        """The numbers that an editor shows beside the file's `rows`, which count from 0."""
+        shown, before = {row: row + 1 for row in rows}, 0
+        for numbers in self.row_numbers() if self.row_numbers else ():
+            shown |= {r: int(numbers[r - before]) for r in rows if 0 <= r - before < len(numbers)}
+            if (before := before + len(numbers)) > max(rows):
+                break
+        return [shown[row] for row in rows]
+
     def batches(self) -> Iterator[pa.Table]:
         """The wanted columns under their wanted names, at most `BATCH_ROWS` rows at a time."""
         stored = sorted({place for place in self.places.values() if place < len(self.header)})
@@ -66,11 +80,6 @@ class Part:
                 batch = pa.table(wanted) if wanted else table.select([])
                 for start in range(0, table.num_rows, BATCH_ROWS):
                     yield batch.slice(start, min(BATCH_ROWS, table.num_rows - start))
-
-
-def table_part(name: str, table: pa.Table) -> Part:
-    """A part whose rows are in memory already."""
-    return Part(name, tuple(table.column_names), partial(_select, table))
 
 
 def cells_to_array(cells: Any, decimal: str = ".") -> Any:
@@ -129,11 +138,74 @@ def _cell_text(cell: object, decimal: str) -> str | None:
     return None if cell is None else str(cell)
 
 
-def _select(table: pa.Table, places: Sequence[int]) -> list[pa.Table]:
-    return [table.select(places)]
-
-
 def _constant(value: str | None, rows: int) -> Any:
     if value is None:
         return pa.nulls(rows, pa.string())
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [value], safe=False)
+
+
+def bundle(parts: Sequence[Part]) -> list[list[Part]]:
+    """What each thread or worker reads: one part, or several small ones."""
+    bundles: list[list[Part]] = []
+    most = min(_MOST_BUNDLED, len(parts) // _LEAST_BUNDLES)
+    for part in parts:
+        last = bundles[-1] if bundles else []
+        if last and last[-1].is_small and part.is_small and len(last) < most:
+            last.append(part)
+        else:
+            bundles.append([part])
+    return bundles
+
+
+def bundled_batches(parts: Sequence[Part]) -> Iterator[tuple[pa.Table, Counter[str]]]:
+    """Batches, with each file's rows in them. Small ones are joined, as each has a fixed cost."""
+    waiting: list[pa.Table] = []
+    rows: Counter[str] = Counter()
+    for name, table in ((part.name, table) for part in parts for table in part.batches()):
+        if waiting and (table.schema != waiting[0].schema or rows.total() >= BATCH_ROWS // 2):
+            yield concatenate(waiting), rows
+            waiting, rows = [], Counter()
+        waiting.append(table)
+        rows[name] += len(table)
+    if waiting:
+        yield concatenate(waiting), rows
+
+
+def concatenate(tables: Sequence[pa.Table]) -> pa.Table:
+    """Batches as one table. A column whose type differs between them takes their common type."""
+    if all(table.schema == tables[0].schema for table in tables):
+        # Unlike concat_tables, this keeps the length of tables that have no columns.
+        batches = [batch for table in tables for batch in table.to_batches()]
+        return pa.Table.from_batches(batches, tables[0].schema)
+    names = tables[0].column_names
+    return pa.table({name: _common([table[name] for table in tables]) for name in names})
+
+
+def _common(columns: Sequence[Any]) -> Any:
+    kinds = {column.type for column in columns if column.null_count < len(column)}
+    if len(kinds) > 1 and kinds <= _PLAIN_NUMBERS:
+        with suppress(pa.ArrowInvalid):  # A long id has no exact float, and becomes text.
+            return _cast_all(columns, pa.float64())
+    return _cast_all(columns, kinds.pop() if len(kinds) == 1 else pa.string())
+
+
+def _cast_all(columns: Sequence[Any], kind: Any) -> Any:
+    chunks = [
+        pa.nulls(len(chunk), kind) if chunk.null_count == len(chunk) else chunk.cast(kind)
+        for column in columns
+        for chunk in column.chunks
+    ]
+    return pa.chunked_array(chunks, kind)
+
+
+def is_text(kind: Any) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def value_type(column: Any) -> Any:
+    """The type of a column's values, whether or not it is stored as a dictionary."""
+    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type

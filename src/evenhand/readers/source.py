@@ -1,23 +1,23 @@
 """Any data as parts that yield batches of the wanted columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
-from evenhand.readers.date_order import orders_in
+from evenhand.limits import MAX_COLUMNS
+from evenhand.readers.databases.query import run_query
+from evenhand.readers.files import File, list_files
+from evenhand.readers.formats import open_files
 from evenhand.readers.frames import Frame, frame_part
-from evenhand.readers.headers import column_names, match_columns, refuse_many_columns
-from evenhand.readers.joining import join_tables
-from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions, SourceOptions
-from evenhand.readers.parts import Part
+from evenhand.readers.headers import column_names, match_columns
+from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.readers.parts import Part, concatenate
 from evenhand.readers.window import Window
-
-if TYPE_CHECKING:
-    from evenhand.readers.files import File
 
 Data = str | Path | Frame
 
@@ -34,56 +34,37 @@ class Source:
     value_labels: dict[str, dict[str, str]]
     """For SPSS and Stata: the label of each code, by wanted column."""
     location: str = field(default="", repr=False)
-    files: tuple["File", ...] = ()
+    files: tuple[File, ...] = ()
     fingerprint: dict[str, Any] | None = None
     """Of a query's result or a table's snapshot, which stands for the files."""
     options: ReadOptions = DEFAULT_OPTIONS
     """What to read the batches' cells with, so that all of them are read alike."""
     untyped_columns: frozenset[str] = frozenset()
     """Those whose text may spell numbers, as it comes from CSV, a sheet or a folder's name."""
+    tables: tuple["Source", ...] = ()
+    """Those that were joined to it."""
 
     @property
-    def nameable_columns(self) -> tuple[str, ...]:
-        """The columns whose names are sure not to be a person's cells. Only these are quoted."""
-        return self.parts[0].nameable_columns
-
-    @property
-    def column_labels(self) -> Mapping[str, str]:
-        """For SPSS, Stata and SAS: what each column is about."""
-        return self.parts[0].column_labels
-
-    def row_numbers(self, file: str, rows: Sequence[int]) -> list[int]:
-        """The numbers that an editor shows beside a file's rows of data, which count from 0.
-
-        It may read the file again, so it is for messages.
-        """
-        part = next((part for part in self.parts if part.name == file), None)
-        shown, before = {row: row + 1 for row in rows}, 0
-        for numbers in part.row_numbers() if part and part.row_numbers and shown else ():
-            shown |= {r: int(numbers[r - before]) for r in rows if 0 <= r - before < len(numbers)}
-            if (before := before + len(numbers)) > max(rows):
-                break
-        return [shown[row] for row in rows]
+    def columns(self) -> Collection[str]:
+        """The wanted columns that it has."""
+        return self.parts[0].places.keys()
 
     def read(self) -> pa.Table:
         """All rows, in one table."""
         batches = [batch for part in self.parts for batch in part.batches()]
-        no_rows = {name: pa.array([], pa.string()) for name in self.parts[0].places}
-        return join_tables(batches) if batches else pa.table(no_rows)
+        no_rows = {name: pa.array([], pa.string()) for name in self.columns}
+        return concatenate(batches) if batches else pa.table(no_rows)
 
     def fingerprints(self) -> list[dict[str, Any]]:
         """`path`, `bytes` and `sha256` of each file, or of a query's result. A frame has none."""
-        if self.fingerprint is not None:
-            return [self.fingerprint]
-        return [file.fingerprint() for file in self.files]
+        own = [self.fingerprint] if self.fingerprint else map(File.fingerprint, self.files)
+        return [*own, *(each for table in self.tables for each in table.fingerprints())]
 
     def check_unchanged(self) -> None:
         """Raise DataNotReadyError if a file has changed, gone or appeared since it was opened."""
-        if not self.files:
-            return
-        from evenhand.readers.locations import list_files
-
-        if changed := set(self.files) ^ set(list_files(self.location)):
+        for table in self.tables:
+            table.check_unchanged()
+        if self.files and (changed := set(self.files) ^ set(list_files(self.location))):
             raise DataNotReadyError(
                 f"The data changed while it was read: {listing(sorted({f.name for f in changed}))}."
                 " Try again when it is complete."
@@ -97,66 +78,50 @@ def open_source(
     *,
     missing_ok: bool = False,
     window: Window | None = None,
-    dates: Sequence[str] = (),
     keep_rest: bool = False,
 ) -> Source:
     """Open a frame, a table, a file, a folder, a glob, a URL or a query.
 
-    `columns` are matched exactly, or else ignoring case and stray spaces. None means all.
-    Those among them that are `dates` have their order of day and month settled in `Source.options`.
-    With `keep_rest`, the parts can read their other columns too.
+    Args:
+        data: A frame, or where the data is.
+        columns: Matched exactly, or else ignoring case and stray spaces. None means all.
+        options: How to read what could mean two things.
+        missing_ok: Whether absent columns go in `Source.missing`, and are not refused.
+        window: The days that are wanted, so that a table's other files can be passed over.
+        keep_rest: Whether the parts must be able to read their other columns too.
     """
     wanted = None if columns is None else list(dict.fromkeys(columns))
-    source = _open(data, wanted, options, missing_ok, window, keep_rest)
-    unsettled = [name for name in dates if name in source.parts[0].places]
-    if unsettled and options.date_format is None:
-        orders = {name: orders_in(source.parts, name) for name in unsettled}
-        options = SourceOptions(**{**vars(options), "date_orders": orders})
-    return replace(source, options=options)
-
-
-def _open(
-    data: Data,
-    wanted: list[str] | None,
-    options: ReadOptions,
-    missing_ok: bool,
-    window: Window | None,
-    keep_rest: bool,
-) -> Source:
-    held = None if keep_rest else wanted
+    held, fingerprint, files = None if keep_rest else wanted, None, tuple[File, ...]()
     if isinstance(data, Frame):
-        return _select([frame_part(data, held)], wanted, missing_ok)
-    if not isinstance(data, str | Path):
+        parts, data = [frame_part(data, held)], ""
+    elif not isinstance(data, str | Path):
         raise RefusedError(
             "The data must be a path, or a frame of pandas, polars, Arrow or DuckDB, "
             f"not {type(data).__name__}. Collect a lazy frame first."
         )
-    if options.query is not None:
-        from evenhand.readers.databases.query import run_query
-
+    elif options.query is not None:
         parts, fingerprint = run_query(str(data), options.query, held)
-        return replace(_select(parts, wanted, missing_ok), fingerprint=fingerprint)
-    from evenhand.readers.copies import refuse_copies
-    from evenhand.readers.formats import open_files
-    from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
-    from evenhand.readers.locations import list_files
-
-    if snapshot := find_snapshot(str(data), options, window):
-        source = _select(snapshot.parts, wanted, missing_ok)
-        return replace(source, fingerprint=snapshot.fingerprint())
-    files = list_files(str(data))
-    refuse_files_of_tables(files)
-    parts, starts = open_files(files, wanted, options, keep_rest)
-    source = replace(_select(parts, wanted, missing_ok), location=str(data), files=files)
-    refuse_copies(starts, source.parts)
-    return source
+    elif snapshot := find_snapshot(str(data), options, window):
+        parts, fingerprint = snapshot.parts, snapshot.fingerprint()
+    else:
+        refuse_files_of_tables(files := list_files(str(data)))
+        parts = open_files(files, wanted, options, keep_rest)
+    source = _select(parts, wanted, missing_ok)
+    options = replace(options, query=None)  # It may hold a secret, and options go to workers.
+    return replace(
+        source, location=str(data), files=files, fingerprint=fingerprint, options=options
+    )
 
 
 def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: bool) -> Source:
     """Tell each part where its wanted columns are."""
     headers = [(*part.header, *part.partition) for part in parts]
     names = column_names(headers[0])
-    refuse_many_columns(headers[0], parts[0].name)
+    if len(headers[0]) > MAX_COLUMNS:
+        raise RefusedError(
+            f"{parts[0].name} has {len(headers[0]):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Save it with only the columns that the audit needs."
+        )
     if not names:
         raise RefusedError(f"{parts[0].name} has no columns.")
     places: dict[tuple[str, ...], Mapping[str, int]] = {}

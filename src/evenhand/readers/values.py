@@ -18,6 +18,7 @@ from evenhand.labels import label_key, label_keys, label_text
 from evenhand.readers.day_text import iso_days, local_days, parse_days
 from evenhand.readers.number_text import parse_numbers, plain_numbers, spells_number
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.readers.parts import is_number, is_text, value_type
 
 MISSING_WORDS = (
     *("NA", "N/A", "n.a.", "<NA>", "NaN", "NaT", "null", "(null)", "None", "\\N"),
@@ -92,7 +93,7 @@ def to_days(
     days, unreadable = None, np.zeros(len(array), bool)
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         days = local_days(array, options.timezone)
-    elif _is_text(array.type) and not missing:
+    elif is_text(array.type) and not missing:
         days = iso_days(array, options)
     if days is None:
         text, codes = _distinct_text(array, missing)
@@ -108,30 +109,22 @@ def looks_numeric(
     array: Any, *, options: ReadOptions = DEFAULT_OPTIONS, missing: Collection[str] = ()
 ) -> bool:
     """Whether a column holds a number, and nothing else but empty and missing cells."""
-    if _is_number(array.type):
+    if is_number(array.type):
         return bool(array.null_count < len(array))
     text, _ = _distinct_text(array, missing)
     return bool(pc.all(spells_number(text, _decimal_mark(array, options))).as_py())
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
-def _is_text(kind: Any) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
-
-
 def _decimal_mark(array: Any, options: ReadOptions) -> str | None:
     """`decimal:` speaks of text. Arrow spells stored numbers with a point."""
-    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    return "." if _is_number(kind) or pa.types.is_decimal(kind) else options.decimal
+    kind = value_type(array)
+    return "." if is_number(kind) or pa.types.is_decimal(kind) else options.decimal
 
 
 def _plain_numbers(array: Any, options: ReadOptions) -> NDArray[np.float64] | None:
-    if _is_number(array.type):
+    if is_number(array.type):
         return np.asarray(_widened(array).cast(pa.float64(), safe=False))
-    return plain_numbers(array, options.decimal) if _is_text(array.type) else None
+    return plain_numbers(array, options.decimal) if is_text(array.type) else None
 
 
 def _widened(array: Any) -> Any:
@@ -171,7 +164,7 @@ def _in_use(codes: NDArray[Any], size: int) -> NDArray[np.bool_]:
 
 
 def _label_texts(distinct: Any) -> Any:
-    if pa.types.is_integer(distinct.type) or (_is_text(distinct.type) and _are_plain(distinct)):
+    if pa.types.is_integer(distinct.type) or (is_text(distinct.type) and _are_plain(distinct)):
         return distinct.cast(pa.string())
     values = (
         value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

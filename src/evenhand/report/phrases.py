@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from evenhand.audit_file.wording import Wording
+from evenhand.audit_file.schema import Wording
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.report.wording import counted, percent
 from evenhand.store.manifest import Manifest

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.labels import label_key, label_keys, label_text, usual_spellings
+from evenhand.labels import find_label, label_key, label_keys, label_text
 from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.readers.parts import is_number
+from evenhand.readers.source import Source
 from evenhand.readers.values import (
     MISSING_WORDS,
     Parsed,
@@ -23,32 +25,57 @@ from evenhand.readers.values import (
     to_labels,
     to_numbers,
 )
-from evenhand.rows.contingency import relabel
-from evenhand.rows.spec import Unknown, unknown_in
+from evenhand.rows.contingency import in_usual_spellings, relabel
 from evenhand.statistics.pairs import Flags
 
 T = TypeVar("T")
 ValueLabels = Mapping[str, Mapping[str, str]]
+Unknown = tuple[str, ...] | Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The counts and the contract read the same conversions from here."""
+    """The counts and the contract read the same conversions from here.
+
+    Each method takes a column's name. `missing` lists values that count as empty there, beyond
+    those under `unknown`.
+    """
 
     table: pa.Table
     options: ReadOptions = DEFAULT_OPTIONS
     unknown: Unknown = ()
     value_labels: ValueLabels = field(default_factory=dict)
+    row_numbers: Any = None
+    """While the data is scanned, each row's number in its part."""
+    count: NDArray[np.int64] | None = None
+    """Likewise, the people that each row stands for. None means one each."""
     _converted: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """All the rows of a source."""
+        return cls(source.read(), source.options, value_labels=source.value_labels)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
-        return self if keep.all() else replace(self, table=self.table.filter(keep))
+    def size(self, among: Flags | None = None) -> int:
+        """The rows, or those marked `among` them, with `count` multiplied out."""
+        if self.count is not None:
+            return int(self.count.sum() if among is None else self.count[among].sum())
+        return len(self) if among is None else int(np.count_nonzero(among))
+
+    def where(self, keep: Flags) -> Self:
+        return self if keep.all() else self.take(keep)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(self, table=self.table.take(rows))
+        """The rows at these places, or those that a mask marks."""
+        return replace(
+            self,
+            table=self.table.filter(rows) if rows.dtype == bool else self.table.take(rows),
+            row_numbers=None if self.row_numbers is None else self.row_numbers[rows],
+            count=None if self.count is None else self.count[rows],
+        )
 
     def unknown_in(self, column: str) -> tuple[str, ...]:
         return unknown_in(self.unknown, column)
@@ -89,16 +116,16 @@ class Batch:
     def numbers(self, column: str, missing: Collection[str] = ()) -> Parsed:
         return self._parse(to_numbers, column, missing)
 
+    def looks_numeric(self, column: str, missing: Collection[str] = ()) -> bool:
+        """Whether it holds a number, and nothing else but empty, unknown and `missing` cells."""
+        options, missing = self.options.of_column(column), (*self.unknown_in(column), *missing)
+        return looks_numeric(self.table[column], options=options, missing=missing)
+
     def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
         """Numbers if the column holds nothing else; otherwise labels, each in one spelling."""
-        cells, unknown = self.table[column], self.unknown_in(column)
-        is_worded = column in self.value_labels
-        if not is_worded and looks_numeric(
-            cells, options=self.options.of_column(column), missing=unknown
-        ):
+        if column not in self.value_labels and self.looks_numeric(column):
             return self.numbers(column).values
-        labels = self.labels(column, missing_outcomes(()))
-        return relabel(labels, usual_spellings(labels.value_counts().to_dict()).get)
+        return in_usual_spellings(self.labels(column, missing_outcomes(())))
 
     def trimmed(self, column: str, missing: Collection[str] = ()) -> Any:
         """The column as Arrow text, null where it is empty or unknown."""
@@ -111,7 +138,7 @@ class Batch:
         is_labelled = ("labels", column, (*self.unknown_in(column), *missing)) in self._converted
         if is_labelled or pa.types.is_dictionary(kind):
             return np.asarray(self.labels(column, missing).isna())
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        if is_number(kind):
             return self.numbers(column, missing).empty
         return np.asarray(self.trimmed(column, missing).is_null())
 
@@ -149,27 +176,6 @@ class Batch:
         return converted
 
 
-@dataclass(frozen=True)
-class NumberedBatch:
-    """Cells, with each row's number in its part of the data and the people that it stands for."""
-
-    cells: Batch
-    row_numbers: NDArray[np.intp]
-    count: NDArray[np.int64] | None
-
-    def where(self, keep: Flags) -> "NumberedBatch":
-        if keep.all():
-            return self
-        count = None if self.count is None else self.count[keep]
-        return NumberedBatch(self.cells.where(keep), self.row_numbers[keep], count)
-
-    def size(self, among: Flags | None = None) -> int:
-        """The rows, with `count` multiplied out."""
-        if self.count is not None:
-            return int(self.count.sum() if among is None else self.count[among].sum())
-        return len(self.cells) if among is None else int(np.count_nonzero(among))
-
-
 def in_words(code: object, column: str | None, value_labels: ValueLabels) -> str:
     """What an SPSS code means in a column. Any other value means itself."""
     text = label_text(code) or ""
@@ -192,3 +198,10 @@ def refuse_many_groups(spellings: Collection[str], column: str, most: int = MAX_
             f"Column {column!r} has more than {most:,} different values, the limit for "
             "groups. If it holds ids, name another column; if numbers, cut it into `bands`."
         )
+
+
+def unknown_in(unknown: Unknown, column: str) -> tuple[str, ...]:
+    """The values that mean "not known" in a column."""
+    if isinstance(unknown, tuple):
+        return unknown
+    return unknown.get(find_label(column, unknown) or column, ())

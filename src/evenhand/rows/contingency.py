@@ -1,4 +1,4 @@
-"""Counting the people who share each combination of labels."""
+"""Counting the people who share the same labels: the cells of a contingency table."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +12,7 @@ from evenhand.labels import usual_spellings
 
 ROWS_NAMED = 5
 
-# Up to this many combinations, counting by position beats hashing.
+# Up to this many cells, counting by position beats hashing.
 _DENSE_CELLS = 1 << 20
 _HEAD = 10_000
 _FIRST = 512
@@ -21,7 +21,7 @@ _FIRST = 512
 def contingency_cells(
     columns: Mapping[str, pd.Categorical], count: NDArray[np.int64] | None, *, placed: bool = False
 ) -> tuple[pd.DataFrame, NDArray[np.int32] | None]:
-    """Each combination that occurs, missing values included, with its size as `n`.
+    """Each cell that occurs, missing values included, with its size as `n`.
 
     If they are to be `placed`, also each row's place among them.
     """
@@ -29,7 +29,7 @@ def contingency_cells(
     n = np.bincount(cell, weights=count, minlength=cells).astype(np.int64)
     occurring = np.flatnonzero(n)
     example_row = np.full(cells, -1)
-    for looked_at in (cell[:_HEAD], cell):  # The first rows mostly have every combination.
+    for looked_at in (cell[:_HEAD], cell):  # The first rows mostly have every cell.
         example_row[looked_at] = np.arange(len(looked_at))
         if ((rows := example_row[occurring]) >= 0).all():
             break
@@ -78,6 +78,11 @@ def relabel(labels: pd.Categorical, rename: Callable[[Any], str | None]) -> pd.C
     return pd.Categorical.from_codes(np.append(codes, -1)[labels.codes], categories, validate=False)
 
 
+def in_usual_spellings(labels: pd.Categorical) -> pd.Categorical:
+    """Each label in the spelling that most rows have."""
+    return relabel(labels, usual_spellings(labels.value_counts().to_dict()).get)
+
+
 def people_by_label(table: pd.DataFrame, *columns: str) -> Counter[str]:
     """How many people have each label, added over the columns."""
     people: Counter[str] = Counter()
@@ -98,7 +103,7 @@ def merge_spellings(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
 
 
 def _combine(columns: Iterable[pd.Categorical]) -> tuple[NDArray[np.intp], int]:
-    """A number for each row's combination, and how many numbers there can be."""
+    """A number for each row's cell, and how many numbers there can be."""
     cell: Any = None
     cells = 1
     for column in columns:

@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 
 from evenhand.readers.values import MISSING_WORDS, to_labels
-from evenhand.rows.batch import Batch, NumberedBatch, missing_outcomes
+from evenhand.rows.batch import Batch, missing_outcomes
 from evenhand.rows.contingency import ROWS_NAMED
-from evenhand.rows.placeholders import are_codes, is_ordinary_code
-from evenhand.rows.protected import Protected
+from evenhand.rows.protected import are_codes, is_ordinary_code
 from evenhand.rows.spec import Spec
 from evenhand.statistics.pairs import Flags
 
@@ -57,10 +56,16 @@ class Outcome:
     origin: str = "implied"
     means_late: bool = False
     """Whether a failure may only mean that the data has not arrived yet."""
+    message: str | None = None
+    """Once it is validated: of a failure, unless another's message names its cells already."""
+    first_rows: tuple[int, ...] = ()
+    """Likewise: the first rows that break it, as an editor numbers them."""
 
 
 @dataclass(frozen=True)
 class Guard:
+    """A `rule` for a `column`, whose `offends` marks the rows of a batch that break it."""
+
     column: str
     rule: str
     offends: Callable[[Batch], Flags]
@@ -75,9 +80,9 @@ class Guard:
     origin: str = "implied"
     means_late: bool = False
 
-    def breaches(self, batch: NumberedBatch) -> Breaches:
-        total = batch.size() - (batch.size(self.exempts(batch.cells)) if self.exempts else 0)
-        if not (offending := self.offends(batch.cells)).any():
+    def breaches(self, batch: Batch) -> Breaches:
+        total = batch.size() - (batch.size(self.exempts(batch)) if self.exempts else 0)
+        if not (offending := self.offends(batch)).any():
             return Breaches(total=total)
         first_rows = tuple(batch.row_numbers[offending][:ROWS_NAMED].tolist())
         return Breaches(batch.size(offending), total, first_rows)
@@ -103,7 +108,8 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
         yield replace(holds_dates(time), before_window=True)
         if windowed:
             yield replace(mostly_filled(time, MISSING_WORDS), before_window=True)
-    yield from _group_guards(spec)
+    for name in spec.protected:
+        yield from _group_guards(name, spec)
     for column, condition in spec.where.items():
         if condition.bounds:
             yield holds_dates(column) if condition.is_of_days else holds_numbers(column)
@@ -112,12 +118,12 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
 
 def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
     remedy = "Correct them, or list the value under `unknown`."
-    return Guard(column, "holds numbers", partial(_no_number, column, missing), remedy)
+    return Guard(column, "holds numbers", lambda b: b.numbers(column, missing).unreadable, remedy)
 
 
 def holds_dates(column: str) -> Guard:
     remedy = "Correct them, or set `date_format`."
-    return Guard(column, HOLDS_DATES, partial(_no_day, column), remedy)
+    return Guard(column, HOLDS_DATES, lambda batch: batch.days(column).unreadable, remedy)
 
 
 def has_values(column: str, missing: Collection[str] = ()) -> Guard:
@@ -126,28 +132,27 @@ def has_values(column: str, missing: Collection[str] = ()) -> Guard:
     return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, ALL_BUT_ONE)
 
 
-def _group_guards(spec: Spec) -> Iterator[Guard]:
-    labels = [*spec.named_labels, *(settings.privileged for settings in spec.protected.values())]
+def _group_guards(name: str, spec: Spec) -> Iterator[Guard]:
+    column, settings = spec.column_of(name), spec.protected[name]
+    labels = [*spec.named_labels, *(each.privileged for each in spec.protected.values())]
     is_coded = sum(label.isdecimal() for label in labels) > 1 and isinstance(spec.unknown, tuple)
     shared_codes = tuple(filter(is_ordinary_code, spec.unknown)) if is_coded else ()
-    for name, settings in spec.protected.items():
-        column = spec.column_of(name)
-        if settings.bands:
-            yield holds_numbers(column, settings.unknown)
-            remedy = f"A number such as -99 or 999 is a code. List it under {name}'s `unknown:`."
-            yield Guard(
-                column,
-                "holds no code for a missing value",
-                partial(_coded, column, settings),
-                remedy,
-            )
-        elif ambiguous := tuple(code for code in shared_codes if code not in settings.unknown):
-            remedy = (
-                "A list under `unknown:` holds for every column, so it would erase a group here. "
-                f"Give it by column, as in `unknown: {{COLUMN: [{', '.join(ambiguous)}]}}`."
-            )
-            rule = "has no code that may be meant for another column"
-            yield Guard(column, rule, partial(_among, column, ambiguous), remedy)
+    if settings.bands:
+        yield holds_numbers(column, settings.unknown)
+        yield Guard(
+            column,
+            "holds no code for a missing value",
+            lambda b: are_codes(b.numbers(column, settings.unknown).values, column, settings.bands),
+            f"A number such as -99 or 999 is a code. List it under {name}'s `unknown:`.",
+        )
+    elif ambiguous := [code for code in shared_codes if code not in settings.unknown]:
+        yield Guard(
+            column,
+            "has no code that may be meant for another column",
+            lambda batch: to_labels(batch.table[column]).isin(ambiguous),
+            "A list under `unknown:` holds for every column, so it would erase a group here. "
+            f"Give it by column, as in `unknown: {{COLUMN: [{', '.join(ambiguous)}]}}`.",
+        )
 
 
 def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
@@ -160,7 +165,7 @@ def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
             yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy, _no_label)
         elif column:
             yield holds_numbers(column)
-            yield mostly_filled(column, MISSING_WORDS, remedy, _no_score)
+            yield mostly_filled(column, (), remedy, lambda b, **cells: b.numbers(**cells).empty)
     if columns.prediction and columns.score and reads_score:
         yield holds_numbers(columns.score)
 
@@ -177,27 +182,7 @@ def mostly_filled(
     return Guard(column, rule, offends, remedy, NOT_NULL, most_empty)
 
 
-def _no_number(column: str, missing: Collection[str], cells: Batch) -> Flags:
-    return cells.numbers(column, missing).unreadable
-
-
-def _coded(column: str, settings: Protected, cells: Batch) -> Flags:
-    return are_codes(cells.numbers(column, settings.unknown).values, column, settings.bands)
-
-
-def _among(column: str, values: tuple[str, ...], cells: Batch) -> Flags:
-    return np.asarray(to_labels(cells.table[column]).isin(values))
-
-
-def _no_label(cells: Batch, column: str, missing: Collection[str]) -> Flags:
+def _no_label(batch: Batch, column: str, missing: Collection[str]) -> Flags:
     """A value that is declared unknown for this very column is no fault in the data."""
-    is_declared = not isinstance(cells.unknown, tuple) and cells.unknown_in(column)
-    return (replace(cells, unknown=()) if is_declared else cells).is_empty(column, missing)
-
-
-def _no_score(cells: Batch, column: str, missing: Collection[str]) -> Flags:
-    return cells.numbers(column, missing).empty
-
-
-def _no_day(column: str, cells: Batch) -> Flags:
-    return cells.days(column).unreadable
+    is_declared = not isinstance(batch.unknown, tuple) and batch.unknown_in(column)
+    return (replace(batch, unknown=()) if is_declared else batch).is_empty(column, missing)

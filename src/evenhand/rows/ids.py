@@ -1,22 +1,42 @@
 """Ids as 64-bit hashes, so that telling people apart keeps no id."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenhand.errors import RefusedError
+from evenhand.executor import on_threads
 from evenhand.labels import label_keys
 from evenhand.readers.values import MISSING_WORDS
 from evenhand.rows.batch import Batch
+from evenhand.rows.spill_buffer import Loader, SpillBuffer, Values
 from evenhand.statistics.draws import Fingerprints, id_keys, splitmix
 
+HASHED = "person", "unit"
 NO_ID = 0
 NO_ID_WORDS = "", "unknown", *MISSING_WORDS
+PERSON_ID = (
+    r"^((person|applicant|candidate|customer|client|user|employee|member|patient|student"
+    r"|respondent|subject|participant|borrower|defendant) )?(id|uuid)$"
+)
+# The share of a variance that may be overlooked. It leaves room for a few people who move.
+_MOST_OVERLOOKED = 0.05
 
 
-def id_hashes(cells: Batch, column: str) -> Fingerprints:
+def id_hashes(batch: Batch, columns: Sequence[str]) -> Fingerprints:
     """Spellings of one id share a hash, in any file. An empty or unknown one has `NO_ID`."""
-    keys = id_keys(cells.table[column])
-    no_id = label_keys((*NO_ID_WORDS, *cells.unknown_in(column)))
+    hashes, *others = (_hashes(batch, column) for column in columns)
+    for other in others:
+        hashes = np.where((hashes == NO_ID) | (other == NO_ID), NO_ID, splitmix(hashes) ^ other)
+    return hashes
+
+
+def _hashes(batch: Batch, column: str) -> Fingerprints:
+    keys = id_keys(batch.table[column])
+    no_id = label_keys((*NO_ID_WORDS, *batch.unknown_in(column)))
     missing = pc.is_in(keys, pa.array(no_id, keys.type)).to_numpy(zero_copy_only=False)
     offsets = np.frombuffer(keys.buffers()[1], np.int64)[keys.offset :][: len(keys) + 1]
     text = bytes(keys.buffers()[2] or b"") + bytes(8)
@@ -39,3 +59,33 @@ def or_own(hashes: Fingerprints, first_row: int) -> Fingerprints:
     filled = hashes.copy()
     filled[lacking] = splitmix((lacking + first_row).astype(np.uint64))
     return filled
+
+
+def people_repeat(batches: Sequence[Loader]) -> bool:
+    def repeat(load: Loader) -> bool:
+        hashes = np.sort(load()["person"])
+        return bool((hashes[1:] == hashes[:-1]).any())
+
+    return any(on_threads(repeat, batches))
+
+
+def require_nested(batches: Sequence[Loader], person: Sequence[str], cluster: str) -> None:
+    """Clusters are taken as independent, so one person's rows must not be spread over several."""
+    by_person = SpillBuffer(together="person")
+    for load in batches:
+        by_person.add({name: hashes for name, hashes in load().items() if name in HASHED})
+    whole, parts = np.sum([_squared_sizes(load()) for load in by_person.batches()], axis=0)
+    if whole > parts * (1 + _MOST_OVERLOOKED):
+        raise RefusedError(
+            f"People with one {' and '.join(person)} have rows in several values of {cluster}, so "
+            "their rows would count as independent. A cluster must hold whole people: give each "
+            "person one, or remove `columns.cluster`."
+        )
+
+
+def _squared_sizes(values: Values) -> tuple[float, float]:
+    """Of each person's rows, and of those in each of their clusters."""
+    person, cluster = (pd.factorize(values[name])[0] for name in HASHED)
+    part = pd.factorize(person * (cluster.max() + 1) + cluster)[0]
+    whole, parts = (np.bincount(codes).astype(float) for codes in (person, part))
+    return float(whole @ whole), float(parts @ parts)

@@ -1,50 +1,215 @@
-"""Reading, validating and settling in one call."""
+"""The one way in: plan, scan, validate, and normalise the labels into a population."""
 
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from evenhand.errors import RefusedError
 from evenhand.executor import Executor
+from evenhand.labels import INTERSECTION_JOINER, find_label
+from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
+from evenhand.policy.attributes import Attribute
+from evenhand.readers.parts import concatenate
+from evenhand.readers.source import Data
+from evenhand.rows.account import Account, Remarks
+from evenhand.rows.batch import refuse_many_groups
+from evenhand.rows.contingency import merge_spellings, people_by_label
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.ids import people_repeat, require_nested
 from evenhand.rows.median import median_score
 from evenhand.rows.needs import Needs
-from evenhand.rows.normalising import Normalised, normalise
-from evenhand.rows.opening import Opener
-from evenhand.rows.plan import Plan, columns_read, plan_scan
+from evenhand.rows.outcomes import label_listing, shared_labels
+from evenhand.rows.plan import Plan, Request, plan_scan
+from evenhand.rows.population import Population
+from evenhand.rows.protected import is_no_answer, may_be_missing
+from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.spec import Spec
+from evenhand.rows.spill_buffer import Loader, Values
 from evenhand.rows.validation import validate
+
+OUTCOMES = ("actual", "predicted", "candidate_predicted")
+
+# A snapshot may have lost a few of the rows that an earlier one had.
+_ALIKE = 0.8
+# Up to either of these, a day's rows in a second file are taken for late arrivals.
+_LATE_SHARE, _LATE_ROWS = 0.2, 30
+
+
+@dataclass(frozen=True)
+class Normalised:
+    population: Population
+    """It still has the rows that lack a decision."""
+    raw_labels: pd.DataFrame
+    """The same contingency cells, with each outcome as its label."""
+    positive: list[str]
+    negative: list[str]
+    """Those of the other labels that may be named."""
+    placeholders: dict[str, dict[str, tuple[int, int]]]
+    """By attribute, the labels that were taken for no answer, with their rows and people."""
+    people_with: Callable[..., Counter[str]]
+    """Gives the people who have each label in some columns of `raw_labels`."""
 
 
 def take_in(
-    data: Any,
+    data: Data,
     spec: Spec,
     needs: Needs,
-    choose_labels: Callable[[Spec, pd.DataFrame], Spec] | None = None,
+    choose_labels: Callable[[Spec, Scan], Spec] | None = None,
 ) -> Normalised:
-    """The steps that a run makes one by one, without its contracts.
+    """The four steps that a run makes as separate tasks.
 
-    `choose_labels` may name the positive label and the privileged groups from the data's counts.
+    Args:
+        data: A frame, or where the data is.
+        spec: How its rows are read.
+        needs: What is wanted beyond groups, days and outcomes.
+        choose_labels: May name the positive label and the privileged groups, given the counts.
     """
-    opener = Opener(spec, columns_read(spec, needs))
-    sources, _ = opener.complete({None: opener.open(data, spec.query)})
-    plan = plan_scan(sources, spec, needs)
+    plan = plan_scan(Request(data), spec, needs)
     scan = scan_data(plan)
-    if choose_labels and scan.contingency is not None and not sources[None].missing:
-        plan = plan.changing(spec=choose_labels(plan.scan_spec.spec, scan.contingency))
+    if choose_labels and scan.contingency is not None and not any(plan.absences.values()):
+        plan = replace(plan, spec=choose_labels(plan.spec, scan))
     validate(plan, scan).require_success()
     return normalise(plan, scan)
 
 
 def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
     """The plan that selects the scores above the median, which takes a pass of its own."""
-    needs = Needs(score=True)
-    first = plan.changing(needs=needs, guards=(), observer=None)
-    return plan.changing(cutoff=Cutoff(_median(first, scan_data(first, executor)), "above"))
+    first = replace(plan, needs=Needs(score=True), guards=[], terms=None)
+    scan = scan_data(first, executor)
+    # Without batches there is no score, which validation will say.
+    median = median_score(normalise(first, scan).population) if scan.batches else 0.0
+    return replace(plan, cutoff=Cutoff(median, "above"))
 
 
-def _median(plan: Plan, scan: Scan) -> float:
-    if scan.contingency is None or not scan.batches:
-        return 0.0  # There is no score, which validation will say.
-    return median_score(normalise(plan, scan).population)
+def normalise(plan: Plan, scan: Scan) -> Normalised:
+    """Give each label one spelling, and make each outcome a nullable "is it positive?"."""
+    spec, needs, raw_labels = plan.spec, plan.needs, scan.contingency
+    if raw_labels is None:
+        raise RefusedError("The data has no rows. Check that it is the right file or frame.")
+    limits = dict.fromkeys(spec.protected, MAX_GROUPS)
+    limits |= {name: MAX_STRATA for name, column in needs.count_by.items() if column}
+    for name, most in limits.items():
+        refuse_many_groups(raw_labels[name].cat.categories, name, most)
+        raw_labels = merge_spellings(raw_labels, name)
+    raw_labels = merge_spellings(raw_labels, *spec.outcome_columns)
+    placeholders = {}
+    for name, settings in spec.protected.items():
+        rows = people_by_label(raw_labels, name)
+        if found := [label for label in rows if is_no_answer(label, settings)]:
+            people = scan.people_with(raw_labels, name)
+            placeholders[name] = {label: (rows[label], people[label]) for label in found}
+            raw_labels = raw_labels.assign(**{name: raw_labels[name].cat.remove_categories(found)})
+    roles = raw_labels.columns.intersection(OUTCOMES)
+    contingency = raw_labels.assign(
+        **{role: _is_positive(raw_labels[role].array, spec) for role in roles}
+    )
+    nothing = pd.Categorical([None] * len(raw_labels))
+    defaults = {
+        **dict.fromkeys(needs.count_by, nothing),
+        "day": raw_labels.get(FILE_DAY, nothing),
+        "actual": pd.array([None] * len(raw_labels), dtype="boolean"),
+    }
+    contingency = contingency.assign(**{n: c for n, c in defaults.items() if n not in raw_labels})
+    people = people_by_label(raw_labels, *spec.outcome_columns)
+    negative = [label for label in people if not spec.is_positive(label)]
+    if len(negative) > 1:
+        people = scan.people_with(raw_labels, *spec.outcome_columns)
+    warning = f"All of these count as negative: {label_listing(people, negative)}."
+    remarks = Remarks(warnings=(warning,) if len(negative) > 1 and not spec.negative else ())
+    if plan.person and spec.columns.cluster:
+        require_nested(scan.batches, plan.person, spec.columns.cluster)
+    repeats = bool(plan.person) and people_repeat(scan.batches)
+    population = Population(
+        _attributes(spec, contingency),
+        contingency,
+        [partial(_with_units, load, repeats) for load in scan.batches],
+        plan.batch(concatenate(scan.covariates)) if scan.covariates else None,
+        Account(scan.received, scan.excluded, remarks + plan.remarks),
+        places=scan.places,
+        counted_by=tuple(needs.count_by),
+        people_repeat=repeats,
+        has_design=bool(repeats or spec.columns.cluster or spec.columns.weight),
+    )
+    if FILE_DAY in contingency and len(plan.sources) > 1:
+        population = population.without(_repeated_days(contingency), "day_in_another_file")
+    return Normalised(
+        population,
+        raw_labels,
+        [find_label(label, people) or label for label in spec.positive],
+        [label for label in shared_labels(people) if label in negative],
+        placeholders,
+        partial(scan.people_with, raw_labels),
+    )
+
+
+def with_decisions(population: Population) -> Population:
+    """The rows that have a prediction, and a candidate's where there is one."""
+    for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
+        if column in population.contingency:
+            population = population.without(population.contingency[column].isna(), reason)
+    return population
+
+
+def _is_positive(labels: pd.Categorical, spec: Spec) -> pd.arrays.BooleanArray:
+    # A cut-off has given True or False already.
+    flags = [spec.is_positive(c) if isinstance(c, str) else c for c in labels.categories]
+    values = np.array([*flags, False], dtype=bool)[labels.codes]
+    return pd.arrays.BooleanArray(values, labels.isna())
+
+
+def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
+    """The attributes and intersections, their privileged groups written as in the data."""
+    privileged = {
+        name: find_label(settings.privileged, contingency[name].cat.categories)
+        or settings.privileged
+        for name, settings in spec.protected.items()
+    }
+    for parts in spec.intersections:
+        if len(contingency[list(parts)].drop_duplicates().dropna()) > MAX_INTERSECTION_GROUPS:
+            raise RefusedError(
+                f"{INTERSECTION_JOINER.join(parts)} has more than {MAX_INTERSECTION_GROUPS:,} "
+                "groups, the limit for an intersection. Merge groups, or cross fewer attributes."
+            )
+    return [
+        Attribute(
+            INTERSECTION_JOINER.join(parts),
+            parts,
+            INTERSECTION_JOINER.join(privileged[p] for p in parts),
+            tuple(
+                group
+                for name in parts
+                for group in contingency[name].cat.categories
+                if may_be_missing(group) and not spec.protected[name].names(group)
+            ),
+        )
+        for parts in [*((name,) for name in spec.protected), *spec.intersections]
+    ]
+
+
+def _with_units(load: Loader, people_repeat: bool) -> Values:
+    """Ids matter only if they repeat. A person is then the unit, unless there are clusters."""
+    values = load()
+    person = values.pop("person", np.empty(0))
+    return {"unit": person, "person": person} | values if people_repeat else values
+
+
+def _repeated_days(labels: pd.DataFrame) -> NDArray[np.bool_]:
+    """The rows of earlier files, if the newest is a snapshot that holds them all; else none."""
+    days = labels[["day", FILE_DAY]].astype("datetime64[s]").assign(n=labels["n"])
+    sizes = days.pivot_table("n", "day", FILE_DAY, aggfunc="sum", fill_value=0)
+    if (sizes.iloc[:, -1] >= _ALIKE * sizes.max(axis=1)).all():
+        return np.asarray(days[FILE_DAY] != sizes.columns[-1])
+    second, first = np.sort(sizes.to_numpy())[:, -2:].T
+    if (twice := second > np.maximum(_LATE_SHARE * first, _LATE_ROWS)).any():
+        raise RefusedError(
+            f"Two daily files hold many rows of {sizes.index[twice][0]:%Y-%m-%d}, so they "
+            "may be the same people. If they are, shorten `window` to the days that one file "
+            "holds. If they are not, name their folder in `data`, without {date}."
+        )
+    return np.zeros(len(labels), dtype=bool)

@@ -16,8 +16,8 @@ from evenhand.policy.confusion import BASELINE
 from evenhand.readers.places import Places
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import Batch
-from evenhand.rows.holding import Loader
 from evenhand.rows.rows import Rows
+from evenhand.rows.spill_buffer import Loader
 
 T = TypeVar("T")
 

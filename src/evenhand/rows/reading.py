@@ -1,4 +1,4 @@
-"""Reading groups, outcomes and each row's numbers out of a batch of cells."""
+"""Reading groups, outcomes and each row's numbers out of a batch."""
 
 import numpy as np
 import pandas as pd
@@ -6,71 +6,64 @@ from numpy.typing import NDArray
 
 from evenhand.labels import label_key
 from evenhand.limits import MAX_STRATA
-from evenhand.rows.batch import Batch, NumberedBatch, ValueLabels, in_words
+from evenhand.rows.batch import Batch, in_words
 from evenhand.rows.contingency import relabel
-from evenhand.rows.cutoff import Cutoff
-from evenhand.rows.holding import Values
 from evenhand.rows.ids import NO_ID, id_hashes
-from evenhand.rows.needs import Needs
+from evenhand.rows.plan import Plan
 from evenhand.rows.protected import Protected
 from evenhand.rows.spec import Spec
+from evenhand.rows.spill_buffer import Values
 
 FILE_DAY = "_file_day"
 
 
-def label_rows(
-    cells: Batch, spec: Spec, needs: Needs, cutoff: Cutoff | None
-) -> dict[str, pd.Categorical]:
+def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
     """Each row's groups, day and outcomes, under the count table's column names."""
-    columns = spec.columns
-    labels = {name: read_groups(cells, spec, name) for name in spec.protected}
-    labels |= {name: cells.groups(c, most=MAX_STRATA) for name, c in needs.count_by.items() if c}
+    spec, needs, columns = plan.spec, plan.needs, plan.spec.columns
+    labels = {name: read_groups(batch, spec, name) for name in spec.protected}
+    labels |= {name: batch.groups(c, most=MAX_STRATA) for name, c in needs.count_by.items() if c}
     if columns.time:
-        labels["day"] = pd.Categorical(cells.days(columns.time).values)
+        labels["day"] = pd.Categorical(batch.days(columns.time).values)
     for role, column in spec.outcome_columns.items():
-        labels[role] = cells.outcomes(column, spec.named_labels)
+        labels[role] = batch.outcomes(column, spec.named_labels)
     scored = {
-        "predicted": (columns.score, cutoff),
+        "predicted": (columns.score, plan.cutoff),
         "candidate_predicted": (columns.candidate, spec.candidate_cutoff),
     }
     for role, (name, cut) in scored.items():
         if cut and name and role not in labels:
-            scores = cells.numbers(name).values
+            scores = batch.numbers(name).values
             codes = cut.decide(scores).view(np.int8) - np.isnan(scores).view(np.int8)
             labels[role] = pd.Categorical.from_codes(codes, [False, True], validate=False)
     return labels
 
 
-def row_values(batch: NumberedBatch, spec: Spec, needs: Needs) -> Values:
+def row_values(batch: Batch, plan: Plan) -> Values:
     """What the count table cannot hold of each row. If there is nothing, rows are only counted."""
-    columns, cells = spec.columns, batch.cells
-    values: Values = {}
-    if needs.score and columns.score:
-        values["y_score"] = cells.numbers(columns.score).values
+    columns, values = plan.spec.columns, Values()
+    if plan.needs.score and columns.score:
+        values["y_score"] = batch.numbers(columns.score).values
     if columns.weight:
-        values["weight"] = cells.numbers(columns.weight).values
-    if columns.id:
-        values["unit"] = id_hashes(cells, columns.id)
+        values["weight"] = batch.numbers(columns.weight).values
+    if plan.person:
+        values["person"] = id_hashes(batch, plan.person)
     if columns.cluster:
-        clusters = id_hashes(cells, columns.cluster)
-        if columns.id:
-            values["person"] = values["unit"]
-            clusters = np.where(clusters == NO_ID, values["person"], clusters)
-        values["unit"] = clusters
-    if needs.covariates:
+        clusters = id_hashes(batch, [columns.cluster])
+        values["unit"] = np.where(clusters == NO_ID, values.get("person", clusters), clusters)
+    if plan.needs.covariates:
         values["row_number"] = batch.row_numbers
     return values | {"count": batch.count} if values and batch.count is not None else values
 
 
-def read_groups(cells: Batch, spec: Spec, attribute: str) -> pd.Categorical:
+def read_groups(batch: Batch, spec: Spec, attribute: str) -> pd.Categorical:
     """Each row's group, after `unknown`, `bands` and `merge`."""
     settings, column = spec.protected[attribute], spec.column_of(attribute)
     if settings.bands:
-        groups = _cut(cells.numbers(column, settings.unknown).values, settings)
+        groups = _cut(batch.numbers(column, settings.unknown).values, settings)
     else:
-        groups = cells.groups(column, settings.unknown)
+        groups = batch.groups(column, settings.unknown)
     merged = {
-        label_key(in_words(spelling, column, cells.value_labels)): name
+        label_key(in_words(spelling, column, batch.value_labels)): name
         for name, spellings in settings.merge.items()
         for spelling in (name, *spellings)
     }
@@ -80,33 +73,3 @@ def read_groups(cells: Batch, spec: Spec, attribute: str) -> pd.Categorical:
 def _cut(numbers: NDArray[np.float64], settings: Protected) -> pd.Categorical:
     band = np.where(np.isnan(numbers), -1, np.searchsorted(settings.bands, numbers, side="right"))
     return pd.Categorical.from_codes(band, settings.band_names, validate=False)
-
-
-def outcome_words(spec: Spec, value_labels: ValueLabels) -> ValueLabels:
-    """SPSS value labels, with the target's lent to predictions that have none of their own."""
-    columns = spec.columns
-    outcomes = [name for name in (columns.target, columns.prediction) if name]
-    words = next((value_labels[name] for name in outcomes if name in value_labels), None)
-    if words is None:
-        return value_labels
-    return {**dict.fromkeys(spec.outcome_columns.values(), words), **value_labels}
-
-
-def spec_in_words(spec: Spec, value_labels: ValueLabels) -> Spec:
-    """The spec with any SPSS codes that it names replaced by their value labels."""
-    if not value_labels:
-        return spec
-    outcome = spec.columns.target or spec.columns.prediction
-    protected = {
-        name: settings.model_copy(
-            update={"privileged": in_words(settings.privileged, spec.column_of(name), value_labels)}
-        )
-        for name, settings in spec.protected.items()
-    }
-    return spec.model_copy(
-        update={
-            "positive": tuple(in_words(label, outcome, value_labels) for label in spec.positive),
-            "negative": tuple(in_words(label, outcome, value_labels) for label in spec.negative),
-            "protected": protected,
-        }
-    )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.confusion import BASELINE, group_codes
 from evenhand.rows.batch import Batch
-from evenhand.rows.holding import Values, size_of
+from evenhand.rows.spill_buffer import Values, size_of
 from evenhand.statistics.pairs import Flags, Floats
 from evenhand.statistics.units import Units
 

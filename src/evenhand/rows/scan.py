@@ -1,9 +1,8 @@
 """The one pass over the data, which counts the rows, tries the guards and keeps what is needed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,237 +13,206 @@ import pyarrow as pa
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
 from evenhand.progress import report_progress
-from evenhand.readers.bundles import Bundle, bundle
-from evenhand.readers.joining import join_tables
+from evenhand.readers.joins.joined import Day
+from evenhand.readers.parts import Part, bundle, bundled_batches
 from evenhand.readers.places import Places
-from evenhand.readers.source import Source
-from evenhand.rows.batch import Batch, NumberedBatch
-from evenhand.rows.contingency import ROWS_NAMED, contingency_cells, first_of_each, stack
+from evenhand.rows.batch import Batch
+from evenhand.rows.contingency import (
+    ROWS_NAMED,
+    contingency_cells,
+    first_of_each,
+    people_by_label,
+    stack,
+)
 from evenhand.rows.guards import Breaches
-from evenhand.rows.holding import Holding, Loader, Values, joined
-from evenhand.rows.ids import or_own
-from evenhand.rows.plan import Plan, ScanSpec
+from evenhand.rows.ids import HASHED, or_own
+from evenhand.rows.plan import Plan
 from evenhand.rows.reading import FILE_DAY, label_rows, row_values
+from evenhand.rows.spill_buffer import Loader, SpillBuffer, Values
+from evenhand.rows.where import shared_values
 from evenhand.statistics.pairs import Flags
 
 # Counts wait to be added up until they are this many, or as many as have been added.
-_WAITING_COMBINATIONS = 100_000
+_WAITING_CELLS = 100_000
 _WAITING_BATCHES = 16
+# More rows than this are taken to be several people's, so that common labels cost no pass.
+_MOST_ROWS_OF_FEW = 10_000
 
 
-@dataclass(frozen=True)
-class _Scanned:
-    """What one batch gave. Its rows are numbered from 1."""
-
-    length: int
-    rows_before: dict[str, int]
-    received: int
-    excluded: Counter[str]
-    breaches: list[Breaches]
-    observation: Any
-    counted: pd.DataFrame | None = None
-    first_rows: dict[tuple[str, str], list[int]] = field(default_factory=dict)
-    values: Values = field(default_factory=dict)
-    covariates: pa.Table | None = None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Scan:
-    received: int
-    excluded: Counter[str]
+    """What some consecutive rows gave: a batch, or all the data. They are numbered from 1."""
+
     places: Places
     breaches: list[Breaches]
     """Of each guard, in order."""
-    observations: list[tuple[int, Any]]
-    """What the observer took from each batch, after the number of rows before it."""
-    first_rows: dict[tuple[str, str], list[int]]
+    received: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
+    observations: list[tuple[int, Any]] = field(default_factory=list)
+    """What the contract took from each batch, after the number of rows before it."""
+    first_rows: dict[tuple[str, str], list[int]] = field(default_factory=dict)
     """By outcome column of the count table and label."""
-    contingency: pd.DataFrame | None
-    """The count table's columns as the data spells them. None if no row was read."""
-    batches: list[Loader]
+    shared_values: set[tuple[str, str]] = field(default_factory=set)
+    """By column under `where` and key, the values that are no one person's own."""
+    contingency: pd.DataFrame | None = None
+    """The count table's columns, with raw labels. None if no row was selected."""
+    batches: list[Loader] = field(default_factory=list)
     """Each row's numbers. There are none if the counts say everything."""
-    covariates: Batch | None
+    covariates: list[pa.Table] = field(default_factory=list)
+    inputs: dict[Day, list[dict[str, Any]]] = field(default_factory=dict)
+    """Each day's fingerprints, if they were taken."""
 
     @property
     def selected(self) -> int:
         return self.received - self.excluded.total()
 
+    @property
+    def outline(self) -> str:
+        return f"{self.received:,} rows, {self.selected:,} of them selected"
 
-def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
-    bundles = [(day, each) for day, source in plan.sources.items() for each in bundle(source.parts)]
-    total = _Total(plan.scan_spec)
-    for done, batches in enumerate(_scan_all(plan.scan_spec, bundles, executor), start=1):
-        for scanned in batches:
-            total.add(scanned)
-        report_progress("read", done, len(bundles))
-    for source in plan.sources.values():
-        source.check_unchanged()
-    return total.finish(list(plan.sources.values()))
-
-
-class _Total:
-    """Adds batches up in the order of the rows."""
-
-    def __init__(self, scan_spec: ScanSpec) -> None:
-        self.scan_spec, self.length, self.received = scan_spec, 0, 0
-        self.excluded: Counter[str] = Counter()
-        self.rows_before: dict[str, int] = {}
-        self.breaches = [Breaches()] * len(scan_spec.guards)
-        self.observations: list[tuple[int, Any]] = []
-        self.first_rows: dict[tuple[str, str], list[int]] = {}
-        self.contingency: pd.DataFrame | None = None
-        self.waiting: list[tuple[pd.DataFrame, Values]] = []
-        self.holding = Holding()
-        self.whole: list[Values] = []
-        self.covariates: list[pa.Table] = []
-
-    def add(self, batch: _Scanned) -> None:
-        before, self.length = self.length, self.length + batch.length
-        self.received += batch.received
-        self.excluded += batch.excluded
-        for most, refusal in self.scan_spec.needs.most_rows:
-            if sum(map(len, self.covariates)) + batch.length - batch.excluded.total() > most:
-                raise RefusedError(refusal)
-        for file, rows in batch.rows_before.items():
-            self.rows_before.setdefault(file, before + rows)
-        self.breaches = [
-            a.then(b, before) for a, b in zip(self.breaches, batch.breaches, strict=True)
-        ]
-        self.observations.append((before, batch.observation))
-        for label, first in batch.first_rows.items():
+    def extend(self, later: "Scan") -> None:
+        """Add all but the counts and the rows' numbers."""
+        before = self.places.rows.total()
+        self.places.rows.update(later.places.rows)
+        self.received += later.received
+        self.excluded += later.excluded
+        pairs = zip(self.breaches, later.breaches, strict=True)
+        self.breaches = [own.then(theirs, before) for own, theirs in pairs]
+        self.observations += [(before, observed) for _, observed in later.observations]
+        for label, first in later.first_rows.items():
             known = self.first_rows.setdefault(label, [])
             known += [before + row for row in first[: ROWS_NAMED - len(known)]]
-        if batch.covariates is not None:
-            self.covariates.append(batch.covariates)
-        if batch.counted is not None:
-            self.waiting.append((batch.counted, _numbered(batch.values, before)))
-        waiting = sum(len(counted) for counted, _ in self.waiting)
-        added = 0 if self.contingency is None else len(self.contingency)
-        is_heavy = batch.values and len(self.waiting) >= _WAITING_BATCHES
-        if is_heavy or waiting > max(added, _WAITING_COMBINATIONS):
-            self._add_up()
+        self.shared_values |= later.shared_values
+        self.covariates += later.covariates
 
-    def finish(self, sources: Sequence[Source]) -> Scan:
-        self._add_up()
-        return Scan(
-            self.received,
-            +self.excluded,
-            Places(sources, self.rows_before, self.length),
-            self.breaches,
-            self.observations,
-            self.first_rows,
-            self.contingency,
-            [partial(dict, joined(self.whole))] if self.whole else self.holding.batches(),
-            self.scan_spec.cells(join_tables(self.covariates)) if self.covariates else None,
-        )
+    def people_with(self, contingency: pd.DataFrame, *columns: str) -> Counter[str]:
+        """By label of the columns, its people: one's many rows must not get their text named."""
+        people = people_by_label(contingency, *columns)
+        doubtful = [label for label, rows in people.items() if rows <= _MOST_ROWS_OF_FEW]
+        if not (doubtful and self.batches and "person" in self.batches[0]()):
+            return people
+        labels = contingency[list(columns)].astype(object)
+        has_doubtful, found = labels.isin(doubtful).any(axis=1).to_numpy(), []
+        for values in (load() for load in self.batches):
+            rows = np.flatnonzero(has_doubtful[values["cell"]])
+            of_rows = labels.take(values["cell"][rows]).set_axis(values["person"][rows]).stack()
+            found.append(of_rows.droplevel(1).reset_index(name="label").drop_duplicates())
+        counted = pd.concat(found).drop_duplicates()["label"].value_counts()
+        return Counter({**people, **{label: int(counted[label]) for label in doubtful}})
 
-    def _add_up(self) -> None:
-        """A combination keeps the place that it first got, since held rows refer to it."""
-        if not self.waiting:
-            return
-        known = [] if self.contingency is None else [self.contingency]
-        stacked = stack([*known, *(counted for counted, _ in self.waiting)])
-        count = stacked.pop("n").to_numpy()
-        found, places = contingency_cells(
-            {n: c.array for n, c in stacked.items()}, count, placed=True
-        )
-        places, order = pd.factorize(places)
-        self.contingency = found.take(order).reset_index(drop=True)
-        places, start = places.astype(np.int32), sum(map(len, known))
-        for counted, values in self.waiting:
-            if values:
-                own = places[start : start + len(counted)].take(values["cell"])
-                keep = self.whole.append if self.covariates else self.holding.add
-                keep(values | {"cell": own})
-            start += len(counted)
-        self.waiting = []
+
+def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
+    """Read the plan's sources: on threads, or else on the `executor`'s workers."""
+    parts = [part for source in plan.sources.values() for part in source.parts]
+    scan = Scan(Places(parts), [Breaches()] * len(plan.guards))
+    together = "unit" if plan.spec.columns.cluster else "person" if plan.person else None
+    buffer = SpillBuffer(together, is_whole=bool(plan.needs.covariates))
+    waiting: list[tuple[pd.DataFrame, Values]] = []
+    for batch in _scan_all(plan, executor):
+        if batch.contingency is not None:
+            values = batch.batches[0]() if batch.batches else {}
+            waiting.append((batch.contingency, _numbered(values, scan.places.rows.total())))
+        scan.extend(batch)
+        for most, refusal in plan.needs.most_rows:
+            if sum(map(len, scan.covariates)) > most:
+                raise RefusedError(refusal)
+        added = 0 if scan.contingency is None else len(scan.contingency)
+        is_heavy = batch.batches and len(waiting) >= _WAITING_BATCHES
+        if is_heavy or sum(len(cells) for cells, _ in waiting) > max(added, _WAITING_CELLS):
+            scan.contingency, waiting = _add_up(scan.contingency, waiting, buffer), []
+    if waiting:
+        scan.contingency = _add_up(scan.contingency, waiting, buffer)
+    for source in plan.sources.values():
+        source.check_unchanged()
+    return replace(scan, batches=buffer.batches())
+
+
+def _add_up(
+    known: pd.DataFrame | None, waiting: list[tuple[pd.DataFrame, Values]], buffer: SpillBuffer
+) -> pd.DataFrame:
+    """A cell keeps the place that it first got, since the buffer's rows refer to it."""
+    stacked = stack([*([] if known is None else [known]), *(cells for cells, _ in waiting)])
+    count = stacked.pop("n").to_numpy()
+    found, places = contingency_cells({n: c.array for n, c in stacked.items()}, count, placed=True)
+    places, order = pd.factorize(places)
+    places, start = places.astype(np.int32), 0 if known is None else len(known)
+    for cells, values in waiting:
+        if values:
+            buffer.add(values | {"cell": places[start:].take(values["cell"])})
+        start += len(cells)
+    return found.take(order).reset_index(drop=True)
 
 
 def _numbered(values: Values, rows_before: int) -> Values:
     """A batch's values, with what depends on its place in the data."""
-    changed = {
-        name: or_own(values[name], rows_before) for name in values.keys() & {"unit", "person"}
-    }
+    changed = {name: or_own(values[name], rows_before) for name in values.keys() & HASHED}
     if "row_number" in values:
         changed["row_number"] = values["row_number"] + np.array(rows_before)
     return values | changed
 
 
-def _scan_all(
-    scan_spec: ScanSpec, bundles: Sequence[tuple[date | None, Bundle]], executor: Executor | None
-) -> Iterable[Iterable[_Scanned]]:
+def _scan_all(plan: Plan, executor: Executor | None) -> Iterator[Scan]:
+    bundles = [(day, each) for day, source in plan.sources.items() for each in bundle(source.parts)]
+    plan = replace(plan, sources={})
     if executor or len(bundles) > 1:
-        return (executor or on_threads)(partial(_scan_bundle, scan_spec), bundles)
-    # One large file or frame is shared out by batch, and its rows are never all in memory.
-    ((day, files),) = bundles
-    return [on_threads(partial(_scan_batch, scan_spec, day), files.batches())]
+        scanned = (executor or on_threads)(partial(_scan_bundle, plan), bundles)
+        for done, batches in enumerate(scanned, start=1):
+            yield from batches
+            report_progress("read", done, len(bundles))
+    else:  # One large file or frame is shared out by batch, and its rows are never all in memory.
+        ((day, parts),) = bundles
+        yield from on_threads(partial(_scan_batch, plan, day), bundled_batches(parts))
 
 
-def _scan_bundle(scan_spec: ScanSpec, dated: tuple[date | None, Bundle]) -> list[_Scanned]:
-    return [_scan_batch(scan_spec, dated[0], batch) for batch in dated[1].batches()]
+def _scan_bundle(plan: Plan, dated: tuple[Day, list[Part]]) -> list[Scan]:
+    return [_scan_batch(plan, dated[0], batch) for batch in bundled_batches(dated[1])]
 
 
-def _scan_batch(scan_spec: ScanSpec, file_day: date | None, read: Any) -> _Scanned:
-    cells = scan_spec.cells(read.table)
-    spec, needs = scan_spec.spec, scan_spec.needs
-    received = NumberedBatch(cells, np.arange(1, len(cells) + 1), cells.counts(spec.columns.count))
-    if received.count is not None:  # A row that stands for nobody is no row.
-        received = received.where(received.count > 0)
+def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) -> Scan:
+    spec, (table, files) = plan.spec, read
+    count = plan.batch(table).counts(spec.columns.count)
+    received = replace(plan.batch(table), row_numbers=np.arange(1, len(table) + 1), count=count)
+    if count is not None:  # A row that stands for nobody is no row.
+        received = received.where(count > 0)
     batch, excluded = received, Counter[str]()
-    for reason, left_out in _exclusions(scan_spec):
-        which = left_out(batch.cells)
+    for reason, rejects in _exclusions(plan):
+        which = rejects(batch)
         excluded[reason] += batch.size(which)
         batch = batch.where(~which)
-    labels = label_rows(batch.cells, spec, needs, scan_spec.cutoff) if len(batch.cells) else {}
-    scanned = partial(
-        _Scanned,
-        len(cells),
-        read.rows_before,
-        received.size(),
-        excluded,
-        [guard.breaches(received if guard.before_window else batch) for guard in scan_spec.guards],
-        scan_spec.observer and scan_spec.observer(batch),
-    )
+
+    labels = label_rows(batch, plan) if len(batch) else {}
+    breaches = [guard.breaches(received if guard.before_window else batch) for guard in plan.guards]
+    scan = Scan(Places((), files), breaches, received.size(), excluded)
+    for column in (column for column, condition in spec.where.items() if condition.values):
+        scan.shared_values |= {(column, v) for v in shared_values(received, column, plan.person)}
     if not labels:
-        return scanned()
+        return scan
     if file_day:
         day = np.array([file_day], "datetime64[s]")
-        labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(batch.cells), np.int8), day)
-    values = row_values(batch, spec, needs)
-    counted, places = contingency_cells(labels, batch.count, placed=bool(values))
-    first_rows: dict[tuple[str, str], list[int]] = {}
+        labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(batch), np.int8), day)
+    values = row_values(batch, plan)
+    scan.contingency, places = contingency_cells(labels, batch.count, placed=bool(values))
+    scan.batches = [partial(dict, values, cell=places)] if values else []
+    scan.covariates = [batch.table.select(plan.needs.covariates)] if plan.needs.covariates else []
+    scan.observations = [(0, plan.terms.observe(batch))] if plan.terms else []
     for role in spec.outcome_columns:
         chosen, _ = first_of_each(labels[role].codes + 1)
         for label, row in zip(labels[role][chosen], batch.row_numbers[chosen], strict=True):
-            first_rows.setdefault((role, label), []).append(int(row))
-    return scanned(
-        counted,
-        first_rows,
-        values if places is None else values | {"cell": places},
-        batch.cells.table.select(needs.covariates) if needs.covariates else None,
-    )
+            scan.first_rows.setdefault((role, label), []).append(int(row))
+    return scan
 
 
-def _exclusions(scan_spec: ScanSpec) -> Iterator[tuple[str, "partial[Flags]"]]:
+def _exclusions(plan: Plan) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:
     """Each reason for which a row is not selected, in the order in which they are tried."""
-    columns = scan_spec.spec.columns
-    if scan_spec.window and columns.time:
-        yield "outside_window", partial(_outside, columns.time, scan_spec.window)
-        yield "no_time", partial(_undated, columns.time)
-    for column, condition in scan_spec.spec.where.items():
+    time, weight = plan.spec.columns.time, plan.spec.columns.weight
+    if plan.window and time:
+        first, last = map(np.datetime64, plan.window)
+        yield (
+            "outside_window",
+            lambda b: (b.days(time).values < first) | (b.days(time).values > last),
+        )
+        yield "no_time", lambda batch: np.isnat(batch.days(time).values)
+    for column, condition in plan.spec.where.items():
         yield "filtered", partial(condition.rejects, column)
-    if columns.weight:
-        yield "no_weight", partial(_weightless, columns.weight)
-
-
-def _outside(column: str, window: tuple[date, date], cells: Batch) -> Flags:
-    days, (first, last) = cells.days(column).values, map(np.datetime64, window)
-    return np.asarray((days < first) | (days > last))
-
-
-def _undated(column: str, cells: Batch) -> Flags:
-    return np.asarray(np.isnat(cells.days(column).values))
-
-
-def _weightless(column: str, cells: Batch) -> Flags:
-    return np.asarray(cells.numbers(column).values == 0)
+    if weight:
+        yield "no_weight", lambda batch: batch.numbers(weight).values == 0

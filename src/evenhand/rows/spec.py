@@ -1,32 +1,23 @@
 """The settings that turn a table into groups, outcomes and decisions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from evenhand.errors import suggestion
-from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
+from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.limits import MAX_ATTRIBUTES, MAX_JOINS
+from evenhand.readers.joins.table import Join, ReadSettings
 from evenhand.readers.options import ReadOptions
+from evenhand.rows.batch import unknown_in
 from evenhand.rows.cutoff import Cutoff
-from evenhand.rows.join import Join
 from evenhand.rows.protected import Protected
-from evenhand.rows.read_settings import ReadSettings
 from evenhand.rows.where import Where
 from evenhand.settings import Label, Settings, Several
 
 COUNT_TABLE_COLUMNS = ("model", "stratum", "day", "actual", "predicted", "candidate_predicted", "n")
-
-Unknown = tuple[str, ...] | Mapping[str, tuple[str, ...]]
-
-
-def unknown_in(unknown: Unknown, column: str) -> tuple[str, ...]:
-    """The values that mean "not known" in a column."""
-    if isinstance(unknown, tuple):
-        return unknown
-    return unknown.get(find_label(column, unknown) or column, ())
 
 
 class Columns(Settings):

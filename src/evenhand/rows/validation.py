@@ -1,7 +1,7 @@
 """The guards' outcomes for all the data, and the one wording of a refusal."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
@@ -14,7 +14,6 @@ from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
 from evenhand.rows.scan import Scan
-from evenhand.rows.sharing import sharers
 from evenhand.rows.spec import Spec
 
 _CONTAINS = "expect_column_distinct_values_to_contain_set"
@@ -30,15 +29,10 @@ VALIDATION_COLUMNS = {
 @dataclass(frozen=True)
 class Validation:
     outcomes: Sequence[Outcome] = ()
-    messages: Sequence[str | None] = ()
-    """Of each failure, unless the message of another already names its cells."""
-    first_rows: Sequence[list[int]] = ()
-    """Of each outcome, as an editor numbers them."""
 
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
-        both = zip(self.outcomes, self.messages, strict=True)
-        if errors := {text: o for o, text in both if text and o.severity == "error"}:
+        if errors := {o.message: o for o in self.outcomes if o.message and o.severity == "error"}:
             kind = DataNotReadyError if all(o.means_late for o in errors.values()) else RefusedError
             raise kind("\n- ".join(["The data breaks its contract:", *errors]))
 
@@ -47,12 +41,10 @@ class Validation:
             (
                 *(o.column, o.rule, o.expectation, o.origin, o.severity, o.success),
                 *((o.breaches.count, o.breaches.total) if o.breaches else (None, None)),
-                first_rows,
-                message,
+                list(o.first_rows),
+                o.message,
             )
-            for o, message, first_rows in zip(
-                self.outcomes, self.messages, self.first_rows, strict=True
-            )
+            for o in self.outcomes
         ]
         return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
 
@@ -61,9 +53,9 @@ class Validation:
         return f"{sum(o.success for o in self.outcomes):,} of {len(self.outcomes):,} rules met"
 
 
-def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Validation:
-    """Judge the guards, and word their failures with those of a `contract`."""
-    guarded = zip(plan.scan_spec.guards, scan.breaches, strict=True)
+def validate(plan: Plan, scan: Scan) -> Validation:
+    """Judge the data by the guards and the contracts."""
+    guarded = zip(plan.guards, scan.breaches, strict=True)
     absences = {column: scan.places.discreet(why or "") for column, why in plan.absences.items()}
     outcomes = [
         *(
@@ -72,16 +64,16 @@ def validate(plan: Plan, scan: Scan, contract: Sequence[Outcome] = ()) -> Valida
         ),
         _has_rows(plan, scan),
         *(guard.outcome(found) for guard, found in guarded if found.total or scan.selected),
-        *contract,
-        *_label_outcomes(plan.scan_spec.spec, scan),
+        *(plan.terms.judge(plan, scan) if plan.terms else ()),
+        *_label_outcomes(plan.spec, scan),
     ]
     told = _to_tell(outcomes)
     places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
-    messages = [_message(o, places) if n in told else None for n, o in enumerate(outcomes)]
-    first_rows = [
-        [places[n].row for n in o.breaches.first_rows] if o.breaches else [] for o in outcomes
-    ]
-    return Validation(outcomes, messages, first_rows)
+    for n, outcome in enumerate(outcomes):
+        first = [places[row] for row in outcome.breaches.first_rows] if outcome.breaches else []
+        message = _message(outcome, first) if n in told else None
+        outcomes[n] = replace(outcome, message=message, first_rows=tuple(p.row for p in first))
+    return Validation(outcomes)
 
 
 def _to_tell(outcomes: Sequence[Outcome]) -> set[int]:
@@ -110,11 +102,11 @@ def _repeats(outcome: Outcome, other: Outcome) -> bool:
 
 def _has_rows(plan: Plan, scan: Scan) -> Outcome:
     remedy = "Check that it is the right data, and that the export has finished."
-    if window := plan.scan_spec.window:
+    if window := plan.window:
         days = " to ".join(map(str, dict.fromkeys(window)))
         remedy = f"Only rows of {days} count: choose others with --date and `window`."
     if filtered := scan.excluded["filtered"]:
-        remedy = f"`where` leaves out all {filtered:,} rows. Check how its values are spelt."
+        remedy = f"`where` leaves out all {filtered:,} rows. Check how its values are written."
     rule = "the number of rows is at least 1"
     return Outcome(None, rule, ROW_COUNT, scan.selected > 0, remedy=remedy, means_late=True)
 
@@ -124,7 +116,7 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     if scan.contingency is None:
         return
     sizes = partial(people_by_label, scan.contingency)
-    shared = partial(sharers, scan.contingency, scan)
+    shared = partial(scan.people_with, scan.contingency)
     for name, settings in spec.protected.items():
         column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
         is_there = bool(find_label(privileged, groups))
@@ -160,10 +152,10 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
 
 
-def _message(outcome: Outcome, places: Mapping[int, Place]) -> str:
+def _message(outcome: Outcome, first: Sequence[Place]) -> str:
     sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
     sentence += f' the rule "{outcome.rule}"'
     if (found := outcome.breaches) and found.count:
-        rows = ", ".join(str(places[row]) for row in found.first_rows)
+        rows = ", ".join(map(str, first))
         sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
     return f"{sentence}. {outcome.remedy}".strip()

@@ -1,20 +1,26 @@
 """An entry of `where`: the values of a column whose rows are audited."""
 
+import re
+from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from evenhand.labels import label_keys
+from evenhand.labels import label_key, label_keys
+from evenhand.limits import SHARED_BY
+from evenhand.readers.headers import name_words
 from evenhand.readers.keys import to_keys
+from evenhand.rows.batch import Batch, in_words
+from evenhand.rows.ids import PERSON_ID, id_hashes, or_own
 from evenhand.settings import Label, Settings, Several
+from evenhand.statistics.draws import splitmix
 from evenhand.statistics.pairs import Flags
 
-if TYPE_CHECKING:
-    from evenhand.rows.batch import Batch
+_SAMPLE_ROWS = 5_000
 
 
 def _as_bound(given: object) -> float | date:
@@ -41,7 +47,7 @@ class Condition(Settings):
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
-        if not (self.among or self.but or self.bounds):
+        if not (self.values or self.bounds):
             raise ValueError("give values, `not`, `min` or `max`")
         if len(set(map(type, self.bounds))) > 1 or self.bounds != sorted(self.bounds):
             raise ValueError("`min` and `max` are two numbers or two days, the smaller first")
@@ -52,18 +58,22 @@ class Condition(Settings):
         return [bound for bound in (self.min, self.max) if bound is not None]
 
     @property
+    def values(self) -> tuple[str, ...]:
+        return *(self.among or ()), *self.but
+
+    @property
     def is_of_days(self) -> bool:
         return any(isinstance(bound, date) for bound in self.bounds)
 
-    def rejects(self, column: str, cells: "Batch") -> Flags:
+    def rejects(self, column: str, batch: Batch) -> Flags:
         """A cell that should be a number or a day, and is none, is kept for a guard to refuse."""
-        kept = np.ones(len(cells), bool)
+        kept = np.ones(len(batch), bool)
         if self.among:
-            kept &= _spells_any(cells, column, self.among)
+            kept &= _spells_any(batch, column, self.among)
         if self.but:
-            kept &= ~_spells_any(cells, column, self.but)
+            kept &= ~_spells_any(batch, column, self.but)
         if self.bounds:
-            parsed = cells.days(column) if self.is_of_days else cells.numbers(column)
+            parsed = batch.days(column) if self.is_of_days else batch.numbers(column)
             for bound, meets in (self.min, np.greater_equal), (self.max, np.less_equal):
                 if bound is not None:
                     limit = np.array(bound, parsed.values.dtype)
@@ -81,11 +91,25 @@ Where = Annotated[
 ]
 
 
-def _spells_any(cells: "Batch", column: str, values: tuple[str, ...]) -> Flags:
+def _spells_any(batch: Batch, column: str, values: tuple[str, ...]) -> Flags:
     """By code or by value label, and whether or not `unknown` lists the value."""
     keys = label_keys(values)
-    worded = cells.value_labels.get(column, {}).items()
+    worded = batch.value_labels.get(column, {}).items()
     keys |= label_keys(tuple(code for code, word in worded if label_keys((word,)) <= keys))
-    found = to_keys(cells.table[column]).dictionary_encode()
+    found = to_keys(batch.table[column]).dictionary_encode()
     listed = pc.is_in(found.dictionary.cast(pa.string()), pa.array(keys, pa.string()))
     return np.asarray(listed.take(found.indices).fill_null(False))
+
+
+def shared_values(batch: Batch, column: str, person: Sequence[str]) -> set[str]:
+    """The keys of those values that a sample of the rows shows to be no one person's own."""
+    if re.search(PERSON_ID, name_words(column)):
+        return set()
+    sample = batch.take(np.arange(0, len(batch), 1 + len(batch) // _SAMPLE_ROWS))
+    if person:
+        pairs = or_own(id_hashes(sample, person), 0) ^ splitmix(id_hashes(sample, [column]))
+        sample = sample.take(np.unique(pairs, return_index=True)[1])
+    found = to_keys(sample.table[column]).cast(pa.string()).fill_null("").dictionary_encode()
+    people = np.bincount(found.indices, sample.count, len(found.dictionary))
+    shared = found.dictionary.filter(people >= SHARED_BY).to_pylist()
+    return {*shared, *(label_key(in_words(key, column, batch.value_labels)) for key in shared)}

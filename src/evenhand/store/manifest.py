@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ConfigDict, Field, ValidationError
 
 from evenhand.audit_file.notify import AlertKind
-from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.schema import ParitySpec
 from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.judgement import Frozen, Judgement, Verdict
@@ -78,7 +78,9 @@ class RunParameters(Frozen):
     """A run is verified under the rules of its format."""
 
     @classmethod
-    def of(cls, audit: Audit, attributes: list[Attribute], now: dt.datetime, **more: Any) -> Self:
+    def of(
+        cls, audit: ParitySpec, attributes: list[Attribute], now: dt.datetime, **more: Any
+    ) -> Self:
         return cls(
             attributes=attributes,
             policy=audit.policy,

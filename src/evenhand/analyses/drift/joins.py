@@ -7,11 +7,11 @@ import pandas as pd
 
 from evenhand.audit_file.schema import Audit
 from evenhand.monitoring.history import History
-from evenhand.store.manifest import JoinMatches
+from evenhand.readers.joins.table import Match
 
 
 def match_rates(
-    tonight: Sequence[JoinMatches], last_day: date, history: History, audit: Audit
+    tonight: Sequence[Match], last_day: date, history: History, audit: Audit
 ) -> dict[str, pd.DataFrame]:
     """`day`, `matched` and `rows`, by the join's name."""
     by_day = {day: run.joins for day, run in sorted(history.runs.items())} | {last_day: tonight}

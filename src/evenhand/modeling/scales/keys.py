@@ -10,7 +10,7 @@ from evenhand.audit_file.study import ScaleSettings
 from evenhand.data_contracts.instruments import INSTRUMENTS, Instrument
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_text
-from evenhand.rows.spec import unknown_in
+from evenhand.rows.batch import unknown_in
 
 
 @dataclass(frozen=True)

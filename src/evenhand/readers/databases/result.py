@@ -1,7 +1,6 @@
 """What every kind of database gives, and how it refuses."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -17,16 +16,6 @@ BAD_SYNTAX = f"its syntax is wrong; {NOT_A_SELECT}"
 BAD_VALUE = "a value does not fit the type or function that it is given to"
 NO_TABLE = "it names a table that does not exist"
 NO_COLUMN = "it names a column that does not exist"
-
-
-@dataclass(frozen=True)
-class Result:
-    """A query that is running. It can be read once, while its connection is open."""
-
-    name: str
-    header: tuple[str, ...]
-    tables: Callable[[Sequence[int]], Iterable[pa.Table]]
-    """Yields the columns at the given places."""
 
 
 def fetched(cursor: Any, places: Sequence[int]) -> Iterator[pa.Table]:

@@ -22,11 +22,11 @@ from evenhand.readers.databases.result import (
     NO_COLUMN,
     NO_TABLE,
     NOT_A_SELECT,
-    Result,
     busy,
     failed,
     fetched,
 )
+from evenhand.readers.parts import Part
 from evenhand.urls import without_credentials
 
 _CONNECT_SECONDS = "15"
@@ -52,7 +52,7 @@ _BAD_LOGIN = re.compile("authentication failed|no password|access denied|login f
 
 
 @contextmanager
-def executing(database: str, query: str) -> Iterator[Result]:
+def executing(database: str, query: str) -> Iterator[Part]:
     """Nothing is ever committed, and the transaction is read-only where there is such a thing."""
     url = _url(database)
     name, backend = without_credentials(url.render_as_string()), url.get_backend_name()
@@ -66,7 +66,7 @@ def executing(database: str, query: str) -> Iterator[Result]:
                 connection.exec_driver_sql(_READ_ONLY[backend])
             streamed = {"stream_results": True, "no_parameters": True}
             with connection.exec_driver_sql(query, execution_options=streamed) as rows:
-                yield Result(name, tuple(rows.keys()), partial(fetched, rows))
+                yield Part(name, tuple(rows.keys()), partial(fetched, rows))
         except DBAPIError as error:
             raise _refusal(error, name) from None
         except ResourceClosedError:

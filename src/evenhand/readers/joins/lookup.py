@@ -1,10 +1,13 @@
-"""A partitioned hash join: for each key on the left, the right's row or nothing."""
+"""A partitioned hash join: for each key on the left, the right's row or nothing.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+A bucket is small enough for its hash table to stay in the processor's cache, which makes this
+quicker than one large table even when everything fits in memory.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,73 +15,71 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.executor import on_threads
-from evenhand.readers.joining import join_tables
-from evenhand.readers.joins.buckets import KEY, bucket_count, split
 from evenhand.readers.joins.repeats import Latest, choose_rows
-from evenhand.readers.spool import Held, Spool, in_runs
+from evenhand.readers.parts import concatenate
+from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
 
-RANK = "rank"
-_ROW = "row"
+KEY, RANK, _ROW = "key", "rank", "row"
+BUCKET_ROWS = 2**17
+_BUCKET_BYTES = 2**25
+_MOST_BUCKETS_FOR_SPEED = 128
+_MOST_BUCKETS = 2**12
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_BYTE_HASHES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobytes()
+
+Side = tuple[Sequence[Run], Callable[[Run], pa.Table]]
+"""At least one run, and what gives a run's `KEY` and, on the right, its values and any `RANK`."""
 
 
-@dataclass(frozen=True)
-class Run:
-    """Consecutive rows of one side, few enough to work on at once."""
+class Bucket(NamedTuple):
+    """What a join found for the keys of one hash."""
 
-    num_rows: int
-    nbytes: int
-    load: Callable[[], pa.Table]
-    """Gives `KEY` and, on the right, the values and any `RANK`."""
-
-
-@dataclass(frozen=True)
-class Found:
-    """What a join found, still in its buckets."""
-
-    left: Sequence[Run]
-    buckets: Sequence[Sequence[Held]]
+    found: list[StoredTable]
+    """For each run on the left, its rows' numbers and the right's values."""
     matched: int
+    rows_used: int
     conflicts: NDArray[np.int64]
-    """For each key in use that has conflicting rows, two of them, counted from 0."""
-
-    def values(self, run: int) -> pa.Table:
-        """The right's values in the order of a left run's rows: null where there was no match."""
-        table = join_tables([bucket[run].load() for bucket in self.buckets])
-        places = np.full(self.left[run].num_rows, -1, np.int32)
-        places[np.asarray(table[_ROW], np.intp)] = np.arange(table.num_rows, dtype=np.int32)
-        return table.drop_columns(_ROW).take(_indices(places))
+    """Pairs of the right's rows, counted from 0, that have one key and other values."""
 
 
 class _KeysAreTextError(Exception):
     """Keys are taken for whole numbers, which is quicker, until one is not."""
 
 
-def look_up(
-    left: Sequence[Run], right: Sequence[Run], columns: Sequence[str], latest: Latest | None
-) -> Found:
-    """Find the right's `columns` for every key on the left. Each side has at least one run."""
-    buckets = bucket_count(sum(run.num_rows for run in right), sum(run.nbytes for run in right))
-    starts = accumulate((run.num_rows for run in right), initial=0)
+def look_up(left: Side, right: Side, columns: Sequence[str], latest: Latest | None) -> list[Bucket]:
+    """Find the right's `columns` for every key on the left."""
+    table = Run(right[0])
+    for_speed = min(table.num_rows // BUCKET_ROWS, _MOST_BUCKETS_FOR_SPEED)
+    buckets = max(1, for_speed, min(table.nbytes // _BUCKET_BYTES, _MOST_BUCKETS))
+    starts = accumulate((run.num_rows for run in table), initial=0)
     # A row on the left is numbered within its run, and one on the right within its table.
-    runs = [*zip(right, map(np.int64, starts), strict=False), *((r, np.int32(0)) for r in left)]
+    runs: list[Any] = [(right[1], r, np.int64(n)) for r, n in zip(table, starts, strict=False)]
+    runs += [(left[1], run, np.int32(0)) for run in left[0]]
     try:
-        pieces = list(on_threads(partial(_split, pa.int64(), buckets, spool := Spool()), runs))
+        pieces = list(on_threads(partial(_split, pa.int64(), buckets, store := SpillStore()), runs))
     except _KeysAreTextError:
-        pieces = list(on_threads(partial(_split, pa.string(), buckets, spool := Spool()), runs))
-    sides = [(of[: len(right)], of[len(right) :]) for of in zip(*pieces, strict=True)]
+        store = SpillStore()
+        pieces = list(on_threads(partial(_split, pa.string(), buckets, store), runs))
+    sides = [(of[: len(table)], of[len(table) :]) for of in zip(*pieces, strict=True)]
     del pieces
 
-    def join_next(_: int) -> tuple[list[Held], int, NDArray[np.int64]]:
-        return _join_bucket(*sides.pop(), columns, latest, spool)  # Popped, its memory is freed.
+    def join_next(_: int) -> Bucket:
+        return _join_bucket(*sides.pop(), columns, latest, store)  # Popped, its memory is freed.
 
-    found, matched, conflicts = zip(*on_threads(join_next, range(buckets)), strict=True)
-    pairs = np.concatenate(conflicts)
-    return Found(left, found, sum(matched), pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+    return list(on_threads(join_next, range(buckets)))
 
 
-def _split(key_type: Any, buckets: int, spool: Spool, numbered: tuple[Run, Any]) -> list[Held]:
-    run, start = numbered
-    table = run.load()
+def values_found(buckets: Sequence[Bucket], run: int, rows: int) -> pa.Table:
+    """The right's values for the `rows` of a left run, in order: null where there was no match."""
+    table = concatenate([bucket.found[run].load() for bucket in buckets])
+    places = np.full(rows, -1, np.int32)
+    places[np.asarray(table[_ROW], np.intp)] = np.arange(table.num_rows, dtype=np.int32)
+    return table.drop_columns(_ROW).take(_indices(places))
+
+
+def _split(key_type: Any, buckets: int, store: SpillStore, numbered: Any) -> list[StoredTable]:
+    load, run, start = numbered
+    table = load(run)
     keys = table[KEY]
     if keys.type != key_type:
         if key_type == pa.int64():
@@ -86,30 +87,43 @@ def _split(key_type: Any, buckets: int, spool: Spool, numbered: tuple[Run, Any])
         table = table.drop_columns(KEY).append_column(KEY, keys.cast(key_type))
     rows = np.arange(start, start + run.num_rows, dtype=start.dtype)
     table = table.append_column(_ROW, pa.array(rows))
-    return split(table.filter(keys.is_valid()) if keys.null_count else table, buckets, spool)
+    if keys.null_count:
+        table = table.filter(keys.is_valid())
+    if buckets == 1 or not table.num_rows:
+        return [store.put(table)] * buckets
+    return store.partition(table, _hashes(table[KEY].combine_chunks()), buckets)
+
+
+def _hashes(keys: pa.Array) -> NDArray[Any]:
+    """Numbers that spread keys evenly. Arrow offers no hash function of its own."""
+    if pa.types.is_integer(keys.type):
+        return np.asarray((keys.to_numpy().view(np.uint64) * _GOLDEN_RATIO) >> np.uint64(48))
+    _, offsets, text = keys.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset)
+    characters = np.frombuffer(bytes(text[: starts[-1]]).translate(_BYTE_HASHES), np.uint8)
+    return np.add.reduceat(characters, starts[:-1], dtype=np.uint16)
 
 
 def _join_bucket(
-    right: Sequence[Held],
-    left: Sequence[Held],
+    right: Sequence[StoredTable],
+    left: Sequence[StoredTable],
     columns: Sequence[str],
     latest: Latest | None,
-    spool: Spool,
-) -> tuple[list[Held], int, NDArray[np.int64]]:
-    table = join_tables([piece.load() for piece in right]).combine_chunks()
-    found: list[Held] = []
-    matched, conflicts = 0, []
-    for pieces in in_runs(left):  # Every row on the left may have the same key.
-        wanted = pa.concat_tables(piece.load() for piece in pieces)
+    store: SpillStore,
+) -> Bucket:
+    table = Run(right).load().combine_chunks()
+    found: list[StoredTable] = []
+    matched, conflicts, is_used = 0, [], np.zeros(len(table) + 1, bool)
+    for run in in_runs(left):  # Every row on the left may have the same key.
+        wanted = run.load()
         places, pairs = _match(table, wanted[KEY], columns, latest)
         rows = _indices(places)
-        values = pa.table(
-            {_ROW: wanted[_ROW], **{name: table[name].take(rows) for name in columns}}
-        )
-        found += map(spool.put, cut(values, [piece.num_rows for piece in pieces]))
-        matched += int((places >= 0).sum())
+        values = {_ROW: wanted[_ROW], **{name: table[name].take(rows) for name in columns}}
+        found += map(store.put, run.cut(pa.table(values)))
+        matched += len(rows) - rows.null_count
+        is_used[places] = True
         conflicts.append(np.asarray(table[_ROW], np.int64)[pairs])
-    return found, matched, np.concatenate(conflicts)
+    return Bucket(found, matched, int(is_used[:-1].sum()), np.concatenate(conflicts))
 
 
 def _match(
@@ -135,11 +149,6 @@ def _match(
     chosen, pairs = choose_rows(contested, own[rivals], columns, ranks)
     row_of[own[rivals[chosen]]] = rivals[chosen]
     return row_of[wanted], rivals[pairs]
-
-
-def cut(table: pa.Table, sizes: Sequence[int]) -> Iterator[pa.Table]:
-    """A table in consecutive pieces of these many rows."""
-    return map(table.slice, accumulate(sizes, initial=0), sizes)
 
 
 def _indices(places: NDArray[Any]) -> pa.Array:

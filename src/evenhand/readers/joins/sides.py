@@ -1,4 +1,4 @@
-"""One side of a join, read once and held in a spool."""
+"""One side of a join, read once and kept in a spill store."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenhand.executor import on_threads
-from evenhand.readers.joining import join_tables
 from evenhand.readers.keys import to_keys
-from evenhand.readers.parts import SMALL_BYTES, Part
+from evenhand.readers.parts import SMALL_BYTES, Part, concatenate
 from evenhand.readers.source import Source
-from evenhand.readers.spool import Held, Spool, in_runs
+from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
 from evenhand.readers.window import Window
 
 Unknown = Callable[[str], Collection[str]]
@@ -25,11 +24,11 @@ _KEY_SEPARATOR = "\x1f"  # It counts as a space, so no key holds it.
 
 
 @dataclass
-class HeldBatch:
+class StoredBatch:
     """A batch of a source. Each join adds a table of columns to it."""
 
     part: int
-    tables: list[Held]
+    tables: list[StoredTable]
     in_window: pa.Array | None
 
     @property
@@ -38,7 +37,7 @@ class HeldBatch:
 
     @property
     def nbytes(self) -> int:
-        return sum(table.nbytes for table in self.tables)
+        return Run(self.tables).nbytes
 
     @property
     def wanted_rows(self) -> int:
@@ -47,22 +46,22 @@ class HeldBatch:
     def load(self, names: Sequence[str]) -> pa.Table:
         """A column that no table has given is empty."""
         columns = dict.fromkeys(names, pa.nulls(self.num_rows))
-        for held in self.tables:
-            if found := columns.keys() & held.names:
-                table = held.load()
+        for stored in self.tables:
+            if found := columns.keys() & stored.names:
+                table = stored.load()
                 columns |= {name: table[name] for name in found}
         return pa.table(columns)
 
 
-def hold(
-    source: Source, names: Sequence[str], spool: Spool, window: Window | None = None
-) -> list[HeldBatch]:
+def store_rows(
+    source: Source, names: Sequence[str], store: SpillStore, window: Window | None = None
+) -> list[StoredBatch]:
     """Read those of the columns that the source has."""
 
-    def read(place: int) -> list[HeldBatch]:
+    def read(place: int) -> list[StoredBatch]:
         part = source.parts[place]
         part = replace(part, places={name: n for name, n in part.places.items() if name in names})
-        return [HeldBatch(place, [spool.put(table)], within(table)) for table in part.batches()]
+        return [StoredBatch(place, [store.put(table)], within(table)) for table in part.batches()]
 
     def within(table: pa.Table) -> pa.Array | None:
         if not (window and window.column in table.column_names):
@@ -72,13 +71,13 @@ def hold(
     return list(chain.from_iterable(on_threads(read, range(len(source.parts)))))
 
 
-def load(batches: Sequence[HeldBatch], names: Sequence[str]) -> pa.Table:
+def load(batches: Sequence[StoredBatch], names: Sequence[str]) -> pa.Table:
     """These columns of consecutive batches, of which there may be none."""
     tables = [batch.load(names) for batch in batches]
-    return join_tables(tables) if tables else pa.table(dict.fromkeys(names, pa.nulls(0)))
+    return concatenate(tables) if tables else pa.table(dict.fromkeys(names, pa.nulls(0)))
 
 
-def keys_of(batches: Sequence[HeldBatch], columns: Sequence[str], unknown: Unknown) -> pa.Array:
+def keys_of(batches: Sequence[StoredBatch], columns: Sequence[str], unknown: Unknown) -> pa.Array:
     """Null where any column of the key is, and outside the window."""
     keys = []
     for name in columns:
@@ -89,19 +88,21 @@ def keys_of(batches: Sequence[HeldBatch], columns: Sequence[str], unknown: Unkno
     return pc.binary_join_element_wise(*(key.cast(pa.string()) for key in keys), _KEY_SEPARATOR)
 
 
-def as_parts(source: Source, batches: Sequence[HeldBatch], names: Sequence[str]) -> Iterator[Part]:
+def as_parts(
+    source: Source, batches: Sequence[StoredBatch], names: Sequence[str]
+) -> Iterator[Part]:
     """Parts with the source's rows in their order, under their files' names."""
     header = tuple(names) or ("",)  # Rows are counted even if every column is missing.
     of_part = {place: list(own) for place, own in groupby(batches, attrgetter("part"))}
     for place, part in enumerate(source.parts):
-        for run in list(in_runs(of_part.get(place, ()))) or [[]]:
+        for run in in_runs(of_part.get(place, ())):
             yield replace(
                 part,
                 header=header,
                 read=partial(_read, run, header),
                 partition={},
                 places={name: n for n, name in enumerate(names)},
-                is_small=sum(batch.nbytes for batch in run) < SMALL_BYTES,
+                is_small=run.nbytes < SMALL_BYTES,
             )
 
 
@@ -112,7 +113,7 @@ def _midnights_as_days(keys: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(keys, r"^(\d{4}-\d\d-\d\d)[ t]00:00:00$", r"\1")
 
 
-def _wanted_only(ids: Any, batches: Sequence[HeldBatch]) -> Any:
+def _wanted_only(ids: Any, batches: Sequence[StoredBatch]) -> Any:
     if all(batch.wanted_rows == batch.num_rows for batch in batches):
         return ids
     wanted = [pa.repeat(True, b.num_rows) if b.in_window is None else b.in_window for b in batches]
@@ -120,6 +121,6 @@ def _wanted_only(ids: Any, batches: Sequence[HeldBatch]) -> Any:
 
 
 def _read(
-    batches: Sequence[HeldBatch], header: Sequence[str], places: Sequence[int]
+    batches: Sequence[StoredBatch], header: Sequence[str], places: Sequence[int]
 ) -> Iterator[pa.Table]:
     return (batch.load([header[place] for place in places]) for batch in batches)

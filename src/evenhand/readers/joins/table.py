@@ -1,53 +1,117 @@
-"""A table to be joined, and how well it matched."""
+"""An entry of `join`: a table whose columns are added to the data's rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import Annotated, Any, Literal, Self
 
-from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from pydantic import BeforeValidator, Field, PrivateAttr
+
+from evenhand.readers.date_order import with_date_orders
+from evenhand.readers.headers import name_key
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source
+from evenhand.settings import Settings, Several
+
+A_FRAME = "a frame"
 
 
-@dataclass(frozen=True, eq=False)
-class JoinedTable:
-    name: str
-    """What messages and the manifest call it. It holds no secret."""
-    data: Data = field(repr=False)
-    on: Mapping[str, str]
-    """Each column of the key: its name in the data, and in this table."""
+def _as_pairs(on: Any) -> Any:
+    names = [on] if isinstance(on, str | int) else on
+    return {str(name): name for name in names} if isinstance(names, list | tuple) else names
+
+
+class ReadSettings(Settings):
+    """How to read one table, where the table itself cannot say."""
+
+    query: str | None = None
+    """SQL that selects the rows. It may hold {date}."""
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    """A strptime format, such as %d/%m/%Y."""
+    sheet: str | None = None
+    header: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The names of the columns, in order, for a text file or a sheet that has no header."""
+
+    def read_options_in(self, timezone: str) -> ReadOptions:
+        given = {key: getattr(self, key) for key in ReadSettings.model_fields}
+        return ReadOptions(**given, timezone=timezone)
+
+
+class Join(ReadSettings):
+    """A left join: every row of the data stays, and one without a match has empty cells."""
+
+    data: str = Field(min_length=1)
+    """Anything that the audit's own `data` can be."""
+    on: Annotated[
+        dict[str, str],
+        BeforeValidator(_as_pairs, json_schema_input_type=str | list[str] | dict[str, str]),
+        Field(min_length=1),
+    ]
+    """The key: a column, several, or {its name in the data: its name in this table}."""
     latest: str | None = None
-    columns: Sequence[str] | None = None
-    """The only columns that it gives, in place of any of those names elsewhere."""
-    options: ReadOptions = DEFAULT_OPTIONS
+    """A column of times or numbers. Of the rows with one key, that with the largest is taken."""
+    columns: Several[str] | None = None
+    """Take only these columns from this table, even if the data has them too."""
+
+    _source: Data | None = PrivateAttr(None)
+
+    @property
+    def source(self) -> Data:
+        return self.data if self._source is None else self._source
 
     @property
     def is_dated(self) -> bool:
-        location = self.data if isinstance(self.data, str) else ""
-        return "{date}" in location + (self.options.query or "")
+        return "{date}" in f"{self.source if isinstance(self.source, str) else ''}{self.query}"
 
-    def of_day(self, day: date | None) -> "JoinedTable":
+    def reading(self, source: Data | None, **changes: Any) -> Self:
+        """The same join of `source`, which is never stored. `data` is then only its name."""
+        join = self.model_copy(update=changes)
+        join._source = source
+        return join
+
+    def of_day(self, day: date | None) -> Self:
         """With {date} filled in."""
-        if not self.is_dated:
-            return self
-        query = self.options.query and self.options.query.replace("{date}", str(day))
-        data = str(self.data).replace("{date}", str(day))
-        return replace(self, data=data, options=replace(self.options, query=query))
+        return self.reading(on_day(self.source, day), query=on_day(self.query, day))
 
-    def open(self, wanted: Sequence[str], dates: Sequence[str]) -> Source:
-        """Its key, and whichever of the `wanted` columns it has."""
-        latest = [self.latest] if self.latest else []
-        columns = [*self.on.values(), *latest, *wanted]
-        return open_source(
-            self.data, columns, self.options, missing_ok=True, dates=[*dates, *latest]
+    def offers(self, column: str, has: Collection[str]) -> bool:
+        """Whether a column is to be taken from this table, which `has` these."""
+        name = name_key(column)
+        is_shared_key = any(
+            name_key(ours) == name == name_key(its) for ours, its in self.on.items()
         )
+        is_listed = self.columns is None or name in map(name_key, self.columns)
+        return column in has and is_listed and not is_shared_key
+
+    def open(self, wanted: Sequence[str], timezone: str, dates: Sequence[str] = ()) -> Source:
+        """Its key, and whichever of the `wanted` columns it has, of which some are `dates`."""
+        latest, options = [self.latest] if self.latest else [], self.read_options_in(timezone)
+        columns = [*self.on.values(), *latest, *wanted]
+        source = open_source(self.source, columns, options, missing_ok=True)
+        options = with_date_orders(source.options, source.parts, [*dates, *latest])
+        return replace(source, options=options)
 
 
 @dataclass(frozen=True)
 class Match:
     """How many of the data's rows found a row in a table. Those outside the window do not count."""
 
-    table: JoinedTable
-    columns: tuple[str, ...]
+    data: str
+    on: list[str]
+    columns: list[str]
     """The columns that were taken from it."""
     rows: int
     matched: int
+    repeated: int
+    """Those of them that found the same row as another, or may have."""
+
+    @property
+    def match_rate(self) -> float | None:
+        return self.matched / self.rows if self.rows else None
+
+
+def on_day(text: Any, day: date | None) -> Any:
+    """A location or a query with {date} filled in. Anything else stays as it is."""
+    return text.replace("{date}", str(day)) if day and isinstance(text, str) else text

@@ -2,25 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from evenhand.errors import RefusedError
-from evenhand.readers.files import File, reaching
+from evenhand.readers.files import File, file_info, file_system, reaching
 from evenhand.readers.lakehouse import delta, iceberg
 from evenhand.readers.lakehouse.snapshot import Snapshot
-from evenhand.readers.locations import file_system
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.window import Window
 from evenhand.urls import without_credentials
 
 _OTHER_FILE = re.compile(r"/[^/=]*\.(?!parquet$)[a-z]\w*$")
 _METADATA_FILE = re.compile(r"/v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json$")
-_REMEDIES = {
-    "Delta": "Name the table's own folder",
-    "Iceberg": "Name the table's own folder",
-    "Hudi": "Export its current rows as Parquet",
-}
 
 
 def find_snapshot(location: str, options: ReadOptions, window: Window | None) -> Snapshot | None:
@@ -66,9 +61,10 @@ def refuse_files_of_tables(files: Sequence[File]) -> None:
         with reaching(file.name):
             kind = _kind_of_table(system, folder)
         if kind:
+            remedy = "Export it as Parquet" if kind == "Hudi" else "Name the table's own folder"
             raise RefusedError(
                 f"{file.name} belongs to a table ({kind}) whose files hold deleted rows too. "
-                f"{_REMEDIES[kind]}, and choose rows with `columns.time` or `where`."
+                f"{remedy}, and choose rows with `columns.time` or `where`."
             )
 
 
@@ -107,12 +103,9 @@ def _folders_down_to(path: str) -> list[str]:
 
 
 def _exists(system: Any, path: str) -> bool:
-    """Unlike fsspec's own, this does not take a store's failure for a no."""
-    try:
-        system.info(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return False
-    return True
+    with suppress(PermissionError):
+        return file_info(system, path) is not None
+    return False
 
 
 def _has_folders(system: Any) -> bool:

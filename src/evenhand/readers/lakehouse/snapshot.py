@@ -16,7 +16,7 @@ class Snapshot:
     name: str
     id: str | None
     """Delta's version or Iceberg's snapshot id. None for a table that was never written to."""
-    parts: Sequence[Part]
+    parts: list[Part]
     files: Sequence[tuple[str, int, str]]
     """The path and size of each file to be read, and what has been deleted from it."""
 

@@ -1,13 +1,41 @@
-"""A query on a SQLite file."""
+"""A query on a database that is one file: DuckDB or SQLite."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from evenhand.errors import RefusedError
-from evenhand.readers.databases.result import NOT_A_SELECT, Result, busy, failed, fetched
+from evenhand.readers.databases.result import (
+    BAD_SYNTAX,
+    BAD_VALUE,
+    NO_COLUMN,
+    NO_TABLE,
+    NOT_A_SELECT,
+    busy,
+    failed,
+    fetched,
+)
+from evenhand.readers.parts import BATCH_ROWS, Part
+
+_DUCKDB_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",  # Its spill files have names, and would outlive a killed process.
+}
+_DUCKDB_CAUSES = {
+    "BinderException": f"{NO_COLUMN}, or gives a function the wrong types",
+    "CatalogException": f"{NO_TABLE}, or a function of an extension, and none is loaded",
+    "ConnectionException": "this program has the file open. Pass the query's result as the data",
+    "ConversionException": BAD_VALUE,
+    "IOException": "a file is damaged or absent, or was written by a later DuckDB",
+    "OutOfMemoryException": "it needs more memory than there is. Sort or group fewer rows",
+    "ParserException": BAD_SYNTAX,
+}
 
 _READING = {
     sqlite3.SQLITE_SELECT,
@@ -20,7 +48,7 @@ _FOR_VIRTUAL_TABLES = {
     (sqlite3.SQLITE_UPDATE, "sqlite_master"),
     (sqlite3.SQLITE_PRAGMA, "data_version"),
 }
-_CAUSES = {
+_SQLITE_CAUSES = {
     "SQLITE_AUTH": NOT_A_SELECT,
     "SQLITE_NOTADB": "it is not a SQLite or DuckDB file; for other files, leave out `query:`",
     "SQLITE_CORRUPT": "the file is damaged",
@@ -29,8 +57,44 @@ _CANNOT_MAKE_FILES = ("SQLITE_CANTOPEN", "SQLITE_READONLY_DIRECTORY", "SQLITE_RE
 _QUOTES_ONLY_THE_QUERY = ("no such ", "ambiguous column name", "near ", "incomplete input")
 
 
+def executing(path: Path, name: str, query: str) -> AbstractContextManager[Part]:
+    with path.open("rb") as stream:
+        is_duckdb = stream.read(12).endswith(b"DUCK")
+    return (_on_duckdb if is_duckdb else _on_sqlite)(path, name, query)
+
+
 @contextmanager
-def executing(path: Path, name: str, query: str) -> Iterator[Result]:
+def _on_duckdb(path: Path, name: str, query: str) -> Iterator[Part]:
+    try:
+        import duckdb
+    except ImportError:
+        raise RefusedError("To read DuckDB files, install evenhand[duckdb].") from None
+    try:
+        with duckdb.connect(path, read_only=True, config=_DUCKDB_SETTINGS) as connection:
+            # Even a read-only connection would let COPY and EXPORT create files.
+            statements = connection.extract_statements(query)
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise failed(name, NOT_A_SELECT)
+            connection.execute("set enable_progress_bar = false")
+            reader = connection.sql(query).to_arrow_reader(BATCH_ROWS)
+
+            def tables(places: Sequence[int]) -> Iterator[pa.Table]:
+                return (pa.table(batch.select(places)) for batch in reader)
+
+            yield Part(name, tuple(reader.schema.names), tables)
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # The spill store's disk, not the query.
+            raise
+        if "lock on file" in str(error):
+            raise busy(name) from None
+        # A failure while rows are streamed arrives as Arrow's, without DuckDB's class.
+        kind = type(error).__name__
+        cause = _DUCKDB_CAUSES.get(kind, kind if isinstance(error, duckdb.Error) else BAD_VALUE)
+        raise failed(name, cause) from None
+
+
+@contextmanager
+def _on_sqlite(path: Path, name: str, query: str) -> Iterator[Part]:
     try:
         with _connected(path, name) as connection:
             # Even a read-only connection would let ATTACH and VACUUM INTO create files.
@@ -39,7 +103,7 @@ def executing(path: Path, name: str, query: str) -> Iterator[Result]:
             if cursor.description is None:
                 raise failed(name, NOT_A_SELECT)
             header = tuple(column[0] for column in cursor.description)
-            yield Result(name, header, partial(fetched, cursor))
+            yield Part(name, header, partial(fetched, cursor))
     except sqlite3.Error as error:
         raise _refusal(error, name) from None
 
@@ -89,4 +153,4 @@ def _refusal(error: sqlite3.Error, name: str) -> RefusedError:
         return failed(name, str(error))
     if not code and isinstance(error, sqlite3.OperationalError):
         return failed(name, "it gives text that is not UTF-8")
-    return failed(name, _CAUSES.get(code, code or NOT_A_SELECT))
+    return failed(name, _SQLITE_CAUSES.get(code, code or NOT_A_SELECT))

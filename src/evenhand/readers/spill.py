@@ -1,0 +1,126 @@
+"""Rows that are set aside for later: in memory while they are few, and then on disk."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evenhand.readers.parts import concatenate
+
+MEMORY_BYTES = 2**29
+RUN_ROWS = 2**20
+_RUN_BYTES = 2**26
+
+
+class StoredTable:
+    """A table in a spill store. Pickled, it takes its rows along."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.names: list[str] = table.column_names
+        self.num_rows: int = table.num_rows
+        self.nbytes: int = table.nbytes
+        self.place: pa.Table | tuple[SpillStore, int, int] = table
+
+    def load(self) -> pa.Table:
+        if isinstance(place := self.place, tuple):
+            store, start, size = place
+            return pa.ipc.open_stream(store.read(start, size)).read_all()
+        return place
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice would bring all of the table that it was cut from.
+        return StoredTable, (pa.ipc.open_stream(serialized(self.load())).read_all(),)
+
+
+class SpillStore:
+    """Holds tables for any number of threads. Past its `share` of `MEMORY_BYTES`, all go to a file.
+
+    The file has no name, so no other user can open it, and it goes however the process ends.
+    """
+
+    _file: IO[bytes]
+
+    def __init__(self, share: float = 1) -> None:
+        self._in_memory: weakref.WeakSet[StoredTable] = weakref.WeakSet()
+        self._room = share * MEMORY_BYTES
+        self._lock = threading.Lock()
+
+    def put(self, table: pa.Table) -> StoredTable:
+        stored = StoredTable(table)
+        with self._lock:
+            self._in_memory.add(stored)
+            had_room, self._room = self._room >= 0, self._room - stored.nbytes
+            if self._room >= 0:
+                return stored
+            if had_room:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            leaving = list(self._in_memory)
+            self._in_memory.clear()
+        for each in leaving:
+            content = serialized(each.load())
+            with self._lock:
+                each.place = self, self._file.seek(0, 2), self._file.write(content)
+        return stored
+
+    def partition(self, table: pa.Table, hashes: NDArray[Any], buckets: int) -> list[StoredTable]:
+        """One piece for each bucket, by the rows' `hashes`. Rows keep their order in it."""
+        bucket = hashes.astype(np.uint16, copy=False) % np.uint16(buckets)
+        if buckets <= 2**8:
+            bucket = bucket.astype(np.uint8)  # NumPy sorts these in one pass.
+        table = table.take(np.argsort(bucket, kind="stable"))
+        return list(map(self.put, cut(table, np.bincount(bucket, minlength=buckets).tolist())))
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+class Run(list[Any]):
+    """Consecutive pieces to work on at once. Each has `num_rows`, `nbytes` and `load`."""
+
+    @property
+    def num_rows(self) -> int:
+        return sum(piece.num_rows for piece in self)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(piece.nbytes for piece in self)
+
+    def load(self) -> pa.Table:
+        return concatenate([piece.load() for piece in self])
+
+    def cut(self, table: pa.Table) -> Iterator[pa.Table]:
+        """A table that has a row for each of the run's, in the same pieces."""
+        return cut(table, [piece.num_rows for piece in self])
+
+
+def in_runs(pieces: Iterable[Any]) -> list[Run]:
+    """The pieces in runs that are small enough for memory. With no pieces, one empty run."""
+    runs, rows, size = [Run()], 0, 0
+    for piece in pieces:
+        if rows and (rows + piece.num_rows > RUN_ROWS or size + piece.nbytes > _RUN_BYTES):
+            runs.append(Run())
+            rows = size = 0
+        runs[-1].append(piece)
+        rows, size = rows + piece.num_rows, size + piece.nbytes
+    return runs
+
+
+def cut(table: pa.Table, sizes: Sequence[int]) -> Iterator[pa.Table]:
+    return map(table.slice, accumulate(sizes, initial=0), sizes)
+
+
+def serialized(table: pa.Table) -> pa.Buffer:
+    """A table in Arrow's stream format."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
