@@ -21,7 +21,7 @@ from evenhand.audit_file.study import ModelSettings
 from evenhand.modeling.alternatives.candidates import cutoff_selecting
 from evenhand.modeling.alternatives.search import MOST_STEPS, prepare_search
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.train import train
+from evenhand.modeling.training import train
 from evenhand.policy.settings import Policy
 
 ADULT = SHARED_DATA / "adult_train.csv.gz"
@@ -35,12 +35,15 @@ def adult():
     people = pd.read_csv(ADULT)
     actual = (people.pop("income-per-year") == ">50K").to_numpy()
     features = pa.table(people.drop(columns=["sex", "race"]))
-    return Sample(features, None, None, actual, people["sex"].to_numpy(), None)
+    return Sample.of(actual, people["sex"]), features
 
 
 def measured(sample, rows, selected):
     """Women over men, accuracy and the share selected, from each row's chance of selection."""
-    women, actual = sample.groups[rows] == "Female", sample.actual[rows]
+    women, actual = (
+        sample.groups.codes[rows] == sample.groups.names.index("Female"),
+        sample.actual[rows],
+    )
     accuracy = np.where(actual, selected, 1 - selected).mean()
     return selected[women].mean() / selected[~women].mean(), accuracy, selected.mean()
 
@@ -50,14 +53,14 @@ def peer(sample, training, seed):
     reduction, rows = ExponentiatedGradient(learner, DemographicParity()), training.learned
     start = time.perf_counter()
     reduction.fit(
-        training.matrix[rows],
+        training.examples.matrix[rows],
         sample.actual[rows].astype(int),
-        sensitive_features=sample.groups[rows],
+        sensitive_features=sample.groups.codes[rows],
     )
     seconds, rows = time.perf_counter() - start, training.split.measured
     weights = reduction.weights_[reduction.weights_ > 0]
     selected = sum(
-        weight * reduction.predictors_[model].predict(training.matrix[rows])
+        weight * reduction.predictors_[model].predict(training.examples.matrix[rows])
         for model, weight in weights.items()
     )
     return *measured(sample, rows, selected), seconds, reduction.n_oracle_calls_
@@ -68,12 +71,12 @@ def our_path(sample, training):
     start = time.perf_counter()
     search = prepare_search(sample, training, NARROW, protected=())
     steps = islice(search.reductions(search.unaware), MOST_STEPS)
-    return [(tried.fitted.model, time.perf_counter() - start) for tried in steps]
+    return [(tried.model, time.perf_counter() - start) for tried in steps]
 
 
-def at_share(sample, training, model, share):
+def at_share(training, model, share):
     """The model, with its cut-off moved to select another share of the fitting rows."""
-    scores = model.scores(sample.features.take(training.split.fitted))
+    scores = training.examples.take(training.split.fitted).scores(model)
     return replace(model, cutoff=cutoff_selecting(scores, share))
 
 
@@ -83,15 +86,15 @@ def accuracy_at(parity, points):
     return np.interp(parity, parities, accuracies, left=np.nan, right=np.nan)
 
 
-def compare(sample, seed):
+def compare(sample, features, seed):
     settings = ModelSettings(
-        features=sample.features.column_names,
+        features=features.column_names,
         estimator="gradient_boosting",
         grid=PARAMETERS,
         cv=2,
         balance=False,
     )
-    training = train(sample, settings, seed=seed, with_mitigation=True)
+    training = train(sample, features, settings, seed=seed, with_mitigation=True)
     parity, accuracy, share, seconds, fits = peer(sample, training, seed)
     models, times = zip(*our_path(sample, training), strict=True)
     start = time.perf_counter()
@@ -99,10 +102,10 @@ def compare(sample, seed):
     whole = time.perf_counter() - start
 
     rows = training.split.measured
-    features = sample.features.take(rows)
-    moved = [at_share(sample, training, model, share) for model in models]
+    held_out = training.examples.take(rows)
+    moved = [at_share(training, model, share) for model in models]
     ours, like_for_like = (
-        [measured(sample, rows, model.predict(features)) for model in each]
+        [measured(sample, rows, held_out.decisions(model)) for model in each]
         for each in (models, moved)
     )
     print(f"Seed {seed}. ExponentiatedGradient, {fits} fits: ", end="")
@@ -119,8 +122,8 @@ def main():
     if not ADULT.exists():
         print("Skipped, for lack of ../shared/data/adult_train.csv.gz")
         return
-    sample = adult()
-    gains = np.array([compare(sample, seed) for seed in map(int, sys.argv[1:] or SEEDS)])
+    rows = adult()
+    gains = np.array([compare(*rows, seed) for seed in map(int, sys.argv[1:] or SEEDS)])
     for whose, points in zip(["baseline's", "peer's"], gains.T, strict=True):
         print(
             f"Accuracy at equal parity and the {whose} share, less the peer's: "

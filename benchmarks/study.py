@@ -19,9 +19,10 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
 from evenhand import score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.modeling.mitigation.repeats import run_study
+from evenhand.modeling.repeats import Experiment, GivenScores, run_study
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.train import train
+from evenhand.modeling.training import train
+from evenhand.policy.settings import Policy
 
 ADULT = SHARED_DATA / "adult_train.csv.gz"
 REPEATS = 30
@@ -60,10 +61,11 @@ def adult():
 
 def our_study(features, y, *, in_sample):
     """This always runs the held-out protocol and the common threshold as well."""
-    sample = Sample(pa.table(features), None, None, y, features["sex"].to_numpy(), None)
-    training = train(sample, ModelSettings(features=list(features)), seed=0, with_mitigation=True)
+    sample = Sample.of(y, features["sex"])
+    settings = ModelSettings(features=list(features))
+    training = train(sample, pa.table(features), settings, seed=0, with_mitigation=True)
     mitigation = MitigationSettings(sensitive="sex", repeats=REPEATS, in_sample=in_sample)
-    return run_study(sample, training, mitigation, seed=0, max_accuracy_loss=0.01)
+    return run_study(Experiment(mitigation, Policy(), 0, 5, sample, training=training))
 
 
 def plain_study(features, y, *, in_sample):
@@ -130,10 +132,9 @@ def study_of_groups(groups, rows=100_000):
     random = np.random.default_rng(0)
     group, y = random.integers(groups, size=rows), random.random(rows) < 0.4
     score = random.normal(1.5 * y - group / groups)
-    sample = Sample(None, score, score >= 0.5, y, group, None)
-    return run_study(
-        sample, None, MitigationSettings(sensitive="g"), seed=0, max_accuracy_loss=0.01
-    )
+    sample = Sample.of(y, group)
+    given = GivenScores.of(score, score >= 0.5, sample)
+    return run_study(Experiment(MitigationSettings(sensitive="g"), Policy(), 0, 5, sample, given))
 
 
 def main():

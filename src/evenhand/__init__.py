@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from evenhand.fairness_test.model_fairness import model_fairness
     from evenhand.fairness_test.result import FairnessTest
     from evenhand.flows.connection import run
-    from evenhand.modeling.scales.scoring import score_scales
-    from evenhand.modeling.thresholds.fitting import fit_rule
+    from evenhand.modeling.scales import score_scales
+    from evenhand.modeling.thresholds import fit_rule
     from evenhand.pipeline.result import AuditResult, RunResult
     from evenhand.readers.options import ReadOptions
     from evenhand.rules.rule import Rule
@@ -50,12 +50,12 @@ _HOMES = {
     "RunResult": "evenhand.pipeline.result",
     "audit": "evenhand.api",
     "check": "evenhand.api",
-    "fit_rule": "evenhand.modeling.thresholds.fitting",
+    "fit_rule": "evenhand.modeling.thresholds",
     "improvement": "evenhand.statistics.improvement",
     "model_fairness": "evenhand.fairness_test.model_fairness",
     "parity_table": "evenhand.api",
     "run": "evenhand.flows.connection",
-    "score_scales": "evenhand.modeling.scales.scoring",
+    "score_scales": "evenhand.modeling.scales",
 }
 
 

@@ -107,7 +107,8 @@ def test_no_page_shows_a_small_group(tmp_path):
     for number, (skill, good) in enumerate([(-3, "yes"), (3, "no")]):
         rows = people()
         rows.loc[:1, ["sex", "skill", "good"]] = "Rarity", skill, good
-        result = run(tmp_path / str(number), rows)
+        # A study is fitted on everyone, so its figures do move with theirs.
+        result = run(tmp_path / str(number), rows, EVERYTHING | {"mitigation": None})
         read = [name for name in result.manifest["outputs"] if name.endswith((".html", ".md"))]
         text = "".join(result.folder.read(name).decode() for name in read)
         assert "Rarity" not in text + str(result.manifest)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from evenhand import RefusedError
 from evenhand.audit_file.study import ModelSettings
-from evenhand.modeling.alternatives.candidates import Examples, cutoff_selecting, reweighing_gains
-from evenhand.modeling.alternatives.disparities import Disparities
+from evenhand.modeling.alternatives.candidates import cutoff_selecting, reweighing_gains
+from evenhand.modeling.alternatives.choice import Disparities
 from evenhand.modeling.alternatives.reduction import Lagrangian
 from evenhand.modeling.alternatives.search import prepare_search
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.train import train
+from evenhand.modeling.training import Examples, train
 from evenhand.policy.settings import Policy
 from evenhand.rules.arguments import as_groups
 from support.borrowers import SMALL_GRIDS, borrowers
@@ -24,17 +24,18 @@ def searched(people, estimator="logistic_regression", features=None, ids=None, *
     policy = {"max_accuracy_loss": 0.05} | policy
     features = features or ["income", "district", "noise"]
     actual, groups = people["repaid"].to_numpy() == 1, people["group"].to_numpy()
-    sample = Sample(pa.table(people[features]), None, None, actual, groups, ids)
+    sample = Sample.of(actual, groups, ids)
     settings = ModelSettings(
         features=features, estimator=estimator, grid=SMALL_GRIDS[estimator], cv=2, balance=False
     )
-    training = train(sample, settings, seed=0, with_mitigation=True)
+    training = train(sample, pa.table(people[features]), settings, seed=0, with_mitigation=True)
     return prepare_search(sample, training, Policy(**policy), protected=["group"]).run()
 
 
-def on_new_people(fitted, **kind):
+def on_new_people(tried, **kind):
     people = borrowers(40_000, seed=1, **kind)
-    return people["repaid"], fitted.model.predict(pa.table(people)), people["group"]
+    predicted = tried.model.cutoff.decide(tried.model.scores(pa.table(people)))
+    return people["repaid"], predicted, people["group"]
 
 
 def ratio(metric, actual, predicted, groups):
@@ -46,7 +47,7 @@ def ratio(metric, actual, predicted, groups):
 @pytest.mark.parametrize("estimator", SMALL_GRIDS)
 def test_every_estimator_gets_inside_the_band_for_new_people_at_the_same_share(estimator):
     found = searched(borrowers(), estimator)
-    before, after = on_new_people(found.candidates[0]), on_new_people(found.chosen)
+    before, after = on_new_people(found.candidates[0]), on_new_people(found.choice.chosen)
     assert ratio("selection", *before) < 0.6
     assert ratio("selection", *after) > 0.8
     assert after[1].mean() == pytest.approx(before[1].mean(), abs=0.04)
@@ -55,13 +56,15 @@ def test_every_estimator_gets_inside_the_band_for_new_people_at_the_same_share(e
 
 def test_three_groups_get_inside_the_band():
     found = searched(borrowers(24_000, groups="abc"))
-    before, after = (on_new_people(f, groups="abc") for f in (found.candidates[0], found.chosen))
+    before, after = (
+        on_new_people(f, groups="abc") for f in (found.candidates[0], found.choice.chosen)
+    )
     assert ratio("selection", *before) < 0.6 < 0.8 < ratio("selection", *after)
 
 
 def test_equalized_odds_gets_both_error_rates_inside_the_band():
     found = searched(borrowers(40_000), metrics="eo")
-    before, after = on_new_people(found.candidates[0]), on_new_people(found.chosen)
+    before, after = on_new_people(found.candidates[0]), on_new_people(found.choice.chosen)
     assert ratio("false positive", *before) < 0.6
     assert ratio("false positive", *after) > 0.8
     assert ratio("true positive", *after) > 0.8
@@ -70,15 +73,15 @@ def test_equalized_odds_gets_both_error_rates_inside_the_band():
 @pytest.mark.parametrize("seed", range(4))
 def test_with_no_gap_the_baseline_is_kept(seed):
     found = searched(borrowers(4000, seed=seed, gap=0))
-    assert found.chosen is found.candidates[0]
+    assert found.choice.chosen is found.candidates[0]
 
 
 def test_every_kind_of_candidate_is_tried_and_none_reads_the_group():
     found = searched(borrowers(), features=["income", "district", "group"])
-    _, *others = (fitted.candidate for fitted in found.candidates)
+    _, *others = (tried.candidate for tried in found.candidates)
     assert {c.approach for c in others} == {"unaware", "without_feature", "reweighing", "reduction"}
     assert {c.setting for c in others if c.approach == "without_feature"} == {"income", "district"}
-    assert not any("group" in fitted.model.feature_names for fitted in found.candidates[1:])
+    assert not any("group" in tried.model.feature_names for tried in found.candidates[1:])
     assert next(iter(found.proxies)) == "district"
     with pytest.raises(RefusedError, match="every feature is a protected column"):
         searched(borrowers(), features=["group"])
@@ -89,15 +92,15 @@ def test_a_lottery_is_no_remedy():
     people["income"] += 3 * (people["group"] == "a")
     people["repaid"] = (people["income"] > 1.5).astype(int)
     found = searched(people, features=["income", "noise"])
-    assert "income" in [fitted.candidate.setting for fitted in found.candidates]
-    assert "income" in found.chosen.model.feature_names
+    assert "income" in [tried.candidate.setting for tried in found.candidates]
+    assert "income" in found.choice.chosen.model.feature_names
     assert not found.choice.is_safe
 
 
 def test_copies_of_a_few_people_are_no_evidence_of_a_gap():
     people = borrowers(120, gap=0.3).loc[np.arange(120).repeat(50)]
     found = searched(people, ids=people.index.to_numpy())
-    assert found.chosen is found.candidates[0]
+    assert found.choice.chosen is found.candidates[0]
 
 
 def test_reweighing_gives_each_cell_its_expected_over_its_observed_size():

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import balanced_accuracy_score
 
 from evenhand import RefusedError, fit_rule
-from evenhand.modeling.thresholds import solver
+from evenhand.modeling import solver
 
 CONSTRAINTS = ["demographic_parity", "equalized_odds"]
 

@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import evenhand
 from evenhand.analyses.study.recommendation import recommendation
-from evenhand.modeling.training.model import load_model
+from evenhand.modeling.model import load_model
 from evenhand.report.blocks import Items, tone
 from evenhand.report.pages import report_of
 from support.audits import write_audit
@@ -262,12 +262,75 @@ def test_what_a_study_cannot_honour_is_refused_by_name(settings, cause):
 
 
 @pytest.mark.parametrize("settings", [SEARCH, SCORED], ids=["trained", "given"])
-def test_the_study_does_not_name_a_small_group(settings):
+def test_a_small_group_trains_and_fits_like_anyone_but_is_not_named(settings):
     people = borrowers(3000)
-    people.loc[:2, ["group", "district"]] = "secret"
-    one = evenhand.audit(people, **settings)
-    assert "secret" not in text_of(one) + str(one.manifest)
-    assert set(one.table("changes").query("group == 'secret'")["n"]) == {3}
+    people.loc[:2, "group"] = "secret"
+    masked, whole = (evenhand.audit(people, **settings, mask_below=n) for n in (5, 0))
+    assert masked.manifest["split"] == whole.manifest["split"]
+    assert sum(masked.manifest["split"].values()) == 3000
+    for name in ("repeats", "improvement", "changes", "methods"):
+        pd.testing.assert_frame_equal(masked.table(name), whole.table(name))
+    assert "secret" in set(masked.table("improvement")["group"])
+    assert "secret" not in repr(study_sections(masked)) + str(masked.manifest["conclusions"])
+
+
+def test_no_figure_over_the_groups_rests_on_a_few_people_with_many_rows():
+    people = borrowers(3000, groups="abc")
+    few = people["group"] == "c"
+    people.loc[few, "id"] = np.resize(list("stuvwxyz"), few.sum())
+    masked, whole = (evenhand.audit(people, **SEARCH, mask_below=n) for n in (5, 0))
+    for result, groups in [(masked, ["a", "b"]), (whole, ["a", "b", "c"])]:
+        counts = result.table("counts").query("model == 'baseline'")
+        selected = counts[counts["predicted"]].groupby("group")["n"].sum()
+        rates = (selected / counts.groupby("group")["n"].sum())[groups]
+        for name in ("methods", "alternatives"):
+            assert result.table(name)["parity"][0] == pytest.approx(rates.min() / rates.max())
+    assert masked.table("methods")["parity"][0] > whole.table("methods")["parity"][0]
+    assert (len(masked.table("proxies")), len(whole.table("proxies"))) == (0, 2)
+
+
+def test_the_studys_tables_name_groups_as_the_count_table_does():
+    protected = {"group": {"privileged": "a", "merge": {"2.0": ["b"]}}}
+    result = evenhand.audit(borrowers(2000), **SCORED | {"protected": protected})
+    for name in ("changes", "repeats", "improvement"):
+        assert set(result.table(name)["group"].dropna()) == set(result.table("counts")["group"])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        LOANS | {"model": MODEL},
+        SEARCH,
+        SCORED,
+        SEARCH | {"columns": LOANS["columns"] | {"cluster": "home"}},
+    ],
+    ids=["trained", "mitigated", "given", "clustered"],
+)
+def test_a_person_with_many_rows_counts_once_whatever_their_part(settings):
+    rows = borrowers(3000).assign(id=np.arange(3000) // 10, home=np.arange(3000) // 20)
+    counted = evenhand.audit(rows, **settings).manifest["rows"]
+    assert (counted["audited"], counted["people"]) == (3000, 300)
+
+
+def test_people_whom_a_study_leaves_out_are_not_counted(tmp_path):
+    rows = borrowers(4000).assign(id=np.arange(4000) // 10)
+    unlabelled = rows.assign(repaid=rows["repaid"].where(rows["id"] < 300).astype("Int64"))
+    counted = evenhand.audit(unlabelled, **LOANS, model=MODEL).manifest["rows"]
+    assert (counted["audited"], counted["people"]) == (3500, 350)
+
+    blind, out = LOANS | {"model": MODEL | {"features": "income"}}, tmp_path / "runs"
+    fair = borrowers(20_000, gap=0).assign(id=np.arange(20_000) // 2)
+    assert (
+        evenhand.check(write_audit(tmp_path, fair[:10_000], **blind), out=out).decision == "promote"
+    )
+    counted = evenhand.check(write_audit(tmp_path, fair, **blind), out=out).manifest["rows"]
+    assert counted["excluded"]["champion_trained_on"] > 0
+    assert counted["people"] == counted["audited"] / 2
+
+
+def test_a_feature_that_the_data_lacks_is_refused():
+    with pytest.raises(evenhand.RefusedError, match="height"):
+        evenhand.audit(borrowers(100), **LOANS, model=MODEL | {"features": ["income", "height"]})
 
 
 def test_a_tree_stops_before_a_question_that_splits_off_too_few_people():

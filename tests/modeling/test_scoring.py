@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -7,11 +9,12 @@ import pyreadstat
 import pytest
 
 from evenhand import RefusedError, audit, score_scales
+from evenhand.analyses.study.columns import typed
 from evenhand.audit_file.study import ScaleSettings
-from evenhand.modeling.scales.answers import answer_numbers
-from evenhand.modeling.scales.keys import scoring_keys
-from evenhand.modeling.scales.scoring import score
+from evenhand.modeling.scales import answer_numbers, score
+from evenhand.modeling.scoring_keys import scoring_keys
 from evenhand.readers.options import ReadOptions
+from evenhand.rows.batch import Batch
 from support.shared import shared
 
 # The items' letter, those reversed, and psych's alpha on complete rows with their count.
@@ -24,6 +27,11 @@ BFI = {
 }
 
 
+def scored_by(table, scales):
+    scored = score(Batch(table), scales)
+    return replace(scored, reliability=typed(scored.reliability, "reliability"))
+
+
 def keys(**scales):
     return scoring_keys({name: ScaleSettings(**scale) for name, scale in scales.items()})
 
@@ -34,7 +42,7 @@ def survey(*people):
 
 def read(cells, options=None, **settings):
     (key,) = keys(scale={"items": "q", "range": (0, 5), **settings})
-    return answer_numbers(pa.array(cells), key, options or ReadOptions())
+    return answer_numbers(pa.array(cells), key, options or ReadOptions(), {})
 
 
 def test_bfi_gives_psychs_scores_and_alphas():
@@ -42,7 +50,7 @@ def test_bfi_gives_psychs_scores_and_alphas():
         name: {"items": letter + "{1..5}", "reverse": reverse, "range": (1, 6)}
         for name, (letter, reverse, *_) in BFI.items()
     }
-    scored = score(pa.table(pd.read_csv(shared("data/bfi.csv"), dtype=str)), keys(**scales))
+    scored = scored_by(pa.table(pd.read_csv(shared("data/bfi.csv"), dtype=str)), keys(**scales))
     expected = pd.read_csv(shared("data/bfi_expected_scores.csv"))
     for row in scored.reliability.itertuples():
         assert (round(row.alpha, 6), row.n) == BFI[row.scale][2:]
@@ -53,7 +61,7 @@ def test_bfi_gives_psychs_scores_and_alphas():
 
 def test_a_forgotten_reversal_in_bfi_is_named():
     table = pa.table(pd.read_csv(shared("data/bfi.csv")))
-    scored = score(table, keys(agree={"items": "A{1..5}", "range": (1, 6)}))
+    scored = scored_by(table, keys(agree={"items": "A{1..5}", "range": (1, 6)}))
     assert scored.reliability["suspect_items"].item() == "A1"
 
 
@@ -71,8 +79,8 @@ def test_alpha_of_shrout_and_fleisss_ratings():
         [9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]
     )
     scale = {"items": "q{1..4}", "range": (1, 10)}
-    right = score(pa.table(ratings), keys(s=scale)).reliability
-    wrong = score(pa.table(ratings), keys(s=scale | {"reverse": "q2"})).reliability
+    right = scored_by(pa.table(ratings), keys(s=scale)).reliability
+    wrong = scored_by(pa.table(ratings), keys(s=scale | {"reverse": "q2"})).reliability
     assert round(right["alpha"].item(), 2) == 0.91
     assert wrong["suspect_items"].item() == "q2"
 
@@ -83,7 +91,7 @@ def test_alpha_of_shrout_and_fleisss_ratings():
 )
 def test_an_undefined_alpha_says_why(people, reason):
     table = pa.table(survey(*people))
-    found = score(table, keys(s={"items": table.column_names, "range": (1, 5)})).reliability
+    found = scored_by(table, keys(s={"items": table.column_names, "range": (1, 5)})).reliability
     assert np.isnan(found["alpha"].item())
     assert reason in found["reason"].item()
 
@@ -111,7 +119,7 @@ def test_each_fatigue_item_feeds_its_own_subscale():
 
 def test_an_instrument_used_twice_prefixes_its_subscales():
     mfi = {"instrument": "mfi20", "items": "q{1..20}"}
-    assert [key.score_names[1] for key in keys(pre=mfi, post=mfi)] == ["pre_GF", "post_GF"]
+    assert [next(iter(key.subscales)) for key in keys(pre=mfi, post=mfi)] == ["pre_GF", "post_GF"]
 
 
 @pytest.mark.parametrize(("denominator", "expected"), [("answered", 0.8), ("all", 8 / 15)])
@@ -120,7 +128,7 @@ def test_partly_answered_and_skipped_scales(denominator, expected):
     scale = {"items": "q{1..3}", "reverse": "q3", "range": [1, 5], "denominator": denominator}
     scores = score_scales(people, {"s": scale})["s"]
     assert scores.to_dict() == pytest.approx({"x": expected, "y": np.nan}, nan_ok=True)
-    assert score(pa.table(people), keys(s=scale)).skipped.tolist() == [False, True]
+    assert scored_by(pa.table(people), keys(s=scale)).skipped.tolist() == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +234,7 @@ def test_min_answered_withholds_the_score_of_someone_who_answered_too_few():
     answers = pd.DataFrame([[4] * n + [None] * (10 - n) for n in (10, 7, 6, 0)]).add_prefix("q")
     scale = {"items": "q{0..9}", "range": [0, 4]}
     assert score_scales(answers, {"s": scale})["s"].notna().tolist() == [True, True, True, False]
-    scored = score(pa.table(answers), keys(s=scale | {"min_answered": 0.7}))
+    scored = scored_by(pa.table(answers), keys(s=scale | {"min_answered": 0.7}))
     assert scored.skipped.tolist() == [False, False, True, True]
 
 

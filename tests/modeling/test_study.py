@@ -1,6 +1,6 @@
 import copy
 import runpy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cloudpickle
 import numpy as np
@@ -15,14 +15,24 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from evenhand import RefusedError, score_scales
 from evenhand.analyses.study.names import aim_of
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.modeling.mitigation.conclusion import _extreme, conclude
-from evenhand.modeling.mitigation.repeats import run_study
+from evenhand.modeling.conclusion import conclude, extreme_selection
+from evenhand.modeling.repeats import Experiment, GivenScores, run_study
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.train import train
+from evenhand.modeling.training import train
+from evenhand.policy.settings import Policy
 from evenhand.rules.rule import Rule
 from support.shared import ROOT, shared
 
 PILOTS = ROOT / "examples" / "pilots"
+
+
+@dataclass
+class Scored:
+    score: np.ndarray
+    predicted: np.ndarray
+    actual: np.ndarray
+    groups: np.ndarray
+    ids: np.ndarray
 
 
 def scored(rows=3000, bias=1.0, groups="abc"):
@@ -30,26 +40,27 @@ def scored(rows=3000, bias=1.0, groups="abc"):
     group, actual = random.choice(list(groups), rows), random.random(rows) < 0.4
     score = random.normal(1.5 * actual - bias * (group == "b")).round(1)
     ids = np.char.add("p", np.arange(rows).astype(str))
-    return Sample(None, score, score >= 0.5, actual, group.astype(object), ids)
+    return Scored(score, score >= 0.5, actual, group.astype(object), ids)
 
 
-def studied(sample, training=None, *, seed=0, executor=None, progress=None, **settings):
+def studied(rows, training=None, *, seed=0, executor=None, mask_below=0, **settings):
     mitigation = MitigationSettings(**{"sensitive": "group", "repeats": 4} | settings)
-    return run_study(
-        sample,
-        training,
-        mitigation,
-        seed=seed,
-        max_accuracy_loss=0.01,
-        executor=executor,
-        progress=progress,
-    )
+    sample = rows if training else Sample.of(rows.actual, rows.groups, rows.ids)
+    given = None if training else GivenScores.of(rows.score, rows.predicted, sample)
+    experiment = Experiment(mitigation, Policy(), seed, mask_below, sample, given, training)
+    return run_study(experiment, executor)
+
+
+def decided(study):
+    return study.first.decide(study.first.split.measured)
 
 
 def with_model(features, actual, groups, **model):
-    sample = Sample(pa.table(features), None, None, np.asarray(actual), np.asarray(groups), None)
-    settings = ModelSettings(features=list(features), **model)
-    return sample, train(sample, settings, seed=0, with_mitigation=True)
+    sample, settings = (
+        Sample.of(np.asarray(actual), groups),
+        ModelSettings(features=list(features), **model),
+    )
+    return sample, train(sample, pa.table(features), settings, seed=0, with_mitigation=True)
 
 
 def rows_of(table, **wanted):
@@ -69,13 +80,13 @@ def pilots():
 
 
 def test_measures_equal_fairlearns(study):
-    sample, rows = scored(), study.split.measured
+    sample, rows = scored(), study.first.split.measured
     actual, by = sample.actual[rows], {"sensitive_features": sample.groups[rows]}
     first = rows_of(study.repeats, repeat=1, method="equalized_odds")
     assert len(first) == 12
     for row in first.itertuples():
         for model, found in [("baseline", row.before), (row.method, row.after)]:
-            predicted = study.predicted[model]
+            predicted = decided(study)[model]
             if pd.notna(row.group):
                 own = sample.groups[rows] == row.group
                 expected = getattr(metrics, row.measure)(actual[own], predicted[own])
@@ -99,13 +110,13 @@ def test_the_improvement_table_follows_from_the_repeats(study):
 
 
 def test_stored_rules_give_the_studys_decisions(study):
-    sample, rows = scored(), study.split.measured
-    assert not set(rows) & set(study.split.fitted)
-    assert list(study.rules) == ["demographic_parity", "equalized_odds", "common_threshold"]
-    for method, rule in study.rules.items():
+    sample, rows = scored(), study.first.split.measured
+    assert not set(rows) & set(study.first.split.fitted)
+    assert list(study.first.rules) == ["demographic_parity", "equalized_odds", "common_threshold"]
+    for method, rule in study.first.rules.items():
         stored = Rule.from_json(rule.to_json())
-        decided = stored.decide(sample.score[rows], sample.groups[rows], sample.ids[rows])
-        assert np.array_equal(decided, study.predicted[method])
+        again = stored.decide(sample.score[rows], sample.groups[rows], sample.ids[rows])
+        assert np.array_equal(again, decided(study)[method])
 
 
 def test_a_real_gap_is_helped_and_a_fair_model_is_not(study):
@@ -126,15 +137,11 @@ def test_a_real_gap_is_helped_and_a_fair_model_is_not(study):
     ],
 )
 def test_a_significant_gain_is_no_success_if_all_are_treated_alike(study, selected, words):
-    conclusion = conclude(
-        aim_of("equalized_odds", ()),
-        rows_of(study.improvement, method="equalized_odds"),
-        np.array(selected),
-        (),
-        alpha=0.05,
-    )
-    assert not conclusion.helped
-    assert words in conclusion.sentence
+    extreme = extreme_selection(np.array(selected), base_rate=0.5)
+    table = rows_of(study.improvement, method="equalized_odds")
+    helped, sentence = conclude(aim_of("equalized_odds", ()), table, extreme, 0, alpha=0.05)
+    assert not helped
+    assert words in sentence
 
 
 def test_scores_that_only_reveal_the_group_have_no_remedy():
@@ -152,23 +159,61 @@ def test_a_tiny_group_is_shown_but_does_not_drag_the_others_down(odd_rows):
     found = studied(sample, repeats=10, constraints="demographic_parity")
     conclusion = found.conclusions["demographic_parity"]
     assert conclusion.helped
-    assert conclusion.set_aside == found.rules["demographic_parity"].set_aside == ("tiny",)
+    assert conclusion.set_aside == found.first.rules["demographic_parity"].set_aside == ("tiny",)
     assert "1 group set aside" in conclusion.sentence
     assert len(rows_of(found.improvement, group="tiny")) == 4
+
+
+@pytest.mark.parametrize("people", [8, 10])
+def test_no_disparity_rests_on_under_mask_below_measured_people(people):
+    """The few have so many rows that they are not set aside. Half of them are measured."""
+    rows = scored()
+    rows.groups[:600], rows.ids[:600] = "few", np.arange(600) % people
+    rows.actual[:people] = np.arange(people) % 2
+    rows.score[:600], rows.predicted[:600] = -9, False
+    found = studied(rows, mask_below=5, repeats=6)
+    table = rows_of(found.repeats, method="common_threshold")
+    rates = rows_of(table, measure="selection_rate").pivot(index="repeat", columns="group")[
+        "before"
+    ]
+    counted = rates if people == 10 else rates.drop(columns="few")
+    ratios = rows_of(table, measure="demographic_parity_ratio")["before"]
+    assert list(ratios) == pytest.approx(list(counted.min(axis=1) / counted.max(axis=1)))
+    conclusion = found.conclusions["common_threshold"]
+    assert ("1 group set aside" in conclusion.sentence) == (people == 8)
+
+
+def test_a_disparity_with_only_a_small_group_to_compare_is_undefined_and_says_why():
+    rows = scored(groups="a")
+    rows.groups[:4] = "few"
+    found = studied(rows, mask_below=5)
+    disparities = found.improvement[found.improvement["measure"].str.contains("ratio|difference")]
+    assert disparities[["before", "after"]].isna().all(axis=None)
+    assert disparities["reason"].str.contains("under `mask_below`").all()
+    for conclusion in found.conclusions.values():
+        assert (conclusion.helped, conclusion.set_aside) == (False, ())
+
+
+def test_a_handful_of_rows_does_not_steer_the_common_threshold():
+    """Group b is set aside, which leaves one group; so b is compared after all, but not the few."""
+    rows = scored(groups="a" * 30 + "b")
+    rows.groups[:4], rows.score[:4] = "few", -9
+    found = studied(rows)
+    assert list(found.first.compared) == [True, True, False]
 
 
 def test_rows_with_no_group_are_counted_and_keep_their_decision():
     sample = scored()
     sample.groups[:400] = None
     found = studied(sample)
-    unknown = found.split.measured < 400
+    unknown = found.first.split.measured < 400
     assert unknown.sum() == 200
-    kept = found.predicted["equalized_odds"] == found.predicted["baseline"]
+    kept = decided(found)["equalized_odds"] == decided(found)["baseline"]
     assert kept[unknown].all()
     assert not kept.all()
 
 
-def test_the_seed_alone_decides_the_tables():
+def test_the_seed_alone_decides_the_tables(caplog):
     def far_away_and_backwards(function, items):
         function = cloudpickle.loads(cloudpickle.dumps(function))
         return [function(item) for item in copy.deepcopy(items)[::-1]][::-1]
@@ -176,13 +221,13 @@ def test_the_seed_alone_decides_the_tables():
     given = scored()
     features = {"score": given.score, "group": given.groups}
     sample, training = with_model(features, given.actual, given.groups, grid={"max_depth": 4})
-    steps = []
-    here = studied(sample, training, in_sample=True, progress=lambda *step: steps.append(step))
+    caplog.set_level("INFO", "evenhand.progress")
+    here = studied(sample, training, in_sample=True)
     there = studied(sample, training, in_sample=True, executor=far_away_and_backwards)
     pd.testing.assert_frame_equal(here.repeats, there.repeats, check_exact=True)
     pd.testing.assert_frame_equal(here.improvement, there.improvement, check_exact=True)
-    assert steps[-1] == (8, 8)
-    assert np.array_equal(here.predicted["baseline"], training.predicted)
+    assert caplog.messages[-1] == "mitigate 8/8"
+    assert here.first.baseline is training
     assert not studied(given, seed=1).repeats.equals(studied(given, seed=2).repeats)
 
 
@@ -231,8 +276,7 @@ def test_each_constraint_holds_for_new_people_in_adult():
     [
         ({"groups": np.full(3000, "a")}, "two or more groups"),
         ({"actual": np.arange(3000) == 0}, "each outcome"),
-        ({"score": None}, "columns.score"),
-        ({"score": np.full(3000, np.nan)}, "score is missing"),
+        ({"actual": np.full(3000, -1)}, "No row has an actual label"),
     ],
 )
 def test_rows_that_cannot_be_studied_are_refused(change, cause):
@@ -241,5 +285,5 @@ def test_rows_that_cannot_be_studied_are_refused(change, cause):
 
 
 def test_selecting_few_is_no_fault_where_the_outcome_is_rare():
-    assert _extreme(np.full(30, 0.03), base_rate=0.02) is None
-    assert _extreme(np.full(30, 0.03), base_rate=0.3) == "selects almost no one"
+    assert extreme_selection(np.full(30, 0.03), base_rate=0.02) is None
+    assert extreme_selection(np.full(30, 0.03), base_rate=0.3) == "selects almost no one"

@@ -1,6 +1,6 @@
 import io
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from unittest import mock
 
@@ -14,11 +14,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evenhand import RefusedError
 from evenhand.audit_file.study import ModelSettings
+from evenhand.modeling.estimators import grid_points
+from evenhand.modeling.model import dump_model, load_model
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.estimators import grid_points
-from evenhand.modeling.training.model import dump_model, load_model
-from evenhand.modeling.training.train import train
-from evenhand.modeling.training.tree import tree_nodes
+from evenhand.modeling.training import train
+from evenhand.modeling.tree import tree_nodes
 from evenhand.settings import parse_settings
 
 SMALL_GRIDS = {
@@ -27,6 +27,14 @@ SMALL_GRIDS = {
     "random_forest": {"n_estimators": [5], "max_depth": [3, None]},
     "gradient_boosting": {"max_iter": [10]},
 }
+
+
+@dataclass
+class Applicants:
+    features: pa.Table
+    actual: np.ndarray
+    groups: np.ndarray
+    ids: np.ndarray | None = None
 
 
 def applicants(rows=400, seed=0, **extra):
@@ -40,17 +48,18 @@ def applicants(rows=400, seed=0, **extra):
         "job": np.where(random.random(rows) < 0.05, "", job),
         "sex": sex,
     }
-    return Sample(pa.table(features | extra), None, None, actual, sex, None)
+    return Applicants(pa.table(features | extra), actual, sex)
 
 
 def trained(sample, *, with_mitigation=True, **settings):
     defaults = {"features": sample.features.column_names, "grid": {"max_depth": [3]}, "cv": 3}
     model = parse_settings(ModelSettings, defaults | settings, "model")
-    return train(sample, model, seed=3, with_mitigation=with_mitigation)
+    rows = Sample.of(sample.actual, sample.groups, sample.ids)
+    return train(rows, sample.features, model, seed=3, with_mitigation=with_mitigation)
 
 
 def nodes_of(training):
-    return tree_nodes(training.model, training.matrix[training.learned], training.learned)
+    return tree_nodes(training, np.arange(len(training.examples.actual)))
 
 
 def test_the_default_is_the_papers_grid():
@@ -79,9 +88,9 @@ def test_the_search_gives_gridsearchcvs_scores_and_choice(rows, grid):
     sample = applicants(rows, seed=rows)
     training = trained(sample, grid=grid, cv=7)
     expected = GridSearchCV(DecisionTreeClassifier(random_state=3), grid, cv=7)
-    expected.fit(training.matrix[training.learned], sample.actual[training.learned])
+    expected.fit(training.examples.matrix[training.learned], sample.actual[training.learned])
     assert list(training.grid["mean_accuracy"]) == list(expected.cv_results_["mean_test_score"])
-    assert training.parameters == expected.best_params_
+    assert training.recipe.parameters == expected.best_params_
     assert list(np.flatnonzero(training.grid["chosen"])) == [expected.best_index_]
     training.grid.to_parquet(io.BytesIO())
 
@@ -91,13 +100,14 @@ def test_every_estimator_learns_from_text_with_gaps_and_survives_storage(estimat
     sample = applicants()
     training = trained(sample, estimator=estimator, grid=SMALL_GRIDS[estimator])
     measured = training.split.measured
-    assert np.mean(training.predicted == sample.actual[measured]) > 0.7
+    _, predicted = training.scored(measured)
+    assert np.mean(predicted == sample.actual[measured]) > 0.7
 
     stored = dump_model(training.model)
     assert not any("evenhand" in name for name in skops.io.get_untrusted_types(data=stored))
     model, rows = load_model(stored), sample.features.take(measured)
     assert model.features == training.model.features
-    assert np.array_equal(model.predict(rows), training.predicted)
+    assert np.array_equal(model.cutoff.decide(model.scores(rows)), predicted)
     assert model.scores(rows[:1]) == pytest.approx(training.model.scores(rows)[:1], rel=1e-12)
     assert model.scores(rows[:0]).size == 0
     assert (nodes_of(training) is None) == (estimator != "decision_tree")
@@ -107,7 +117,32 @@ def test_every_estimator_learns_from_text_with_gaps_and_survives_storage(estimat
 def test_default_grids_are_valid_and_a_nearly_empty_feature_trains(estimator):
     assert len(grid_points(ModelSettings(features="age", estimator=estimator))) > 1
     sample = applicants(bonus=[1.5, *[None] * 399])
-    assert trained(sample, estimator=estimator, grid=SMALL_GRIDS[estimator]).predicted.any()
+    training = trained(sample, estimator=estimator, grid=SMALL_GRIDS[estimator])
+    assert training.scored(training.split.measured)[1].any()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        *(
+            ("gradient_boosting", {"early_stopping": True, "max_iter": 5} | more)
+            for more in [
+                {"scoring": "accuracy"},
+                {"scoring": "roc_auc", "validation_fraction": None},
+                {"scoring": None},
+                {"class_weight": "balanced", "interaction_cst": "pairwise", "max_features": 0.5},
+            ]
+        ),
+        ("random_forest", {"n_estimators": 30, "oob_score": True, "class_weight": "balanced"}),
+        ("decision_tree", {"max_leaf_nodes": 5, "splitter": "random", "ccp_alpha": 0.001}),
+        ("logistic_regression", {"solver": "liblinear", "class_weight": "balanced"}),
+    ],
+)
+def test_what_fitting_leaves_in_a_model_does_not_keep_it_from_being_stored(estimator, grid):
+    sample = applicants()
+    model = trained(sample, estimator=estimator, grid=grid).model
+    stored = load_model(dump_model(model))
+    assert np.array_equal(stored.scores(sample.features), model.scores(sample.features))
 
 
 def test_the_model_remembers_which_columns_are_numbers():
@@ -118,8 +153,6 @@ def test_the_model_remembers_which_columns_are_numbers():
     assert list(model.scores(pa.table(typed))) == list(model.scores(pa.table(text)))
     with pytest.raises(RefusedError, match=r"'age' is a number.*first rows: 2"):
         model.scores(pa.table(text | {"age": ["30", "old"]}))
-    with pytest.raises(RefusedError, match="needs 'job'"):
-        model.scores(pa.table(text).drop_columns("job"))
 
 
 def test_a_rare_value_is_kept_out_of_the_model():
@@ -182,7 +215,6 @@ def test_the_trees_questions_lead_to_the_models_scores():
         ({"grid": dict.fromkeys("abcd", tuple(range(10)))}, "over 5,000 points"),
         ({"estimator": "logistic_regression", "grid": {"dual": True}}, "cannot be fitted"),
         ({"cv": 100}, "Lower model.cv"),
-        ({"features": ["age", "height"]}, "needs 'height'"),
     ],
 )
 def test_unusable_settings_are_refused(settings, cause):

@@ -11,7 +11,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from evenhand.cli.main import main
 from evenhand.errors import RefusedError
-from evenhand.modeling.retraining import find_champion
+from evenhand.modeling.deployed import find_champion
 from evenhand.monitoring.catch_up import days_to_audit
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job

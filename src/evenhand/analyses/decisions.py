@@ -35,6 +35,8 @@ class Decided:
     models: Mapping[str, Population]
     account: Account
     products: Products = field(default_factory=Products)
+    people: int | None = None
+    """Among the audited rows, where the models have only the held-out ones."""
 
     def after(self, earlier: Products) -> "Decided":
         return replace(self, products=earlier + self.products)

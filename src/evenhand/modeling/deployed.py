@@ -1,23 +1,29 @@
-"""A stored run's scales and model, ready to score new rows."""
+"""A stored run's scales and model, ready to score new rows or to stand as the champion."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.errors import RefusedError
-from evenhand.modeling.from_rows import feature_table
-from evenhand.modeling.scales.keys import ScoringKey, raw_features, scoring_keys_of
-from evenhand.modeling.scales.scoring import score
-from evenhand.modeling.training.model import Model, load_model
+from evenhand.modeling.inputs import feature_table
+from evenhand.modeling.model import Model, load_model
+from evenhand.modeling.sample import ids_of
+from evenhand.modeling.scales import score
+from evenhand.modeling.scoring_keys import ScoringKey, raw_features, scoring_keys_of
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.rows import Rows
 from evenhand.settings import parse_settings
+from evenhand.statistics.draws import fingerprints
+from evenhand.statistics.pairs import Flags
 from evenhand.store.run_folder import RunFolder
+from evenhand.store.store import Store
 
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
@@ -36,7 +42,12 @@ class Deployed:
 
     @classmethod
     def load(cls, folder: RunFolder, which: str = BASELINE) -> "Deployed":
-        """With the run's own model, or else its alternative."""
+        """Open what a run stored, refusing any file that has changed.
+
+        Args:
+            folder: A completed run.
+            which: The model to load, if the run has any: `BASELINE` or `ALTERNATIVE`.
+        """
         stored = folder.manifest.audit
         needed: dict[str, Any] = {key: stored[key] for key in _NEEDED if key in stored}
         given = {**expand_variables(needed)[0], "name": "stored", "data": "new rows"}
@@ -57,21 +68,67 @@ class Deployed:
         """The scales that the model reads."""
         features = set(self.model.feature_names if self.model else ())
         return tuple(
-            key for key in scoring_keys_of(self.audit) if features.intersection(key.score_names)
+            key for key in scoring_keys_of(self.audit) if features.intersection(key.scores)
         )
 
     @property
     def columns(self) -> list[str]:
+        """Those of the data that a score is made from."""
         if self.model is None:
             return [self.audit.columns.score or ""]
         raw = [name for name in raw_features(self.audit) if name in self.model.feature_names]
         return [*raw, *(i for key in self.keys for i in key.items)]
 
     def scores(self, cells: Batch) -> NDArray[np.float64]:
-        """Each row's score; NaN where it has none, or skipped a scale that the model needs."""
+        """Each row's score; NaN where it has none, or skipped a scale that the model needs.
+
+        Args:
+            cells: Raw rows that have the `columns`.
+        """
         cells = replace(cells, unknown=self.audit.unknown)
         if self.model is None:
             return cells.numbers(self.columns[0]).values
-        scales = score(cells.table, self.keys, cells.options, cells.value_labels)
+        scales = score(cells, self.keys)
         features = feature_table(cells, scales.scores, self.model.feature_names)
         return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))
+
+    def has_seen(self, now: pd.DataFrame) -> Flags:
+        """Who may have trained its model: by id where both have one, or else by day."""
+        then = self.folder.table("trained_on")
+        by_id = then["id_hash"].notna().any() and now["id_hash"].notna().any()
+        if not by_id and now["day"].isna().all():
+            raise RefusedError(
+                "The rows that the champion trained on must be left out, and nothing says which "
+                "they are. Give the audit `columns.time`, or the champion's `columns.id`."
+            )
+        last_day = then["day"].max()
+        if then["day"].isna().any():
+            last_day = pd.Timestamp(self.folder.manifest.finished_at.date())
+        old = ~(now["day"] > last_day).to_numpy()
+        if not by_id:
+            return np.asarray(old)
+        known = now["id_hash"].isin(then["id_hash"].dropna()).to_numpy(dtype=bool)
+        return np.asarray(np.where(now["id_hash"].isna(), old, known))
+
+
+def find_champion(store: Store, name: str) -> Deployed | None:
+    """The model of the audit's last check that ended in promotion.
+
+    Args:
+        store: Where the audit's runs are.
+        name: The audit's name.
+    """
+    for folder in reversed(store.runs(name)):
+        if folder.tag == "check" and folder.is_published:
+            manifest = folder.manifest
+            if manifest.decision == "promote" and MODEL_FILES[BASELINE] in manifest.outputs:
+                return Deployed.load(folder)
+    return None
+
+
+def identify(audit: Audit, rows: Rows) -> pd.DataFrame:
+    """The hash of each row's id, and its day, as far as the audit has them."""
+    ids = ids_of(audit, rows)
+    hashes, missing = fingerprints([None] * len(rows) if ids is None else ids)
+    days = pd.Series(rows.labels("day")).astype(object).astype("datetime64[ms]")
+    return pd.DataFrame({"id_hash": pd.arrays.IntegerArray(hashes, missing), "day": days})

@@ -1,67 +1,73 @@
-"""Training and mitigation, from a run's rows to each model's."""
+"""Training, mitigation and the check of a retrained model, from a run's rows to each model's."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from evenhand.analyses.decisions import Decided, Products, given_decisions
+from evenhand.analyses.decisions import Decided, Products, given_decisions, side_by_side
+from evenhand.analyses.study.columns import typed
 from evenhand.audit_file.schema import Audit
+from evenhand.errors import RefusedError
 from evenhand.executor import Executor
 from evenhand.labels import label_key
-from evenhand.modeling import comparisons
-from evenhand.modeling.alternatives.candidates import Examples
 from evenhand.modeling.alternatives.search import SearchResult, prepare_search
-from evenhand.modeling.deployed import MODEL_FILES
-from evenhand.modeling.from_rows import given_scores, labelled, sample_of, study_sample
-from evenhand.modeling.held_out import Deciders, hold_out
-from evenhand.modeling.mitigation.repeats import run_study
-from evenhand.modeling.sample import Sample
-from evenhand.modeling.training.features import encode
-from evenhand.modeling.training.model import dump_model
-from evenhand.modeling.training.train import Training, train
-from evenhand.modeling.training.tree import tree_nodes
+from evenhand.modeling.deployed import MODEL_FILES, Deployed, identify
+from evenhand.modeling.held_out import HeldOut
+from evenhand.modeling.inputs import feature_table, scale_scores
+from evenhand.modeling.model import dump_model
+from evenhand.modeling.repeats import Experiment, GivenScores, StudyResult, run_study
+from evenhand.modeling.sample import Sample, sample_of
+from evenhand.modeling.training import Training, train
+from evenhand.modeling.tree import tree_nodes
 from evenhand.policy.confusion import ALTERNATIVE, BASELINE
-from evenhand.progress import report_progress
 from evenhand.rows.population import Population
-from evenhand.rows.rows import Rows
+from evenhand.statistics.pairs import Flags
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A run's rows, and the models that were trained on some of them."""
+
     population: Population
     sample: Sample
-    """Of the rows that have a label."""
     training: Training
-    found: SearchResult | None
+    search: SearchResult | None
     """The search for a group-blind alternative, if one was asked for."""
     products: Products
 
     @property
     def outline(self) -> str:
         tried = f"{len(self.training.learned):,} rows, {len(self.training.grid):,} settings tried"
-        return f"{tried}, {len(self.found.candidates) - 1} alternatives" if self.found else tried
+        return f"{tried}, {len(self.search.candidates) - 1} alternatives" if self.search else tried
 
-    def scored(self, audit: Audit, rows: Rows) -> Rows:
-        """The rows, with the scores of every candidate that the search tried."""
-        if self.found is None:
-            return rows
-        sample, features = sample_of(audit, rows), self.training.model.features
-        matrix = encode(sample.features, features, audit.read_options)
-        examples = Examples(features, matrix, sample.actual, sample.coded_groups)
-        scores = (fitted.scores(examples) for fitted in self.found.candidates)
-        return comparisons.with_candidates(rows, scores)
+    def hold_out(self, audit: Audit) -> HeldOut:
+        return HeldOut.of(audit, self.population, self.sample, self.training.split)
+
+    def products_on(self, held: HeldOut) -> Products:
+        """Its products, with the figures of the search's candidates on the held-out rows."""
+        if self.search is None:
+            return self.products
+        tried = held.alternatives_table(self.search, self.training)
+        return self.products + Products({"alternatives": tried})
 
 
 def train_model(audit: Audit, population: Population, with_mitigation: bool) -> Trained:
-    """Train the baseline and, if the audit asks, search for an alternative to it."""
+    """Train the model and, if the audit asks, search for a group-blind alternative to it.
+
+    Args:
+        audit: One that has `model`.
+        population: Every row, held in one batch with its covariates and its scales' scores.
+        with_mitigation: Whether `mitigate` follows, which needs rows to fit thresholds on.
+    """
     assert audit.model
-    sample = study_sample(audit, population)
+    rows = population.whole()
+    sample = sample_of(audit, rows)
     searches = bool(audit.mitigation and audit.mitigation.alternatives)
-    with population.naming_rows(labelled(population.whole())):
+    with population.naming_rows(rows):
         training = train(
             sample,
+            feature_table(rows.covariates, scale_scores(rows), audit.model.features),
             audit.model,
             seed=audit.seed,
             with_mitigation=with_mitigation or searches,
@@ -69,91 +75,127 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
         )
     columns = {label_key(audit.column_of(name)) for name in audit.protected}
     protected = [name for name in audit.model.features if label_key(name) in columns]
-    learned = training.learned
-    tree = tree_nodes(training.model, training.matrix[learned], sample.identities[learned])
+    tables, search = {"grid": training.grid}, None
+    if (tree := tree_nodes(training, sample.identities)) is not None:
+        tables["tree"] = tree
+    if searches:
+        search = prepare_search(sample, training, audit.policy, protected).run()
+        # A proxy's AUC sets one of the compared groups against the others, so none may be small.
+        is_large = sample.has_people(training.split.fitted, audit.mask_below)
+        proxies = search.proxies if is_large[search.choice.terms.compared].all() else {}
+        tables["proxies"] = typed(proxies.items(), "proxies")
     products = Products(
-        {"grid": training.grid, **({} if tree is None else {"tree": tree})},
+        tables,
         {MODEL_FILES[BASELINE]: dump_model(training.model)},
-        {"parameters": training.parameters, "protected_features": protected},
+        {"parameters": training.recipe.parameters, "protected_features": protected},
     )
-    found = prepare_search(sample, training, audit.policy, protected).run() if searches else None
-    if found:
-        products += Products(_search_tables(found))
-    return Trained(population, sample, training, found, products)
+    return Trained(population, sample, training, search, products)
 
 
 def held_out_decisions(audit: Audit, trained: Trained) -> Decided:
-    training = trained.training
-    predicted, deciders = {BASELINE: training.predicted}, Deciders(training.model)
-    held = hold_out(audit, trained.population, training.split, predicted, deciders)
-    return held.decided(trained.products)
+    """The trained model's decisions, where nothing is mitigated.
+
+    Args:
+        audit: The audit that `train_model` was given.
+        trained: What it gave.
+    """
+    held = trained.hold_out(audit)
+    _, decisions = trained.training.scored(held.places)
+    return held.decided(held.models({BASELINE: decisions}), trained.products_on(held))
 
 
 def mitigate(
     audit: Audit, population: Population, trained: Trained | None, executor: Executor | None
 ) -> Decided:
-    """Run the study. Each method's rows are the held-out ones."""
+    """Run the study. Each method's rows are the held-out ones.
+
+    Args:
+        audit: One that has `mitigation`.
+        population: Every row, held in one batch.
+        trained: The model trained in the run. Without one, the rows' own scores are studied.
+        executor: Where the repeats run; None for the local cores. It does not affect the results.
+    """
     assert audit.mitigation
-    given = None if trained else given_decisions(audit, population)
-    if given:
-        population = given.models[BASELINE]
-        population = population.without_rows(np.isnan(given_scores(population.whole())), "no_score")
-    sample = trained.sample if trained else study_sample(audit, population)
-    found = trained.found if trained and trained.found and trained.found.is_blind else None
-    study = run_study(
-        sample,
-        trained.training if trained else None,
-        audit.mitigation,
-        seed=audit.seed,
-        max_accuracy_loss=audit.policy.max_accuracy_loss,
-        conf_level=audit.policy.conf_level,
-        alternative=found,
-        executor=executor,
-        progress=partial(report_progress, "mitigate"),
+    experiment_on = partial(
+        Experiment, audit.mitigation, audit.policy, audit.seed, audit.mask_below
     )
-    model = trained.training.model if trained else None
-    alternative = found.chosen.model if found else None
-    files = {f"rules/{name}.json": rule.to_json().encode() for name, rule in study.rules.items()}
-    products = Products(
-        {"repeats": study.repeats, "improvement": study.improvement},
-        files | ({MODEL_FILES[ALTERNATIVE]: dump_model(alternative)} if alternative else {}),
-        {"conclusions": study.conclusions},
-    )
-    deciders = Deciders(model, study.rules, alternative)
-    held = hold_out(audit, population, study.split, study.predicted, deciders)
-    rows = trained.scored(audit, held.rows) if trained else held.rows
-    rows = comparisons.with_baseline(audit, rows, held.predicted[BASELINE], population.whole())
-    rows = comparisons.with_compared(audit, rows, sample.coded_groups, study.compared)
-    decided = replace(held, rows=rows).decided(trained.products + products if trained else products)
-    tables = {
-        "changes": comparisons.changes_table(audit, decided.models),
-        "methods": comparisons.methods_table(audit, decided.models),
-    }
-    decided = with_tables(audit, decided, tables)
-    if given:  # Nothing was fitted for the baseline, so every row counts for it.
-        return replace(decided, models={**decided.models, **given.models}, account=given.account)
-    return decided
-
-
-def with_tables(audit: Audit, decided: Decided, tables: dict[str, pd.DataFrame]) -> Decided:
-    if (tried := decided.products.tables.get("alternatives")) is not None:
-        rows = decided.models[BASELINE].whole()
-        tables = tables | {"alternatives": comparisons.alternatives_table(audit, rows, tried)}
-    return replace(decided, products=decided.products + Products(tables))
-
-
-def _search_tables(found: SearchResult) -> dict[str, pd.DataFrame]:
-    candidates = [
-        (
-            each.candidate.approach,
-            each.candidate.setting,
-            each.model.cutoff.value,
-            each is found.chosen,
+    if trained:
+        choice = trained.search.choice if trained.search else None
+        alternative = choice if choice and choice.is_blind else None
+        experiment = experiment_on(
+            trained.sample, training=trained.training, alternative=alternative
         )
-        for each in found.candidates
-    ]
-    columns = ["method", "setting", "threshold", "chosen"]
-    return {
-        "alternatives": pd.DataFrame(candidates, columns=columns).astype({"setting": "str"}),
-        "proxies": pd.DataFrame(found.proxies.items(), columns=["feature", "proxy_auc"]),
+        return _studied(trained.hold_out(audit), run_study(experiment, executor), trained)
+    given = given_decisions(audit, population)
+    population = given.models[BASELINE]
+    population = population.without_rows(np.isnan(population.whole().values["y_score"]), "no_score")
+    rows = population.whole()
+    sample = sample_of(audit, rows)
+    scores = GivenScores.of(rows.values["y_score"], rows.y_pred, sample)
+    study = run_study(experiment_on(sample, given=scores), executor)
+    decided = _studied(HeldOut.of(audit, population, sample, study.first.split), study, None)
+    # Nothing was fitted for the baseline, so every row counts for it.
+    return replace(given, models={**decided.models, **given.models}, products=decided.products)
+
+
+def _studied(held: HeldOut, study: StudyResult, trained: Trained | None) -> Decided:
+    """The first repeat's rules and alternative are the ones delivered."""
+    first = study.first
+    predicted = first.decide(held.places)
+    tables = {
+        "repeats": study.repeats,
+        "improvement": study.improvement,
+        "changes": held.changes_table(predicted),
+        "methods": held.methods_table(predicted, first.compared),
     }
+    files = {f"rules/{name}.json": rule.to_json().encode() for name, rule in first.rules.items()}
+    if first.alternative:
+        files[MODEL_FILES[ALTERNATIVE]] = dump_model(first.alternative)
+    decided = held.decided(
+        held.models(predicted), Products(tables, files, {"conclusions": study.conclusions})
+    )
+    return decided.after(trained.products_on(held)) if trained else decided
+
+
+def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decided:
+    """The check's models, each with its decisions on the same rows.
+
+    Args:
+        audit: The audit that `train_model` was given.
+        trained: What it gave. The candidate is the search's choice, or else the model itself.
+        champion: What `find_champion` gave. The rows that may have trained it are left out.
+    """
+    held, training = trained.hold_out(audit), trained.training
+    model = trained.search.choice.chosen.model if trained.search else training.model
+    if champion:
+        held, champions = _unseen_by(champion, held)
+    decisions = training.examples.take(held.places).decisions(model)
+    if champion:
+        both = held.rows.deciding(decisions, "candidate_predicted").deciding(champions)
+        models = side_by_side(held.population.holding(both))
+    else:
+        models = held.models({"candidate": decisions})
+    made = trained.products_on(held)
+    learned = held.everyone.take(np.union1d(training.split.trained, training.split.fitted))
+    tables, files = {**made.tables, "trained_on": identify(audit, learned)}, made.files
+    if trained.search:
+        tables.pop("tree", None)
+        files = {MODEL_FILES[BASELINE]: dump_model(model)}
+    protected = [n for n in made.entries["protected_features"] if n in model.feature_names]
+    entries = {"protected_features": protected, "champion": champion and champion.folder.run_id}
+    return held.decided(models, Products(tables, files, {**made.entries, **entries}))
+
+
+def _unseen_by(champion: Deployed, held: HeldOut) -> tuple[HeldOut, Flags]:
+    """The rows that the champion did not train on and can score, and its decisions on them."""
+    seen = champion.has_seen(identify(held.audit, held.rows))
+    if seen.all():
+        raise RefusedError(
+            "The champion was trained on all of these rows, or on their days. Bring newer rows."
+        )
+    held = held.without(seen, "champion_trained_on")
+    with held.population.naming_rows(held.rows):
+        scores = champion.scores(held.rows.covariates)
+    unscored = np.isnan(scores)
+    held = held.without(unscored, "champion_cannot_score")
+    return held, champion.cutoff.decide(scores[~unscored])

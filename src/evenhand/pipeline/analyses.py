@@ -11,7 +11,7 @@ from evenhand.analyses import ANALYSES
 from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.matured import run_over_days
 from evenhand.audit_file.schema import Audit
-from evenhand.modeling.from_rows import study_needs
+from evenhand.modeling.inputs import study_needs
 from evenhand.rows.needs import Needs
 
 if TYPE_CHECKING:

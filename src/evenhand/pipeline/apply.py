@@ -34,7 +34,15 @@ class Applied:
 def apply_run(
     run_dir: str, data: str, method: str | None, given: ReadOptions, output: Path | None = None
 ) -> Applied:
-    """`output` is where the rows will be written, which must not be over an input."""
+    """Decide each row of a file.
+
+    Args:
+        run_dir: The folder of a completed run.
+        data: The rows, at any location that an audit can read.
+        method: The run's rule or model to decide by. None will do only where it has just one.
+        given: Read settings that override the run's own.
+        output: Where the rows will be written, which must not be over an input.
+    """
     folder = RunFolder.open(run_dir)
     if folder.manifest.status == "refused":
         raise RefusedError(f"{run_dir} was refused, so it has no rule. Name a completed run.")

@@ -80,7 +80,7 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
         "hidden": hidden,
     }
     account = decided.account
-    people = count_people(everyone.population) + account.audited - everyone.population.size
+    people = decided.people or count_people(everyone.population)
     if job.labels == "matured":
         rows = row_counts(account, people)
         entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows, hidden=hidden)

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
 from evenhand.errors import DataAbsentError, RefusedError
 from evenhand.executor import Executor
-from evenhand.modeling.scales.stage import add_scale_scores
+from evenhand.modeling.deployed import Deployed, find_champion
+from evenhand.modeling.inputs import add_scale_scores
 from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import Counted, count
@@ -22,9 +22,6 @@ from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.rows.scan import Scan
 from evenhand.rows.validation import Validation, validate
-
-if TYPE_CHECKING:
-    from evenhand.modeling.deployed import Deployed
 
 
 @dataclass(frozen=True)
@@ -81,8 +78,6 @@ def _take(
     try:
         champion, needs = None, needs_of(job)
         if job.kind == "check" and job.audit.model:
-            from evenhand.modeling.retraining import find_champion
-
             champion = stages.run("find champion", find_champion, job.store, job.audit.name)
             needs += Needs(covariates=tuple(champion.columns) if champion else ())
         plan = stages.run("find data", intake.find_data, job, needs)
@@ -133,7 +128,7 @@ def _decide(
     job: Job,
     stages: Stages,
     population: Population,
-    champion: "Deployed | None",
+    champion: Deployed | None,
     executor: Executor | None,
 ) -> Decided:
     """Each model's rows. scikit-learn and fairlearn are loaded only for a study."""
@@ -144,7 +139,6 @@ def _decide(
     mitigates = audit.mitigation is not None and job.kind == "audit" and job.labels != "not yet"
     if not (audit.model or mitigates):
         return given_decisions(audit, population).after(scales)
-    from evenhand.modeling import retraining
     from evenhand.modeling import stages as study
 
     trained = None
@@ -153,7 +147,7 @@ def _decide(
     if not trained or mitigates:
         decided = stages.run("mitigate", study.mitigate, audit, population, trained, executor)
     elif job.kind == "check":
-        decided = stages.run("compare", retraining.compare, audit, trained, champion)
+        decided = stages.run("compare", study.compare, audit, trained, champion)
     else:
         decided = stages.run("predict", study.held_out_decisions, audit, trained)
     return decided.after(scales)

@@ -12,6 +12,7 @@ _NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?%?\s*$"
 
 
 def export(table: pa.Table, suffix: str) -> bytes:
+    """The table as the content of a file whose name ends in `suffix`, .csv or .parquet."""
     sink = pa.BufferOutputStream()
     if suffix.lower() == ".parquet":
         pq.write_table(table, sink)

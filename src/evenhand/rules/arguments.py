@@ -1,5 +1,6 @@
 """Scores, labels and groups as callers pass them, checked and turned into arrays."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -28,16 +29,22 @@ class Groups:
     def take(self, rows: Indices) -> "Groups":
         return Groups(self.names, self.codes[rows])
 
+    def tabulate(self, *flags: Flags) -> Indices:
+        """The number of rows by group (unknown first), and then by each flag (false first)."""
+        cells, shape = self.codes + 1, (len(self.names) + 1, *[2] * len(flags))
+        for flag in flags:
+            cells = 2 * cells + flag
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+
     def rows(self) -> list[Indices]:
         """The rows of each group."""
         # NumPy sorts 16-bit integers in linear time.
         order = np.argsort(self.codes.astype(np.int16), kind="stable")
-        ends = np.bincount(self.codes + 1, minlength=len(self.names) + 1).cumsum()
-        return np.split(order, ends[:-1])[1:]
+        return np.split(order, self.tabulate().cumsum()[:-1])[1:]
 
 
 def as_column(values: Any, name: str, length: int | None = None) -> Any:
-    """A pandas or NumPy column of one value per row."""
+    """A pandas or NumPy column of `length` values. A refusal calls the argument by `name`."""
     if not isinstance(values, pd.Series | pd.Categorical):
         values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if values.ndim != 1:
@@ -71,7 +78,7 @@ def as_outcomes(y: ArrayLike, length: int) -> Flags:
 
 
 def as_groups(groups: ArrayLike, length: int) -> Groups:
-    """Code the groups, with every spelling of a label under its usual one."""
+    """Code the groups of `length` rows, with every spelling of a label under its usual one."""
     codes, values = pd.factorize(as_column(groups, "groups", length))
     if len(values) > MAX_INTERSECTION_GROUPS:
         raise RefusedError(

@@ -1,6 +1,8 @@
 """A threshold rule: a small table that turns scores into decisions, stored as JSON."""
 
 import json
+import math
+from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import Literal, Self
@@ -13,14 +15,17 @@ from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
 from evenhand.limits import SHARED_BY
 from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
-from evenhand.rules.score_range import ScoreRange, require_same_scale
 from evenhand.settings import Settings, Share, parse_settings
 from evenhand.statistics.draws import draws, fingerprints
 from evenhand.statistics.pairs import Floats
+from evenhand.store.model_formats import RULE_FORMAT, upgraded_rule
 
 Method = Literal["demographic_parity", "equalized_odds", "common_threshold"]
 
-FORMAT_VERSION = 2
+ScoreRange = tuple[float, float]
+
+_ENOUGH_ROWS = 10
+_FAR_FROM_UNIT = 5
 _ROUNDING = 1e-12
 
 
@@ -73,7 +78,7 @@ class Rule(Settings):
     (True, True)
     """
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RULE_FORMAT
     method: Method
     seed: int
     """With a person's id, this fixes their draw wherever the rule randomises."""
@@ -82,7 +87,7 @@ class Rule(Settings):
     set_aside: tuple[str, ...] = ()
     """Groups too small to equalise, which have the cut-off that was best over all rows."""
     score_range: ScoreRange | None = None
-    """Roughly the lowest and highest score that it was fitted on. Format 1 did not record it."""
+    """Roughly the lowest and highest score that it was fitted on. None allows any scale."""
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
@@ -115,7 +120,7 @@ class Rule(Settings):
         evenhand.errors.RefusedError: The scores that the rule was fitted on run from 0 to 1, ...
         """
         if self.score_range is not None:
-            require_same_scale(self.score_range, np.asarray(scores, dtype=np.float64))
+            _require_same_scale(self.score_range, np.asarray(scores, dtype=np.float64))
 
     def probabilities(self, scores: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """Each row's probability of a positive decision.
@@ -148,19 +153,7 @@ class Rule(Settings):
         if self.everyone is not None:
             return self.everyone.at(scores)
         by_key = {label_key(name): steps for name, steps in self.groups.items()}
-        if strangers := [n for n, name in enumerate(groups.names) if label_key(name) not in by_key]:
-            # A rare name may be a person's own text, unless it only misspells a known one.
-            named = [
-                name
-                for n, (name, rows) in enumerate(zip(groups.names, groups.rows(), strict=True))
-                if n in strangers
-                if len(rows) >= SHARED_BY or get_close_matches(label_key(name), by_key, cutoff=0.8)
-            ]
-            refuse_rows(
-                np.isin(groups.codes, strangers),
-                "The rule has no thresholds for the group" + f" {listing(named)}" * bool(named),
-                "Correct the spelling, or fit a rule that covers it.",
-            )
+        _refuse_strange_groups(groups, by_key)
         probabilities = np.full(scores.size, np.nan)
         for name, rows in zip(groups.names, groups.rows(), strict=True):
             probabilities[rows] = by_key[label_key(name)].at(scores[rows])
@@ -222,10 +215,55 @@ class Rule(Settings):
             stored = json.loads(text)
         except ValueError as error:
             raise RefusedError(f"The rule is not valid JSON: {error}.") from None
-        version = stored.get("format_version") if isinstance(stored, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise RefusedError(
-                f"The rule has format {version}, and this evenhand reads up to {FORMAT_VERSION}. "
-                "Upgrade evenhand."
-            )
-        return parse_settings(cls, stored, "The rule")
+        return parse_settings(cls, upgraded_rule(stored), "The rule")
+
+
+def _refuse_strange_groups(groups: Groups, known: Collection[str]) -> None:
+    """A rare name may be a person's own text, so it is given only if it misspells a known one."""
+    keys = [label_key(name) for name in groups.names]
+    if not (strangers := [code for code, key in enumerate(keys) if key not in known]):
+        return
+    sizes = groups.tabulate()[1:]
+    named = [
+        groups.names[code]
+        for code in strangers
+        if sizes[code] >= SHARED_BY or get_close_matches(keys[code], known, cutoff=0.8)
+    ]
+    refuse_rows(
+        np.isin(groups.codes, strangers),
+        "The rule has no thresholds for the group" + (f" {listing(named)}" if named else ""),
+        "Correct the spelling, or fit a rule that covers it.",
+    )
+
+
+def score_range(scores: Floats) -> ScoreRange:
+    """The lowest and highest score, rounded outwards so that neither is a person's own."""
+    low, high = float(scores.min()), float(scores.max())
+    if not 1e-100 < high - low < 1e100:
+        return low, high
+    digits = 1 - math.ceil(math.log10(high - low))
+    step = 10.0**-digits
+    return round(math.floor(low / step) * step, digits), round(
+        math.ceil(high / step) * step, digits
+    )
+
+
+def _require_same_scale(fitted: ScoreRange, scores: Floats) -> None:
+    """Refuse scores such as percentages for a rule on probabilities. NaN is no score."""
+    (low, high), given = fitted, scores[~np.isnan(scores)]
+    if not given.size:
+        return
+    if low >= 0 and high <= 1:
+        differs = bool(np.any(np.abs(given - 0.5) > 1.5))
+    else:
+        # A long tail may reach beyond what was seen, but not with most of the rows.
+        far = (given < 2 * low - high) | (given > 2 * high - low)
+        shrunk = high >= _FAR_FROM_UNIT and given.min() >= 0 and given.max() <= 1
+        differs = far.mean() > 0.5 or (shrunk and (low > 1 or given.size >= _ENOUGH_ROWS))
+    if differs:
+        new_low, new_high = score_range(given) if given.size >= _ENOUGH_ROWS else (0, 0)
+        these = f"run from {new_low:g} to {new_high:g}" if new_low < new_high else "do not"
+        raise RefusedError(
+            f"The scores that the rule was fitted on run from {low:g} to {high:g}, and these "
+            f"{these}. Put them on the same scale, or fit a rule on this one."
+        )

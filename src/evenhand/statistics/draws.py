@@ -36,7 +36,7 @@ def fingerprints(ids: Any) -> tuple[Fingerprints, Flags]:
 
 
 def draws(hashes: Fingerprints, seed: int) -> Floats:
-    """A number in [0, 1) for each fingerprint."""
+    """A number in [0, 1) for each of the `hashes` that `fingerprints` gave, under a rule's seed."""
     salt = splitmix(np.array([seed % 2**64], dtype=np.uint64))
     return (splitmix(hashes ^ salt) >> np.uint64(11)).astype(np.float64) / 2**53
 

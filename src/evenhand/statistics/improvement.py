@@ -74,8 +74,8 @@ def improvement(before: ArrayLike, after: ArrayLike) -> Improvement:
 def corrected_p_value(changes: NDArray[np.float64], measured_per_other: float) -> float:
     """Nadeau and Bengio's paired test over random splits that share rows.
 
-    `measured_per_other` is the measured rows over all other rows. The result is NaN when the
-    change is the same in every split.
+    `changes` has the measure after less before, in each split. `measured_per_other` is the
+    measured rows over all other rows. The result is NaN when the change never varies.
     """
     variance = changes.var(ddof=1) * (1 / changes.size + measured_per_other)
     if math.sqrt(variance) <= _ROUNDING:

@@ -1,5 +1,9 @@
 """The columns of the study's tables. Those of `scores` and `grid` depend on the audit file."""
 
+from typing import Any
+
+import pandas as pd
+
 FIGURES = dict.fromkeys(["parity", "selection_rate", "accuracy", "balanced_accuracy"], "float64")
 TABLES: dict[str, dict[str, str]] = {
     "scores": {},
@@ -51,3 +55,8 @@ TABLES: dict[str, dict[str, str]] = {
     },
     "proxies": {"feature": "str", "proxy_auc": "float64"},
 }
+
+
+def typed(rows: Any, name: str) -> pd.DataFrame:
+    """A frame, or a list of records, with the columns and types of the table of that name."""
+    return pd.DataFrame(rows, columns=list(TABLES[name])).astype(TABLES[name])

@@ -6,8 +6,7 @@ from evenhand.report.view import View
 def groups_shown(view: View) -> dict[str, int]:
     """Each group's held-out people, largest first.
 
-    A studied intersection that the audit does not list was not reduced. If it has a small group,
-    the others would give that one away, so none is shown.
+    If one group is small, the others would give it away, so none is shown.
     """
     people = {row.group: row.people for row in view.rows("changes")}
     if any(0 < size < view.manifest.mask_below for size in people.values()):

@@ -84,7 +84,7 @@ def mitigation(view: View) -> Iterator[Block]:
     by_group = [name for name in by_method if name in get_args(Constraint)]
     for name in by_group if settings["in_sample"] else ():
         figures = _both_protocols(view, name, by_method[name])
-        yield Lead("remedy", Item(figures, _IN_SAMPLE * (name == by_group[-1])))
+        yield Lead("remedy", Item(figures, _IN_SAMPLE if name == by_group[-1] else ""))
     yield (
         f"Each method tries to even out decisions by {sensitive_name(view)}. It was fitted and "
         f"measured on {settings['repeats']} random splits of the data. The first split's result is "
@@ -103,13 +103,13 @@ def mitigation(view: View) -> Iterator[Block]:
     yield from side_by_side(view, view.policy.tested_metrics)
     yield Heading("Who gains and who loses")
     yield _changes(view)
-    guide = " ".join([_SPREAD, _BETTER, _IN_SAMPLE * settings["in_sample"]]).rstrip()
+    guide = f"{_SPREAD} {_BETTER} {_IN_SAMPLE}" if settings["in_sample"] else f"{_SPREAD} {_BETTER}"
     for method, rows in by_method.items():
-        evens_errors = "odds" in aim_of(method, view.policy.tested_metrics).measure
+        equalises_odds = "odds" in aim_of(method, view.policy.tested_metrics).measure
         yield Heading(f"{wording.title(method)}: before and after")
         if method == next(iter(by_method)):
             yield Note(guide)
-        yield _before_and_after(view, rows, _ERRORS if evens_errors else _SELECTION)
+        yield _before_and_after(view, rows, _ERRORS if equalises_odds else _SELECTION)
         table = _improvements(method, rows)
         yield Folded(table.caption, [table])
 
@@ -135,9 +135,9 @@ def _both_protocols(view: View, method: str, rows: list[Row]) -> str:
     aim = aim_of(method, ())
     held_out, in_sample = (row for row in rows if row.measure == aim.measure)
     helped = view.manifest.conclusions[method].helped
-    standing = "needs the group to decide" if helped else "is not shown to be a remedy"
+    status = "needs the group to decide" if helped else "is not shown to be a remedy"
     return (
-        f"{aim.subject} {standing}. For comparison: {aim.wording} {_movement(in_sample)} in sample"
+        f"{aim.subject} {status}. For comparison: {aim.wording} {_movement(in_sample)} in sample"
         f"{_tests(in_sample.t, in_sample.p_value, 'p')}, and {_movement(held_out)} on "
         f"held-out rows{_tests(held_out.t, held_out.p_corrected, 'corrected p')}."
     )
@@ -146,7 +146,7 @@ def _both_protocols(view: View, method: str, rows: list[Row]) -> str:
 def _tests(t: float | None, p: float | None, name: str) -> str:
     if t is None or p is None:
         return ""
-    return f" (t = {wording.decimal(t)}, {name} {'= ' * (p >= 0.001)}{wording.p_value(p)})"
+    return f" (t = {wording.decimal(t)}, {name} {'= ' if p >= 0.001 else ''}{wording.p_value(p)})"
 
 
 def _conclusion(view: View, method: str) -> Item:
@@ -158,8 +158,10 @@ def _conclusion(view: View, method: str) -> Item:
         detail += " A pass alone does not show that it helps."
     if named := [name for name in conclusion.set_aside if name in groups_shown(view)]:
         detail += f" Set aside for too few rows of an outcome: {wording.series(named)}."
-    still = " It still fails the audit." * (conclusion.helped and judgement.verdict == "fail")
-    return Item(conclusion.sentence + still, detail, honest_mark(view, method))
+    sentence = conclusion.sentence
+    if conclusion.helped and judgement.verdict == "fail":
+        sentence += " It still fails the audit."
+    return Item(sentence, detail, honest_mark(view, method))
 
 
 def _bar(label: str, row: Row, when: str) -> Point:
@@ -224,19 +226,22 @@ def _movement(row: Row) -> str:
 
 
 def _changes(view: View) -> Block:
-    if not groups_shown(view):
+    if not (shown := groups_shown(view)):
         return Note(
             "Figures by group are left out, since some would rest on under "
             f"{wording.people(view.manifest.mask_below)}. changes.parquet has them."
         )
     side = view.manifest.audit.get("positive_is")
+    changes = view.rows("changes")
+    if any(row.group not in (None, *shown) for row in changes):
+        changes = [row for row in changes if row.group in shown]
     rows: list[list[Cell]] = []
-    for method, own in grouped(view.rows("changes"), lambda row: row.method).items():
+    for method, own in grouped(changes, lambda row: row.method).items():
         rows.append([wording.title(method)])
         for row in own:
             moved = (row.lost, row.gained) if side == "bad" else (row.gained, row.lost)
-            rows.append([row.group or "Other or unknown", *(f"{n:,}" for n in (row.n, *moved))])
-    repeat = any(row.n != row.people for row in view.rows("changes"))
+            rows.append([row.group or "Unknown", *(f"{n:,}" for n in (row.n, *moved))])
+    repeat = any(row.n != row.people for row in changes)
     moves = ["Gain", "Lose"] if side else ["Newly positive", "No longer positive"]
     notes = [_GAINS[side]] if side else []
     table = Table(
@@ -253,10 +258,10 @@ def _improvements(method: str, measured: list[Row]) -> Table:
     for protocol, own in grouped(measured, lambda row: row.protocol).items():
         rows.append([_PROTOCOLS[protocol]])
         rows += [[Item(wording.title(row.measure), row.group or ""), *_change(row)] for row in own]
-    gaps = grouped((r for r in measured if r.reason), lambda row: row.reason)
+    by_reason = grouped((r for r in measured if r.reason), lambda row: row.reason)
     notes = [
         "Repeats share rows, so Student's test overstates the evidence: rely on the corrected p.",
-        *(f"{wording.series(_measure_names(own), 3)}: {why}" for why, own in gaps.items()),
+        *(f"{wording.series(_measure_names(own), 3)}: {why}" for why, own in by_reason.items()),
     ]
     header = ["Measure", "Before", "After", "Change", "Student's t", "p", "Corrected p"]
     return Table(f"{wording.title(method)}: every measure and its tests", header, rows, notes)

@@ -65,7 +65,7 @@ _AIMS = {
 
 
 def aim_of(method: str, metrics: Collection[str]) -> Aim:
-    """A rule has its own aim. The alternative's follows the metrics that the policy tests."""
+    """A rule has its own aim. The alternative's follows the `metrics` that the policy tests."""
     if method in _AIMS:
         return _AIMS[method]
     aim = _AIMS["common_threshold" if "pp" in metrics else "equalized_odds"]

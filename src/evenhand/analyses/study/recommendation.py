@@ -58,10 +58,9 @@ def _use(view: View, method: str) -> Item:
         detail = f"{remark.text} {detail}"
     if passes:
         return Item(sentence, detail, "pass")
+    wider = _WIDER if method == ALTERNATIVE else ""
     return Item(
-        sentence,
-        f"Audit it on more rows before relying on it. {_WIDER * (method == ALTERNATIVE)}{detail}",
-        "inconclusive",
+        sentence, f"Audit it on more rows before relying on it. {wider}{detail}", "inconclusive"
     )
 
 

@@ -1,17 +1,21 @@
-"""A candidate: how to train a model without the groups, and the model that comes of it."""
+"""The candidates: ways to train a model without the groups, and the features that tell them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from evenhand.modeling.alternatives.disparities import confusion_matrices
-from evenhand.modeling.training.estimators import Recipe
-from evenhand.modeling.training.features import Feature, Matrix, inputs
-from evenhand.modeling.training.model import Model, positive_scores
+from evenhand.modeling.estimators import Recipe
+from evenhand.modeling.features import Feature
+from evenhand.modeling.model import Model, positive_scores
+from evenhand.modeling.roc import roc_curve
+from evenhand.modeling.training import Examples
 from evenhand.rows.cutoff import Cutoff
-from evenhand.rules.arguments import Groups, Indices
+from evenhand.rules.arguments import UNKNOWN, Indices
 from evenhand.statistics.pairs import Flags, Floats, divide
+
+_BINS = 20
 
 Approach = Literal["baseline", "unaware", "without_feature", "reweighing", "reduction"]
 
@@ -30,51 +34,9 @@ class Candidate:
     """Those of a reduction, from which its gains follow."""
 
 
-@dataclass(frozen=True)
-class Examples:
-    """The baseline's inputs, label and group for some rows."""
-
-    features: tuple[Feature, ...]
-    matrix: Matrix
-    actual: Flags
-    groups: Groups
-
-    def count(self, predicted: Flags) -> Indices:
-        return confusion_matrices(self.groups, self.actual, predicted)
-
-    def take(self, rows: Indices) -> "Examples":
-        return Examples(self.features, self.matrix[rows], self.actual[rows], self.groups.take(rows))
-
-    def inputs_of(self, features: tuple[Feature, ...]) -> Matrix:
-        if features == self.features:
-            return self.matrix
-        names = {feature.name for feature in features}
-        return self.matrix[:, [owner.name in names for owner, _ in inputs(self.features)]]
-
-    def cell_sizes(self) -> Indices:
-        """Rows by group (unknown first) and label."""
-        size = len(self.groups.names) + 1
-        cells = 2 * (self.groups.codes + 1) + self.actual
-        return np.bincount(cells, minlength=2 * size).reshape(size, 2)
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A trained candidate, with the one cut-off above which it selects."""
-
-    candidate: Candidate
-    model: Model
-
-    def scores(self, rows: Examples) -> Floats:
-        return positive_scores(self.model.estimator, rows.inputs_of(self.candidate.features))
-
-    def decide(self, scores: Floats) -> Flags:
-        return self.model.cutoff.decide(scores)
-
-
 def fit_candidate(
     candidate: Candidate, recipe: Recipe, learning: Examples, fitting: Examples, share: float
-) -> tuple[Fitted, Flags]:
+) -> tuple[Model, Flags]:
     """Train it, and set its cut-off to select `share` of the fitting rows. Also whom it selects."""
     labels, weights = learning.actual, None
     if candidate.gains is not None:
@@ -82,10 +44,8 @@ def fit_candidate(
         labels, weights = gains > 0, np.abs(gains) / np.abs(gains).mean()
     estimator = recipe.fit(learning.inputs_of(candidate.features), labels, weights)
     scores = positive_scores(estimator, fitting.inputs_of(candidate.features))
-    fitted = Fitted(
-        candidate, Model(candidate.features, estimator, cutoff_selecting(scores, share))
-    )
-    return fitted, fitted.decide(scores)
+    cutoff = cutoff_selecting(scores, share)
+    return Model(candidate.features, estimator, cutoff), cutoff.decide(scores)
 
 
 def cutoff_selecting(scores: Floats, share: float) -> Cutoff:
@@ -98,9 +58,36 @@ def cutoff_selecting(scores: Floats, share: float) -> Cutoff:
 
 def reweighing_gains(learning: Examples) -> Floats:
     """Kamiran and Calders's weights, under which label and group are independent."""
-    sizes = learning.cell_sizes()
+    sizes = learning.tabulate()
     known = sizes[1:]
     expected = np.outer(known.sum(axis=1), known.sum(axis=0)) / max(1, known.sum())
     weights = np.ones(sizes.shape)
     weights[1:] = np.nan_to_num(divide(expected, known), nan=1)
     return weights * [-1, 1]
+
+
+def proxy_aucs(
+    features: Sequence[Feature], learning: Examples, fitting: Examples, group: int
+) -> dict[str, float]:
+    """Each feature's AUC for the group, learned on some rows and taken on others. Best first."""
+    known = fitting.groups.codes != UNKNOWN
+    is_member = fitting.groups.codes[known] == group
+    members = learning.groups.codes == group
+    aucs = {}
+    for feature in features:
+        learned, tested = _values(feature, learning, fitting)
+        size = max(learned.max(), tested.max()) + 1
+        rows = np.bincount(learned, learning.groups.codes != UNKNOWN, size)
+        shares = (np.bincount(learned, members, size) + members.mean()) / (rows + 1)
+        aucs[feature.name] = roc_curve(shares[tested[known]], is_member).auc()
+    return dict(sorted(aucs.items(), key=lambda item: -item[1]))
+
+
+def _values(feature: Feature, *parts: Examples) -> list[Indices]:
+    """The category or the bin of each row, in each of the parts."""
+    inputs = [part.inputs_of((feature,)) for part in parts]
+    if feature.categories is not None:
+        return [np.where(each.any(axis=1), each.argmax(axis=1) + 1, 0) for each in inputs]
+    ranked = np.sort(inputs[0][:, 0])
+    edges = np.unique(ranked[:: max(1, ranked.size // _BINS)])
+    return [np.searchsorted(edges, each[:, 0], side="right") for each in inputs]

@@ -1,7 +1,7 @@
 """Agarwal et al.'s reduction to cost-sensitive learning, followed along its multipliers.
 
 `ExponentiatedGradient` needs dozens of fits, and ends with a lottery between them. Here each fit
-moves the multipliers by a secant step, so a handful lead from the gap to the band.
+moves the multipliers by a secant step, so a handful lead from the disparity to the band.
 """
 
 import warnings
@@ -24,7 +24,7 @@ _MOMENT_ROWS = 4_000
 _FIRST_SLOPE = 0.9
 _SMALLEST_STEP, _LARGEST_STEP = 0.003, 0.8
 _SETBACK = 1.5
-"""A step that leaves this many times the gap went too far."""
+"""A step that leaves this many times the disparity went too far."""
 
 
 class Lagrangian:
@@ -57,7 +57,7 @@ class Lagrangian:
         return gains
 
     def shortfalls(self, confusion: Floats) -> tuple[Floats, Floats]:
-        """By rate: how far each group is under-selected, in log odds, and the rate's gap."""
+        """By rate: how far each group is under-selected, in log odds, and the rate's disparity."""
         counts = np.array([confusion[self._places][:, e].sum(axis=1) for e, _ in self._rates]) + 0.5
         rows = counts.sum(axis=-1)
         decisions = np.array([decision for _, decision in self._rates])[:, np.newaxis]
@@ -83,13 +83,13 @@ class MultiplierPath:
         self._slope = _FIRST_SLOPE / len(self._multipliers)
 
     @property
-    def gap(self) -> float:
+    def disparity(self) -> float:
         """The log ratio of the highest rate to the lowest, where that is greatest."""
         return float(self._spreads.max())
 
-    def towards(self, gap: float) -> Floats | None:
-        """The multipliers that should leave each rate this gap. None if they would barely move."""
-        excess = 1 - gap / self._spreads.clip(1e-3)
+    def towards(self, disparity: float) -> Floats | None:
+        """Multipliers that should leave each rate this disparity. None if they barely move."""
+        excess = 1 - disparity / self._spreads.clip(1e-3)
         step = self._slope * self._shortfalls * excess
         # A rate with room to spare needs less of its multipliers.
         spare = np.ptp(step, axis=1, keepdims=True)
@@ -105,7 +105,7 @@ class MultiplierPath:
         step = multipliers - self._multipliers
         moved = (step * (self._shortfalls - shortfalls)).sum()
         secant = (step**2).sum() / max(moved, 1e-12)
-        if spreads.max() > _SETBACK * max(self.gap, aim):
+        if spreads.max() > _SETBACK * max(self.disparity, aim):
             self._slope = min(secant, self._slope / 2)
             return
         self._slope = float(np.clip(secant, self._slope / 3, self._slope * 2))

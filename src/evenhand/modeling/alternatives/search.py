@@ -4,29 +4,30 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from evenhand.errors import RefusedError
 from evenhand.modeling.alternatives.candidates import (
     Candidate,
-    Examples,
-    Fitted,
     fit_candidate,
+    proxy_aucs,
     reweighing_gains,
 )
-from evenhand.modeling.alternatives.choice import NEGLIGIBLE_ACCURACY, Goal, Tried, accuracy
-from evenhand.modeling.alternatives.disparities import Disparities
-from evenhand.modeling.alternatives.proxies import proxy_aucs
+from evenhand.modeling.alternatives.choice import (
+    NEGLIGIBLE_ACCURACY,
+    Disparities,
+    Goal,
+    Tried,
+    accuracy,
+)
 from evenhand.modeling.alternatives.reduction import Lagrangian, MultiplierPath
+from evenhand.modeling.estimators import on_local_cores
+from evenhand.modeling.features import Feature
+from evenhand.modeling.model import Model
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.thresholds.fitting import FittingRows
-from evenhand.modeling.training.cores import on_local_cores
-from evenhand.modeling.training.estimators import Recipe
-from evenhand.modeling.training.features import Feature
-from evenhand.modeling.training.model import Model, positive_scores
-from evenhand.modeling.training.train import Training
+from evenhand.modeling.thresholds import compared_groups
+from evenhand.modeling.training import Training
 from evenhand.policy.settings import Policy
 from evenhand.rules.arguments import require_two_groups
 from evenhand.statistics.pairs import Flags, Floats, divide
@@ -45,12 +46,9 @@ _AIM_PAST = 0.4
 class Terms:
     """What holds for the search in every split."""
 
-    recipe: Recipe
     policy: Policy
-    features: tuple[Feature, ...]
-    """The baseline's."""
     blind: tuple[Feature, ...]
-    """Those that an alternative may read."""
+    """The features that an alternative may read."""
     compared: Flags
     independence: Floats
     """Each group's people or clusters, over its rows."""
@@ -62,25 +60,24 @@ class Choice:
     """The chosen candidate, as later repeats train it again."""
 
     terms: Terms
-    candidate: Candidate
+    chosen: Tried
     is_safe: bool
     """Whether it was safely inside the band on the fitting rows."""
-
-
-@dataclass(frozen=True)
-class SearchResult:
-    """Every candidate that was trained, the baseline first, and the chosen one among them."""
-
-    candidates: list[Fitted]
-    chosen: Fitted
-    choice: Choice
-    proxies: dict[str, float]
-    """How well each feature tells the group whose rate is furthest out, best first."""
 
     @property
     def is_blind(self) -> bool:
         """False when the baseline was kept, and reads a protected column."""
-        return set(self.chosen.candidate.features) <= set(self.choice.terms.blind)
+        return set(self.chosen.model.features) <= set(self.terms.blind)
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """Every candidate that was trained, the baseline first, and the choice among them."""
+
+    candidates: list[Tried]
+    choice: Choice
+    proxies: dict[str, float]
+    """How well each feature tells the group whose rate is furthest out, best first."""
 
 
 def prepare_search(
@@ -93,33 +90,28 @@ def prepare_search(
             "mitigation.alternatives: every feature is a protected column, so no model can do "
             "without them. Add other columns to model.features."
         )
-    require_two_groups(sample.coded_groups)
-    rows = Examples(features, training.matrix, sample.actual, sample.coded_groups)
-    fitting, units = rows.take(training.split.fitted), sample.units[training.split.fitted]
-    scores = positive_scores(training.model.estimator, fitting.matrix)
-    compared = FittingRows(scores, fitting.actual, fitting.groups, pooled=sample.pooled).compared
+    require_two_groups(sample.groups)
+    rows, learned = training.split.fitted, training.learned
+    groups, units = sample.groups.take(rows), sample.units[rows]
+    compared = compared_groups(groups, sample.actual[rows])
     # A unit's rows are taken to tell no more than one, which errs towards a wider margin.
-    independence = [np.unique(units[own]).size / max(1, own.size) for own in fitting.groups.rows()]
-    learning = rows.take(training.learned)
-    lagrangian = Lagrangian(learning.cell_sizes(), compared, policy.tested_metrics)
-    terms = Terms(
-        training.recipe, policy, features, blind, compared, np.array(independence), lagrangian
-    )
-    return Search(
-        terms, training.model.estimator, learning, rows.take(training.split.trained), fitting
-    )
+    independence = [np.unique(units[own]).size / max(1, own.size) for own in groups.rows()]
+    sizes = sample.groups.take(learned).tabulate(sample.actual[learned])
+    lagrangian = Lagrangian(sizes, compared, policy.tested_metrics)
+    return Search(Terms(policy, blind, compared, np.array(independence), lagrangian), training)
 
 
-@dataclass(frozen=True)
 class Search:
-    """One split's rows, and the baseline classifier that was trained on them."""
+    """One split's rows, and the baseline that was trained on them."""
 
-    terms: Terms
-    baseline: Any
-    learning: Examples
-    training: Examples
-    """The rows of which `learning` is a balanced sample, or all."""
-    fitting: Examples
+    def __init__(self, terms: Terms, training: Training) -> None:
+        self.terms, self.recipe = terms, training.recipe
+        self.trained = training.examples.take(training.split.trained)
+        self.learning = training.examples.take(training.learned)
+        self.fitting = training.examples.take(training.split.fitted)
+        model, candidate = training.model, Candidate("baseline", None, training.model.features)
+        baseline = self._counted(candidate, model, self.fitting.decisions(model))
+        self.goal = Goal(terms.policy, baseline)
 
     def run(self) -> SearchResult:
         baseline, proxies = self.goal.baseline, self._proxies()
@@ -131,7 +123,9 @@ class Search:
         def attempt(candidate: Candidate | None) -> list[Tried]:
             if candidate is not None:
                 return [self._try(candidate)]
-            return list(islice(self.reductions(self.unaware), MOST_STEPS * self.goal.has_disparity))
+            if self.goal.has_disparity:
+                return list(islice(self.reductions(self.unaware), MOST_STEPS))
+            return []
 
         # The reduction's steps follow one another, so they start first and the rest fill in.
         unaware = [] if self.unaware is baseline else [self.unaware]
@@ -139,57 +133,49 @@ class Search:
         reductions, *rest_tried = on_local_cores(attempt, [None, *others], rows=rows)
         candidates = [*unaware, *(each for (each,) in rest_tried), *reductions]
         chosen = self.goal.choose(candidates) if self.goal.has_disparity else baseline
-        choice = Choice(self.terms, chosen.fitted.candidate, bool(self.goal.safe([chosen])))
-        trained = [each.fitted for each in (baseline, *candidates)]
-        return SearchResult(trained, chosen.fitted, choice, proxies)
+        choice = Choice(self.terms, chosen, bool(self.goal.safe([chosen])))
+        return SearchResult([baseline, *candidates], choice, proxies)
 
-    def again(self, choice: Choice) -> Fitted:
+    def again(self, choice: Choice) -> Model:
         """Train another split's choice on this one. A reduction is tuned to the band anew."""
-        candidate = choice.candidate
+        candidate = choice.chosen.candidate
         if candidate.approach == "baseline":
-            return self.goal.baseline.fitted
+            return self.goal.baseline.model
         first = self._try(candidate)
         if not choice.is_safe or candidate.multipliers is None:
-            return first.fitted
+            return first.model
         tried = [first, *islice(self.reductions(first), _RETUNING_STEPS)]
         if self.goal.safe(tried):
-            return self.goal.choose(tried).fitted
-        return max(tried, key=self.goal.margin).fitted
+            return self.goal.choose(tried).model
+        return max(tried, key=self.goal.margin).model
 
     def reductions(self, start: Tried) -> Iterator[Tried]:
         """Step to the band's safe side, and on to an ample margin while that is affordable."""
-        sizes, tried = self.learning.cell_sizes(), [start]
+        sizes, tried = self.learning.tabulate(), [start]
         lagrangian = self.terms.lagrangian
-        path = MultiplierPath(lagrangian, start.evidence, start.fitted.candidate.multipliers)
+        path = MultiplierPath(lagrangian, start.evidence, start.candidate.multipliers)
         while (margin := self._next_margin(tried)) is not None:
             aim = tried[-1].disparities.room(self.goal.limit, margin + _AIM_PAST)
-            if tried[-1].fitted.candidate.multipliers is None:
-                aim = (aim + path.gap) / 2  # Halfway shows the slope, and what less would buy.
+            if tried[-1].candidate.multipliers is None:
+                # Halfway shows the slope, and what less would buy.
+                aim = (aim + path.disparity) / 2
             if (multipliers := path.towards(aim)) is None:
                 return
             gains = lagrangian.gains(multipliers)
             if np.unique(gains[sizes > 0] > 0).size < 2:
                 return
             setting = f"multiplier {np.ptp(multipliers, axis=1).max():.3f}"
-            tried.append(
-                self._try(Candidate("reduction", setting, self.terms.blind, gains, multipliers))
-            )
+            candidate = Candidate("reduction", setting, self.terms.blind, gains, multipliers)
+            tried.append(self._try(candidate))
             path.arrive(multipliers, tried[-1].evidence, aim)
             yield tried[-1]
 
     @cached_property
-    def goal(self) -> Goal:
-        candidate = Candidate("baseline", None, self.terms.features)
-        fitted = Fitted(candidate, Model(candidate.features, self.baseline))
-        decisions = fitted.decide(fitted.scores(self.fitting))
-        return Goal(self.terms.policy, self._counted(fitted, decisions))
-
-    @cached_property
     def unaware(self) -> Tried:
         """The baseline without its protected columns."""
-        if self.terms.blind == self.terms.features:
+        if self.terms.blind == self.fitting.features:
             return self.goal.baseline
-        dropped = [f.name for f in self.terms.features if f not in self.terms.blind]
+        dropped = [f.name for f in self.fitting.features if f not in self.terms.blind]
         return self._try(Candidate("unaware", ", ".join(dropped), self.terms.blind))
 
     def _next_margin(self, tried: list[Tried]) -> float | None:
@@ -217,29 +203,24 @@ class Search:
 
     def _try(self, candidate: Candidate) -> Tried:
         share = self.goal.baseline.share
-        fitted, decisions = fit_candidate(
-            candidate, self.terms.recipe, self.learning, self.fitting, share
-        )
-        return self._counted(fitted, decisions)
+        model, decisions = fit_candidate(candidate, self.recipe, self.learning, self.fitting, share)
+        return self._counted(candidate, model, decisions)
 
-    def _counted(self, fitted: Fitted, decisions: Flags) -> Tried:
-        confusion, metrics = self.fitting.count(decisions), self.terms.policy.tested_metrics
-        evidence = confusion.astype(np.float64)
+    def _counted(self, candidate: Candidate, model: Model, decisions: Flags) -> Tried:
+        confusion = self.fitting.tabulate(decisions)
+        evidence, metrics = confusion.astype(np.float64), self.terms.policy.tested_metrics
         # Training rows flatter a model's errors, but unless it has learned them by heart they show
         # whom it selects as well as any. They triple the rows, and so save a costly margin.
         if metrics == ("pp",):
-            trained = self.training.count(fitted.decide(fitted.scores(self.training)))
-            evidence += trained * np.interp(
-                accuracy(trained) - accuracy(confusion), _OVERFIT, [1, 0]
-            )
+            trained = self.trained.tabulate(self.trained.decisions(model))
+            lead = accuracy(trained) - accuracy(confusion)
+            evidence += trained * np.interp(lead, _OVERFIT, [1, 0])
         effective = evidence[1:] * self.terms.independence[:, np.newaxis, np.newaxis]
-        return Tried(
-            fitted, confusion, evidence, Disparities.of(effective[self.terms.compared], metrics)
-        )
+        disparities = Disparities.of(effective[self.terms.compared], metrics)
+        return Tried(candidate, model, confusion, evidence, disparities)
 
     def _proxies(self) -> dict[str, float]:
         counts = self.goal.baseline.confusion[1:].sum(axis=1)
         distance = np.abs(divide(counts[:, 1], counts.sum(axis=1)) - self.goal.baseline.share)
         group = int(np.where(self.terms.compared, np.nan_to_num(distance), -1).argmax())
-        found = proxy_aucs(self.terms.blind, self.learning, self.fitting, group)
-        return found or dict.fromkeys((feature.name for feature in self.terms.blind), np.nan)
+        return proxy_aucs(self.terms.blind, self.learning, self.fitting, group)

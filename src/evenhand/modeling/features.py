@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.errors import RefusedError, listing, refuse_rows
+from evenhand.errors import RefusedError, refuse_rows
 from evenhand.labels import label_key, usual_spellings
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.values import looks_numeric, to_labels, to_numbers
@@ -38,14 +38,6 @@ class Feature:
     has_missing: bool
 
 
-def learn_features(
-    table: pa.Table, names: Sequence[str], options: ReadOptions
-) -> tuple[Feature, ...]:
-    """Decide, once for the life of the model, which columns are numbers and which categories."""
-    _require_columns(table, names)
-    return tuple(_learn_feature(name, table[name], options) for name in names)
-
-
 def inputs(features: Sequence[Feature]) -> list[tuple[Feature, str | None]]:
     """The feature and category behind each input. None is a number, or a missing category."""
     return [(feature, category) for feature in features for category in _inputs_of(feature)]
@@ -53,7 +45,6 @@ def inputs(features: Sequence[Feature]) -> list[tuple[Feature, str | None]]:
 
 def encode(table: pa.Table, features: Sequence[Feature], options: ReadOptions) -> Matrix:
     """The inputs of each row, with NaN for a missing number."""
-    _require_columns(table, [feature.name for feature in features])
     matrix = np.zeros((table.num_rows, len(inputs(features))), dtype=np.float32)
     start = 0
     for feature in features:
@@ -73,12 +64,8 @@ def _inputs_of(feature: Feature) -> tuple[str | None, ...]:
     return (*feature.categories, None) if feature.has_missing else feature.categories
 
 
-def _require_columns(table: pa.Table, names: Sequence[str]) -> None:
-    if absent := [name for name in names if name not in table.column_names]:
-        raise RefusedError(f"The model needs {listing(absent)}, which the data lacks. Add it.")
-
-
-def _learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
+def learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
+    """Decide, once for the life of the model, whether a column is a number or categories."""
     options = options.of_column(name)
     if looks_numeric(column, options=options) or _numbers_with_strays(name, column, options):
         return Feature(name, None, bool(np.isnan(_numbers(name, column, options)).any()))

@@ -29,13 +29,9 @@ class ScoringKey:
     subscales: Mapping[str, tuple[str, ...]]
 
     @property
-    def score_items(self) -> dict[str, tuple[str, ...]]:
+    def scores(self) -> dict[str, tuple[str, ...]]:
         """The items behind the scale's own score, and behind each subscale's."""
         return {self.name: self.items, **self.subscales}
-
-    @property
-    def score_names(self) -> tuple[str, ...]:
-        return (self.name, *self.subscales)
 
 
 def scoring_keys(scales: Mapping[str, ScaleSettings]) -> tuple[ScoringKey, ...]:
@@ -45,7 +41,7 @@ def scoring_keys(scales: Mapping[str, ScaleSettings]) -> tuple[ScoringKey, ...]:
         _key(name, scale, prefix=f"{name}_" if uses[scale.instrument] > 1 else "")
         for name, scale in scales.items()
     )
-    names = Counter(name for key in keys for name in key.score_names)
+    names = Counter([*scales, *(name for key in keys for name in key.subscales)])
     if shared := [name for name, times in names.items() if times > 1]:
         raise RefusedError(
             f"scales: {listing(shared)} is also a subscale of an instrument. Rename that scale."
@@ -112,5 +108,5 @@ def scoring_keys_of(audit: Audit) -> tuple[ScoringKey, ...]:
 
 def raw_features(audit: Audit) -> list[str]:
     """The model's features that are columns of the data."""
-    scales = {name for key in scoring_keys_of(audit) for name in key.score_names}
+    scales = {name for key in scoring_keys_of(audit) for name in key.scores}
     return [name for name in audit.model.features if name not in scales] if audit.model else []

@@ -1,32 +1,29 @@
 """Fit a threshold rule to scores."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evenhand.errors import RefusedError, refuse_rows, suggestion
-from evenhand.modeling.thresholds.roc import RocCurve, roc_curve
-from evenhand.modeling.thresholds.solver import solve
+from evenhand.modeling.roc import RocCurve, roc_curve
+from evenhand.modeling.solver import solve
 from evenhand.rules.arguments import (
     UNKNOWN,
     Groups,
-    Indices,
     as_groups,
     as_outcomes,
     as_scores,
     require_two_groups,
 )
-from evenhand.rules.rule import Method, Rule, Steps
-from evenhand.rules.score_range import score_range
+from evenhand.rules.rule import Method, Rule, Steps, score_range
 from evenhand.settings import Settings, Share, parse_settings
 from evenhand.statistics.pairs import Flags, Floats
 
 ENOUGH_OF_EACH_LABEL = 30
 LARGE_SHARE = 0.1
+_HANDFUL = 5
 _ROUNDING = 1e-12
 
 
@@ -82,24 +79,44 @@ def fit_rule(
     )
 
 
-@dataclass(frozen=True)
+def _set_aside(groups: Groups, actual: Flags) -> Flags:
+    """The groups with too few rows to equalise, which would drag the others down."""
+    cells = groups.tabulate(actual)[1:]
+    rarer, rows = cells.min(axis=1), cells.sum(axis=1)
+    small = (rarer < ENOUGH_OF_EACH_LABEL) & (rows < LARGE_SHARE * rows.sum())
+    return np.asarray((rarer == 0) | small)
+
+
+def compared_groups(groups: Groups, actual: Flags) -> Flags:
+    """Those between which disparities are taken: the groups not set aside, if that leaves two.
+
+    Failing that, a handful of fitting rows must still not steer the fit for everyone.
+    """
+    for kept in ~_set_aside(groups, actual), groups.tabulate()[1:] >= _HANDFUL:
+        if kept.sum() >= 2:
+            return kept
+    return np.ones(len(groups.names), dtype=bool)
+
+
 class FittingRows:
     """Checked rows of both labels, and what the methods fitted on them share."""
 
-    scores: Floats
-    actual: Flags
-    groups: Groups
-    baseline: Flags | None = None
-    """Today's decisions, against which a common threshold's loss is measured."""
-    pooled: Collection[str] = ()
-    """Groups too small to show, between which no gap is taken."""
+    def __init__(
+        self, scores: Floats, actual: Flags, groups: Groups, baseline: Flags | None = None
+    ) -> None:
+        """A common threshold's loss is measured against the `baseline`, today's decisions."""
+        self.scores, self.actual, self.groups, self.baseline = scores, actual, groups, baseline
+        self._overall, self._rows = roc_curve(scores, actual), groups.rows()
 
     def rule(self, method: Method, *, seed: int, max_accuracy_loss: float) -> Rule:
         rule = partial(Rule, method=method, seed=seed, score_range=score_range(self.scores))
         if method == "common_threshold":
             threshold = self._common_threshold(max_accuracy_loss)
             return rule(everyone=Steps.of((threshold, 1.0)))
-        names, kept = self.groups.names, np.flatnonzero(~self.set_aside).tolist()
+        names, kept = (
+            self.groups.names,
+            np.flatnonzero(~_set_aside(self.groups, self.actual)).tolist(),
+        )
         solved = solve([self._curve_of(group) for group in kept], method) if kept else []
         steps = {names[group]: found for group, found in zip(kept, solved, strict=True)}
         aside = tuple(name for name in names if name not in steps)
@@ -108,31 +125,6 @@ class FittingRows:
             steps |= dict.fromkeys(aside, Steps.of((best, 1.0)))
         table = {name: steps[name] for name in names}
         return rule(groups=table, set_aside=aside)
-
-    @cached_property
-    def set_aside(self) -> Flags:
-        """The groups with too few rows to equalise, which would drag the others down."""
-        cells = np.bincount(
-            2 * (self.groups.codes + 1) + self.actual, minlength=2 * (len(self.groups.names) + 1)
-        ).reshape(-1, 2)[1:]
-        rarer, rows = cells.min(axis=1), cells.sum(axis=1)
-        small = (rarer < ENOUGH_OF_EACH_LABEL) & (rows < LARGE_SHARE * rows.sum())
-        return np.asarray((rarer == 0) | small)
-
-    @property
-    def compared(self) -> Flags:
-        """The groups between which gaps are taken: those not set aside, if that leaves two."""
-        shown = np.array([name not in self.pooled for name in self.groups.names])
-        kept = shown & ~self.set_aside
-        return kept if kept.sum() >= 2 else shown
-
-    @cached_property
-    def _overall(self) -> RocCurve:
-        return roc_curve(self.scores, self.actual)
-
-    @cached_property
-    def _rows(self) -> list[Indices]:
-        return self.groups.rows()
 
     def _curve_of(self, group: int) -> RocCurve:
         return roc_curve(self.scores[self._rows[group]], self.actual[self._rows[group]])
@@ -151,7 +143,7 @@ class FittingRows:
 
     def _selection_ratio(self, thresholds: Floats) -> Floats:
         lowest, highest = np.ones(thresholds.size), np.zeros(thresholds.size)
-        for group in np.flatnonzero(self.compared):
+        for group in np.flatnonzero(compared_groups(self.groups, self.actual)):
             if (ranked := np.sort(self.scores[self._rows[group]])).size:
                 rate = 1 - np.searchsorted(ranked, thresholds, side="right") / ranked.size
                 lowest, highest = np.minimum(lowest, rate), np.maximum(highest, rate)

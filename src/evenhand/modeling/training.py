@@ -1,27 +1,130 @@
-"""A grid search that gives `GridSearchCV`'s scores, and grows each distinct tree only once."""
+"""Choose a model's parameters on the first repeat's training rows, and train it.
+
+The grid search gives `GridSearchCV`'s scores, and grows each distinct tree only once.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 
-from evenhand.audit_file.study import EstimatorName
+from evenhand.audit_file.study import EstimatorName, ModelSettings
 from evenhand.errors import RefusedError
-from evenhand.modeling.sample import numbered
-from evenhand.modeling.training.cores import on_local_cores, one_thread
-from evenhand.modeling.training.estimators import Parameters, Recipe
-from evenhand.modeling.training.features import Matrix
-from evenhand.rules.arguments import Indices
+from evenhand.modeling.estimators import Parameters, Recipe, grid_points, on_local_cores
+from evenhand.modeling.features import Feature, Matrix, encode, inputs, learn_feature
+from evenhand.modeling.model import Model, one_thread, positive_scores
+from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, numbered, repeat_random
+from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rules.arguments import Groups, Indices
 from evenhand.statistics.pairs import Flags, Floats
 
 
-def fold_numbers(actual: Flags, units: NDArray[Any], folds: int) -> Indices:
+@dataclass(frozen=True)
+class Examples:
+    """Some rows' inputs, labels and groups."""
+
+    features: tuple[Feature, ...]
+    matrix: Matrix
+    actual: Flags
+    groups: Groups
+
+    def take(self, rows: Indices) -> "Examples":
+        return Examples(self.features, self.matrix[rows], self.actual[rows], self.groups.take(rows))
+
+    def inputs_of(self, features: tuple[Feature, ...]) -> Matrix:
+        if features == self.features:
+            return self.matrix
+        names = {feature.name for feature in features}
+        return self.matrix[:, [owner.name in names for owner, _ in inputs(self.features)]]
+
+    def scores(self, model: Model) -> Floats:
+        return positive_scores(model.estimator, self.inputs_of(model.features))
+
+    def decisions(self, model: Model) -> Flags:
+        return model.cutoff.decide(self.scores(model))
+
+    def tabulate(self, *decisions: Flags) -> Indices:
+        """The rows by group (unknown first), label, and then decision if one is given."""
+        return self.groups.tabulate(self.actual, *decisions)
+
+
+@dataclass(frozen=True)
+class Training:
+    """A model, how it was chosen, and what further repeats need to train it again."""
+
+    model: Model
+    grid: pd.DataFrame
+    recipe: Recipe
+    balance: bool
+    examples: Examples
+    """Every row of the sample."""
+    split: Split
+    learned: Indices
+    """The training rows that were left after balancing, in the order of the search."""
+
+    def scored(self, rows: Indices) -> tuple[Floats, Flags]:
+        """The model's scores and decisions for some of the sample's rows."""
+        scores = self.examples.take(rows).scores(self.model)
+        return scores, self.model.cutoff.decide(scores)
+
+    def again(self, split: Split, learned: Indices) -> Self:
+        """With the same parameters, on another split."""
+        estimator = self.recipe.fit(self.examples.matrix[learned], self.examples.actual[learned])
+        model = replace(self.model, estimator=estimator)
+        return replace(self, model=model, split=split, learned=learned)
+
+
+def train(
+    sample: Sample,
+    table: pa.Table,
+    settings: ModelSettings,
+    *,
+    seed: int,
+    with_mitigation: bool,
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> Training:
+    """Train on half of the labelled rows, whose raw features are in `table`.
+
+    With mitigation, half of the rest is kept to fit thresholds.
+    """
+    points = grid_points(settings)
+    random = repeat_random(seed, 0)
+    split = Splitter(sample, trains=True, fits=with_mitigation).split(random)
+    learned = learning_rows(split.trained, sample.actual, random, balance=settings.balance)
+    folds = _fold_numbers(sample.actual[learned], sample.units[learned], settings.cv)
+
+    features = tuple(learn_feature(name, table[name], options) for name in settings.features)
+    examples = Examples(features, encode(table, features, options), sample.actual, sample.groups)
+    _refuse_copy_of_target(examples, sample.labelled)
+
+    matrix, actual = examples.matrix[learned], sample.actual[learned]
+    grid = _search(settings.estimator, points, matrix, actual, folds, seed)
+    recipe = Recipe(settings.estimator, points[grid["chosen"].argmax()], seed)
+    model = Model(features, recipe.fit(matrix, actual))
+    return Training(model, grid, recipe, settings.balance, examples, split, learned)
+
+
+def _refuse_copy_of_target(examples: Examples, labelled: Indices) -> None:
+    matrix, actual = examples.matrix, examples.actual[labelled]
+    if_positive, if_negative = matrix[labelled[[actual.argmax(), actual.argmin()]]]
+    owners = [feature for feature, _ in inputs(examples.features)]
+    for column in np.flatnonzero(if_positive != if_negative):
+        copy = np.where(actual, if_positive[column], if_negative[column])
+        if np.array_equal(matrix[labelled, column], copy):
+            raise RefusedError(
+                f"The feature {owners[column].name!r} is the target, or a copy of it: it gives "
+                "away every row's outcome. Take it out of model.features."
+            )
+
+
+def _fold_numbers(actual: Flags, units: NDArray[Any], folds: int) -> Indices:
     """Each row's stratified fold. The rows of a person or cluster share one."""
     unit, first_rows = numbered(units)
     labels = actual[first_rows]
@@ -37,7 +140,7 @@ def fold_numbers(actual: Flags, units: NDArray[Any], folds: int) -> Indices:
     return numbers[unit]
 
 
-def search(
+def _search(
     estimator: EstimatorName,
     points: Sequence[Parameters],
     matrix: Matrix,
@@ -56,8 +159,8 @@ def search(
     accuracy = np.empty((len(points), folds.max() + 1))
     tasks = [(fold, family) for fold in range(accuracy.shape[1]) for family in families]
     results = on_local_cores(score_family, tasks, rows=len(matrix))
-    for (fold, family), found in zip(tasks, results, strict=True):
-        accuracy[family, fold] = found
+    for (fold, family), accuracies in zip(tasks, results, strict=True):
+        accuracy[family, fold] = accuracies
     return _table(points, accuracy)
 
 

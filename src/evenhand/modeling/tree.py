@@ -6,22 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from evenhand.modeling.features import Feature, inputs
 from evenhand.modeling.sample import numbered
-from evenhand.modeling.training.features import Feature, Matrix, inputs
-from evenhand.modeling.training.model import Model
+from evenhand.modeling.training import Training
 from evenhand.rules.arguments import Indices
 from evenhand.statistics.draws import Fingerprints
 
 _LEAF = -1
 
 
-def tree_nodes(model: Model, learned: Matrix, identities: Fingerprints) -> pd.DataFrame | None:
+def tree_nodes(training: Training, identities: Fingerprints) -> pd.DataFrame | None:
     """One row per node, parents first; None unless the model is a single tree.
 
     `side` is the answer to the parent's question that leads here, `yes` or `no`. A leaf has no
-    `question`. `n` and `share_positive` describe the rows that the tree learned from, which are
-    `learned`. `people` counts their distinct `identities`.
+    `question`. `n` and `share_positive` describe the rows that the tree learned from, and
+    `people` counts their distinct `identities`.
     """
+    model, learned = training.model, training.learned
     tree = getattr(model.estimator, "tree_", None)
     if tree is None:
         return None
@@ -39,6 +40,7 @@ def tree_nodes(model: Model, learned: Matrix, identities: Fingerprints) -> pd.Da
             yes, no = no, yes
         parents[yes] = parents[no] = node
         sides[yes], sides[no] = "yes", "no"
+    leaves = model.estimator.apply(training.examples.matrix[learned])
     return pd.DataFrame(
         {
             "node": np.arange(tree.node_count),
@@ -47,7 +49,7 @@ def tree_nodes(model: Model, learned: Matrix, identities: Fingerprints) -> pd.Da
             "question": pd.array(questions, dtype="str"),
             "n": tree.n_node_samples,
             "share_positive": tree.value[:, 0, 1],
-            "people": _people_by_node(model.estimator.apply(learned), parents, identities),
+            "people": _people_by_node(leaves, parents, identities[learned]),
         }
     )
 

@@ -3,7 +3,9 @@
 import re
 import warnings
 import zlib
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from importlib.metadata import version
 from io import BytesIO
 from typing import Any
@@ -11,15 +13,14 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from evenhand.errors import RefusedError, listing
-from evenhand.modeling.training.cores import one_thread
-from evenhand.modeling.training.features import Feature, Matrix, encode, inputs
+from evenhand.modeling.features import Feature, Matrix, encode, inputs
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.rows.cutoff import MODEL_CUTOFF, Cutoff
-from evenhand.statistics.pairs import Flags, Floats
-
-FORMAT_VERSION = 2
+from evenhand.statistics.pairs import Floats
+from evenhand.store.model_formats import MODEL_FORMAT, upgraded_model
 
 # What the four estimators hold, beyond the types that skops trusts by itself.
 _TRUSTED = [
@@ -53,10 +54,6 @@ class Model:
         """Each row's probability of the positive outcome."""
         return positive_scores(self.estimator, encode(features, self.features, options))
 
-    def predict(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Flags:
-        """Each row's decision before any mitigation."""
-        return self.cutoff.decide(self.scores(features, options))
-
 
 def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
     """The probability of the positive outcome for each row."""
@@ -68,12 +65,23 @@ def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
         return np.asarray(fitted.predict_proba(rows)[:, 1], dtype=np.float64)
 
 
+def one_thread() -> AbstractContextManager[object]:
+    """Keep gradient boosting on the calling thread: its own threads stall on a busy machine."""
+    limit: AbstractContextManager[object] = _openmp().limit(limits=1)
+    return limit
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def dump_model(model: Model) -> bytes:
     """A skops file that holds scikit-learn's objects and plain data, and no class of ours."""
     import skops.io
 
     stored = {
-        "format_version": FORMAT_VERSION,
+        "format_version": MODEL_FORMAT,
         "features": [asdict(feature) for feature in model.features],
         "estimator": model.estimator,
         "threshold": model.cutoff.value,
@@ -116,17 +124,12 @@ def _read(content: bytes, *, is_same_version: bool) -> Model:
             f"The model file holds {listing(sorted(foreign))}, which evenhand never stores. "
             "Use the model.skops of an unchanged run."
         )
-    stored = skops.io.loads(content, trusted=_TRUSTED)
-    if stored["format_version"] > FORMAT_VERSION:
-        raise RefusedError(
-            f"The model has format {stored['format_version']}, and this evenhand reads up to "
-            f"{FORMAT_VERSION}. Upgrade evenhand."
-        )
+    stored = upgraded_model(skops.io.loads(content, trusted=_TRUSTED))
     features = tuple(Feature(**feature) for feature in stored["features"])
-    cutoff = replace(MODEL_CUTOFF, value=stored.get("threshold", MODEL_CUTOFF.value))
+    cutoff = replace(MODEL_CUTOFF, value=stored["threshold"])
     model = Model(features, stored["estimator"], cutoff)
-    scores = _probe_scores(model)
-    if not np.allclose(scores, stored.get("probe_scores", scores), rtol=0, atol=1e-9):
+    recorded = stored["probe_scores"]
+    if not np.allclose(_probe_scores(model)[: len(recorded)], recorded, rtol=0, atol=1e-9):
         raise ValueError("The model's scores have changed.")
     return model
 

@@ -1,1 +1,0 @@
-"""The mitigation study: every method, before and after, over repeated splits."""

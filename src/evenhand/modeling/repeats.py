@@ -1,0 +1,223 @@
+"""Repeat the mitigation over random splits: train, fit each rule, and count its decisions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import compress, product
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from evenhand.analyses.study.names import aim_of
+from evenhand.audit_file.study import MitigationSettings
+from evenhand.executor import Executor
+from evenhand.modeling.alternatives.search import Choice, Search
+from evenhand.modeling.conclusion import conclude, extreme_selection
+from evenhand.modeling.estimators import on_local_cores
+from evenhand.modeling.measures import improvement_table, measures, repeats_table, share_selected
+from evenhand.modeling.model import Model
+from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, repeat_random
+from evenhand.modeling.thresholds import FittingRows, compared_groups
+from evenhand.modeling.training import Training
+from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.policy.settings import Policy
+from evenhand.progress import report_progress
+from evenhand.rules.arguments import Indices, require_two_groups
+from evenhand.rules.rule import Method, Rule
+from evenhand.statistics.draws import draws
+from evenhand.statistics.pairs import Flags, Floats
+from evenhand.store.manifest import Conclusion
+
+Protocol = Literal["held_out", "in_sample"]
+
+_CHUNKS = 16
+
+
+@dataclass(frozen=True)
+class GivenScores:
+    """Someone else's model, which is the same in every repeat."""
+
+    scores: Floats
+    predicted: Flags
+    lower_is_positive: bool
+
+    @classmethod
+    def of(cls, scores: Floats, predicted: Flags, sample: Sample) -> Self:
+        """The scores run as the decisions take them, or else as the labels do."""
+        known = scores[sample.labelled]
+        for positive in predicted[sample.labelled], sample.actual[sample.labelled]:
+            if positive.any() and not positive.all():
+                return cls(scores, predicted, known[positive].mean() < known[~positive].mean())
+        return cls(scores, predicted, False)
+
+    def scored(self, rows: Indices) -> tuple[Floats, Flags]:
+        return self.scores[rows], self.predicted[rows]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a repeat needs. It travels to the workers of a cluster."""
+
+    settings: MitigationSettings
+    policy: Policy
+    seed: int
+    mask_below: int
+    sample: Sample
+    given: GivenScores | None = None
+    """The baseline, where it came with the data."""
+    training: Training | None = None
+    """Otherwise, the model that each repeat trains again. It had this seed, and fitting rows."""
+    alternative: Choice | None = None
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        return Splitter(self.sample, trains=self.training is not None, fits=True)
+
+    def trial(self, protocol: Protocol, repeat: int) -> "Trial":
+        """The first held-out repeat is the delivered one, whose models are trained already."""
+        training, choice = self.training, self.alternative
+        if training and (protocol, repeat) == ("held_out", 0):
+            alternative = choice.chosen.model if choice else None
+            return self._fit_rules(repeat, training.split, training, alternative)
+        random = repeat_random(self.seed, repeat)
+        everyone = Split(*[self.sample.labelled] * 3)
+        split = self.splitter.split(random) if protocol == "held_out" else everyone
+        if training is None:
+            return self._fit_rules(repeat, split, None, None)
+        learned = learning_rows(split.trained, self.sample.actual, random, balance=training.balance)
+        if protocol == "in_sample":
+            split = Split(*[np.sort(learned)] * 3)
+        training = training.again(split, learned)
+        alternative = Search(choice.terms, training).again(choice) if choice else None
+        return self._fit_rules(repeat, split, training, alternative)
+
+    def _fit_rules(
+        self, repeat: int, split: Split, training: Training | None, alternative: Model | None
+    ) -> "Trial":
+        baseline = self.given or training
+        assert baseline
+        scores, decisions = baseline.scored(split.fitted)
+        turned = bool(self.given and self.given.lower_is_positive)
+        actual, groups = self.sample.actual[split.fitted], self.sample.groups.take(split.fitted)
+        rows = FittingRows(-scores if turned else scores, actual, groups, decisions)
+        methods: tuple[Method, ...] = (*self.settings.constraints, "common_threshold")
+        loss = self.policy.max_accuracy_loss
+        rules = {m: rows.rule(m, seed=self.seed + repeat, max_accuracy_loss=loss) for m in methods}
+        if turned:
+            rules = {method: rule.mirrored() for method, rule in rules.items()}
+        compared = compared_groups(groups, actual)
+        return Trial(self.sample, split, baseline, training, rules, alternative, compared)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The models and rules of one repeat."""
+
+    sample: Sample
+    split: Split
+    baseline: GivenScores | Training
+    training: Training | None
+    rules: dict[Method, Rule]
+    alternative: Model | None
+    compared: Flags
+    """The groups between which disparities are taken."""
+
+    def decide(self, rows: Indices) -> dict[str, Flags]:
+        """The baseline's decisions on some of the sample's rows, then each method's."""
+        scores, baseline = self.baseline.scored(rows)
+        groups, identities = self.sample.groups.take(rows), self.sample.identities[rows]
+        predicted = {BASELINE: baseline}
+        for method, rule in self.rules.items():
+            probabilities = rule.probabilities_by_code(scores, groups)
+            selected = draws(identities, rule.seed) < probabilities
+            # Thresholds by group say nothing of a person with no group, so their decision stands.
+            predicted[method] = np.where(np.isnan(probabilities), baseline, selected)
+        if self.alternative and self.training:
+            predicted[ALTERNATIVE] = self.training.examples.take(rows).decisions(self.alternative)
+        return predicted
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """The tables over all repeats, and the first repeat, whose models and rules are delivered."""
+
+    repeats: pd.DataFrame
+    improvement: pd.DataFrame
+    conclusions: dict[str, Conclusion]
+    first: Trial
+
+
+class _Tally(NamedTuple):
+    """What is kept of a repeat's measured rows."""
+
+    counts: Indices
+    """By model, group (unknown first), actual label and predicted label."""
+    is_large: Flags
+    """The groups of `mask_below` people. Any other's rate could be read off a disparity."""
+
+
+def run_study(experiment: Experiment, executor: Executor | None = None) -> StudyResult:
+    """Rows with no group train the model and count towards accuracy, but are in no disparity."""
+    sample = experiment.sample
+    require_two_groups(sample.groups)
+    first = experiment.trial("held_out", 0)
+    methods = [*first.rules, ALTERNATIVE] if first.alternative else [*first.rules]
+    repeats, improvements = [], []
+    for protocol, tallies in _all_repeats(experiment, first, executor).items():
+        counts, is_large = map(np.array, zip(*tallies, strict=True))
+        measured = measures(counts, sample.groups.names, first.compared, is_large)
+        share_measured = counts[:, 0].sum() / len(counts) / sample.labelled.size
+        repeats.append(repeats_table(protocol, methods, measured))
+        improvements.append(improvement_table(protocol, methods, measured, share_measured))
+        if protocol == "held_out":
+            conclusions = _conclusions(experiment, first, improvements[0], counts, is_large)
+    improvement = pd.concat(improvements, ignore_index=True)
+    return StudyResult(pd.concat(repeats, ignore_index=True), improvement, conclusions, first)
+
+
+def _all_repeats(
+    experiment: Experiment, first: Trial, executor: Executor | None
+) -> dict[Protocol, list[_Tally]]:
+    executor = executor or partial(on_local_cores, rows=experiment.sample.labelled.size)
+    repeats, in_sample = experiment.settings.repeats, experiment.settings.in_sample
+    protocols: list[Protocol] = ["held_out", "in_sample"] if in_sample else ["held_out"]
+    everything = list(product(protocols, range(repeats)))
+    size = math.ceil(len(everything) / _CHUNKS)
+    chunks = [everything[start : start + size] for start in range(1, len(everything), size)]
+    tallies = [_tally(experiment, first)]
+    for more in executor(partial(_run_chunk, experiment), chunks):
+        tallies += more
+        report_progress("mitigate", len(tallies), len(everything))
+    return {name: tallies[n * repeats :][:repeats] for n, name in enumerate(protocols)}
+
+
+def _run_chunk(experiment: Experiment, repeats: Sequence[tuple[Protocol, int]]) -> list[_Tally]:
+    return [_tally(experiment, experiment.trial(*repeat)) for repeat in repeats]
+
+
+def _tally(experiment: Experiment, trial: Trial) -> _Tally:
+    sample, rows = experiment.sample, trial.split.measured
+    groups, actual = sample.groups.take(rows), sample.actual[rows]
+    counts = [groups.tabulate(actual, decisions) for decisions in trial.decide(rows).values()]
+    return _Tally(np.stack(counts), sample.has_people(rows, experiment.mask_below))
+
+
+def _conclusions(
+    experiment: Experiment, first: Trial, held_out: pd.DataFrame, counts: Indices, is_large: Flags
+) -> dict[str, Conclusion]:
+    sample, policy, names = experiment.sample, experiment.policy, experiment.sample.groups.names
+    selected = share_selected(counts[:, :, 1:][:, :, first.compared].sum(axis=(2, 3)))
+    left_out = set(compress(names, ~(first.compared & is_large.all(axis=0))))
+    nameable = list(compress(names, sample.has_people(sample.labelled, experiment.mask_below)))
+    base_rate = float(sample.actual[sample.labelled].mean())
+    conclusions = {}
+    for model, (method, table) in enumerate(held_out.groupby("method", sort=False), start=1):
+        aside = left_out.union(first.rules[method].set_aside if method in first.rules else ())
+        aim = aim_of(method, policy.tested_metrics)
+        extreme = extreme_selection(selected[:, model], base_rate)
+        helped, sentence = conclude(aim, table, extreme, len(aside), 1 - policy.conf_level)
+        named = tuple(name for name in nameable if name in aside)
+        conclusions[method] = Conclusion(helped=helped, sentence=sentence, set_aside=named)
+    return conclusions

@@ -1,1 +1,0 @@
-"""Questionnaire answers to scale scores."""

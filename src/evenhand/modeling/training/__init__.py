@@ -1,1 +1,0 @@
-"""Splitting rows, searching the grid and fitting the model."""
