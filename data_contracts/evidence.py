@@ -12,11 +12,12 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from evenhand.audit_file.contract import Expectation
-from evenhand.data_contracts.engine import PANDAS_MISSING
 from evenhand.readers.parts import concatenate, is_number, is_text, value_type
+from evenhand.readers.values import encode
 from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import first_of_each
 from evenhand.rows.guards import BETWEEN, ROW_COUNT, Severity
@@ -29,6 +30,8 @@ _ON_ONE_VALUE = re.compile(
 
 Evidence = dict["View | None", Batch]
 """The representative rows of each view and, under None, the columns that are needed whole."""
+PANDAS_MISSING = (*pyarrow.csv.ConvertOptions().null_values, "None", "<NA>")
+_PANDAS_MISSING = pa.array(PANDAS_MISSING)
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,7 @@ def _classify(column: Any, view: View, decimal: str | None) -> NDArray[Any]:
     if view.matters == "presence" and not pa.types.is_dictionary(column.type):
         classes = np.asarray(column.is_null(nan_is_null=True)).view(np.int8)
         if is_text(column.type):
-            classes = classes + 2 * np.asarray(_may_be_missing(column)).view(np.int8)
+            classes = classes + 2 * np.asarray(pc.is_in(column, _PANDAS_MISSING)).view(np.int8)
         return np.asarray(classes)
     if isinstance(view.matters, tuple) and (numbers := _numbers(column, decimal)) is not None:
         # Missing, and then below, at, between, at and above the bounds.
@@ -131,29 +134,15 @@ def _classify(column: Any, view: View, decimal: str | None) -> NDArray[Any]:
             classes += (numbers >= bound).view(np.int8)
             classes += (numbers > bound).view(np.int8)
         return np.asarray(classes)
-    return value_codes(column)
-
-
-def value_codes(column: Any) -> NDArray[Any]:
-    """A number from 0 up for each different value."""
-    if pa.types.is_integer(column.type) and not column.null_count:
-        whole = column.to_numpy()
-        if whole.min() >= 0 and whole.max() < 128:
-            return np.asarray(whole, np.int8)
-    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
-        return np.arange(len(column))
-    codes = pc.dictionary_encode(column).combine_chunks().indices
-    return np.asarray(pc.add(codes.cast(pa.int32()), 1).fill_null(0))
-
-
-def _may_be_missing(text: Any) -> Any:
-    return pc.is_in(text, pa.array(PANDAS_MISSING, text.type))
+    return np.arange(len(column)) if pa.types.is_nested(column.type) else encode(column)[1] + 1
 
 
 def _numbers(column: Any, decimal: str | None) -> NDArray[Any] | None:
     """The column as floats, unless pandas would not take it for numbers."""
     if is_text(column.type):
-        column = pc.ascii_trim_whitespace(pc.if_else(_may_be_missing(column), None, column))
+        column = pc.ascii_trim_whitespace(
+            pc.if_else(pc.is_in(column, _PANDAS_MISSING), None, column)
+        )
         if decimal == ",":
             column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
     elif not is_number(column.type):

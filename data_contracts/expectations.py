@@ -1,29 +1,33 @@
-"""Great Expectations judges its own expectations. No cell's value leaves this module."""
+"""Great Expectations judges its own expectations, on the frames that it would have read itself.
 
+It is a guest: no cell's value and nothing that it says gets out, and the host's settings stay.
+"""
+
+import logging
+import os
 import re
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date
-from functools import cache
+from datetime import date, datetime
+from functools import cache, partial
+from io import BytesIO
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
-from evenhand.data_contracts.engine import (
-    Run,
-    build,
-    comparable_times,
-    raw_series,
-    running,
-    silenced,
-)
-from evenhand.data_contracts.evidence import Check, Evidence, View
-from evenhand.data_contracts.guards import UNIQUE
+from evenhand.data_contracts.evidence import PANDAS_MISSING, Check, Evidence, View
+from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import SHARED_BY
+from evenhand.readers.parts import is_text, value_type
 from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import ROWS_NAMED
-from evenhand.rows.guards import NOT_NULL, Breaches, Outcome
+from evenhand.rows.guards import NOT_NULL, UNIQUE, Breaches, Outcome
 
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
 _COUNTS_EMPTY_CELLS = re.compile(r"_be_null$|non_null")
@@ -31,6 +35,17 @@ _CANNOT_RUN = (
     "Great Expectations could not run it: it needs another type of column, or SQL, "
     "or its `row_condition` does not fit the columns."
 )
+
+_Run = Callable[[Any, pd.DataFrame], Any]
+"""Gives an expectation's result on a frame, or None if it could not be run."""
+
+_RESULT_FORMAT = {
+    "result_format": "COMPLETE",
+    "partial_unexpected_count": 0,
+    "return_unexpected_index_query": False,
+}
+# Its current context is a global, and threads that share one miscount.
+_ONE_AT_A_TIME = Lock()
 
 
 @dataclass(frozen=True)
@@ -47,9 +62,9 @@ class _Shown:
 
 
 def require_known(checks: Sequence[Check]) -> None:
-    with silenced():
+    with _silenced():
         for check in checks:
-            build(check.expectation, check.kwargs)
+            _build(check.expectation, check.kwargs)
 
 
 def judge_expectations(
@@ -59,16 +74,16 @@ def judge_expectations(
     people: int,
     untyped: Collection[str],
 ) -> list[Outcome]:
-    series = cache(lambda key, name: raw_series(evidence[key], name, untyped))
+    series = cache(lambda key, name: _raw_series(evidence[key], name, untyped))
     outcomes = []
-    with running() as run:
+    with _running() as run:
         for check in checks:
             key = check.subject if isinstance(check.subject, View) else None
             if check.subject == "row count":
                 outcomes.append(_judge_row_count(run, check, people))
             elif not check.columns:
                 names = pd.DataFrame(columns=list(header))
-                result = run(build(check.expectation, check.kwargs), names)
+                result = run(_build(check.expectation, check.kwargs), names)
                 is_run = result is not None and check.subject == "header"
                 remedy = "" if is_run else _CANNOT_RUN
                 outcomes.append(_outcome(check, is_run and result.success, remedy=remedy))
@@ -87,22 +102,22 @@ def _outcome(
     )
 
 
-def _judge_row_count(run: Run, check: Check, people: int) -> Outcome:
+def _judge_row_count(run: _Run, check: Check, people: int) -> Outcome:
     """A frame with a row for each person would cost memory; one cell holds their number."""
-    given = build(check.expectation, check.kwargs).dict()
+    given = _build(check.expectation, check.kwargs).dict()
     limits = {key: given.get("value", given.get(key)) for key in ("min_value", "max_value")}
     limits |= {key: given.get(key, False) for key in ("strict_min", "strict_max")}
-    expectation = build("expect_column_max_to_be_between", {"column": "n", **limits})
+    expectation = _build("expect_column_max_to_be_between", {"column": "n", **limits})
     result = run(expectation, pd.DataFrame({"n": [people]}))
     return _outcome(check, result is not None and result.success, remedy=f"It is {people:,}.")
 
 
-def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
+def _judge_rows(run: _Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
     people = np.ones(len(frame), np.int64) if batch.count is None else batch.count
     shown = _Shown(frame, batch.row_numbers, people)
     if check.expectation == UNIQUE and not check.kwargs.get("row_condition"):
         shown = _without_singles(shown)
-    expectation = build(check.expectation, check.kwargs)
+    expectation = _build(check.expectation, check.kwargs)
     result = run(expectation, shown.frame)
     if result is None and (times := _as_times(check, expectation, shown, batch)):
         expectation, shown = times
@@ -128,14 +143,14 @@ def _judge_rows(run: Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Ou
     return replace(outcome, severity="warning") if success else outcome
 
 
-def _rows_judged(run: Run, check: Check, shown: _Shown) -> tuple[int, bool]:
+def _rows_judged(run: _Run, check: Check, shown: _Shown) -> tuple[int, bool]:
     """How many rows the expectation had before it, and whether its condition left none."""
     skips_empty = check.column and not _COUNTS_EMPTY_CELLS.search(check.expectation)
     if not check.kwargs.get("row_condition"):
         filled = shown.frame[check.column].notna() if skips_empty else slice(None)
         return int(shown.people[filled].sum()), False
     condition = {key: check.kwargs.get(key) for key in ("row_condition", "condition_parser")}
-    counted = run(build(NOT_NULL, {"column": check.columns[0], **condition}), shown.frame).result
+    counted = run(_build(NOT_NULL, {"column": check.columns[0], **condition}), shown.frame).result
     rows = counted["element_count"]
     return rows - (counted["unexpected_count"] if skips_empty else 0), not rows
 
@@ -160,11 +175,11 @@ def _as_times(
     if not (dates and check.column):
         return None
     try:
-        times, local = comparable_times(batch, check.column, dates)
+        times, local = _comparable_times(batch, check.column, dates)
     except ValueError:
         return None
     frame = shown.frame.assign(**{check.column: times})
-    return build(check.expectation, {**check.kwargs, **local}), replace(shown, frame=frame)
+    return _build(check.expectation, {**check.kwargs, **local}), replace(shown, frame=frame)
 
 
 def _not_run(check: Check, shown: _Shown) -> Outcome:
@@ -180,3 +195,103 @@ def _not_run(check: Check, shown: _Shown) -> Outcome:
         )
         return _outcome(check, False, found if is_stray else None, remedy)
     return _outcome(check, False, remedy=_CANNOT_RUN)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Its log lines and warnings quote the data, and importing it diverts the host's warnings."""
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    logger = logging.getLogger("great_expectations")
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        before, show_warning = (logger.handlers, logger.propagate), warnings.showwarning
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+        try:
+            yield
+        finally:
+            logger.handlers, logger.propagate = before
+            if warnings.showwarning is not show_warning:
+                logging.captureWarnings(False)
+
+
+@contextmanager
+def _running() -> Iterator[_Run]:
+    with _silenced():
+        import great_expectations as gx
+        from great_expectations.data_context.data_context.context_factory import project_manager
+        from great_expectations.exceptions.exceptions import DataContextRequiredError
+
+        try:
+            hosts = project_manager.get_current_project()
+        except DataContextRequiredError:
+            hosts = None
+        try:
+            context: Any = gx.get_context(mode="ephemeral")
+            context.variables.progress_bars = {"globally": False}
+            asset = context.data_sources.add_pandas("audit").add_dataframe_asset("rows")
+            yield partial(_run, asset.add_batch_definition_whole_dataframe("all"))
+        finally:
+            project_manager.set_project(hosts)
+
+
+def _build(name: str, kwargs: Mapping[str, Any]) -> Any:
+    """The expectation, or a refusal if there is none of that name or with those arguments."""
+    from great_expectations.expectations import registry
+
+    known = registry.list_registered_expectation_implementations()
+    if name not in known:
+        raise RefusedError(
+            f"The contract has an unknown expectation {name!r}. {suggestion(name, known)}"
+        )
+    try:
+        return registry.get_expectation_impl(name)(**kwargs)
+    except Exception as error:
+        reason = " ".join(str(error).split())
+        raise RefusedError(f"The contract's {name} has wrong `kwargs`: {reason}") from None
+
+
+def _run(definition: Any, expectation: Any, frame: pd.DataFrame) -> Any:
+    batch = definition.get_batch({"dataframe": frame})
+    try:
+        result = batch.validate(expectation, result_format=_RESULT_FORMAT)
+    except Exception:  # Its text may quote cells.
+        return None
+    # A metric that fails leaves an entry of its own in place of the usual flag.
+    raised = result.exception_info and result.exception_info.get("raised_exception", True)
+    return None if raised else result
+
+
+def _raw_series(batch: Batch, name: str, untyped: Collection[str]) -> pd.Series:
+    """A stored type stays. pandas chooses one for an `untyped` column, such as a CSV file's."""
+    column = batch.table[name].cast(value_type(batch.table[name]))
+    if name in untyped and is_text(column.type):
+        text = BytesIO()
+        pyarrow.csv.write_csv(pa.table({"cells": column}), text)
+        text.seek(0)
+        decimal = batch.options.of_column(name).decimal or "."
+        return pd.read_csv(text, skip_blank_lines=False, low_memory=False, decimal=decimal)["cells"]
+    if pa.types.is_integer(column.type) and column.null_count:  # As floats, long ids would merge.
+        return column.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
+    return column.to_pandas()
+
+
+def _comparable_times(
+    batch: Batch, name: str, bounds: dict[str, date]
+) -> tuple[pd.Series, dict[str, datetime]]:
+    """A column and its bounds as times of the audit's zone, however each is written or stored.
+
+    Where no bound has a time of day, a row counts by its day.
+    """
+    zone = batch.options.timezone
+    local = {key: _local(pd.Series([pd.Timestamp(b)]), zone)[0] for key, b in bounds.items()}
+    if not any(isinstance(bound, datetime) for bound in bounds.values()):
+        if (days := batch.days(name)).unreadable.any():
+            raise ValueError("not dates")
+        return pd.Series(days.values), local
+    text = batch.trimmed(name, PANDAS_MISSING).to_pandas()
+    has_zone = text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d)").any()
+    form = batch.options.of_column(name).date_format if is_text(batch.table[name].type) else None
+    return _local(pd.to_datetime(text, format=form or "ISO8601", utc=has_zone), zone), local
+
+
+def _local(times: pd.Series, zone: str) -> pd.Series:
+    return times.dt.tz_convert(zone).dt.tz_localize(None) if times.dt.tz else times

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evenhand.audit_file.extends import audit_paths
 from evenhand.audit_file.schema import Audit
+from evenhand.audit_file.yaml_file import audit_paths
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.delivery import require_valid_destinations, send_alerts
 from evenhand.pipeline.loading import AuditFile, load_audit, load_owners

@@ -17,7 +17,7 @@ from evenhand.flows.events import Retrained, send_event
 from evenhand.flows.fleet import load_served
 from evenhand.monitoring.catch_up import days_to_audit, days_to_revisit
 from evenhand.monitoring.delivery import alerting_on_crash, report_crash
-from evenhand.pipeline.inputs import input_stamp
+from evenhand.pipeline.intake import input_stamp
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_owners
 from evenhand.store.store import Store

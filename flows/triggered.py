@@ -10,7 +10,7 @@ from prefect import flow, get_client, runtime
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import PrefectHTTPStatusError
 
-from evenhand.audit_file.notify import AlertKind
+from evenhand.audit_file.schedule import AlertKind
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import as_parameter
 from evenhand.errors import EvenhandError, RefusedError, listing, recordable_errors

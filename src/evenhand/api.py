@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from evenhand.analyses.parity import Parity
-from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schedule import parse_day
 from evenhand.audit_file.schema import ParitySpec
+from evenhand.audit_file.yaml_file import extend
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate

@@ -87,7 +87,8 @@ def some(phrases: Iterable[str], most: int, separator: str = "; ") -> str:
 def refuse_rows(wrong: Any, problem: str, remedy: str) -> None:
     """Refuse if the mask `wrong` marks any row, and name the first ones."""
     if wrong.any():
-        first = ", ".join(_row_names.get(_from_one)(wrong.nonzero()[0][:5].tolist()))
+        rows = wrong.nonzero()[0][:5]
+        first = ", ".join(names(rows) if (names := _row_names.get(None)) else map(str, rows + 1))
         raise RefusedError(
             f"{problem} in {wrong.sum():,} of {wrong.size:,} rows (first rows: {first}). {remedy}"
         )
@@ -103,13 +104,13 @@ def naming_rows(names: RowNames) -> Iterator[None]:
         _row_names.reset(token)
 
 
-def _from_one(positions: Sequence[int]) -> list[str]:
-    return [str(position + 1) for position in positions]
-
-
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists the choices."""
     by_folded = {choice.casefold(): choice for choice in choices}
     if nearest := get_close_matches(wrong.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), most=30)}."
+
+
+def column_text(name: str) -> str:
+    return f"Column {name!r}" if name else "A column"

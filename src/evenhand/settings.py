@@ -1,7 +1,7 @@
 """The base of every block of settings, and the one place that words their mistakes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -48,9 +48,14 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    bare_key: ClassVar[str | None] = None
+    """The key that a value in place of the whole block stands for."""
+
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
+    def _check_keys(cls, given: Any) -> Any:
+        if cls.bare_key and not isinstance(given, dict | cls):
+            return {cls.bare_key: given}
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         if isinstance(given, Mapping) and (unknown := given.keys() - keys):
             raise ValueError(

@@ -3,8 +3,7 @@ import json
 import pytest
 
 import evenhand
-from evenhand.audit_file.extends import audit_paths, extend
-from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.audit_file.yaml_file import audit_paths, extend, read_yaml
 from evenhand.errors import RefusedError
 from evenhand.flows.fleet import load_fleet
 from evenhand.pipeline.loading import load_audit

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from evenhand.cli.choose import draw
 from evenhand.cli.main import main
-from evenhand.fairness_test.tree import draw
 from support.shared import ROOT
 
 

@@ -6,7 +6,7 @@ from fairlearn import metrics as fairlearn
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
 from evenhand import RefusedError, model_fairness
-from evenhand.fairness_test.printing import bayes_factor
+from evenhand.fairness_test.result import bayes_factor
 from evenhand.statistics.metrics import METRICS
 from support.shared import shared
 

@@ -7,7 +7,7 @@ import pytest
 from evenhand.errors import EvenhandError
 from evenhand.flows.nightly import nightly_flow
 from evenhand.monitoring.catch_up import awaits_data, days_to_audit, days_to_revisit
-from evenhand.pipeline.inputs import input_stamp
+from evenhand.pipeline.intake import input_stamp
 from evenhand.pipeline.job import make_job
 from support.nights import EMPTY, FAIL, PASS, day, hired
 

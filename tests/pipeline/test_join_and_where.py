@@ -18,7 +18,7 @@ from evenhand import RefusedError
 from evenhand.errors import DataAbsentError
 from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.examine import examine
-from evenhand.pipeline.inputs import input_stamp
+from evenhand.pipeline.intake import input_stamp
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit
 from evenhand.pipeline.result import result_of

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from evenhand.errors import RefusedError
-from evenhand.readers.date_order import with_date_orders
+from evenhand.readers.dates import with_date_orders
 from evenhand.readers.parts import bundle, bundled_batches
 from evenhand.readers.source import open_source
 from evenhand.readers.values import to_days

@@ -15,8 +15,7 @@ from evenhand.readers.joins import lookup
 from evenhand.readers.joins.joined import columns_to_open, join_sources
 from evenhand.readers.joins.table import Join
 from evenhand.readers.source import open_source
-from evenhand.readers.values import to_days, to_numbers
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window, to_days, to_numbers
 
 
 def table(data, on="id", **settings):

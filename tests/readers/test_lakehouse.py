@@ -14,7 +14,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 
 DAYS = [date(2026, 3, day) for day in (1, 2, 3)]
 

@@ -1,21 +1,26 @@
-"""When an audit runs, and which day each run is about."""
+"""When an audit runs, which day each run is about, and where its alerts go."""
 
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias, get_args
+from urllib.parse import quote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
 
 from evenhand.errors import RefusedError
 from evenhand.limits import MAX_DAYS
-from evenhand.settings import Settings
+from evenhand.settings import Settings, Several
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # Prefect reads a step from a field's last value as a step from its first, and ends a week earlier.
 _UNCLEAR_STARTS = ("59", "23", "31", "12|DEC", r"\w+")
+
+AlertKind: TypeAlias = Literal[
+    "failure", "drift", "data_change", "refusal", "crash", "missed", "recovery"
+]
 
 
 def _duration_type(units: str, example: str) -> tuple[BeforeValidator, WithJsonSchema]:
@@ -139,3 +144,32 @@ class Schedule(Settings):
             if day >= before:
                 return days
             days.append(day)
+
+
+class Destination(Settings):
+    """Somewhere to send alerts. A bare value stands for `url`."""
+
+    bare_key = "url"
+
+    url: str = Field(repr=False)
+    """An Apprise URL."""
+    on: Several[AlertKind] = Field(get_args(AlertKind), min_length=1)
+    """The kinds of alert that it gets."""
+    remind: Duration | None = None
+    """How often it is told again of a problem that stays open."""
+
+
+def _check_report_url(url: str) -> str:
+    # A run that sends no alerts leaves ${NAME} as it is written.
+    if not re.fullmatch(r"(\w+://|(?=\$))([^\s{}]|\{name\}|\{run\}|\$\{\w+\})+", url):
+        raise ValueError(
+            "give a URL, in which {name} and {run} stand for the audit's name and the run's id"
+        )
+    return url
+
+
+ReportUrl = Annotated[str, AfterValidator(_check_report_url)]
+
+
+def report_link(report_url: str, name: str, run_id: str) -> str:
+    return report_url.replace("{name}", quote(name)).replace("{run}", run_id)

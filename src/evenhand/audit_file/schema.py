@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from evenhand.audit_file.notify import Destination, ReportUrl
-from evenhand.audit_file.schedule import Days, Schedule
+from evenhand.audit_file.schedule import Days, Destination, ReportUrl, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
 from evenhand.errors import listing, suggestion
 from evenhand.labels import find_label, label_key

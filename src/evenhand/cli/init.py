@@ -3,18 +3,18 @@
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_read_options, read_options
+from evenhand.cli.options import add_read_options, add_repeatable, read_options
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
 
 if TYPE_CHECKING:
-    from evenhand.drafting.draft import Draft
-    from evenhand.drafting.questions import Choices, Question
+    from evenhand.drafting.outline import Question
 
 _COLUMN_FLAGS = {
     "target": "what really happened",
@@ -31,6 +31,7 @@ _LIST_FLAGS = {
     "controls": "legitimate factors that may explain a gap",
     "search": "columns in which to look for where a gap concentrates",
 }
+_THRESHOLD = "a score of at least this is positive; with 'below 0.5', a lower one is"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,28 +42,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what the data does not say; '' means no such column")
     for flag, explanation in _COLUMN_FLAGS.items():
         group.add_argument(f"--{flag}", metavar="COLUMN", help=explanation)
-    group.add_argument(
-        "--threshold",
-        metavar="NUMBER",
-        help="a score of at least this is positive; with 'below 0.5', a lower one is",
-    )
-    group.add_argument(
-        "--positive",
-        action="append",
-        default=[],
-        metavar="LABEL",
-        help="the label of a positive outcome; repeat it for more",
-    )
-    group.add_argument(
-        "--positive-is", choices=("good", "bad"), help="what that outcome is for the person"
-    )
-    group.add_argument(
-        "--protected",
-        action="append",
-        default=[],
-        metavar="COLUMN[=GROUP]",
-        help="a column of groups, and the group to compare with; repeat it for more",
-    )
+    group.add_argument("--threshold", metavar="NUMBER", help=_THRESHOLD)
+    add_repeatable(group, "positive", "LABEL", "the label of a positive outcome")
+    group.add_argument("--positive-is", choices=("good", "bad"), help="what that is for the person")
+    add_repeatable(group, "protected", "COLUMN[=GROUP]", "groups, and the one to compare with")
     for flag, explanation in _LIST_FLAGS.items():
         group.add_argument(
             f"--{flag}", action="extend", nargs="+", default=[], metavar="A,B", help=explanation
@@ -72,32 +55,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.drafting.draft import write_draft
+    from evenhand.drafting.outline import Choices
+    from evenhand.drafting.texts import AUDIT_FILE, CONTRACT_FILE
 
-    draft = write_draft(
-        arguments.file,
-        Path(arguments.out),
-        _choices(arguments),
-        read_options(arguments),
-        force=arguments.force,
-        ask=_ask if sys.stdin.isatty() and not arguments.json else None,
-    )
+    choices = Choices(**{flag.name: getattr(arguments, flag.name) for flag in fields(Choices)})
+    if arguments.threshold is not None:
+        choices = choices.answered("threshold", arguments.threshold)
+    folder, options = Path(arguments.out), read_options(arguments)
+    ask = _ask if sys.stdin.isatty() and not arguments.json else None
+    draft = write_draft(arguments.file, folder, choices, options, force=arguments.force, ask=ask)
+    files = {"audit_file": folder / AUDIT_FILE, "contract_file": folder / CONTRACT_FILE}
+    lines = [f"Wrote {folder / AUDIT_FILE} and {folder / CONTRACT_FILE}."]
+    if draft.guesses:
+        lines += ["", "Check these guesses:"]
+        lines += [f"  {setting}: {guess}" for setting, guess in draft.guesses.items()]
+    lines += ["", *draft.notes, f"Next: evenhand run {shlex.quote(str(folder / AUDIT_FILE))}"]
     if arguments.json:
-        print_json(vars(draft))
+        print_json({**files, "guesses": draft.guesses, "notes": draft.notes})
     else:
-        print(terminal_text(_summary(draft)))
+        print(terminal_text("\n".join(lines)))
     return exit_codes.DONE
-
-
-def _choices(arguments: Namespace) -> "Choices":
-    from evenhand.drafting.questions import Choices
-
-    given = {flag: getattr(arguments, flag) for flag in (*_COLUMN_FLAGS, "name", "positive_is")}
-    for flag in (*_LIST_FLAGS, "positive", "protected"):
-        given[flag] = tuple(getattr(arguments, flag))
-    choices = Choices(**given)
-    if arguments.threshold is None:
-        return choices
-    return choices.answered("threshold", arguments.threshold)
 
 
 def _ask(question: "Question", complaint: str) -> str:
@@ -107,12 +84,3 @@ def _ask(question: "Question", complaint: str) -> str:
     if not (answer := sys.stdin.readline()) and not question.optional:
         raise RefusedError(f"There was no answer. Give --{question.flag}.")
     return answer.strip()
-
-
-def _summary(draft: "Draft") -> str:
-    lines = [f"Wrote {draft.audit_file} and {draft.contract_file}."]
-    if draft.guesses:
-        lines += ["", "Check these guesses:"]
-        lines += [f"  {setting}: {guess}" for setting, guess in draft.guesses.items()]
-    lines += ["", *draft.notes, f"Next: evenhand run {shlex.quote(str(draft.audit_file))}"]
-    return "\n".join(lines)

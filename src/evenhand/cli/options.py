@@ -2,6 +2,7 @@
 
 import csv
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from evenhand.readers.options import ReadOptions
 
@@ -29,6 +30,11 @@ def _names(text: str) -> tuple[str, ...]:
 
 def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(**{name: getattr(arguments, name) for name in _READ_FLAGS})
+
+
+def add_repeatable(parser: Any, flag: str, metavar: str, meaning: str) -> None:
+    explanation = f"{meaning}; repeat it for more"
+    parser.add_argument(f"--{flag}", action="append", default=[], metavar=metavar, help=explanation)
 
 
 def add_data(parser: ArgumentParser, date_help: str) -> None:

@@ -6,7 +6,7 @@ from inspect import signature
 from pathlib import Path
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_read_options, read_options
+from evenhand.cli.options import add_read_options, add_repeatable, read_options
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
@@ -26,16 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="sampling weights")
     add("--cluster", metavar="COLUMN", help="a unit above the person, such as a household")
     add("--privileged", metavar="GROUP", help="the group to compare with (default: the first)")
-    add(
-        "--positive",
-        action="append",
-        metavar="LABEL",
-        help="a positive class; repeatable (default: 1, true or yes)",
-    )
-    for flag, meaning in ("negative", "a negative label"), ("unknown", "a value for not known"):
-        add(
-            f"--{flag}", action="append", default=[], metavar="LABEL", help=f"{meaning}; repeatable"
-        )
+    add_repeatable(parser, "positive", "LABEL", "a positive class (default: 1, true or yes)")
+    add_repeatable(parser, "negative", "LABEL", "a negative label")
+    add_repeatable(parser, "unknown", "LABEL", "a value for not known")
     add("--metric", default="prp", help=f"one of {', '.join(METRICS)} (default: prp)")
     add("--alternative", default="two.sided", help="two.sided (default), less or greater")
     add("--conf-level", type=float, default=0.95, metavar="LEVEL", help="default: 0.95")
@@ -71,6 +64,7 @@ def execute(arguments: Namespace) -> int:
             )
     # Each flag is named like the argument that it gives.
     given = {k: v for k, v in vars(arguments).items() if k in signature(model_fairness).parameters}
+    given["positive"] = arguments.positive or None
     result = model_fairness(arguments.file, **given, options=read_options(arguments))
     for kind, path in arguments.plot:
         try:

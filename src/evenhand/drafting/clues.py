@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
@@ -41,15 +41,6 @@ _OLDEST = 130
 _USUALLY_PRIVILEGED = re.compile(
     r"males?|m[ae]n|m|(non.hispanic )?white|cauc(asian)?|no[nt].hispanic( or latino)?"
 )
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A questionnaire whose items are all among the columns."""
-
-    instrument: str
-    items: tuple[str, ...]
-    range: tuple[int, int]
 
 
 def candidates(role: str, columns: Iterable[Column]) -> list[Column]:
@@ -105,7 +96,7 @@ def factors(columns: Sequence[Column]) -> list[Column]:
 def shows_header(columns: Sequence[Column]) -> bool:
     """Whether a column is named for a characteristic, as no person's cell would be."""
     return any(
-        re.search(name, name_words(column.name)) and not column.repeats_its_name
+        re.search(name, name_words(column.name)) and column.name not in column.people()
         for column in attributes(columns)
         if not unknown_groups([column.name])
         for name in _ATTRIBUTES
@@ -147,7 +138,7 @@ def unknown_groups(groups: Sequence[str]) -> list[str]:
     ]
 
 
-def scales(profile: Profile) -> dict[str, Scale]:
+def scales(profile: Profile) -> dict[str, dict[str, Any]]:
     """The built-in instruments that the data has, as pss1 to pss10, by the scale's name."""
     by_words = {re.sub(r" |(?<!\d)0+", "", name_words(c.name)): c.name for c in profile.sampled}
     found = {}
@@ -165,7 +156,7 @@ def scales(profile: Profile) -> dict[str, Scale]:
         if fitting:
             name = stem.upper() if stem not in by_words else f"{stem.upper()} scale"
             span = (fitting[0], fitting[0] + key.high - key.low)
-            found[name] = Scale(instrument, tuple(item.name for item in items), span)
+            found[name] = {"instrument": instrument, "items": names, "range": span}
     return found
 
 

@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.drafting import clues
-from evenhand.drafting.outline import Outline
+from evenhand.drafting.outline import Choices, Outline, Question, split_names
 from evenhand.drafting.profile import Column
-from evenhand.drafting.questions import Choices, Question, split_names
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
@@ -49,11 +48,8 @@ def _draft_model(outline: Outline, choices: Choices) -> Iterator[Question]:
         outline.features = list(outline.scales)
         outline.guesses["model.features"] = f"{listing(outline.scales)}, for want of predictions"
     for name in outline.scales.keys() & outline.features:
-        scale = outline.scales[name]
-        outline.guesses[f"scales.{name}"] = (
-            f"{scale.instrument}, with answers from {scale.range[0]} to {scale.range[1]} "
-            "that are not yet reversed"
-        )
+        words = "{instrument}, with answers from {range[0]} to {range[1]} that are not yet reversed"
+        outline.guesses[f"scales.{name}"] = words.format_map(outline.scales[name])
     if outline.features:
         return
     if choices.prediction is None and choices.threshold is None:

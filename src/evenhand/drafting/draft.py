@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from evenhand.audit_file.contract import Contract
@@ -13,9 +12,8 @@ from evenhand.audit_file.yaml_file import parse_yaml
 from evenhand.drafting import clues
 from evenhand.drafting.decisions import draft_decisions, draft_positive, draft_score
 from evenhand.drafting.groups import draft_groups
-from evenhand.drafting.outline import Outline, assign_roles, draft_factors
+from evenhand.drafting.outline import Choices, Outline, Question, assign_roles, draft_factors
 from evenhand.drafting.profile import Profile
-from evenhand.drafting.questions import Choices, Question
 from evenhand.drafting.texts import (
     AUDIT_FILE,
     CONTRACT_FILE,
@@ -34,14 +32,6 @@ Ask = Callable[[Question, str], str]
 """Gets a question and what was wrong with the last answer, and returns what the user typed."""
 
 
-@dataclass(frozen=True)
-class Draft:
-    audit_file: Path
-    contract_file: Path
-    guesses: dict[str, str]
-    notes: tuple[str, ...]
-
-
 def write_draft(
     data: str,
     folder: Path,
@@ -50,7 +40,7 @@ def write_draft(
     *,
     force: bool = False,
     ask: Ask | None = None,
-) -> Draft:
+) -> Outline:
     """Write audit.yaml and contract.yaml in `folder`. Without `ask`, open questions are refused."""
     for path in folder / AUDIT_FILE, folder / CONTRACT_FILE:
         if os.path.lexists(path) and not force:
@@ -69,9 +59,8 @@ def write_draft(
             (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise RefusedError(f"Cannot write in {folder}: {error.strerror}. Try --out.") from None
-    return Draft(
-        folder / AUDIT_FILE, folder / CONTRACT_FILE, outline.guesses, _notes(outline, location)
-    )
+    outline.notes += _notes(outline, location)
+    return outline
 
 
 def _outline(profile: Profile, choices: Choices) -> Outline | list[Question]:
@@ -140,8 +129,8 @@ def _check(texts: dict[str, str]) -> None:
     parse_settings(Contract, contract, "These choices")
 
 
-def _notes(outline: Outline, location: str) -> tuple[str, ...]:
-    notes = [*outline.notes]
+def _notes(outline: Outline, location: str) -> list[str]:
+    notes = []
     if not outline.positive_is:
         notes.append(
             f"Is {listing(outline.positive)} good or bad for the person? Until you set "
@@ -159,4 +148,4 @@ def _notes(outline: Outline, location: str) -> tuple[str, ...]:
         notes.append(
             f"The URL holds credentials, so it is not written. Export it as {DATA_VARIABLE}."
         )
-    return tuple(notes)
+    return notes

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenhand.drafting import clues
-from evenhand.drafting.outline import Outline
+from evenhand.drafting.outline import Choices, Outline, Question
 from evenhand.drafting.profile import Column, Profile
-from evenhand.drafting.questions import Choices, Question
 from evenhand.errors import RefusedError, listing
 from evenhand.limits import SHARED_BY
 from evenhand.readers.headers import name_key

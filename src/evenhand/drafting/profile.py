@@ -99,10 +99,6 @@ class Column:
     def is_unique(self) -> bool:
         return len(self.batch.table[self.name].unique()) == len(self.batch)
 
-    @property
-    def repeats_its_name(self) -> bool:
-        return self.name in self.batch.labels(self.name).categories
-
     def label(self, given: str) -> str | None:
         """The label that `given` spells, or whose SPSS code it is."""
         return find_label(in_words(given, self.name, self.batch.value_labels), self.labels)

@@ -65,7 +65,7 @@ def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
     reading = asdict(options) | {"timezone": None}
     columns = {role: column.name for role, column in outline.roles.items()}
     protected = {name: settings for name, (_, settings) in outline.protected.items()}
-    scales = {name: asdict(s) for name, s in outline.scales.items() if name in outline.features}
+    scales = {name: s for name, s in outline.scales.items() if name in outline.features}
     blocks = [
         "# Drafted by `evenhand init`. Check each guess, then: evenhand run audit.yaml\n"
         + block(name=outline.name, data=data, **reading, contract=CONTRACT_FILE),

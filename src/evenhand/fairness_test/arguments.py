@@ -59,18 +59,6 @@ def check_choice(argument: str, given: object, choices: tuple[str, ...]) -> None
         )
 
 
-def check_columns(metric: Metric, **columns: object) -> None:
-    if columns["target"] is None and metric.needs_labels:
-        raise RefusedError(
-            f"`metric` {metric.code!r} needs `target`, the column of true labels. "
-            "Without one, choose 'pp' or 'dp'."
-        )
-    for argument, name in columns.items():
-        left_out = name is None and argument in ("target", "count")
-        if not left_out and not (isinstance(name, str) and name):
-            raise RefusedError(f"`{argument}` must be the name of one column, as text.")
-
-
 def _concentration(prior: object) -> float | None:
     if isinstance(prior, bool | np.bool_):
         return 1.0 if prior else None

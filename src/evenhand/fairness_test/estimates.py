@@ -1,4 +1,4 @@
-"""A parity test's tables of rates, parities and odds ratios, and its overall test."""
+"""A parity test's tables: rates, parities, odds ratios and performance; and its overall test."""
 
 from typing import Any
 
@@ -12,9 +12,12 @@ from evenhand.statistics import posterior
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
 from evenhand.statistics.exact import fisher_p_value, odds_ratio
 from evenhand.statistics.intervals import parity_interval, rate_interval
+from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.pairs import Floats, Pairs, divide, scatter
 
 Figures = dict[str, Floats]
+
+_SCORES = {"accuracy": METRICS["ap"], "precision": METRICS["prp"], "recall": METRICS["tprp"]}
 
 
 def rate_table(groups: ConfusionByGroup, method: Method) -> pd.DataFrame:
@@ -105,3 +108,39 @@ def _gap(method: Method, x: float, n: float, x0: float, n0: float) -> str | None
 def _by_group(groups: list[str], figures: dict[str, Any], why: list[str | None]) -> pd.DataFrame:
     index = pd.Index(groups, dtype="str", name="group")
     return pd.DataFrame({**figures, "reason": pd.array(why, dtype="str")}, index=index)
+
+
+def confusion_matrices(
+    rows: pd.DataFrame, groups: list[str], classes: list[str]
+) -> dict[str, pd.DataFrame]:
+    """People by actual class (down) and predicted class (across), with every class apart."""
+    rows = rows.dropna()
+    rows = rows[rows["group"].isin(groups)].astype({"n": "int64"})
+    axes = (
+        pd.Index(groups, name="group"),
+        pd.Index(classes, name="actual"),
+        pd.Index(classes, name="predicted"),
+    )
+    people = np.zeros([len(axis) for axis in axes], dtype=np.int64)
+    np.add.at(people, tuple(axis.get_indexer(rows[axis.name]) for axis in axes), rows["n"])
+    return {group: pd.DataFrame(own, *axes[1:]) for group, own in zip(groups, people, strict=True)}
+
+
+def performance_table(groups: ConfusionByGroup) -> pd.DataFrame:
+    """Scores of the positive class against the rest. `support` counts the labelled people."""
+    fractions = {name: groups.fraction(metric) for name, metric in _SCORES.items()}
+    (_, support), (_, predicted), (_, actual) = map(groups.counted, _SCORES.values())
+    _, false_positives, misses, hits = (
+        groups.moments.totals if groups.moments else groups.cells
+    ).T[:4]
+    why = [
+        reasons.join(*map(reasons.rate_gap, _SCORES.values(), denominators)) or None
+        for denominators in zip(support, predicted, actual, strict=True)
+    ]
+    columns = {
+        "support": support.astype(int),
+        **{name: divide(*fraction) for name, fraction in fractions.items()},
+        "f1": divide(2 * hits, 2 * hits + false_positives + misses),
+        "reason": pd.array(why, dtype="str"),
+    }
+    return pd.DataFrame(columns, index=pd.Index(groups.groups, name="group"))

@@ -8,14 +8,20 @@ from pathlib import PurePath
 import numpy as np
 
 from evenhand.errors import RefusedError
-from evenhand.fairness_test.arguments import GROUP, Method, check_columns, check_method, read_rows
-from evenhand.fairness_test.estimates import comparison_tables, overall_test, rate_table
-from evenhand.fairness_test.performance import confusion_matrices, performance_table
+from evenhand.fairness_test.arguments import GROUP, Method, check_method, read_rows
+from evenhand.fairness_test.estimates import (
+    comparison_tables,
+    confusion_matrices,
+    overall_test,
+    performance_table,
+    rate_table,
+)
 from evenhand.fairness_test.result import FairnessTest
 from evenhand.labels import find_label
 from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import Data
+from evenhand.rows.contingency import people_by_label
 from evenhand.rows.count_table import count_table
 from evenhand.rows.intake import Normalised, with_decisions
 from evenhand.rows.moments import moments_table
@@ -83,9 +89,10 @@ def model_fairness(
     0.5
     """
     method = check_method(metric, alternative, conf_level, prior)
-    check_columns(
-        method.metric, protected=protected, target=target, predictions=predictions, count=count
-    )
+    if not all(name and isinstance(name, str) for name in (protected, predictions)):
+        raise RefusedError("`protected` and `predictions` must each be the name of one column.")
+    if target is None and method.metric.needs_labels:
+        raise RefusedError(f"`metric` {metric!r} needs `target`. Without it, choose 'pp' or 'dp'.")
     columns = {"target": target, "prediction": predictions, "count": count}
     columns |= {"id": id, "weight": weight, "cluster": cluster}
     keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
@@ -97,12 +104,8 @@ def model_fairness(
     tested = _tested(normalised.population, method)
     moments = moments_table(population) if population.has_design else None
     groups = confusion_by_group(count_table(population), attribute, moments=moments)
-    labels = normalised.raw_labels.reindex(columns=[GROUP, "actual", "predicted", "n"]).astype(
-        object
-    )
-    others = sorted(
-        {*labels["actual"].dropna(), *labels["predicted"].dropna()} - {*normalised.positive}
-    )
+    labels = normalised.raw_labels.reindex(columns=[GROUP, "actual", "predicted", "n"])
+    others = sorted(people_by_label(labels, "actual", "predicted").keys() - normalised.positive)
     classes = [*normalised.positive, *others]
     rates = rate_table(groups, method)
     parity, odds_ratio = comparison_tables(groups, rates, method)
@@ -126,7 +129,7 @@ def model_fairness(
         n=tested.size,
         people=count_people(tested),
         excluded=dict(tested.account.excluded),
-        confusion_matrix=(confusion_matrices(labels, groups.groups, classes) if target else {}),
+        confusion_matrix=confusion_matrices(labels, groups.groups, classes) if target else {},
         performance=performance if target else performance[:0],
         metric=rates,
         parity=parity,

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evenhand.audit_file.notify import AlertKind
+from evenhand.audit_file.schedule import AlertKind
 from evenhand.errors import some
 from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Trouble
 from evenhand.report.view import grouped

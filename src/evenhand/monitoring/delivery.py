@@ -4,8 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evenhand.audit_file.notify import AlertKind, Destination, report_link
-from evenhand.audit_file.schedule import last_complete_day
+from evenhand.audit_file.schedule import AlertKind, Destination, last_complete_day, report_link
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.alerts import AlertState, Waiting

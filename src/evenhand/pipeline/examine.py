@@ -11,8 +11,7 @@ from evenhand.modeling.inputs import add_scale_scores
 from evenhand.pipeline import intake, late_labels
 from evenhand.pipeline.analyses import analyse, needs_of
 from evenhand.pipeline.counting import Counted, count
-from evenhand.pipeline.inputs import input_stamp
-from evenhand.pipeline.intake import normalise_labels
+from evenhand.pipeline.intake import input_stamp, normalise_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import Judged, judge_run
 from evenhand.pipeline.stages import Stages

@@ -1,23 +1,36 @@
-"""A run's way in: its job's days, contracts and hashes around the steps of `rows.intake`."""
+"""A run's inputs: whether they are new, and its days, contracts and hashes around `rows.intake`."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from datetime import date, timedelta
 
+from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.data_contracts.expectations import require_known
 from evenhand.data_contracts.terms import Terms
-from evenhand.errors import RefusedError, listing
+from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError, listing
 from evenhand.executor import Executor
-from evenhand.pipeline.inputs import implied_freshness, without_copied_days
 from evenhand.pipeline.job import Job
-from evenhand.readers.joins.table import Match
+from evenhand.readers.files import list_files
+from evenhand.readers.joins.table import Match, on_day
+from evenhand.readers.lakehouse.finding import find_snapshot
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
+from evenhand.readers.values import Window
 from evenhand.rows.account import Remarks
 from evenhand.rows.intake import Normalised, normalise
 from evenhand.rows.needs import Needs
 from evenhand.rows.plan import Plan, plan_scan
+from evenhand.rows.population import Population
+from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.validation import Validation
+from evenhand.store.manifest import sha256
+
+# With fewer people, two days can be identical by chance; a table of counts the more easily.
+_FEWEST_ROWS, _FEWEST_COUNTED = 10, 1_000
 
 
 def find_data(job: Job, needs: Needs) -> Plan:
@@ -54,11 +67,13 @@ def normalise_labels(job: Job, plan: Plan, scan: Scan, validation: Validation) -
         for day, files in scan.inputs.items()
         if day and files
     }
-    return replace(normalised, population=without_copied_days(job, normalised.population, contents))
+    return replace(
+        normalised, population=_without_copied_days(job, normalised.population, contents)
+    )
 
 
 def _terms(job: Job, needs: Needs) -> Terms:
-    audit, contracts, day = job.audit, [*job.file.contracts, *implied_freshness(job)], job.data_day
+    audit, contracts, day = job.audit, [*job.file.contracts, *_implied_freshness(job)], job.data_day
     header: list[str] = []
     if any(contract.has_row_conditions for contract in contracts):
         data, query = job.data_of(day)
@@ -68,7 +83,7 @@ def _terms(job: Job, needs: Needs) -> Terms:
             header += source.header
     last_day = job.window[1] if job.window else day or job.last_complete_day
     terms = Terms.of(contracts, audit, last_day, header, [*needs.count_by.values()])
-    return terms.apart_from(audit.columns.target) if job.labels == "not yet" else terms
+    return terms.without([audit.columns.target]) if job.labels == "not yet" else terms
 
 
 def _of_unmatched(match: Match, audit: Audit) -> Remarks:
@@ -88,3 +103,87 @@ def _of_unmatched(match: Match, audit: Audit) -> Remarks:
     if {*groups, audit.columns.target}.intersection(match.columns):
         return Remarks(blind_spots=(f"{lost}: more than max_unknown allows.",))
     return Remarks(warnings=(f"{lost}.",))
+
+
+def input_stamp(job: Job) -> str | None:
+    """A hash of the names, sizes and times of the files of the day's data and of its joins.
+
+    It is None for a query, whose rows cannot be known without running it, and it takes no account
+    of a joined one. Raises DataAbsentError if the day's data is not there.
+    """
+    if job.audit.query is not None or job.frame is not None:
+        return None
+    matured = replace(job, labels="matured")
+    stamps = _stamps(matured if job.delay and not job.is_read_twice else job)
+    if job.is_read_twice:
+        with suppress(DataAbsentError):
+            stamps += _stamps(matured)
+    return sha256(repr(stamps).encode())
+
+
+def _stamps(job: Job) -> list[object]:
+    audit, day = job.audit, job.data_day
+    window = Window(audit.columns.time, *job.window) if audit.columns.time and job.window else None
+    stamps = [_stamp(job.data_of(day)[0], audit.read_options, window)]
+    for join in audit.join:
+        if join.query is None:
+            with suppress(DataAbsentError):
+                location = on_day(join.data, day)
+                stamps.append(_stamp(location, join.read_options_in(audit.timezone), None))
+    return stamps
+
+
+def _stamp(location: str, options: ReadOptions, window: Window | None) -> object:
+    if snapshot := find_snapshot(location, options, window):
+        return sorted(snapshot.files)
+    return [(file.name, file.size, list(map(str, file.stamp))) for file in list_files(location)]
+
+
+def _implied_freshness(job: Job) -> list[Contract]:
+    """A day's file has that day's rows or, if it is named for when it was made, the day before's.
+
+    A window has its own rule for a silent feed, and a contract may state another.
+    """
+    audit, day = job.audit, job.data_day
+    is_stated = any(contract.freshness for contract in job.file.contracts)
+    if not (day and audit.is_dated and audit.columns.time) or audit.window or is_stated:
+        return []
+    within = "1d" if _is_yesterdays(job, day) else "2d"
+    return [Contract.model_validate({"freshness": {"within": within}})]
+
+
+def _without_copied_days(
+    job: Job, population: Population, contents: Mapping[date, object]
+) -> Population:
+    """Count a window's identical files once. With a time column, their rows' days do that."""
+    if len(contents) < 2 or job.audit.columns.time:
+        return population
+    file_day = population.contingency[FILE_DAY].astype("datetime64[s]").dt.date
+    sizes = population.contingency["n"].groupby(file_day).sum()
+    fewest = _FEWEST_COUNTED if job.audit.columns.count else _FEWEST_ROWS
+    first_with: dict[object, date] = {}
+    copies = [
+        day
+        for day, content in sorted(contents.items())
+        if sizes.get(day, 0) >= fewest and first_with.setdefault(content, day) != day
+    ]
+    if job.day and job.day in copies:
+        raise DataNotReadyError(
+            f"The data of {job.day} is identical to that of {first_with[contents[job.day]]}, so "
+            "its people would count twice. Check the job that exports it."
+        )
+    warning = f"The data of {listing(copies)} is identical to an earlier day's, and is left out."
+    population = population.without(file_day.isin(copies), "day_in_another_file")
+    return population.remarking(Remarks(warnings=(warning,) if copies else ()))
+
+
+def _is_yesterdays(job: Job, day: date) -> bool:
+    (today, query), (before, _) = job.data_of(day), job.data_of(day - timedelta(1))
+    try:
+        both = [list_files(data) for data in (today, before) if query is None]
+    except RefusedError:
+        return False
+    if not both or [f.size for f in both[0]] != [f.size for f in both[1]]:
+        return False
+    pairs = zip(*both, strict=True)
+    return all(a.fingerprint()["sha256"] == b.fingerprint()["sha256"] for a, b in pairs)

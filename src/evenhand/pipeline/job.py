@@ -175,7 +175,9 @@ def make_job(
     candidate = _candidate(audit, candidate) if kind == "check" else None
     stored["columns"] = stored["columns"] | {"candidate": candidate}
     if candidate_threshold is not None:
-        own = _candidate_threshold(audit, candidate_threshold)
+        if audit.model:
+            raise RefusedError("With `model`, an audit has a cut-off. Drop --candidate-threshold.")
+        own: float = parse_settings(FiniteFloat, candidate_threshold, "The candidate's threshold")
         changes["candidate_threshold"] = stored["candidate_threshold"] = own
     columns = audit.columns.model_copy(update={"candidate": candidate})
     joins = tuple(_located(join, file.path.parent, audit) for join in audit.join)
@@ -212,10 +214,3 @@ def _candidate(audit: Audit, given: str | None) -> str | None:
     if candidate and candidate == audit.columns.target:
         raise RefusedError("The candidate is the target column. Name the model's own column.")
     return candidate
-
-
-def _candidate_threshold(audit: Audit, given: float) -> float:
-    if audit.model:
-        raise RefusedError("An audit with `model` has its own cut-off. Drop --candidate-threshold.")
-    threshold: float = parse_settings(FiniteFloat, given, "The candidate's threshold")
-    return threshold

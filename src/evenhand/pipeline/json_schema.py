@@ -25,8 +25,8 @@ class _WithShorthands(GenerateJsonSchema):
         block = super().model_schema(schema)
         for key, description in _field_docstrings(schema["cls"]):
             block["properties"][key]["description"] = description
-        if schema["cls"].__name__ == "Protected":
-            return {"anyOf": [block, {"type": ["string", "number", "boolean"]}]}
+        if bare := schema["cls"].bare_key:
+            return {"anyOf": [block, block["properties"][bare]]}
         return block
 
     def field_title_should_be_set(self, schema: Any) -> bool:

@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 from pydantic_core import to_jsonable_python
 
 from evenhand.audit_file.contract import Contract
-from evenhand.audit_file.extends import extend
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
-from evenhand.audit_file.yaml_file import read_yaml
+from evenhand.audit_file.yaml_file import extend, read_yaml
 from evenhand.errors import RefusedError
 from evenhand.pipeline.analyses import audit_model
 from evenhand.readers.frames import Frame

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from typing import Any
@@ -23,14 +23,7 @@ from evenhand.executor import on_threads
 from evenhand.limits import MAX_LINE_BYTES
 from evenhand.readers import text
 from evenhand.readers.files import File
-from evenhand.readers.headers import (
-    ROWS_SEARCHED,
-    Header,
-    extent,
-    find_header,
-    refuse_misfit,
-    refuse_totals,
-)
+from evenhand.readers.headers import ROWS_SEARCHED, Header, extent, find_header, refuse_totals
 from evenhand.readers.number_text import refuse_grouping_points
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part, refusing_damage
@@ -203,7 +196,6 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
     lines = _first_lines(file, options.encoding)
     with refusing_damage(file.name, csv.Error):
         separator, header = _best_reading(file, lines, wanted, options)
-    refuse_misfit(header, file.name)
     reader = _reader(lines, separator)
     list(islice(reader, header.first_data_row))
     lines_above = reader.line_num
@@ -224,16 +216,8 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         padded=separator == " " or any(f'{separator} "' in line for line in lines),
         repetitive=frozenset(n for n, c in enumerate(columns) if 2 * len(set(c)) <= len(c)),
     )
-    return [
-        Part(
-            file.name,
-            header.names[: layout.row_width],
-            layout.read,
-            has_guessed_header=True,
-            unquotable=header.unquotable,
-            row_numbers=layout.row_numbers,
-        )
-    ]
+    part = header.part(file.name, layout.read, layout.row_numbers)
+    return [replace(part, header=header.names[: layout.row_width])]
 
 
 def _first_lines(file: File, encoding: str | None) -> list[str]:

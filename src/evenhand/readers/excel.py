@@ -24,7 +24,6 @@ from evenhand.readers.headers import (
     extent,
     find_header,
     name_key,
-    refuse_misfit,
     refuse_totals,
 )
 from evenhand.readers.number_text import refuse_grouping_points
@@ -39,7 +38,6 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         titles = _sheet_names(workbook, options.sheet, file.name)
         sheets = [_load(workbook, title) for title in titles]
         sheet, header = _choose(sheets, wanted, options.header, file.name)
-    refuse_misfit(header, file.name)
     names = header.names[: extent(header.names)]
     above = (sheet.start or (0, 0))[0] + header.first_data_row
     numbered = {
@@ -55,16 +53,8 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         columns = zip(*rows[:ROWS_SEARCHED], strict=True)
         texts = [[cell for cell in column if isinstance(cell, str)] for column in columns]
         refuse_grouping_points(names, texts, wanted)
-    return [
-        Part(
-            file.name,
-            header.names,
-            partial(_read, rows, options.decimal or "."),
-            has_guessed_header=True,
-            unquotable=header.unquotable,
-            row_numbers=partial(list, [list(numbered)]),
-        )
-    ]
+    read = partial(_read, rows, options.decimal or ".")
+    return [header.part(file.name, read, partial(list, [list(numbered)]))]
 
 
 def _sheet_names(workbook: CalamineWorkbook, sheet: str | int | None, name: str) -> list[str]:

@@ -6,7 +6,7 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,7 +18,7 @@ import pyarrow as pa
 from fsspec.utils import glob_translate
 
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
-from evenhand.readers.parts import refusing_damage
+from evenhand.readers.parts import refusing_damage, reworded
 from evenhand.urls import without_credentials
 
 NOT_DATA = re.compile(
@@ -130,21 +130,6 @@ class _RemoteStream(io.IOBase):
         if stream := getattr(self, "_stream", None):
             stream.close()
         super().close()
-
-
-@contextmanager
-def reaching(shown: str) -> Iterator[None]:
-    try:
-        yield
-    except RefusedError:
-        raise
-    except PermissionError:
-        raise RefusedError(f"There is no permission to read {shown}.") from None
-    except Exception as error:  # Each file system raises its own kinds, which may quote secrets.
-        raise DataNotReadyError(
-            f"{shown} is out of reach or busy ({type(error).__name__}). Try again later, or "
-            "check its address and credentials."
-        ) from None
 
 
 def hashed(stream: IO[bytes]) -> tuple[int, str]:
@@ -262,3 +247,9 @@ def _walk(system: Any, folder: str) -> dict[str, Any]:
         path = entry.as_posix()
         found |= _walk(system, path) if entry.is_dir() else {path: system.info(path)}
     return found
+
+
+def reaching(name: str) -> AbstractContextManager[None]:
+    """Each file system raises its own kinds of error."""
+    words = "is out of reach or busy ({}). Try again later, or check its address and credentials."
+    return reworded(name, lambda e: DataNotReadyError(f"{name} {words.format(type(e).__name__)}"))

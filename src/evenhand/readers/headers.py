@@ -4,13 +4,15 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import islice, pairwise, zip_longest
+from typing import Any
 
 from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_COLUMNS
+from evenhand.readers.parts import Part
 
 ROWS_SEARCHED = 100
 _ENOUGH_TO_TELL = 20
@@ -37,6 +39,15 @@ class Header:
     """Larger for the likelier of two separators or sheets."""
     unquotable: frozenset[str] = frozenset()
     """All of the names, unless the other rows show that these are not a person's cells."""
+
+    def part(self, name: str, read: Any, row_numbers: Any) -> Part:
+        if self.first_data_row == 0 and not self.fit[0]:  # Names would be over the wrong columns.
+            raise RefusedError(
+                f"`header:` has {len(self.names):,} names, but most rows of {name} have another "
+                "number of cells. Name every column, in order."
+            )
+        part = Part(name, self.names, read, row_numbers=row_numbers)
+        return replace(part, has_guessed_header=True, unquotable=self.unquotable)
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -80,15 +91,17 @@ def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
     if not extents:
         return None
     usual = max(Counter(extents.values()).items(), key=lambda item: (item[1], item[0]))[0]
-    spanning = (
-        place for place in extents if _filled(rows[place]) >= usual - _no_corner(rows[place])
-    )
+    # pandas and R leave the name over their row numbers empty.
+    spanning = (n for n in extents if 1 + sum(bool(c.strip()) for c in rows[n][1:]) >= usual)
     place = next(spanning, min(extents))
     keys = {name_key(name) for name in wanted or ()}
-    named = _named(rows[place], keys)
-    if named < len(keys):
-        place = max([place, *extents], key=lambda other: _named(rows[other], keys))
-        named = _named(rows[place], keys)
+
+    def named_in(place: int) -> int:
+        return len(keys.intersection(map(name_key, rows[place] if keys else ())))
+
+    if named_in(place) < len(keys):
+        place = max([place, *extents], key=named_in)
+    named = named_in(place)
     below = [len(rows[other]) >= extents[place] for other in extents if other >= place]
     share_full = sum(below) / len(below) if extents[place] > 1 else 0
     fit = (named, round(share_full, 1), extents[place])
@@ -97,15 +110,6 @@ def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
     resembles = named or not keys or any(_nearest(key, names) is not None for key in keys)
     sure = resembles and _stands_out(names, [*rows[:place], *rows[first_data_row:]])
     return Header(names, first_data_row, fit, frozenset(() if sure else names))
-
-
-def refuse_misfit(header: Header, name: str) -> None:
-    """Names that are too few or too many would be put over the wrong columns."""
-    if header.first_data_row == 0 and not header.fit[0]:
-        raise RefusedError(
-            f"`header:` has {len(header.names):,} names, but most rows of {name} have another "
-            "number of cells. Name every column, in order."
-        )
 
 
 def extent(row: Sequence[str]) -> int:
@@ -220,19 +224,6 @@ def _with_one_header(rows: Sequence[Sequence[str]]) -> tuple[Sequence[Sequence[s
                     names.append(part if uses[part] == 1 else f"{question} - {part}")
             return [*rows[:place], names, (), *rows[place + 2 :]], place
     return rows, None
-
-
-def _filled(row: Sequence[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
-
-
-def _no_corner(row: Sequence[str]) -> bool:
-    """pandas and R leave the name over their row numbers empty."""
-    return not row[0].strip()
-
-
-def _named(row: Sequence[str], keys: set[str]) -> int:
-    return len(keys.intersection(map(name_key, row))) if keys else 0
 
 
 def _first_data_row(rows: Sequence[Sequence[str]], header: int) -> int:

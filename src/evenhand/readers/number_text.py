@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evenhand.errors import RefusedError
+from evenhand.errors import RefusedError, column_text
 from evenhand.readers.headers import name_key
 
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -84,7 +84,7 @@ def refuse_grouping_points(
 def _ambiguous(column: str, example: str) -> RefusedError:
     """The refusal of a mark that may set off decimals or thousands."""
     return RefusedError(
-        f"{f'Column {column!r}' if column else 'A column'} has numbers written like {example}, "
+        f"{column_text(column)} has numbers written like {example}, "
         "which may be a little over one or over a thousand. "
         'Set `decimal: "."` or `decimal: ","` to the mark that comes before the decimals.'
     )

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,14 +15,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError
 
 BATCH_ROWS = 2**18
 SMALL_BYTES = 2**19
 
 _WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
-_DAMAGE = (pa.ArrowException, OSError, EOFError)
-_DAMAGED_ARCHIVE = (lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_DAMAGE = (pa.ArrowException, OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 _MOST_BUNDLED = 100
 _LEAST_BUNDLES = 16  # So that every thread or worker still gets some.
@@ -94,22 +93,27 @@ def cells_to_array(cells: Any, decimal: str = ".") -> Any:
 
 
 @contextmanager
-def refusing_damage(name: str, *also: type[Exception]) -> Iterator[None]:
+def reworded(name: str, refusal: Callable[[Exception], RefusedError | None]) -> Iterator[None]:
     """Word a library's failure anew, since its own message may quote a row or a password."""
     try:
         yield
-    except (FileNotFoundError, ConnectionError, TimeoutError):
-        raise DataNotReadyError(f"{name} is gone or out of reach. Try again later.") from None
+    except EvenhandError:
+        raise
     except PermissionError:
         raise RefusedError(f"There is no permission to read {name}.") from None
-    except RefusedError:
-        raise
-    except (*_DAMAGE, *_DAMAGED_ARCHIVE, *also) as error:
-        if getattr(error, "errno", None) in {errno.EIO, errno.ESTALE}:  # A network disk's lapse.
-            raise DataNotReadyError(f"{name} could not be read. Try again later.") from None
-        raise RefusedError(
-            f"{name} is cut short, damaged or locked by a password. Save or copy it again."
-        ) from None
+    except Exception as error:
+        raise refusal(error) or error from None
+
+
+def refusing_damage(name: str, *also: type[Exception]) -> AbstractContextManager[None]:
+    def refusal(error: Exception) -> RefusedError | None:
+        is_lapse = getattr(error, "errno", None) in {errno.EIO, errno.ESTALE}  # Of a network disk.
+        if is_lapse or isinstance(error, FileNotFoundError | ConnectionError | TimeoutError):
+            return DataNotReadyError(f"{name} is gone or out of reach. Try again later.")
+        damage = f"{name} is cut short, damaged or locked by a password. Save or copy it again."
+        return RefusedError(damage) if isinstance(error, _DAMAGE + also) else None
+
+    return reworded(name, refusal)
 
 
 def _computable(column: Any) -> Any:
@@ -162,11 +166,14 @@ def bundled_batches(parts: Sequence[Part]) -> Iterator[tuple[pa.Table, Counter[s
     waiting: list[pa.Table] = []
     rows: Counter[str] = Counter()
     for name, table in ((part.name, table) for part in parts for table in part.batches()):
-        if waiting and (table.schema != waiting[0].schema or rows.total() >= BATCH_ROWS // 2):
+        if waiting and table.schema != waiting[0].schema:
             yield concatenate(waiting), rows
             waiting, rows = [], Counter()
         waiting.append(table)
         rows[name] += len(table)
+        if rows.total() >= BATCH_ROWS // 2:
+            yield concatenate(waiting), rows
+            waiting, rows = [], Counter()
     if waiting:
         yield concatenate(waiting), rows
 

@@ -5,7 +5,9 @@ Text is parsed once per distinct value, so a million rows of ten spellings cost 
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,8 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key, label_keys, label_text
-from evenhand.readers.day_text import iso_days, local_days, parse_days
+from evenhand.readers.dates import iso_days, local_days, parse_days
+from evenhand.readers.headers import match_columns
 from evenhand.readers.number_text import parse_numbers, plain_numbers, spells_number
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.parts import is_number, is_text, value_type
@@ -42,7 +45,7 @@ class Parsed:
 
 def to_labels(array: Any, *, missing: Collection[str] = ()) -> pd.Categorical:
     """The labels in use, in the dictionary's order if there is one. Empty and `missing` are NaN."""
-    distinct, codes = _encode(array)
+    distinct, codes = encode(array)
     used = np.flatnonzero(_in_use(codes, len(distinct)))
     text = _label_texts(distinct.take(used))
     if missing:
@@ -134,7 +137,7 @@ def _widened(array: Any) -> Any:
     return array
 
 
-def _encode(array: Any) -> tuple[Any, NDArray[Any]]:
+def encode(array: Any) -> tuple[Any, NDArray[Any]]:
     """The distinct values, and each row's place among them: -1 for an empty cell."""
     if pa.types.is_nested(array.type):
         raise RefusedError("A column holds lists or records. Give each row one value in it.")
@@ -144,7 +147,7 @@ def _encode(array: Any) -> tuple[Any, NDArray[Any]]:
         array = array.cast(pa.float32())
     if pa.types.is_integer(array.type) and len(array) and not array.null_count:
         whole = array.to_numpy()
-        if whole.min() >= 0 and (top := int(whole.max())) < 128:  # They are their own places.
+        if whole.min() >= 0 and (top := int(whole.max())) < 127:  # They are their own places.
             return pa.array(range(top + 1)), whole
     encoded = pc.dictionary_encode(array)
     if isinstance(encoded, pa.ChunkedArray):
@@ -187,7 +190,7 @@ def _are_plain(text: Any) -> bool:
 
 def _distinct_text(array: Any, missing: Collection[str]) -> tuple[Any, NDArray[Any]]:
     """The distinct values as trimmed text, null where unused or missing, and each row's place."""
-    distinct, codes = _encode(array)
+    distinct, codes = encode(array)
     try:
         text = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
     except pa.ArrowException:
@@ -205,3 +208,44 @@ def _spread(parsed: NDArray[Any], text: Any, codes: NDArray[Any]) -> Parsed:
         np.append(failed, False).take(codes) if failed.any() else np.zeros(len(codes), bool)
     )
     return Parsed(values, unreadable)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A reader may pass over what lies outside it. Rows are still selected one by one later."""
+
+    column: str
+    first: date
+    last: date
+
+    def holds(self, times: Any, options: ReadOptions) -> NDArray[np.bool_]:
+        days = to_days(times, options=options, column=self.column).values
+        return np.asarray((days >= np.datetime64(self.first)) & (days <= np.datetime64(self.last)))
+
+    def bounds(self, kind: Any, timezone: str) -> tuple[str, str] | None:
+        """Its start and the next day's, in ISO form. None unless `kind` is a time."""
+        days = self.first, self.last + timedelta(days=1)
+        if pa.types.is_date(kind):
+            start, end = days
+        elif pa.types.is_timestamp(kind) and kind.tz:
+            zone = ZoneInfo(timezone)
+            start, end = (datetime.combine(day, time(), zone).astimezone(UTC) for day in days)
+        elif pa.types.is_timestamp(kind):
+            start, end = (datetime.combine(day, time()) for day in days)
+        else:
+            return None
+        return start.isoformat(), end.isoformat()
+
+    def partitions_outside(self, values: list[Any], options: ReadOptions) -> list[Any]:
+        """Those of a partition column's values that spell another day beyond doubt."""
+        try:
+            times = pa.array(values)
+            is_day = ~np.isnat(to_days(times, options=options).values)
+        except RefusedError:
+            return []
+        return list(times.filter(is_day & ~self.holds(times, options)).unique().to_pylist())
+
+    def field_in(self, schema: pa.Schema) -> Any:
+        """A table's column of times, if it has one."""
+        places = match_columns(schema.names, [self.column], "The table")[0]
+        return schema.field(places[self.column]) if places else None

@@ -150,9 +150,6 @@ class Batch:
         n = self.numbers(column).values
         return np.asarray(~((n >= 0) & (n <= MAX_PEOPLE) & (n == np.floor(n))))
 
-    def bad_weights(self, column: str) -> Flags:
-        return np.asarray(~(self.numbers(column).values >= 0))
-
     def counts(self, column: str | None) -> NDArray[np.int64] | None:
         """How many people each row stands for; None for one each. A bad count stands for one."""
         if column is None:

@@ -37,11 +37,13 @@ def contingency_cells(
     return found, (np.cumsum(n > 0, dtype=np.int32) - 1).take(cell) if placed else None
 
 
-def add_up(counted: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The sum of count tables with the same columns."""
-    stacked = stack(counted)
+def add_up(counted: Iterable[pd.DataFrame], *, placed: bool = False) -> Any:
+    """The sum of count tables with the same columns; if `placed`, with each row's place in it."""
+    stacked = pd.concat(counted, ignore_index=True)
     count = stacked.pop("n").to_numpy()
-    return contingency_cells({name: column.array for name, column in stacked.items()}, count)[0]
+    columns = {name: column.astype("category").array for name, column in stacked.items()}
+    found, places = contingency_cells(columns, count, placed=placed)
+    return (found, places) if placed else found
 
 
 def first_of_each(classes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
@@ -61,12 +63,6 @@ def first_of_each(classes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.i
     in_order = classes[candidates]
     rank = np.arange(len(candidates)) - np.searchsorted(in_order, in_order)
     return candidates[rank < ROWS_NAMED], sizes
-
-
-def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The frames one below the other, every column but `n` categorical."""
-    stacked = pd.concat(frames, ignore_index=True)
-    return stacked.astype(dict.fromkeys(stacked.columns.drop("n"), "category"))
 
 
 def relabel(labels: pd.Categorical, rename: Callable[[Any], str | None]) -> pd.Categorical:

@@ -20,6 +20,7 @@ Severity = Literal["error", "warning"]
 IN_SET = "expect_column_values_to_be_in_set"
 BETWEEN = "expect_column_values_to_be_between"
 NOT_NULL = "expect_column_values_to_not_be_null"
+UNIQUE = "expect_column_values_to_be_unique"
 HOLDS_DATES = "holds dates"
 ROW_COUNT = "expect_table_row_count_to_be_between"
 
@@ -100,10 +101,9 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
     if columns.count:
         uncountable = partial(Batch.bad_counts, column=columns.count)
         yield Guard(columns.count, "counts whole people, 0 or more", uncountable, "Correct them.")
-    if columns.weight:
+    if weight := columns.weight:
         remedy = "Give every row a weight, and 0 to one that must not count."
-        unweighed = partial(Batch.bad_weights, column=columns.weight)
-        yield Guard(columns.weight, "holds weights, 0 or more", unweighed, remedy)
+        yield Guard(weight, "holds weights, 0 or more", partial(_unweighed, weight), remedy)
     if time := columns.time:
         yield replace(holds_dates(time), before_window=True)
         if windowed:
@@ -186,3 +186,7 @@ def _no_label(batch: Batch, column: str, missing: Collection[str]) -> Flags:
     """A value that is declared unknown for this very column is no fault in the data."""
     is_declared = not isinstance(batch.unknown, tuple) and batch.unknown_in(column)
     return (replace(batch, unknown=()) if is_declared else batch).is_empty(column, missing)
+
+
+def _unweighed(column: str, batch: Batch) -> Flags:
+    return np.asarray(~(batch.numbers(column).values >= 0))

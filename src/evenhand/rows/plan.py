@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from evenhand.errors import DataAbsentError, listing
-from evenhand.readers.date_order import with_date_orders
+from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import match_columns, name_words
 from evenhand.readers.joins.joined import Day, columns_to_open, join_sources
 from evenhand.readers.joins.table import Join, Match, on_day
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 from evenhand.rows.account import Remarks
 from evenhand.rows.batch import Batch, ValueLabels, in_words, unknown_in
 from evenhand.rows.cutoff import Cutoff
-from evenhand.rows.guards import Guard, guards_of
+from evenhand.rows.guards import HOLDS_DATES, Guard, guards_of
 from evenhand.rows.ids import NO_ID_WORDS
 from evenhand.rows.needs import Needs
 from evenhand.rows.spec import Spec
@@ -87,7 +87,9 @@ class Plan:
 def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" = None) -> Plan:
     """Open the data for what the `spec`, the analyses' `needs` and a contract's `terms` read."""
     read = [*_columns_read(spec, needs), *(terms.columns if terms else ())]
-    sources, joins = open_sources(request, spec, read, terms.dates if terms else ())
+    further = [*needs.guards, *(terms.guards if terms else ())]
+    dates = [guard.column for guard in further if guard.rule == HOLDS_DATES]
+    sources, joins = open_sources(request, spec, read, dates)
     opened, newest = list(sources.values()), list(sources.values())[-1]
     named = [spec.columns.score, *(spec.unknown if isinstance(spec.unknown, dict) else ())]
     unread = [name for name in named if name and name not in read]
@@ -96,8 +98,7 @@ def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" 
 
     words = _outcome_words(spec, opened[0].value_labels)
     spec = _for_workers(spec, words, set(missing))
-    guards = [*guards_of(spec, windowed=bool(request.window), reads_score=needs.score)]
-    guards += [*needs.guards, *(terms.guards if terms else ())]
+    guards = [*guards_of(spec, windowed=bool(request.window), reads_score=needs.score), *further]
     person = _person_key(spec, joins)
     return Plan(
         sources,

@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import model_validator
@@ -30,6 +30,8 @@ _OLDEST = 130
 class Protected(Settings):
     """A protected attribute. A bare value stands for `privileged`."""
 
+    bare_key = "privileged"
+
     privileged: Label
     """The group that the others are compared with."""
     column: str | None = None
@@ -40,11 +42,6 @@ class Protected(Settings):
     """For a group's name, the other spellings that belong to it."""
     bands: Several[float] = ()
     """Cut points: [40] gives the groups "under 40" and "40 and over"."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_bare_value(cls, given: Any) -> Any:
-        return given if isinstance(given, dict) else {"privileged": given}
 
     @model_validator(mode="after")
     def _check_bands(self) -> Self:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
@@ -19,10 +20,10 @@ from evenhand.readers.places import Places
 from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import (
     ROWS_NAMED,
+    add_up,
     contingency_cells,
     first_of_each,
     people_by_label,
-    stack,
 )
 from evenhand.rows.guards import Breaches
 from evenhand.rows.ids import HASHED, or_own
@@ -131,9 +132,8 @@ def _add_up(
     known: pd.DataFrame | None, waiting: list[tuple[pd.DataFrame, Values]], buffer: SpillBuffer
 ) -> pd.DataFrame:
     """A cell keeps the place that it first got, since the buffer's rows refer to it."""
-    stacked = stack([*([] if known is None else [known]), *(cells for cells, _ in waiting)])
-    count = stacked.pop("n").to_numpy()
-    found, places = contingency_cells({n: c.array for n, c in stacked.items()}, count, placed=True)
+    counted = [*([] if known is None else [known]), *(cells for cells, _ in waiting)]
+    found, places = add_up(counted, placed=True)
     places, order = pd.factorize(places)
     places, start = places.astype(np.int32), 0 if known is None else len(known)
     for cells, values in waiting:
@@ -171,7 +171,7 @@ def _scan_bundle(plan: Plan, dated: tuple[Day, list[Part]]) -> list[Scan]:
 def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) -> Scan:
     spec, (table, files) = plan.spec, read
     count = plan.batch(table).counts(spec.columns.count)
-    received = replace(plan.batch(table), row_numbers=np.arange(1, len(table) + 1), count=count)
+    received = replace(plan.batch(table), row_numbers=_from_one(len(table)), count=count)
     if count is not None:  # A row that stands for nobody is no row.
         received = received.where(count > 0)
     batch, excluded = received, Counter[str]()
@@ -216,3 +216,9 @@ def _exclusions(plan: Plan) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:
         yield "filtered", partial(condition.rejects, column)
     if weight:
         yield "no_weight", lambda batch: batch.numbers(weight).values == 0
+
+
+@lru_cache(maxsize=4)
+def _from_one(rows: int) -> NDArray[np.intp]:
+    """Most batches are equally long, and fresh memory for each would cost a tenth of the pass."""
+    return np.arange(1, rows + 1)

@@ -14,7 +14,7 @@ from evenhand.readers.options import ReadOptions
 from evenhand.rows.batch import unknown_in
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.protected import Protected
-from evenhand.rows.where import Where
+from evenhand.rows.where import Condition
 from evenhand.settings import Label, Settings, Several
 
 COUNT_TABLE_COLUMNS = ("model", "stratum", "day", "actual", "predicted", "candidate_predicted", "n")
@@ -53,7 +53,7 @@ class Spec(ReadSettings):
 
     join: Several[Join] = Field((), max_length=MAX_JOINS)
     """Tables whose columns are added to the data's rows."""
-    where: dict[str, Where] = {}
+    where: dict[str, Condition] = {}
     """Audit only the rows with these values: a list, {not: [...]}, or {min: ..., max: ...}."""
     columns: Columns = Columns()
     positive: Several[Label] = Field(min_length=1)

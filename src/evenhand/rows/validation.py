@@ -37,15 +37,10 @@ class Validation:
             raise kind("\n- ".join(["The data breaks its contract:", *errors]))
 
     def table(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(o.column, o.rule, o.expectation, o.origin, o.severity, o.success),
-                *((o.breaches.count, o.breaches.total) if o.breaches else (None, None)),
-                list(o.first_rows),
-                o.message,
-            )
-            for o in self.outcomes
-        ]
+        rows = [vars(o) | {"first_rows": list(o.first_rows)} for o in self.outcomes]
+        for row, outcome in zip(rows, self.outcomes, strict=True):
+            if found := outcome.breaches:
+                row |= {"unexpected_count": found.count, "element_count": found.total}
         return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
 
     @property

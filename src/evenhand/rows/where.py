@@ -39,6 +39,7 @@ class Condition(Settings):
     """Rows are kept if they meet every part. An empty cell meets only `not`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
+    bare_key = "in"
 
     among: Annotated[Several[Label], Field(min_length=1)] | None = Field(None, alias="in")
     but: Several[Label] = Field((), alias="not")
@@ -79,16 +80,6 @@ class Condition(Settings):
                     limit = np.array(bound, parsed.values.dtype)
                     kept &= meets(parsed.values, limit) | parsed.unreadable
         return ~kept
-
-
-def _as_condition(given: Any) -> Any:
-    return given if isinstance(given, dict | Condition) else {"in": given}
-
-
-Where = Annotated[
-    Condition,
-    BeforeValidator(_as_condition, json_schema_input_type=Condition | Several[Label]),
-]
 
 
 def _spells_any(batch: Batch, column: str, values: tuple[str, ...]) -> Flags:

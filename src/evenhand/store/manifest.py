@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from evenhand.audit_file.notify import AlertKind
+from evenhand.audit_file.schedule import AlertKind
 from evenhand.audit_file.schema import ParitySpec
 from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute

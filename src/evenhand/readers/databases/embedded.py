@@ -9,16 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from evenhand.errors import RefusedError
-from evenhand.readers.databases.result import (
-    BAD_SYNTAX,
-    BAD_VALUE,
-    NO_COLUMN,
-    NO_TABLE,
-    NOT_A_SELECT,
-    busy,
-    failed,
-    fetched,
-)
+from evenhand.readers.databases.result import Cause, busy, failed, fetched
 from evenhand.readers.parts import BATCH_ROWS, Part
 
 _DUCKDB_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -28,13 +19,13 @@ _DUCKDB_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "temp_directory": "",  # Its spill files have names, and would outlive a killed process.
 }
 _DUCKDB_CAUSES = {
-    "BinderException": f"{NO_COLUMN}, or gives a function the wrong types",
-    "CatalogException": f"{NO_TABLE}, or a function of an extension, and none is loaded",
+    "BinderException": f"{Cause.NO_COLUMN}, or gives a function the wrong types",
+    "CatalogException": f"{Cause.NO_TABLE}, or a function of an extension, and none is loaded",
     "ConnectionException": "this program has the file open. Pass the query's result as the data",
-    "ConversionException": BAD_VALUE,
+    "ConversionException": Cause.BAD_VALUE,
     "IOException": "a file is damaged or absent, or was written by a later DuckDB",
     "OutOfMemoryException": "it needs more memory than there is. Sort or group fewer rows",
-    "ParserException": BAD_SYNTAX,
+    "ParserException": Cause.BAD_SYNTAX,
 }
 
 _READING = {
@@ -49,7 +40,7 @@ _FOR_VIRTUAL_TABLES = {
     (sqlite3.SQLITE_PRAGMA, "data_version"),
 }
 _SQLITE_CAUSES = {
-    "SQLITE_AUTH": NOT_A_SELECT,
+    "SQLITE_AUTH": Cause.NOT_A_SELECT,
     "SQLITE_NOTADB": "it is not a SQLite or DuckDB file; for other files, leave out `query:`",
     "SQLITE_CORRUPT": "the file is damaged",
 }
@@ -74,7 +65,7 @@ def _on_duckdb(path: Path, name: str, query: str) -> Iterator[Part]:
             # Even a read-only connection would let COPY and EXPORT create files.
             statements = connection.extract_statements(query)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise failed(name, NOT_A_SELECT)
+                raise failed(name, Cause.NOT_A_SELECT)
             connection.execute("set enable_progress_bar = false")
             reader = connection.sql(query).to_arrow_reader(BATCH_ROWS)
 
@@ -89,7 +80,9 @@ def _on_duckdb(path: Path, name: str, query: str) -> Iterator[Part]:
             raise busy(name) from None
         # A failure while rows are streamed arrives as Arrow's, without DuckDB's class.
         kind = type(error).__name__
-        cause = _DUCKDB_CAUSES.get(kind, kind if isinstance(error, duckdb.Error) else BAD_VALUE)
+        cause = _DUCKDB_CAUSES.get(
+            kind, kind if isinstance(error, duckdb.Error) else Cause.BAD_VALUE
+        )
         raise failed(name, cause) from None
 
 
@@ -101,7 +94,7 @@ def _on_sqlite(path: Path, name: str, query: str) -> Iterator[Part]:
             connection.set_authorizer(_only_reading)
             cursor = connection.execute(query)
             if cursor.description is None:
-                raise failed(name, NOT_A_SELECT)
+                raise failed(name, Cause.NOT_A_SELECT)
             header = tuple(column[0] for column in cursor.description)
             yield Part(name, header, partial(fetched, cursor))
     except sqlite3.Error as error:
@@ -153,4 +146,4 @@ def _refusal(error: sqlite3.Error, name: str) -> RefusedError:
         return failed(name, str(error))
     if not code and isinstance(error, sqlite3.OperationalError):
         return failed(name, "it gives text that is not UTF-8")
-    return failed(name, _SQLITE_CAUSES.get(code, code or NOT_A_SELECT))
+    return failed(name, _SQLITE_CAUSES.get(code, code or Cause.NOT_A_SELECT))

@@ -1,6 +1,7 @@
 """What every kind of database gives, and how it refuses."""
 
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 from typing import Any
 
 import pyarrow as pa
@@ -10,12 +11,15 @@ from evenhand.readers.parts import cells_to_array
 
 FETCH_ROWS = 100_000
 
-# A driver's own message may quote a cell, so a failure is told in these words.
-NOT_A_SELECT = "it must be one SELECT statement, which only reads"
-BAD_SYNTAX = f"its syntax is wrong; {NOT_A_SELECT}"
-BAD_VALUE = "a value does not fit the type or function that it is given to"
-NO_TABLE = "it names a table that does not exist"
-NO_COLUMN = "it names a column that does not exist"
+
+class Cause(StrEnum):
+    """A driver's own message may quote a cell, so a failure is told in these words."""
+
+    NOT_A_SELECT = "it must be one SELECT statement, which only reads"
+    BAD_SYNTAX = f"its syntax is wrong; {NOT_A_SELECT}"
+    BAD_VALUE = "a value does not fit the type or function that it is given to"
+    NO_TABLE = "it names a table that does not exist"
+    NO_COLUMN = "it names a column that does not exist"
 
 
 def fetched(cursor: Any, places: Sequence[int]) -> Iterator[pa.Table]:

@@ -7,25 +7,10 @@ from functools import partial
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy.exc import (
-    ArgumentError,
-    DBAPIError,
-    NoSuchModuleError,
-    ResourceClosedError,
-    SQLAlchemyError,
-)
+from sqlalchemy import exc
 
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.readers.databases.result import (
-    BAD_SYNTAX,
-    BAD_VALUE,
-    NO_COLUMN,
-    NO_TABLE,
-    NOT_A_SELECT,
-    busy,
-    failed,
-    fetched,
-)
+from evenhand.readers.databases.result import Cause, busy, failed, fetched
 from evenhand.readers.parts import Part
 from evenhand.urls import without_credentials
 
@@ -40,12 +25,12 @@ _ONE_SELECT = re.compile(r"[\s(]*(select|with)\b(?!.*\binto\b)[^;]*[;\s]*", re.I
 _NOT_ALLOWED = "this user may not read what it asks for"
 # SQLSTATE codes and their classes, and then MySQL's numbers.
 _CAUSES = {
-    **dict.fromkeys(("42P01", "42S02", "1146"), NO_TABLE),
-    **dict.fromkeys(("42703", "42S22", "1054"), NO_COLUMN),
+    **dict.fromkeys(("42P01", "42S02", "1146"), Cause.NO_TABLE),
+    **dict.fromkeys(("42703", "42S22", "1054"), Cause.NO_COLUMN),
     **dict.fromkeys(("42501", "1142", "1143"), _NOT_ALLOWED),
-    **dict.fromkeys(("42601", "1064"), BAD_SYNTAX),
-    **dict.fromkeys(("25", "0A", "1792"), NOT_A_SELECT),
-    "22": BAD_VALUE,
+    **dict.fromkeys(("42601", "1064"), Cause.BAD_SYNTAX),
+    **dict.fromkeys(("25", "0A", "1792"), Cause.NOT_A_SELECT),
+    "22": Cause.BAD_VALUE,
 }
 _PASSING = {"08", "40", "53", "57", "1205", "1213", "2006", "2013"}
 _BAD_LOGIN = re.compile("authentication failed|no password|access denied|login failed", re.I)
@@ -59,24 +44,24 @@ def executing(database: str, query: str) -> Iterator[Part]:
     is_postgresql = backend in ("postgres", "postgresql")
     # PostgreSQL's own cursor takes one SELECT and nothing else.
     if not (is_postgresql or _ONE_SELECT.fullmatch(_COMMENTS_AND_QUOTES.sub(" ", query))):
-        raise failed(name, NOT_A_SELECT)
-    with _connect(_postgresql(url) if is_postgresql else _engine(url), name) as connection:
+        raise failed(name, Cause.NOT_A_SELECT)
+    with _connect(_engine(url, is_postgresql), name) as connection:
         try:
             if backend in _READ_ONLY:
                 connection.exec_driver_sql(_READ_ONLY[backend])
             streamed = {"stream_results": True, "no_parameters": True}
             with connection.exec_driver_sql(query, execution_options=streamed) as rows:
                 yield Part(name, tuple(rows.keys()), partial(fetched, rows))
-        except DBAPIError as error:
+        except exc.DBAPIError as error:
             raise _refusal(error, name) from None
-        except ResourceClosedError:
-            raise failed(name, NOT_A_SELECT) from None
+        except exc.ResourceClosedError:
+            raise failed(name, Cause.NOT_A_SELECT) from None
 
 
 def _url(database: str) -> sqlalchemy.URL:
     try:
         url = sqlalchemy.make_url(database)
-    except (ArgumentError, ValueError):
+    except (exc.ArgumentError, ValueError):
         url = None
     if url is None or (url.password and "@" in f"{url.host}{url.database}{url.query}"):
         raise RefusedError(
@@ -86,41 +71,34 @@ def _url(database: str) -> sqlalchemy.URL:
     return url
 
 
-def _postgresql(url: sqlalchemy.URL) -> sqlalchemy.Engine:
-    settings = {"connect_timeout": _CONNECT_SECONDS, **url.query}
-    try:
-        return sqlalchemy.create_engine(
-            url.set(drivername="postgresql+psycopg", query=settings),
-            poolclass=sqlalchemy.NullPool,
-            execution_options={"postgresql_readonly": True},
-        )
-    except ImportError:
-        raise RefusedError("To read PostgreSQL, install evenhand[postgresql].") from None
-
-
-def _engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
+def _engine(url: sqlalchemy.URL, is_postgresql: bool) -> sqlalchemy.Engine:
     scheme = f"{url.drivername}://"
+    if is_postgresql:
+        settings = {"connect_timeout": _CONNECT_SECONDS, **url.query}
+        url = url.set(drivername="postgresql+psycopg", query=settings)
     try:
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-    except NoSuchModuleError:
+    except exc.NoSuchModuleError:
         raise RefusedError(
             f"SQLAlchemy knows no database {scheme}. Install the package of its dialect. "
             "For files, leave out `query:`."
         ) from None
     except ImportError as error:
+        if is_postgresql:
+            raise RefusedError("To read PostgreSQL, install evenhand[postgresql].") from None
         raise RefusedError(
             f"The driver for {scheme} is not installed: there is no module {error.name}. "
             "Install it, or name another driver, as in mysql+pymysql://."
         ) from None
     if engine.dialect.is_async:
         raise RefusedError(f"The driver of {scheme} is for asyncio. Name an ordinary one.")
-    return engine
+    return engine.execution_options(postgresql_readonly=True)
 
 
 def _connect(engine: sqlalchemy.Engine, name: str) -> sqlalchemy.Connection:
     try:
         return engine.connect()
-    except SQLAlchemyError as error:
+    except exc.SQLAlchemyError as error:
         if _BAD_LOGIN.search(str(error)):
             raise RefusedError(f"{name} did not accept the user and password.") from None
         raise DataNotReadyError(
@@ -128,9 +106,9 @@ def _connect(engine: sqlalchemy.Engine, name: str) -> sqlalchemy.Connection:
         ) from None
 
 
-def _refusal(error: DBAPIError, name: str) -> RefusedError:
+def _refusal(error: exc.DBAPIError, name: str) -> RefusedError:
     codes = _codes(error.orig)
-    went_away = not codes and isinstance(error, sqlalchemy.exc.OperationalError)
+    went_away = not codes and isinstance(error, exc.OperationalError)
     if error.connection_invalidated or went_away or _PASSING.intersection(codes):
         return busy(name)
     otherwise = f"error {codes[0]}" if codes else f"the driver's {type(error).__name__}"
@@ -139,9 +117,5 @@ def _refusal(error: DBAPIError, name: str) -> RefusedError:
 
 def _codes(error: Any) -> list[str]:
     """The driver's own number for an error, its SQLSTATE and that state's class, as it has them."""
-    first = next(iter(error.args), None)
-    state = getattr(error, "sqlstate", None)
-    return [
-        *([str(first)] if isinstance(first, int) else []),
-        *([state, state[:2]] if state else []),
-    ]
+    numbers = [str(first) for first in error.args[:1] if isinstance(first, int)]
+    return [*numbers, state, state[:2]] if (state := getattr(error, "sqlstate", None)) else numbers

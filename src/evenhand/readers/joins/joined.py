@@ -13,15 +13,14 @@ import pyarrow as pa
 from evenhand.errors import DataAbsentError, RefusedError, listing
 from evenhand.executor import on_threads
 from evenhand.readers.headers import match_columns, name_key
-from evenhand.readers.joins.lookup import KEY, RANK, look_up, values_found
-from evenhand.readers.joins.repeats import Latest
+from evenhand.readers.joins.lookup import KEY, RANK, Latest, look_up, values_found
 from evenhand.readers.joins.sides import StoredBatch, Unknown, as_parts, keys_of, load, store_rows
 from evenhand.readers.joins.table import Join, Match
 from evenhand.readers.options import SourceOptions
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
 from evenhand.readers.spill import Run, SpillStore, in_runs
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 
 Day = date | None
 Opened = Sequence[tuple[Sequence[Day], Source]]

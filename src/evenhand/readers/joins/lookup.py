@@ -5,6 +5,7 @@ quicker than one large table even when everything fits in memory.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,12 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
-from evenhand.readers.joins.repeats import Latest, choose_rows
+from evenhand.readers.keys import to_keys
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import concatenate
 from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
+from evenhand.readers.values import looks_numeric, to_days, to_numbers
 
 KEY, RANK, _ROW = "key", "rank", "row"
 BUCKET_ROWS = 2**17
@@ -29,6 +34,53 @@ _BYTE_HASHES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobyte
 
 Side = tuple[Sequence[Run], Callable[[Run], pa.Table]]
 """At least one run, and what gives a run's `KEY` and, on the right, its values and any `RANK`."""
+
+_CLOCK = (
+    r"(?i)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? *"
+    r"(?:(?P<half>[ap])\.?m\.?)? *$"
+)
+_OFFSET = (
+    r"(?i)^(?P<local>.*?:\d\d(?:\.\d+)?(?: *[ap]\.?m\.?)?) *"
+    r"(?:Z|GMT|(?:Z|GMT)?(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?) *$"
+)
+
+
+@dataclass(frozen=True)
+class Latest:
+    """The column whose largest value marks a key's current row."""
+
+    column: str
+    options: ReadOptions
+
+    def ranks(self, values: Any) -> NDArray[np.float64]:
+        """Numbers that sort as the times or versions do. An empty cell is the oldest."""
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            ranks = _microseconds(values.to_pandas(date_as_object=False))
+        elif looks_numeric(values, options=self.options):
+            ranks = to_numbers(values, options=self.options, column=self.column).values
+        else:
+            ranks = self._written_times(values)
+        return np.nan_to_num(ranks, nan=-np.inf)
+
+    def _written_times(self, values: Any) -> NDArray[np.float64]:
+        text = pc.replace_substring(values.cast(pa.string()), " UTC", "Z").to_pandas()
+        ranks = np.full(len(text), np.nan)
+        for form in filter(None, (self.options.date_format, "ISO8601")):
+            times = pd.to_datetime(text[np.isnan(ranks)], format=form, utc=True, errors="coerce")
+            ranks[np.isnan(ranks)] = _microseconds(times)
+        local, offsets = _without_offsets(text[np.isnan(ranks)])
+        days = to_days(pa.array(local, pa.string()), options=self.options, column=self.column)
+        seconds = _seconds_into_day(local) - offsets
+        if days.unreadable.any() or np.isnan(seconds).any():
+            raise RefusedError(
+                f"`latest: {self.column}` holds values that are neither times nor numbers. "
+                "Correct them, or give their form as the join's `date_format`."
+            )
+        # Elsewhere the year 9999 is no date. Here it ends the row that is still current.
+        is_current = days.empty & local.str.contains("9999").to_numpy(bool, na_value=False)
+        times = _microseconds(pd.Series(days.values)) + 1e6 * seconds
+        ranks[np.isnan(ranks)] = np.where(is_current, np.inf, times)
+        return ranks
 
 
 class Bucket(NamedTuple):
@@ -154,3 +206,48 @@ def _match(
 def _indices(places: NDArray[Any]) -> pa.Array:
     absent = places < 0
     return pa.array(places, mask=absent if absent.any() else None)
+
+
+def choose_rows(
+    table: pa.Table, codes: NDArray[Any], columns: Sequence[str], ranks: NDArray[Any] | None
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """One row for each code, and pairs of rows that have as good a claim but other values."""
+    order = np.argsort(codes, kind="stable") if ranks is None else np.lexsort((-ranks, codes))
+    is_first = np.diff(codes[order], prepend=-1) != 0
+    chosen = order[is_first]
+    pairs = np.column_stack([chosen[is_first.cumsum() - 1], order])[~is_first]
+    if ranks is not None:
+        pairs = pairs[ranks[pairs[:, 0]] == ranks[pairs[:, 1]]]
+    conflicts = np.zeros(len(pairs), bool)
+    for name in columns if len(pairs) else ():
+        conflicts |= _differ(table[name], pairs)
+    return chosen, pairs[conflicts]
+
+
+def _differ(values: Any, pairs: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Two spellings of one label do not differ."""
+    keys = to_keys(values.take(pairs.ravel())).dictionary_encode()
+    one, other = keys.indices.fill_null(-1).to_numpy().reshape(-1, 2).T
+    return np.asarray(one != other)
+
+
+def _microseconds(times: pd.Series) -> NDArray[np.float64]:
+    instants = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.where(np.isnat(instants), np.nan, instants.astype(np.float64))
+
+
+def _without_offsets(text: pd.Series) -> tuple[pd.Series, NDArray[np.float64]]:
+    """Times as the clock showed them, and how many seconds that was ahead of UTC."""
+    parts = text.str.extract(_OFFSET)
+    hours, minutes = (pd.to_numeric(parts[part]).fillna(0) for part in ("hours", "minutes"))
+    ahead = np.where(parts["sign"] == "-", -1, 1) * (3600 * hours + 60 * minutes)
+    return parts["local"].fillna(text), np.asarray(ahead, np.float64)
+
+
+def _seconds_into_day(text: pd.Series) -> NDArray[np.float64]:
+    """0 for a bare date, and NaN for a time of day that cannot be read."""
+    clock = text.str.extract(_CLOCK)
+    hour, minute, second = (pd.to_numeric(clock[part]) for part in ("hour", "minute", "second"))
+    hour = hour.where(clock["half"].isna(), hour % 12 + 12 * clock["half"].isin(["p", "P"]))
+    seconds = 3600 * hour + 60 * minute + second.fillna(0)
+    return np.asarray(seconds.where(text.str.contains(":"), 0), np.float64)

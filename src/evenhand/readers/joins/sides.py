@@ -15,7 +15,7 @@ from evenhand.readers.keys import to_keys
 from evenhand.readers.parts import SMALL_BYTES, Part, concatenate
 from evenhand.readers.source import Source
 from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 
 Unknown = Callable[[str], Collection[str]]
 """The values of a column that are no id."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from evenhand.readers.date_order import with_date_orders
+from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import name_key
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source

@@ -11,11 +11,10 @@ import pyarrow as pa
 from fsspec.utils import glob_translate
 
 from evenhand.errors import DataAbsentError, RefusedError
-from evenhand.readers.headers import match_columns
 from evenhand.readers.lakehouse.snapshot import Snapshot, no_rows, refusing_failures
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import BATCH_ROWS, SMALL_BYTES, Part
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
 
@@ -69,10 +68,8 @@ def _files(table: Any, predicate: str | None) -> dict[str, tuple[str, int, str]]
 
 def _predicate(table: Any, schema: pa.Schema, window: Window, options: ReadOptions) -> str | None:
     """SQL that every row of the window meets, and every row without a time."""
-    places, _ = match_columns(schema.names, [window.column], "The table")
-    if not places:
+    if not (field := window.field_in(schema)):
         return None
-    field = schema.field(places[window.column])
     column = _quoted(field.name, '"')
     if bounds := window.bounds(field.type, options.timezone):
         return f"({column} >= '{bounds[0]}' AND {column} < '{bounds[1]}') OR {column} IS NULL"

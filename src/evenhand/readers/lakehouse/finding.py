@@ -11,7 +11,7 @@ from evenhand.readers.files import File, file_info, file_system, reaching
 from evenhand.readers.lakehouse import delta, iceberg
 from evenhand.readers.lakehouse.snapshot import Snapshot
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
 _OTHER_FILE = re.compile(r"/[^/=]*\.(?!parquet$)[a-z]\w*$")

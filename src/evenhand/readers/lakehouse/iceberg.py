@@ -7,11 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from evenhand.errors import DataAbsentError, RefusedError
-from evenhand.readers.headers import match_columns
 from evenhand.readers.lakehouse.snapshot import Snapshot, no_rows, refusing_failures
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import SMALL_BYTES, Part
-from evenhand.readers.window import Window
+from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
 CATALOG_SCHEME = "iceberg://"
@@ -75,11 +74,8 @@ def _plan(table: Any, window: Window | None, options: ReadOptions) -> list[Any]:
     """The files that may hold rows of the window, or rows without a time."""
     from pyiceberg import expressions
 
-    schema = table.schema().as_arrow()
-    places = match_columns(schema.names, [window.column], "The table")[0] if window else {}
-    if not (window and places):
+    if not (window and (field := window.field_in(table.schema().as_arrow()))):
         return list(table.scan().plan_files())
-    field = schema.field(places[window.column])
     if bounds := window.bounds(field.type, options.timezone):
         is_: Any = expressions
         within = is_.GreaterThanOrEqual(field.name, bounds[0]) & is_.LessThan(field.name, bounds[1])

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError
-from evenhand.readers.parts import Part
+from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers.parts import Part, reworded
 
 
 @dataclass(frozen=True)
@@ -35,23 +35,15 @@ def no_rows(places: Sequence[int]) -> tuple[()]:
     return ()
 
 
-@contextmanager
-def refusing_failures(name: str, extra: str) -> Iterator[None]:
-    """Word a library's failure anew, since its own message may quote a row or a password."""
-    try:
-        yield
-    except EvenhandError:
-        raise
-    except ImportError:
-        raise RefusedError(f"To read {name}, install evenhand[{extra}].") from None
-    except PermissionError:
-        raise RefusedError(f"There is no permission to read {name}.") from None
-    except OSError:
-        raise DataNotReadyError(
-            f"A file of the table {name} is gone or out of reach. Try again later."
-        ) from None
-    except Exception as error:
-        raise RefusedError(
+def refusing_failures(name: str, extra: str) -> AbstractContextManager[None]:
+    def refusal(error: Exception) -> RefusedError:
+        if isinstance(error, ImportError):
+            return RefusedError(f"To read {name}, install evenhand[{extra}].")
+        if isinstance(error, OSError):
+            return DataNotReadyError(f"A file of {name} is gone or out of reach. Try again later.")
+        return RefusedError(
             f"The table {name} is damaged, or uses a feature that its library cannot read "
             f"({type(error).__name__}). Rewrite or compact it, or export its rows."
-        ) from None
+        )
+
+    return reworded(name, refusal)
