@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from evenhand.cli.options import add_check_options, add_out
+from evenhand.cli.options import add_check_options, add_shared
 from evenhand.cli.run import prefect_ready, run_and_show
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("audit", metavar="AUDIT", help="an audit file")
     add_check_options(parser)
-    add_out(parser)
+    add_shared(parser, "out")
 
 
 def execute(arguments: Namespace) -> int:
@@ -21,7 +21,7 @@ def execute(arguments: Namespace) -> int:
     file = load_audit(arguments.audit, alerts=False, own_data=not arguments.data)
     day = arguments.date and parse_day(arguments.date)
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
-    tags = parse_tags(arguments.tags)
+    tags = parse_tags(arguments.tag)
     with prefect_ready():
         from evenhand.flows.audit import check_flow
 

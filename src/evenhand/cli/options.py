@@ -15,6 +15,11 @@ _READ_FLAGS = {
     "header": "the columns' names, as a,b,c, for a file that has no header",
     "query": "SQL to run, when the file is a database",
 }
+_SHARED_FLAGS: dict[str, dict[str, Any]] = {
+    "out": {"default": "runs", "metavar": "DIR", "help": "the runs' folder or URL (default: runs)"},
+    "dask": {"metavar": "ADDRESS", "help": "spread the work over this Dask scheduler's workers"},
+    "port": {"default": 4200, "type": int, "help": "of serve's own Prefect server (default: 4200)"},
+}
 
 
 def add_read_options(parser: ArgumentParser) -> None:
@@ -43,42 +48,13 @@ def add_data(parser: ArgumentParser, date_help: str) -> None:
 
 
 def add_check_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--candidate", metavar="COLUMN", help="the retrained model's labels or scores"
-    )
-    parser.add_argument(
-        "--candidate-threshold",
-        type=float,
-        metavar="T",
-        help="the cut-off of the candidate's scores (default: the audit's `threshold`)",
-    )
-    parser.add_argument(
-        "--tag",
-        action="append",
-        default=[],
-        dest="tags",
-        metavar="KEY=VALUE",
-        help="a note for the manifest, such as version=7; give it as often as you like",
-    )
+    add, cutoff = parser.add_argument, "the candidate's cut-off (default: the audit's `threshold`)"
+    add("--candidate", metavar="COLUMN", help="the retrained model's labels or scores")
+    add("--candidate-threshold", type=float, metavar="T", help=cutoff)
+    add_repeatable(parser, "tag", "KEY=VALUE", "a note for the manifest, such as version=7")
     add_data(parser, "the day whose rows to use, as 2026-03-31")
 
 
-def add_out(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", default="runs", metavar="DIR", help="the folder or URL of the runs (default: runs)"
-    )
-
-
-def add_dask(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--dask", metavar="ADDRESS", help="spread the work over this Dask scheduler's workers"
-    )
-
-
-def add_port(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--port",
-        type=int,
-        default=4200,
-        help="the port of serve's own Prefect server, when none is configured (default: 4200)",
-    )
+def add_shared(parser: ArgumentParser, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(f"--{flag}", **_SHARED_FLAGS[flag])

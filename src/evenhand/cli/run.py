@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_dask, add_data, add_out
+from evenhand.cli.options import add_data, add_shared
 from evenhand.cli.output import print_error, print_json, showing_progress
 from evenhand.errors import EvenhandError, RefusedError
 
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("audits", nargs="+", metavar="AUDIT", help="an audit file")
     add_data(parser, "the day to audit, as 2026-03-31, or a range to backfill, as FIRST..LAST")
-    add_out(parser)
+    add_shared(parser, "out")
     parser.add_argument(
         "--record", action="store_true", help="let a --data run into history, alerts and status"
     )
     parser.add_argument("--strict", action="store_true", help="exit 1 unless the verdict is pass")
-    add_dask(parser)
+    add_shared(parser, "dask")
 
 
 def execute(arguments: Namespace) -> int:

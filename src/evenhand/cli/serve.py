@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_dask, add_out, add_port
+from evenhand.cli.options import add_shared
 from evenhand.cli.output import print_error, print_json
 from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "audits", nargs="+", metavar="AUDIT", help="an audit file, or a folder of them"
     )
-    add_out(parser)
+    add_shared(parser, "out")
     parser.add_argument(
         "--limit",
         type=int,
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="how many audits and checks may run at once (default: 2)",
     )
-    add_port(parser)
+    add_shared(parser, "port")
     parser.add_argument(
         "--metrics-port", type=int, metavar="PORT", help="serve Prometheus metrics on this port"
     )
@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ADDRESS",
         help="where the metrics, which need no password, listen (default: 127.0.0.1)",
     )
-    add_dask(parser)
+    add_shared(parser, "dask")
 
 
 def execute(arguments: Namespace) -> int:

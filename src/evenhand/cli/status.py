@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_out
+from evenhand.cli.options import add_shared
 from evenhand.cli.output import print_json
 from evenhand.errors import RefusedError
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_out(parser)
+    add_shared(parser, "out")
     parser.add_argument(
         "--prometheus",
         action="store_true",

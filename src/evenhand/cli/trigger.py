@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from evenhand.cli import exit_codes
-from evenhand.cli.options import add_check_options, add_port
+from evenhand.cli.options import add_check_options, add_shared
 from evenhand.cli.output import print_json
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.plain_text import terminal_text
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--wait", action="store_true", help="wait for the check, and exit as `check` does"
     )
-    add_port(parser)
+    add_shared(parser, "port")
 
 
 def execute(arguments: Namespace) -> int:
@@ -36,7 +36,7 @@ def execute(arguments: Namespace) -> int:
     flags = {
         "candidate": arguments.candidate,
         "candidate_threshold": arguments.candidate_threshold,
-        "tags": parse_tags(arguments.tags),
+        "tags": parse_tags(arguments.tag),
         "data": arguments.data and locate(as_parameter(arguments.data), Path.cwd()),
         "date": arguments.date and parse_day(arguments.date),
     }

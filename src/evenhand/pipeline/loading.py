@@ -1,23 +1,28 @@
-"""Loading an audit file together with its contracts."""
+"""Loading an audit file together with its contracts, and the JSON Schemas of both for editors."""
 
-from collections.abc import Collection, Mapping
+import ast
+import inspect
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
+from evenhand.analyses import ANALYSES
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
 from evenhand.audit_file.yaml_file import extend, read_yaml
 from evenhand.errors import RefusedError
 from evenhand.pipeline.analyses import audit_model
-from evenhand.readers.frames import Frame
 from evenhand.readers.joins.table import A_FRAME
+from evenhand.readers.source import Frame
 from evenhand.rows.spec import Spec
-from evenhand.settings import as_list, parse_settings
+from evenhand.settings import Settings, as_list, parse_settings
 from evenhand.urls import without_credentials
 
 S = TypeVar("S", bound=Spec)
@@ -130,3 +135,43 @@ def _overlay(resolved: Any, written: Any) -> Any:
         given = {str(key): value for key, value in written.items()}
         return resolved | {key: _overlay(resolved.get(key), value) for key, value in given.items()}
     return written
+
+
+class _WithShorthands(GenerateJsonSchema):
+    """Adds the short forms that the loader accepts, and leaves out titles that repeat keys."""
+
+    def tuple_schema(self, schema: Any) -> dict[str, Any]:
+        listed = super().tuple_schema(schema)
+        return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        block = super().model_schema(schema)
+        for key, description in _field_docstrings(schema["cls"]):
+            block["properties"][key]["description"] = description
+        if bare := schema["cls"].bare_key:
+            return {"anyOf": [block, block["properties"][bare]]}
+        return block
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def _field_docstrings(model: type[Settings]) -> Iterator[tuple[str, str]]:
+    """pydantic would read these as each class is made, which is a tenth of a small run."""
+    bases = [*ANALYSES, *model.__mro__[1:]] if model is audit_model() else model.__mro__
+    for base in (base for base in reversed(bases) if issubclass(base, Settings)):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        assert isinstance(definition, ast.ClassDef)
+        for statements in pairwise(definition.body):
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := model.model_fields.get(name):
+                        yield field.alias or name, inspect.cleandoc(text)
+
+
+def json_schema(kind: Literal["audit", "contract"]) -> dict[str, Any]:
+    model = audit_model() if kind == "audit" else Contract
+    schema = model.model_json_schema(schema_generator=_WithShorthands)
+    if kind == "audit":  # The file that it extends may have the keys that it lacks.
+        schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
+    return {"$schema": _WithShorthands.schema_dialect, **schema}

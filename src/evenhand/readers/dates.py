@@ -42,6 +42,7 @@ _ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1
 
 _SWAPPED = {"day first": "month first", "month first": "day first"}
 _NEAR_DAYS = 31
+_all_zones = cache(available_timezones)
 
 
 def local_days(times: Any, timezone: str) -> Days:
@@ -157,9 +158,6 @@ def _offset(zone: ZoneInfo, name: str | None, seconds: int | None) -> int | None
 @cache
 def _meanings(name: str) -> set[int]:
     return {offset for key in _all_zones() for offset in _named_offsets(key).get(name, ())}
-
-
-_all_zones = cache(available_timezones)
 
 
 @cache

@@ -238,8 +238,13 @@ def _first_lines(file: File, encoding: str | None) -> list[str]:
 def _best_reading(
     file: File, lines: list[str], wanted: Sequence[str] | None, options: ReadOptions
 ) -> tuple[str, Header]:
-    readings = []
-    for separator in _separators("".join(lines[:ROWS_SEARCHED]), options.separator):
+    readings, sample = [], "".join(lines[:ROWS_SEARCHED])
+    separators = [mark for mark in _SEPARATORS if mark in sample] or [","]
+    if (given := options.separator) is not None:
+        separators = [given := _SEPARATOR_NAMES.get(given.lower(), given)]
+        if len(given.encode()) != 1 or given in '"\r\n':
+            raise RefusedError('`separator:` must be one character, such as ";", or tab or space.')
+    for separator in separators:
         rows = list(islice(_reader(lines, separator), ROWS_SEARCHED))
         if header := find_header(rows, wanted, options.header):
             readings.append((separator, header))
@@ -248,15 +253,6 @@ def _best_reading(
     if not readings:
         raise RefusedError(f"{file.name} has no header and no rows.")
     return max(readings, key=lambda reading: reading[1].fit)
-
-
-def _separators(sample: str, given: str | None) -> list[str]:
-    if given is None:
-        return [mark for mark in _SEPARATORS if mark in sample] or [","]
-    separator = _SEPARATOR_NAMES.get(given.lower(), given)
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise RefusedError('`separator:` must be one character, such as ";", or tab or space.')
-    return [separator]
 
 
 def _reader(lines: list[str], separator: str) -> Any:

@@ -1,10 +1,12 @@
-"""Any data as parts that yield batches of the wanted columns."""
+"""Any data, a frame too, as parts that yield batches of the wanted columns."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
@@ -12,13 +14,22 @@ from evenhand.limits import MAX_COLUMNS
 from evenhand.readers.databases.query import run_query
 from evenhand.readers.files import File, list_files
 from evenhand.readers.formats import open_files
-from evenhand.readers.frames import Frame, frame_part
 from evenhand.readers.headers import column_names, match_columns, name_key, told_apart
 from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import Part, concatenate
+from evenhand.readers.parts import Part, cells_to_array, concatenate
 from evenhand.readers.places import Places
 from evenhand.readers.values import Window
+
+_FRAME_NAME = "the data"
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """Anything that gives its rows through Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
 
 Data = str | Path | Frame
 
@@ -94,7 +105,7 @@ def open_source(
     wanted = None if columns is None else list(dict.fromkeys(columns))
     held, fingerprint, files = None if keep_rest else wanted, None, tuple[File, ...]()
     if isinstance(data, Frame):
-        parts, data = [frame_part(data, held)], ""
+        parts, data = [_frame_part(data, held)], ""
     elif not isinstance(data, str | Path):
         raise RefusedError(
             "The data must be a path, or a frame of pandas, polars, Arrow or DuckDB, "
@@ -200,3 +211,53 @@ def read_all_columns(source: Source) -> AllColumns | None:
     kept = [key for key, name in spellings.items() if name or whole[key].null_count < rows]
     whole = whole.select(kept).rename_columns(list(told_apart(map(spellings.__getitem__, kept))))
     return AllColumns(concatenate(wanted), whole, places)
+
+
+def _frame_part(frame: Frame, wanted: Sequence[str] | None) -> Part:
+    """A stream may give its rows only once, so its wanted columns are read here and held."""
+    if isinstance(frame, pd.DataFrame):
+        return _pandas_part(frame)
+    keys = {name_key(name) for name in wanted or ()}
+    try:
+        stream = pa.RecordBatchReader.from_stream(frame)
+        header = tuple(stream.schema.names)
+        kept = [n for n, name in enumerate(header) if not (n and keys) or name_key(name) in keys]
+        schema = pa.schema([stream.schema.field(n) for n in kept])
+        table = pa.Table.from_batches((batch.select(kept) for batch in stream), schema)
+    except (pa.ArrowException, OSError):  # Its message may quote a cell.
+        raise RefusedError(
+            f"The {type(frame).__name__} did not give its rows as a table of named columns. "
+            "See that pyarrow.table() can read it."
+        ) from None
+    return Part(_FRAME_NAME, header, partial(_held, table, kept))
+
+
+def _held(table: pa.Table, kept: list[int], places: Sequence[int]) -> list[pa.Table]:
+    return [table.select([kept.index(place) for place in places])]
+
+
+def _pandas_part(frame: pd.DataFrame) -> Part:
+    """Only the wanted columns are converted. A named index counts as a column."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    return Part(_FRAME_NAME, tuple(map(str, frame.columns)), partial(_from_pandas, frame))
+
+
+def _from_pandas(frame: pd.DataFrame, places: Sequence[int]) -> list[pa.Table]:
+    return [pa.table({str(place): _to_array(frame.iloc[:, place]) for place in places})]
+
+
+def _to_array(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        categories = _to_array(column.cat.categories.to_series())
+        if isinstance(categories, pa.ChunkedArray):
+            categories = categories.combine_chunks()
+        return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0, safe=False)
+    if column.dtype.kind in "biufmM" and not isinstance(column.dtype, pd.SparseDtype):
+        return pa.array(column, from_pandas=True)
+    if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+        return pa.array(column)
+    if isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        return pa.array(column.astype("str"))
+    return cells_to_array(column.astype(object).where(column.notna(), None).to_numpy())

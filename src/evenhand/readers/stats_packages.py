@@ -29,17 +29,13 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         name: {
             label_text(code) or "": label_text(label) or label_text(code) or ""
             for code, label in labels.items()
-            if not _is_missing(code, metadata.missing_ranges.get(name, ()))
+            if not any(r["lo"] <= code <= r["hi"] for r in metadata.missing_ranges.get(name, ()))
         }
         for name, labels in metadata.variable_value_labels.items()
     }
     column_labels = {name: text for name, text in metadata.column_names_to_labels.items() if text}
     read = partial(_read, file, options.encoding, header)
     return [Part(file.name, header, read, value_labels, column_labels=column_labels)]
-
-
-def _is_missing(code: Any, ranges: Sequence[dict[str, Any]]) -> bool:
-    return any(span["lo"] <= code <= span["hi"] for span in ranges)
 
 
 def _read(

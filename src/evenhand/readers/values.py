@@ -70,7 +70,10 @@ def to_numbers(
 ) -> Parsed:
     """A column as float64. A number that reads two ways, such as 1,234, is refused."""
     options = options.of_column(column)
-    if (values := _plain_numbers(array, options)) is not None:
+    values = plain_numbers(array, options.decimal) if is_text(array.type) else None
+    if is_number(array.type):
+        values = np.asarray(_widened(array).cast(pa.float64(), safe=False))
+    if values is not None:
         unreadable = np.isinf(values)
     else:
         text, codes = _distinct_text(array, missing)
@@ -122,12 +125,6 @@ def _decimal_mark(array: Any, options: ReadOptions) -> str | None:
     """`decimal:` speaks of text. Arrow spells stored numbers with a point."""
     kind = value_type(array)
     return "." if is_number(kind) or pa.types.is_decimal(kind) else options.decimal
-
-
-def _plain_numbers(array: Any, options: ReadOptions) -> NDArray[np.float64] | None:
-    if is_number(array.type):
-        return np.asarray(_widened(array).cast(pa.float64(), safe=False))
-    return plain_numbers(array, options.decimal) if is_text(array.type) else None
 
 
 def _widened(array: Any) -> Any:

@@ -120,7 +120,5 @@ def _wanted_only(ids: Any, batches: Sequence[StoredBatch]) -> Any:
     return ids.filter(pc.if_else(pa.chunked_array(wanted), True, None), "emit_null")
 
 
-def _read(
-    batches: Sequence[StoredBatch], header: Sequence[str], places: Sequence[int]
-) -> Iterator[pa.Table]:
-    return (batch.load([header[place] for place in places]) for batch in batches)
+def _read(run: Run, header: Sequence[str], places: Sequence[int]) -> Iterator[pa.Table]:
+    return (batch.load([header[place] for place in places]) for batch in run)

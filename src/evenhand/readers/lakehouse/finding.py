@@ -24,7 +24,7 @@ def find_snapshot(location: str, options: ReadOptions, window: Window | None) ->
         return iceberg.snapshot(location, location, options, window)
     shown = without_credentials(location)
     system, path = file_system(location, shown)
-    if not _has_folders(system):
+    if "http" in system.protocol:  # It has no folders.
         return None
     path = path.rstrip("/")
     folders = [path] if _OTHER_FILE.search(path) else _folders_down_to(path)
@@ -46,7 +46,7 @@ def find_snapshot(location: str, options: ReadOptions, window: Window | None) ->
 def refuse_files_of_tables(files: Sequence[File]) -> None:
     """Read one by one, a table's files would give its deleted rows too."""
     system = files[0].system
-    if not _has_folders(system):
+    if "http" in system.protocol:
         return
     tabular = (".parquet", ".orc", ".avro")
     holders = {file.path.rpartition("/")[0]: file for file in files if file.path.endswith(tabular)}
@@ -106,7 +106,3 @@ def _exists(system: Any, path: str) -> bool:
     with suppress(PermissionError):
         return file_info(system, path) is not None
     return False
-
-
-def _has_folders(system: Any) -> bool:
-    return "http" not in system.protocol
