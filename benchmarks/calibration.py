@@ -6,10 +6,10 @@ from scipy.stats import binom
 
 import evenhand
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.comparisons import compare, rates_of
-from evenhand.policy.confusion import ConfusionByGroup
+from evenhand.policy.comparisons import Comparisons, rates_of
 from evenhand.policy.family import judge_family
 from evenhand.policy.settings import Policy
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.statistics.pairs import Pairs, divide
@@ -63,11 +63,11 @@ def verdicts(x, n, policy):
     names = [str(group) for group in range(groups)] * strata
     block = rates_of(
         Attribute(name="group", columns=("group",), privileged="0"),
-        ConfusionByGroup(names, cells, np.zeros(len(CELLS))),
+        GroupStats(names, cells, np.zeros(len(CELLS))),
         METRICS["pp"],
         np.arange(x.size) // groups * groups,
     )
-    rows = compare([block], policy.conf_level, 1)
+    rows = Comparisons.joined([block], policy.conf_level)
     return judge_family(rows, policy, cells.sum(), None).found
 
 

@@ -20,15 +20,15 @@ from evenhand.analyses.drift.tables import (
 )
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
-from evenhand.statistics.contrasts import (
-    parity_contrast,
-    rate_contrast,
-    share_contrast,
-    shares,
-    volume_contrast,
-)
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.shifts import find_shifts
+from evenhand.statistics.splits import (
+    parity_split,
+    rate_split,
+    share_split,
+    shares,
+    volume_split,
+)
 
 HISTORY_DAYS = 128
 LONGEST_WAIT = 40
@@ -81,10 +81,10 @@ def false_alarms(world, years, rng):
         kept = slice(max(night - HISTORY_DAYS, 0), night)
         ages = np.arange(night - kept.start)[::-1]
         checks = [
-            (parities, parity_contrast, PARITY_ALPHA / (world.groups - 1)),
-            (selected, rate_contrast, RATE_ALPHA),
-            (mix, share_contrast, SHARES_ALPHA / (world.groups + 1)),
-            (rows[:, 0], volume_contrast, VOLUME_ALPHA),
+            (parities, parity_split, PARITY_ALPHA / (world.groups - 1)),
+            (selected, rate_split, RATE_ALPHA),
+            (mix, share_split, SHARES_ALPHA / (world.groups + 1)),
+            (rows[:, 0], volume_split, VOLUME_ALPHA),
         ]
         for raised, (series, contrast, alpha) in zip(alarms, checks, strict=True):
             drifted = find_shifts(series[:, kept], contrast, ages, alpha).drifted

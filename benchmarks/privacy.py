@@ -1,4 +1,4 @@
-"""What it costs to keep small groups out of a report, in time and in people."""
+"""What it costs to keep small groups out of a report, in time and in cells."""
 
 import numpy as np
 import pandas as pd
@@ -39,13 +39,13 @@ def measure(name: str, size: int, labels: dict[str, int], more: dict[str, object
         settings = {"protected": protected, "positive": 1, "mask_below": mask_below, **more}
         result = evenhand.audit(rows, columns={"prediction": "hired"}, **settings)
         result.to_html()
-        hidden[mask_below] = result.manifest["hidden"]
+        hidden[mask_below] = result.manifest["withheld"]
 
     everyone = best_of(2, lambda: report(0))
     report_ratio(
         f"{name}, against mask_below: 0", best_of(2, lambda: report(5)), everyone, at_most=2.5
     )
-    print(f"  hidden: {hidden[5]}")
+    print(f"  cells withheld: {hidden[5]}")
 
 
 if __name__ == "__main__":

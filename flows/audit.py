@@ -73,8 +73,8 @@ def _run(job: Job, dask: str | None = None, will_retry: bool = False) -> RunResu
         examined = examine(job, tasks, executor)
     if will_retry and isinstance(examined.refusal, DataNotReadyError):
         raise examined.refusal
-    if will_retry and examined.judged and examined.judged.counted.silence:
-        raise DataNotReadyError(examined.judged.counted.silence)
+    if will_retry and examined.counted and examined.counted.silence:
+        raise DataNotReadyError(examined.counted.silence)
     result = tasks.run("publish", _publish, examined)
     day = job.day or result.view.manifest.last_day
     _label(job, day, result.decision or result.verdict or result.status)

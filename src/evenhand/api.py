@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from evenhand.analyses.parity import Parity
+from evenhand.analyses.parity import judged_rates
 from evenhand.audit_file.schedule import parse_day
 from evenhand.audit_file.schema import ParitySpec
 from evenhand.audit_file.yaml_file import extend
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate
-from evenhand.pipeline.counting import shared_summaries
+from evenhand.pipeline.counting import summarise
 from evenhand.pipeline.examine import Examined, examine
 from evenhand.pipeline.job import Job, make_job
 from evenhand.pipeline.loading import load_audit, parse_audit, parse_spec
@@ -23,7 +23,9 @@ from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import AuditResult, require_completed, result_of
 from evenhand.pipeline.stages import Stages
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.comparisons import PARITY_COLUMNS
+from evenhand.policy.summaries import BASELINE, Key
+from evenhand.policy.tables import to_frame
 from evenhand.readers.joins.table import A_FRAME
 from evenhand.readers.source import Data
 from evenhand.rows.intake import take_in, with_decisions
@@ -194,7 +196,9 @@ def parity_table(
     normalised = take_in(data, spec, Needs(), _with_affirmative if positive is None else None)
     rows = with_decisions(normalised.population)
     parameters = RunParameters.of(spec, rows.attributes, dt.datetime.now(dt.UTC))
-    table = Parity().compute(shared_summaries({BASELINE: rows}), parameters)["parity"]
+    table = to_frame(
+        [judged_rates(summarise(Key(BASELINE), rows), parameters).rows], PARITY_COLUMNS
+    )
     table.attrs["rows"] = {
         "received": rows.account.received,
         "audited": rows.account.audited,

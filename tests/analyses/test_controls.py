@@ -224,3 +224,24 @@ def test_an_attribute_is_never_its_own_control():
     result = controlled(loans(), ["sex"])
     assert result.table("adjusted").empty
     assert "a control other than itself" in report_text(result)
+
+
+def test_few_clusters_widen_the_interval_as_students_t_does():
+    random, size = np.random.default_rng(0), 1200
+    rows = pd.DataFrame({"office": np.arange(size) % 12, "x": random.normal(size=size)})
+    rows["sex"] = np.where(rows["office"] % 2, "Male", "Female")
+    rows["hired"] = random.random(size) < 0.5
+    columns = {"prediction": "hired", "cluster": "office"}
+    result = evenhand.audit(
+        rows, columns=columns, positive=True, protected={"sex": "Male"}, controls="x"
+    )
+    (row,) = result.table("adjusted").itertuples()
+    reach = np.log(row.odds_ratio_ub) - row.log_odds_ratio
+    assert reach / row.log_odds_ratio_se == pytest.approx(2.5706, abs=1e-4), "t on 5 degrees"
+    # The sandwich, by hand, with the factor of 6 / 5 for six clusters a side.
+    terms = np.column_stack([np.ones(size), rows["x"], rows["sex"] == "Female"])
+    fitted = LogisticRegression(C=np.inf, fit_intercept=False, tol=1e-10).fit(terms, rows["hired"])
+    chance = fitted.predict_proba(terms)[:, 1]
+    bread = np.linalg.inv(terms.T * chance * (1 - chance) @ terms)
+    scores = pd.Series(terms @ bread[2] * (rows["hired"] - chance)).groupby(rows["office"]).sum()
+    assert row.log_odds_ratio_se == pytest.approx(np.sqrt(6 / 5 * (scores**2).sum()), rel=1e-4)

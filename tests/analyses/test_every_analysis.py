@@ -103,17 +103,22 @@ def test_verify_reproduces_each_table_or_says_that_it_cannot(whole, analysis, tm
 
 
 def test_no_page_shows_a_small_group(tmp_path):
-    pages = set()
-    for number, (skill, good) in enumerate([(-3, "yes"), (3, "no")]):
-        rows = people()
-        rows.loc[:1, ["sex", "skill", "good"]] = "Rarity", skill, good
-        # A study is fitted on everyone, so its figures do move with theirs.
-        result = run(tmp_path / str(number), rows, EVERYTHING | {"mitigation": None})
-        read = [name for name in result.manifest["outputs"] if name.endswith((".html", ".md"))]
-        text = "".join(result.folder.read(name).decode() for name in read)
-        assert "Rarity" not in text + str(result.manifest)
-        pages.add(re.sub(r"\d{8}T[\d.]+|\d\d:\d\d UTC|[0-9a-f]{64}", "", text))
-    assert len(pages) == 1
+    rows = people()
+    rows.loc[:1, "sex"] = "Rarity"
+    result = run(tmp_path, rows)
+    read = [name for name in result.manifest["outputs"] if name.endswith((".html", ".md"))]
+    text = "".join(result.folder.read(name).decode() for name in read)
+    assert "Rarity" not in text + str(result.manifest) + result.table("tests").to_csv()
+    assert "Rarity" in set(result.table("parity")["group"])
+
+
+def test_a_table_that_does_not_say_whom_it_rests_on_is_not_shown(whole):
+    schemas = {
+        name: s for each in ANALYSES for name, s in {**each.summaries, **each.tables}.items()
+    }
+    unsaid = {name for name in whole.tables if name not in schemas or not schemas[name].rests_on}
+    assert {"counts", "sweep", "by_stratum"} < unsaid
+    assert unsaid & whole.view.frames.keys() == {"tests", "validation"}
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +131,7 @@ def awkward(tmp_path_factory):
 @every_analysis
 def test_its_tables_have_the_same_types_in_every_run(whole, awkward, analysis):
     for name in tables_of(analysis, whole):
-        if types := {**analysis.summaries, **analysis.tables}[name]:
+        if types := {**analysis.summaries, **analysis.tables}[name].columns:
             assert whole.table(name).dtypes.astype(str).to_dict() == types
         if types and name in awkward.tables:
             ours, theirs = (pq.read_schema(f"{r.run_dir}/{name}.parquet") for r in (whole, awkward))

@@ -230,7 +230,7 @@ def test_two_groups_without_a_positive_outcome_have_a_reason_for_their_calibrati
     rows = risks(3_000).assign(sex=np.resize(["Male", "Female", "Other"], 3_000))
     rows.loc[rows["sex"] != "Other", "y"] = 0
     result = scores_audit(rows, policy={"metrics": "calibration"})
-    assert "the figure is 0 in both groups" in report_text(result)
+    assert "the rate is 0 in both groups" in report_text(result)
 
 
 def test_two_groups_on_either_side_of_the_privileged_one_are_compared():
@@ -261,7 +261,7 @@ def test_a_group_with_two_scores_does_not_show_them():
     for score in (0.123, 0.789):
         rows.loc[women, "score"] = [score, score] + [np.nan] * (len(women) - 2)
         text = report_text(audited(rows, COLUMNS | {"prediction": "flag"}))
-        pages.add(text[text.rindex("The scores") : text.rindex("Hidden: it would rest")])
+        pages.add(text[text.rindex("The scores") : text.rindex("Withheld: Female")])
     assert len(pages) == 1
 
 
@@ -274,3 +274,13 @@ def test_a_study_leaves_no_second_course_in_the_opening():
     study = {"sensitive": "sex", "repeats": 2, "constraints": []}
     assert "for everyone would put" in report_text(audited(rows, **settings))
     assert "for everyone would put" not in report_text(audited(rows, **settings, mitigation=study))
+
+
+@pytest.mark.parametrize(("unscored", "verdict"), [(0.1, "pass"), (0.3, "undefined")])
+def test_a_score_test_cannot_pass_when_too_many_lack_a_score(unscored, verdict):
+    rows = risks(40_000).assign(flag=lambda rows: rows["y"])
+    is_blank = (rows["sex"] == "Female") & (rows.index % 100 < 100 * unscored)
+    rows["score"] = rows["score"].mask(is_blank)
+    result = audited(rows, COLUMNS | {"prediction": "flag"}, policy={"metrics": "auc"})
+    assert result.table("tests")["verdict"].tolist() == [verdict]
+    assert (result.verdict == "pass") == (verdict == "pass")

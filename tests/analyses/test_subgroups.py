@@ -173,9 +173,9 @@ def test_a_combination_that_is_a_shown_group_less_two_people_is_not_shown():
     rows = counted(*WHITE, ("Female", "Black", "web", 300, 60), ("Male", "Black", "web", 2, 2))
     result = by_sex_and_race(rows)
     assert found(result, "who")["subgroup"].tolist() == ["sex = Female & race = Black"]
-    assert "sex = Female & race = Black" not in report_text(result)
-    assert "A combination of sex and race stands out, and is not shown" in report_text(result)
-    assert "sex = Female & race = Black" in report_text(by_sex_and_race(rows, mask_below=2))
+    assert "figures that are withheld: sex = Female & race = Black" in report_text(result)
+    assert "20.0%" not in report_text(result)
+    assert "20.0% of them" in report_text(by_sex_and_race(rows, mask_below=2))
 
 
 def test_a_slice_that_is_a_shown_one_less_two_people_is_not_shown():

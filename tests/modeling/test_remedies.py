@@ -12,6 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import evenhand
 from evenhand.analyses.study.recommendation import recommendation
+from evenhand.disclosure.withholding import Disclosed
 from evenhand.modeling.model import load_model
 from evenhand.report.blocks import Items, tone
 from evenhand.report.pages import report_of
@@ -113,7 +114,9 @@ def test_a_method_that_fails_one_test_has_no_green_in_the_others():
 
 def test_a_choice_that_gains_nothing_on_new_rows_is_credited_with_no_gain(searched):
     tried = searched.view.frames["alternatives"].assign(parity=0.5)
-    view = replace(searched.view, frames={**searched.view.frames, "alternatives": tried})
+    view = replace(
+        searched.view, disclosed=Disclosed({**searched.view.frames, "alternatives": tried})
+    )
     assert "gain comes" in repr(report_of(searched.view))
     assert "gain comes" not in repr(report_of(view))
 
@@ -237,7 +240,8 @@ def test_a_group_with_too_few_held_out_keeps_its_baseline_figure():
     people = borrowers(3000)
     people.loc[:5, "group"] = "c"
     assert re.search(
-        r" c 6 Inconclusive [\d. to]+ too few held out", text_of(evenhand.audit(people, **SCORED))
+        r" c 6 Inconclusive [\d. to]+ (too few held out|withheld)",
+        text_of(evenhand.audit(people, **SCORED)),
     )
 
 

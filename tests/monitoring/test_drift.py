@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
+from evenhand.analyses.drift.history import History
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, PARITY_ALPHA, detect_drift
-from evenhand.monitoring.history import History
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
-from evenhand.statistics.contrasts import parity_contrast
 from evenhand.statistics.pairs import Pairs
 from evenhand.statistics.shifts import find_shifts
+from evenhand.statistics.splits import parity_split
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -46,7 +46,7 @@ def alarms(counts):
 
 def test_a_steady_audit_has_every_check_and_no_alarm():
     checks = detect_drift(history(60), SEX, Policy())
-    assert list(checks.columns) == list(DRIFT_COLUMNS)
+    assert list(checks)[: len(DRIFT_COLUMNS)] == list(DRIFT_COLUMNS)
     assert set(checks["kind"]) == {
         "parity",
         "selection_rate",
@@ -176,7 +176,7 @@ def test_most_falls_to_three_quarters_are_caught_within_two_nights():
     x = rng.binomial(1000, step(62, 60, 0.3, 0.225), (500, 62))
     days = Pairs.of(x, 1000, rng.binomial(1000, 0.3, x.shape), 1000)
     nights = [
-        find_shifts(days[:, :end], parity_contrast, np.arange(end)[::-1], PARITY_ALPHA / 5).drifted
+        find_shifts(days[:, :end], parity_split, np.arange(end)[::-1], PARITY_ALPHA / 5).drifted
         for end in (61, 62)
     ]
     assert np.any(nights, axis=0).mean() > 0.55
@@ -202,5 +202,5 @@ def test_a_lucky_day_seldom_ends_a_lasting_shift():
     rng = np.random.default_rng(0)
     x = rng.binomial(1000, step(70, 60, 0.3, 0.2), (300, 70))
     days = Pairs.of(x, 1000, rng.binomial(1000, 0.3, x.shape), 1000)
-    shifts = find_shifts(days, parity_contrast, np.arange(70)[::-1], PARITY_ALPHA)
+    shifts = find_shifts(days, parity_split, np.arange(70)[::-1], PARITY_ALPHA)
     assert shifts.drifted.mean() > 0.99

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.monitoring.history import read_history
+from evenhand.analyses.drift.history import read_history
 from evenhand.monitoring.history_key import history_key, shares_history
 from evenhand.pipeline.loading import load_audit
+from evenhand.store.manifest import parse_manifest
 from evenhand.store.store import Store
 from support.audits import applicants, daily_counts, write_audit
 from support.nights import PASS, TIMED, day, hired
@@ -31,7 +33,7 @@ def key_of(folder, **settings):
 
 def rows_by_day(nights, tonight):
     counts = tonight.table("counts")
-    history = read_history(nights.store, nights.audit, counts, counts, tonight.folder.day)
+    history = read_history(nights.store, nights.audit, counts, tonight.folder.day)
     return history.counts.groupby("day").n.sum().tolist()
 
 
@@ -152,17 +154,14 @@ def test_a_drift_alert_gives_no_figure_of_too_few_people(nights, mask_below, wor
     assert words in run.manifest["alerts"][0]["message"]
 
 
-def test_no_figure_of_drift_rests_on_someone_whom_an_earlier_run_hid(nights):
-    def said(outcome):
-        shutil.rmtree(nights.folder / "runs", ignore_errors=True)
-        days = pd.concat(hired(20).assign(day=day(number)) for number in range(1, 21))
-        few = pd.DataFrame({"day": day(20), "sex": ["X"], "hired": outcome, "n": 4})
-        nights.run(None, pd.concat([days, few]), data="d.csv", columns=TIMED)
-        tonight = nights.run(None, hired(200, Male=0.05, Female=0.05).assign(day=day(21)))
-        return tonight.manifest["alerts"]
-
-    assert said("yes") == said("no")
-    assert "fell from 50.0% to 5.0%" in str(said("no"))
+def test_an_alert_gives_no_figure_of_drift_that_tonights_report_withholds(nights):
+    days = pd.concat(hired(200).assign(day=day(number)) for number in range(1, 21))
+    nights.run(None, days, data="d.csv", columns=TIMED)
+    tonight = hired(200, Male=0.05, Female=0.05)
+    few = pd.DataFrame({"sex": ["X"], "hired": "yes", "n": 2})
+    run = nights.run(None, pd.concat([tonight, few]).assign(day=day(21)))
+    assert "Everyone's selection rate shifted, probably on" in str(run.manifest["alerts"])
+    assert "fell from 50.0% to 5.5%" in " ".join(run.table("drift")["reason"])
 
 
 @pytest.fixture
@@ -188,7 +187,9 @@ def test_format_1_carries_on_with_no_repeated_alert_and_no_false_drift(upgraded,
 def test_a_format_1_run_with_a_threshold_is_still_recognised(nights, threshold, shared):
     (folder,) = Store(str(FORMAT_1)).runs("daily")
     stored = folder.manifest.audit | {"threshold": 0.6}
-    old = folder.manifest.model_copy(update={"audit": stored, "history_key": "1d3d72714e5084fe"})
+    written = json.loads(folder.read("manifest.json"))
+    edited = written | {"audit": stored, "history_key": "1d3d72714e5084fe"}
+    old = parse_manifest(json.dumps(edited).encode(), "the run")
     nights.edit(columns=SCORED, threshold=threshold)
     assert shares_history(old, nights.audit) == shared
 

@@ -79,10 +79,10 @@ def examined(tmp_path_factory):
 
 def on_day(found, on, store):
     moved = replace(found, job=replace(found.job, day=on, store=store))
-    if not found.judged:
+    if not found.counted:
         return moved
-    counted = replace(found.judged.counted, everyone=replace(found.judged.counted.everyone, day=on))
-    return replace(moved, judged=replace(found.judged, counted=counted))
+    context = replace(found.counted.context, day=on)
+    return replace(moved, counted=replace(found.counted, context=context))
 
 
 def kill(*arguments):

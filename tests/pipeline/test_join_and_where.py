@@ -232,8 +232,8 @@ def test_a_filter_does_not_hide_that_most_people_are_missing_from_a_table(known,
     join = [{"data": KNOWN[:known], "on": "id"}]
     result = evenhand.audit(FAIR, join=join, where={"region": "north"}, **SETTINGS)
     assert result.verdict == verdict
-    gaps = result.manifest["judgements"]["baseline"]["gaps"]
-    assert [gap[:31] for gap in gaps] == ["75.0% of the rows have no match"] * (known == 2000)
+    holes = result.manifest["judgements"]["baseline"]["holes"]
+    assert [(h["kind"], h["share"]) for h in holes] == [("unmatched", 0.75)] * (known == 2000)
 
 
 def test_a_table_may_list_who_is_audited():

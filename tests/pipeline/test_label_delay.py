@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import evenhand
-from evenhand.monitoring.history import read_history
+from evenhand.analyses.drift.history import read_history
 from evenhand.pipeline.verify import verify_run
 from support.nights import day
 
@@ -183,7 +183,7 @@ def test_every_analysis_gets_its_days_and_the_run_verifies(nights, study):
         "Selection is of the decisions of 2026-01-08. Rates that need outcomes are of 2026-01-01"
         in report
     )
-    assert "the figures of 2026-01-01 leave out" in report
+    assert "Every figure is exact. Withheld" in report
 
 
 def test_a_model_is_trained_and_a_candidate_checked_on_matured_days(nights):
@@ -212,7 +212,7 @@ def test_history_keeps_a_days_labels_when_that_day_is_run_again(nights):
             number, decisions(number).assign(n=lambda rows, k=size: rows["n"] * k), **settings
         )
     tonight = nights.publish(5, decisions(5)).table("counts")
-    history = read_history(nights.store, nights.audit, tonight, tonight, day(5)).counts
+    history = read_history(nights.store, nights.audit, tonight, day(5)).counts
     assert history.groupby("day")["actual"].count().tolist() == [8, 8, 8, 0, 0]
     assert history.groupby("day")["n"].sum().tolist() == [20_000, 4_000, 20_000, 20_000, 4_000]
 

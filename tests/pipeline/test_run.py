@@ -23,7 +23,7 @@ DAILY = {"prediction": "hired", "time": "day", "count": "n"}
 def test_the_compas_example(workspace):
     outcome = workspace.cli("run", ROOT / "examples/compas/audit.yaml", "--json")
     manifest, overall = outcome.manifest, outcome.table("overall")
-    assert (outcome.code, manifest["verdict"], manifest["format_version"]) == (0, "fail", 2)
+    assert (outcome.code, manifest["verdict"], manifest["format_version"]) == (0, "fail", 3)
     assert manifest["rows"] == {"received": 6172, "audited": 6172, "people": 6172, "excluded": {}}
     assert (
         round(overall.query("attribute == 'Gender' and metric == 'sp'").statistic.item(), 2)

@@ -4,13 +4,16 @@ from scipy import stats
 
 from evenhand.analyses.impact.tables import GoodOutcomes, impact_table
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.summaries import group_stats
 from support.shared import shared
 
 TEAM = [Attribute("team", ("team",), "a")]
 
 
 def impact(counts, **options):
-    return impact_table([GoodOutcomes.of(counts, *TEAM)], **options).set_index("group")
+    return impact_table([GoodOutcomes.of(group_stats(counts, *TEAM), *TEAM)], **options).set_index(
+        "group"
+    )
 
 
 def test_the_worked_examples_of_local_law_144(selection):
@@ -28,9 +31,8 @@ def test_the_pass_rates_in_ricci():
     exams = pd.read_csv(shared("data/ricci.csv"))
     counts = exams.assign(model="baseline", predicted=exams["Combine"] >= 70, n=1)
     counts["actual"] = pd.array([None] * len(exams), dtype="boolean")
-    table = impact_table(
-        [GoodOutcomes.of(counts, Attribute("both", ("Position", "Race"), "Captain & W"))]
-    )
+    both = Attribute("both", ("Position", "Race"), "Captain & W")
+    table = impact_table([GoodOutcomes.of(group_stats(counts, both), both)])
     assert {row.group: (row.selected, row.n) for row in table.itertuples()} == {
         "Captain & W": (16, 25),
         "Captain & B": (3, 8),

@@ -5,13 +5,12 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from evenhand.analyses.parity.tables import measure_parity
 from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.disposition import with_disposition
-from evenhand.policy.judgement import Judgement, judge
+from evenhand.policy.judgement import Judgement
 from evenhand.policy.settings import Policy
 from evenhand.settings import parse_settings
+from support.counts import judgement_of
 
 TEAM = [Attribute("team", ("team",), "a")]
 FAIR = {"a": (3000, 10_000), "b": (3000, 10_000)}
@@ -21,9 +20,7 @@ KNOWN = {"attribute": "Team", "group": " C", "metric": "pp", "reason": "fix due"
 
 
 def judged(counts, today=TODAY, **settings):
-    policy = Policy(**settings)
-    tests = measure_parity(counts, TEAM, policy)["tests"]
-    return judge(with_disposition(tests, policy, today), counts, TEAM, policy)
+    return judgement_of(counts, TEAM, Policy(**settings), today)
 
 
 def test_a_failure_is_named_without_its_figures(selection):

@@ -3,18 +3,18 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from evenhand.policy import promotion, tests_table
-from evenhand.policy.moments import EVERYONE
-from evenhand.policy.paired import Joint
+from evenhand.policy import promotion
+from evenhand.policy.attributes import EVERYONE
 from evenhand.policy.settings import Policy
+from evenhand.policy.summaries import JOINT_CELLS, group_stats
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def decide_promotion(counts, verdict, policy):
-    everyone = None if counts is None else Joint.of(counts, EVERYONE, None)
+    everyone = None if counts is None else group_stats(counts, EVERYONE, cells=JOINT_CELLS)
     judgement = SimpleNamespace(verdict=verdict)
-    return promotion.decide_promotion(everyone, judgement, tests_table.tests_table([]), policy)
+    return promotion.decide_promotion(everyone, judgement, {}, policy)
 
 
 def joint(positives, negatives, unlabelled=0):

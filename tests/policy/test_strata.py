@@ -4,6 +4,7 @@ import pytest
 from evenhand.analyses.strata.tables import layers_of, stratified_tests
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.settings import Policy
+from support.counts import summaries
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,7 +26,9 @@ def stratified(selection):
             selection({"men": men, "women": women}, stratum=name)
             for name, (men, women) in strata.items()
         )
-        layers = layers_of(counts, {"stratum": "job"}, [Attribute("sex", ("team",), "women")])
+        layers = layers_of(
+            summaries(counts), {"stratum": "job"}, [Attribute("sex", ("team",), "women")]
+        )
         return pd.Series(next(stratified_tests(list(layers), Policy())))
 
     return run

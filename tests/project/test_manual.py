@@ -2,9 +2,13 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from evenhand.audit_file.contract import Contract
@@ -12,9 +16,11 @@ from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import build_parser
 from evenhand.pipeline.analyses import audit_model
 from evenhand.settings import parse_settings
+from support.audits import write_audit
 from support.services import environment
 from support.shared import ROOT
 
+ANALYSIS_EXAMPLE = ROOT / "docs" / "architecture.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AROUND_A_FRAGMENT = {
     "name": "manual",
@@ -44,7 +50,38 @@ def test_snippets_run_in_order(page, prefect_server, tmp_path):
         runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
         done = subprocess.run([*runner, code], capture_output=True, text=True, **options)
         assert done.returncode == 0, f"{code}\n{done.stderr}"
-        assert done.stdout
+        assert done.stdout or page == ANALYSIS_EXAMPLE
+
+
+def test_the_example_of_an_analysis_takes_one_folder_and_one_line(tmp_path):
+    analyses = shutil.copytree(ROOT / "src" / "evenhand", tmp_path / "evenhand") / "analyses"
+    (analyses / "mean_score").mkdir()
+    (analyses / "mean_score" / "__init__.py").write_text(blocks(ANALYSIS_EXAMPLE, "python")[0][1])
+    listed = (analyses / "__init__.py").read_text()
+    (analyses / "__init__.py").write_text(listed.replace('"drift",', '"drift",\n"mean_score",'))
+    random, size = np.random.default_rng(0), 4000
+    rows = pd.DataFrame({"sex": np.resize(["Male", "Female"], size), "s": random.random(size)})
+    # Women's low scores weigh more, so that only the weighted means differ.
+    rows["w"] = np.where((rows["sex"] == "Female") & (rows["s"] < 0.5), 5, 1)
+    rows["hired"] = random.choice(["yes", "no"], size)
+    columns = {"prediction": "hired", "score": "s", "weight": "w"}
+    write_audit(tmp_path, rows, columns=columns, policy={"metrics": ["pp", "mean_score"]})
+    script = (
+        "from evenhand.pipeline import examine, job, publish, stages, verify\n"
+        "asked = job.make_job('audit', 'audit.yaml', out='runs')\n"
+        "run = publish.publish_run(examine.examine(asked, stages.Stages()))\n"
+        "print(run.verdict, verify.verify_run(run.run_dir).problems, run.run_dir)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    verdict, problems, folder = printed.split()
+    assert (verdict, problems) == ("fail", "[]")
+    found = pd.read_parquet(f"{folder}/mean_score.parquet").set_index("group").loc["Female"]
+    women = rows[rows["sex"] == "Female"]
+    mean = np.average(women["s"], weights=women["w"])
+    se = np.linalg.norm(women["w"] * (women["s"] - mean)) / women["w"].sum()
+    assert (found.rate, found.rate_se) == pytest.approx((mean, se), rel=1e-3)
+    report = Path(folder, "report.md").read_text()
+    assert f"mean score is {mean:.2f} for Female people" in report
 
 
 def test_commands_on_the_readers_own_files_are_well_formed():

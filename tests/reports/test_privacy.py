@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.analyses import ANALYSES
 from evenhand.report.terminal import print_summary
 
 EVEN = (300, 200, 200, 300)
@@ -71,26 +70,13 @@ def cohort():
     return rows
 
 
-@pytest.mark.parametrize("design", [{}, {"id": "id", "weight": "w"}], ids=["simple", "complex"])
-def test_hidden_peoples_outcomes_change_nothing_that_is_read(made, read, design):
-    runs = []
-    for outcomes in [("no", "no", 0.01), ("no", "yes", 0.99)]:
-        rows = cohort()
-        rows.loc[:2, ["good", "hired", "score"]] = outcomes
-        if design:
-            rows = pd.concat([rows, *[rows[:3]] * 6], ignore_index=True)
-        settings = EVERYTHING | {"columns": EVERYTHING["columns"] | design}
-        runs.append(made(rows, **settings))
-    first, second = runs
-    assert first.view.manifest.hidden.left_out == 3
-    assert not first.result.table("parity").equals(second.result.table("parity"))
-    assert read(first) == read(second)
-    assert "jane.doe" not in str(read(first))
-    # A study trains on everyone, so tests/analyses holds it to this with given scores.
-    assert {*first.view.parameters.analyses, "study"} == {each.name for each in ANALYSES}
+def test_a_stray_label_is_named_nowhere(made, read):
+    run = made(cohort(), **EVERYTHING)
+    assert "jane.doe@example.org" in set(run.result.table("parity")["group"])
+    assert "jane.doe" not in str(read(run))
 
 
-def test_nor_do_they_in_a_check(checked, counts, read):
+def test_a_small_groups_outcomes_change_nothing_that_is_read_of_a_check(checked, counts, read):
     runs = []
     for few in OUTCOMES[:2]:
         rows = counts({"A": EVEN, "B": EVEN, "few": few})
@@ -106,20 +92,14 @@ def test_a_small_group_cannot_be_found_from_a_total_or_the_degrees_of_freedom(ma
         made({"A": EVEN, "B": EVEN, "few": few}, policy={"metrics": [metric]}) for few in OUTCOMES
     ]
     assert read(runs[0]) == read(runs[1]) == read(runs[2])
-    said = "the figures leave out 4 applicants. The verdict counts everyone, and “mask_below: 0”"
+    said = "Every figure is exact. Withheld: 1 cell of under 5 people. A cell is a group"
     assert said in runs[0].opening
 
 
 def test_an_audit_of_too_few_people_shows_nothing_of_them(made):
     run = made(cohort().iloc[[0, 1, 3, 1300]], **EVERYTHING)
-    assert "the figures leave out 4 applicants" in run.opening
+    assert "Withheld" in run.opening
     assert not re.search(r"\d\.\d%", run.text + run.public_summary)
-
-
-def test_small_groups_are_pooled_where_that_is_enough(made):
-    run = made({"A": EVEN, "B": EVEN, "Rare": (1, 1, 1, 0), "Rarer": (1, 0, 0, 1)})
-    assert "the figures take as unknown the team of 5 applicants." in run.opening
-    assert "Rare" not in run.html
 
 
 def test_a_small_privileged_group_is_not_given_away_by_the_parities(made, read):
@@ -152,48 +132,60 @@ def test_a_failure_in_a_small_part_of_a_stratum_does_not_name_the_stratum(made, 
     assert "cook" not in run.opening + str(run.result.manifest["judgements"])
 
 
-def test_a_verdict_that_the_figures_do_not_bear_out_says_why(made, counts):
-    rows = pd.concat(
-        [
-            counts({"A": (5000, 0, 0, 5000), "B": (600, 0, 0, 401)}, sex="Male"),
-            counts({"B": (4, 0, 0, 0)}, sex="Female"),
-        ]
-    )
-    run = made(rows, protected={"team": "A", "sex": "Male"})
-    assert re.search(
-        "Fail 40.1% .* also counts a few people whom the figures leave out", run.opening
-    )
-    assert not re.search("B 1,001 401 of 1,001 [^A-Z]*Holm[^A-Z]*Inconclusive", run.text)
-
-
-def test_a_small_group_is_never_the_benchmark(made):
+def test_a_ratio_against_a_small_group_is_withheld_and_the_rate_is_not(made):
     groups = {"White": (500, 0, 0, 500), "Black": (520, 0, 0, 480), "NHPI": (0, 0, 0, 3)}
-    text = made(groups, impact_table=True).text
-    assert "Black 1,000 480 48.0% 0.960 no" in text
-    assert "Too few to show: 3." in text
+    assert "Black 1,000 480 48.0% Withheld" in made(groups, impact_table=True).text
+    left_out = made(groups, impact_table={"leave_out_below": 0.02})
+    assert "Black 1,000 480 48.0% 0.960 no" in left_out.text
 
 
-@pytest.mark.parametrize("few_are_labelled", [True, False])
-def test_the_few_who_have_a_label_or_lack_one_are_not_given_away(
-    made, counts, read, few_are_labelled
-):
-    runs = []
-    for outcomes in [(2, 0, 0, 0), (0, 0, 0, 2)]:
-        many, few = counts({"B": EVEN}), counts({"B": outcomes})
-        (many if few_are_labelled else few)["good"] = None
-        runs.append(read(made(pd.concat([counts({"A": EVEN}), many, few]))))
-    assert runs[0] == runs[1]
+def test_a_rate_of_one_person_in_a_large_group_is_withheld(made):
+    run = made({"A": EVEN, "B": (100, 1, 99, 0)})
+    assert "B 200 1 of 200 0.5%" in run.text
+    assert "0 of 1 " not in run.text
+    assert "0 of 99" not in run.text
+    assert "Withheld: B." in run.text
 
 
-def test_the_days_whose_labels_have_come_cannot_be_subtracted_from_the_rest(made, counts, read):
-    runs = []
-    for newest in [(1, 0, 0, 0), (0, 1, 0, 0)]:
-        rows = pd.concat(
-            [
-                counts({"A": EVEN, "B": EVEN}, day="2026-01-01"),
-                counts({"A": EVEN, "B": newest}, day="2026-01-09"),
-            ]
-        )
-        columns = {"target": "good", "prediction": "hired", "count": "n", "time": "day"}
-        runs.append(read(made(rows, columns=columns, label_delay="7d")))
-    assert runs[0] == runs[1]
+def test_the_few_who_have_a_label_are_not_given_away(made, counts):
+    many, few = counts({"B": EVEN}).assign(good=None), counts({"B": (0, 0, 0, 2)})
+    shown = made(pd.concat([counts({"A": EVEN}), many, few])).view.frames["parity"]
+    assert set(shown["metric"][shown["group"] == "B"]) == {"pp", "dp"}
+
+
+def test_a_control_with_rare_values_has_one_odds_ratio(made):
+    rows = cohort()[3:]
+    rows["office"] = np.where(rows.index % 40, "main", rows.index.astype(str))
+    run = made(rows, columns={"prediction": "hired"}, controls="office")
+    ratio = run.result.table("adjusted").set_index("group").loc["B", "odds_ratio"]
+    assert f"their odds of that are {ratio:.2f} times" in run.text
+
+
+def test_a_control_that_sets_two_people_apart_has_its_part_withheld(made):
+    rows = cohort()[3:]
+    rows["flag"] = rows.index < 5
+    run = made(rows, columns={"prediction": "hired"}, controls=["flag", "tenure"])
+    assert len(run.result.table("drivers"))
+    assert not len(run.view.frames["drivers"])
+    assert "parts are withheld" in run.text
+
+
+def test_small_strata_do_not_hide_a_large_one(made):
+    random, size = np.random.default_rng(0), 3000
+    rows = pd.DataFrame(
+        {
+            "team": random.choice(list("ABCDEF"), size, p=[0.5, 0.2, 0.15, 0.1, 0.04, 0.01]),
+            "sex": random.choice(["Male", "Female"], size),
+            "job": random.integers(20, size=size),
+            "state": random.integers(30, size=size),
+        }
+    )
+    is_hired = random.random(size) < np.where((rows.job == 3) & (rows.sex == "Female"), 0.02, 0.6)
+    run = made(
+        rows.assign(hired=np.where(is_hired, "yes", "no")),
+        **{key: EVERYTHING[key] for key in ("protected", "intersections", "positive_is")},
+        columns={"prediction": "hired"},
+        strata=["job", "state"],
+    )
+    women = is_hired[(rows.job == 3) & (rows.sex == "Female")]
+    assert f"Where job is “3”, {women.mean():.1%} of Female applicants" in run.opening

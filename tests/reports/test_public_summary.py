@@ -64,7 +64,7 @@ def test_it_says_when_it_is_incomplete_and_why(made, applicants, counts):
     text = made(rows, impact_table={"leave_out_below": 0.02, "summary": {}}).public_summary
     for said in (
         "is incomplete",
-        "unknown the team of 3 applicants",
+        "Withheld, and too small to name: 1 category.",
         "distribution date is not stated",
     ):
         assert said in text
@@ -92,3 +92,21 @@ def test_it_is_made_only_when_asked_for(made, applicants):
     assert "summary.html" not in run.files
     with pytest.raises(RefusedError, match="no page 'summary'"):
         run.result.to_html("summary")
+
+
+def test_small_cells_in_jobs_leave_the_overall_tables_exact(made, counts):
+    sizes = {"cook": (40, 30, 2), "clerk": (60, 20, 35), "guard": (50, 25, 40)}
+    rows = pd.concat(
+        counts({team: hired(n // 2, n) for team, n in zip("ABC", own, strict=True)}, job=job)
+        for job, own in sizes.items()
+    )
+    text = made(rows, strata="job", impact_table={"summary": STATED}).public_summary
+    assert "C 77 38 49.4%" in text
+    assert text.count("C Withheld") == 2, "the small cell, and the smaller of the other two"
+    assert "C 40 20 50.0%" in text
+
+
+def test_a_summary_without_masking_says_how_many_rows_are_small(made):
+    groups = {"A": hired(50, 100), "B": hired(1, 1)}
+    run = made(groups, impact_table={"summary": STATED}, mask_below=0)
+    assert "The public summary has 1 row of under 5 people" in run.opening

@@ -82,7 +82,7 @@ def test_mitigation(studied):
         f"Before {held_out.before:.1%} After {held_out.after:.1%} "
         f"In sample: fell by {in_sample.percent_improvement:.1f}%"
     ) in text
-    assert "Figures by group are left out, since some would rest on under 5 people" in text
+    assert "Withheld: any group that is too small to name" in text
     for said in ("(a) False negative rate", "2000e-2(l)", "Accuracy against parity"):
         assert said in text
     assert f"{studied.result.tables['tree']['question'][0]}?" in text

@@ -52,7 +52,7 @@ def forge_parity(run):
         (lambda run: reseal(run, verdict="pass"), 1, "verdict does not follow"),
         (lambda run: (run / "scores.parquet").unlink(), 0, "deleted, which is allowed"),
         (
-            lambda run: edit(run / MANIFEST, '"format_version": 2', '"format_version": 3'),
+            lambda run: edit(run / MANIFEST, '"format_version": 3', '"format_version": 4'),
             2,
             "Upgrade",
         ),

@@ -1,26 +1,29 @@
-"""The analyses, in the order in which a report shows them. Each is one folder."""
+"""The analyses. Each is one folder, whose `__init__.py` defines one `Analysis`."""
+
+from importlib import import_module
 
 from evenhand.analyses.analysis import Analysis
-from evenhand.analyses.controls import Controls
-from evenhand.analyses.drift import Drift
-from evenhand.analyses.impact import Impact
-from evenhand.analyses.parity import Parity
-from evenhand.analyses.scores import Scores
-from evenhand.analyses.strata import Strata
-from evenhand.analyses.study import Study
-from evenhand.analyses.subgroups import Subgroups
 from evenhand.store.manifest import RunParameters
 
-ANALYSES: tuple[type[Analysis], ...] = (
-    Parity,
-    Study,
-    Impact,
-    Strata,
-    Subgroups,
-    Controls,
-    Scores,
-    Drift,
+_FOLDERS = (  # In the order of a report.
+    "parity",
+    "study",
+    "impact",
+    "strata",
+    "subgroups",
+    "controls",
+    "scores",
+    "drift",
 )
+
+
+def _analysis_in(folder: str) -> type[Analysis]:
+    names = vars(import_module(f"{__name__}.{folder}")).values()
+    classes = (each for each in names if isinstance(each, type) and issubclass(each, Analysis))
+    return next(each for each in classes if getattr(each, "name", None) == folder)
+
+
+ANALYSES = tuple(map(_analysis_in, _FOLDERS))
 
 
 def analyses_of(parameters: RunParameters) -> list[Analysis]:

@@ -3,67 +3,73 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import ClassVar, Literal, Self, TypeAlias
-
-import pandas as pd
+from typing import ClassVar, Literal, Self
 
 from evenhand.audit_file.schema import Audit
+from evenhand.disclosure.schema import Schema, Slice
+from evenhand.policy.family import Family
+from evenhand.policy.summaries import Key, Summaries
+from evenhand.policy.tables import Tables
 from evenhand.readers.joins.table import Match
-from evenhand.report import summary
-from evenhand.report.blocks import Document, Note, Section
+from evenhand.report.blocks import Document, Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
 from evenhand.rows.population import Population
-from evenhand.rows.rows import Rows
 from evenhand.settings import Settings
 from evenhand.store.manifest import Kind, RunParameters
 from evenhand.store.store import Store
 
-Tables: TypeAlias = Mapping[str, pd.DataFrame]
-Types: TypeAlias = Mapping[str, str]
-
 
 @dataclass(frozen=True)
 class Context:
-    """What an analysis is run on: everyone, and then what a reader may see if that is less."""
+    """What an analysis is run on: the rows under one `key`, and what else the run knows."""
 
     audit: Audit = field(repr=False)
     parameters: RunParameters
-    models: Mapping[str, Population]
-    counted: Tables
-    """The summaries that all analyses share: `counts` and, where rows are unequal, `moments`."""
+    populations: Mapping[Key, Population]
+    summaries: Mapping[Key, Summaries]
+    """Those that all analyses share: `counts` and, where rows have a design, `moments`."""
+    key: Key
     history: Store | None = None
     """Where the audit's earlier runs are, if this one joins them."""
     day: date | None = None
     """The day that the run is about."""
-    is_reduced: bool = False
+    made: Tables = field(default_factory=dict)
+    """The tables of the stages that came before the counting."""
     joins: Sequence[Match] = ()
-    matured: "Context | None" = None
-    """Under `label_delay`, the days whose labels have come. The rows here then have none."""
 
     @property
     def population(self) -> Population:
-        """The rows of the model that the verdict is about."""
-        return self.models.get("candidate") or next(iter(self.models.values()))
+        return self.populations[self.key]
 
 
 @dataclass(frozen=True)
 class Output:
-    """A table called `tests` goes to the verdict. Of the others, the declared ones are stored."""
+    """What an analysis found. Of its tables, the declared ones are stored."""
 
     tables: Tables = field(default_factory=dict)
+    """One called `tests` goes to the verdict."""
+    family: Family | None = None
+    """Tests that go to the verdict, and that a check sets beside the champion's."""
     remarks: Remarks = field(default_factory=Remarks)
+    slices: Mapping[str, Slice] = field(default_factory=dict)
+    """Sets of people that its tables rest on, beside groups and strata."""
 
 
 class Analysis(Settings):
-    """An analysis's fields are its keys in the audit file. It overrides the steps that it has."""
+    """An analysis's fields are its keys in the audit file. It overrides the steps that it has.
+
+    Each step sees one model in one period. `analyses/keys.py` puts their results together.
+    """
 
     name: ClassVar[str]
-    summaries: ClassVar[Mapping[str, Types]] = {}
-    """The columns of each stored table that `compute` starts from."""
-    tables: ClassVar[Mapping[str, Types]] = {}
-    """The columns of each stored result. They are empty where the audit decides them."""
+    summaries: ClassVar[Mapping[str, Schema]] = {}
+    """The stored tables that `compute` starts from."""
+    tables: ClassVar[Mapping[str, Schema]] = {}
+    """The stored results. One with no column `model` is kept for the judged model alone."""
+    every_model: ClassVar[bool] = False
+    """Whether it is run on a champion and on each remedy too."""
     days: ClassVar[Literal["own", "matured", "by metric", "both"]] = "own"
     """Under `label_delay`: whether it needs no labels, needs them, or does for some `metric`s.
     With "both" it runs once, and finds the matured days in its context."""
@@ -80,39 +86,22 @@ class Analysis(Settings):
         return True
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
-        """What it wants of the data. It is asked whether or not it applies."""
+        """What it wants of the data, where it applies."""
         return Needs()
 
-    def summarise(self, rows: Rows, parameters: RunParameters) -> Tables:
-        """One batch's part of each summary."""
+    def summarise(self, context: Context) -> Tables:
+        """Its summaries, from the rows."""
         return {}
 
-    def merge(self, parts: Sequence[Tables]) -> Tables:
-        """Add the batches up: the columns of numbers, over the rows that agree in the others."""
-        return {name: add_numbers([part[name] for part in parts]) for name in parts[0]}
-
-    def gather(self, context: Context) -> Tables:
-        """The summaries. One that needs several passes, or other models, makes them here."""
-        if not self.summaries:
-            return {}
-        return self.merge(
-            list(context.population.map(lambda r: self.summarise(r, context.parameters)))
-        )
-
-    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
-        """Results from stored summaries and the basis alone. `verify` calls it again."""
-        return {}
+    def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
+        """Results from summaries and the run's parameters alone. `verify` calls it again."""
+        return Output()
 
     def run(self, context: Context) -> Output:
-        gathered = self.gather(context)
-        return Output(
-            {**gathered, **self.compute({**context.counted, **gathered}, context.parameters)}
-        )
-
-    def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
-        """What is stored, and what may be read: the same again on the reduced rows, if any."""
-        stored = self.run(everyone)
-        return stored, self.run(shown) if shown else stored
+        """Both steps. Results that no summary could give are made here."""
+        own, shared = self.summarise(context), context.summaries[context.key]
+        output = self.compute(shared.beside(own), context.parameters)
+        return replace(output, tables={**own, **output.tables})
 
     def sections(self, view: View) -> Iterator[Section]:
         """Its part of the report. The view holds only what a reader may see."""
@@ -122,20 +111,6 @@ class Analysis(Settings):
         """Detail, which follows every analysis's sections."""
         return iter(())
 
-    def with_days(self, section: Section, view: View) -> Section:
-        """The section, which first says which days its figures are of."""
-        if not (view.matured and section.blocks) or self.days == "both":
-            return section
-        own, matured = summary.period(view.manifest), view.matured.period
-        sentences = {
-            "own": f"These figures are of the decisions of {own}.",
-            "matured": f"These figures are of the decisions of {matured}, "
-            "whose outcomes have come.",
-            "by metric": f"Selection is of the decisions of {own}. "
-            f"Rates that need outcomes are of {matured}.",
-        }
-        return replace(section, blocks=[Note(sentences[self.days]), *section.blocks])
-
     def finding(self, view: View, attribute: str, group: str, metric: str) -> str | None:
         """A sentence for the alert of a test that has failed or drifted."""
         return None
@@ -143,9 +118,3 @@ class Analysis(Settings):
     def pages(self, view: View) -> Mapping[str, Document]:
         """Further HTML files of the run, by name."""
         return {}
-
-
-def add_numbers(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    stacked = pd.concat(parts, ignore_index=True)
-    keys = list(stacked.columns.drop(stacked.select_dtypes("number").columns))
-    return stacked.groupby(keys, dropna=False, observed=True, as_index=False).sum()

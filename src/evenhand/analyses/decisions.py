@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evenhand.analyses.analysis import Tables
-from evenhand.analyses.blind_spots import lacking_decisions
+from evenhand.analyses.missing_data import lacking_decisions
 from evenhand.audit_file.schema import Audit
-from evenhand.policy.confusion import BASELINE, JOINT
+from evenhand.policy.summaries import BASELINE, CANDIDATE, CHAMPION, JOINT
+from evenhand.policy.tables import Tables
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.intake import with_decisions
 from evenhand.rows.population import Population
@@ -51,7 +51,7 @@ def given_decisions(audit: Audit, everyone: Population) -> Decided:
     decided = with_decisions(everyone)
     is_check = "candidate_predicted" in decided.contingency
     models = side_by_side(decided) if is_check else {BASELINE: decided}
-    lost = Remarks(blind_spots=tuple(lacking_decisions(audit, everyone)))
+    lost = Remarks(holes=tuple(lacking_decisions(audit, everyone)))
     return Decided(models, decided.account.remarking(lost))
 
 
@@ -59,9 +59,7 @@ def side_by_side(both: Population) -> dict[str, Population]:
     """A check's models, from rows that have both the champion's and the candidate's decision."""
     alone = replace(both, contingency=both.contingency.drop(columns="candidate_predicted"))
     return {
-        "champion": alone.relabelled("champion"),
-        "candidate": alone.relabelled(
-            "candidate", predicted=both.contingency["candidate_predicted"]
-        ),
+        CHAMPION: alone.relabelled(CHAMPION),
+        CANDIDATE: alone.relabelled(CANDIDATE, predicted=both.contingency["candidate_predicted"]),
         JOINT: both.relabelled(JOINT),
     }

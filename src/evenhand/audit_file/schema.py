@@ -12,6 +12,7 @@ from evenhand.labels import find_label, label_key
 from evenhand.policy.settings import Policy
 from evenhand.rows.spec import Spec
 from evenhand.settings import Settings, Several
+from evenhand.statistics.metrics import ALL_METRICS
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]
 
@@ -38,12 +39,14 @@ class ParitySpec(Spec):
     """The prior concentration of the Bayes factors."""
     policy: Policy = Policy()
     mask_below: int = Field(5, ge=0)
-    """No figure that people read, nor any sum or difference of them, rests on fewer people."""
+    """The outcomes of fewer people are withheld, with any figure that would give them away."""
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         columns, names = self.columns, self.attribute_names
-        labelled = [metric for metric in self.policy.all_metrics if metric != "pp"]
+        labelled = [
+            metric for metric in self.policy.all_metrics if ALL_METRICS[metric].needs_labels
+        ]
         if labelled and not columns.target:
             yield f"policy.metrics: {listing(labelled)} cannot be tested without `columns.target`"
         for finding in self.policy.accept:

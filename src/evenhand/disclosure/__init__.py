@@ -1,1 +1,1 @@
-"""Which figures a reader may see."""
+"""Which figures a reader may see. A figure is exact or withheld, and never altered."""

@@ -7,10 +7,10 @@ import pandas as pd
 
 from evenhand.fairness_test.arguments import Method
 from evenhand.policy import reasons
-from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.statistics import posterior
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
 from evenhand.statistics.exact import fisher_p_value, odds_ratio
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.pairs import Floats, Pairs, divide, scatter
@@ -20,7 +20,7 @@ Figures = dict[str, Floats]
 _SCORES = {"accuracy": METRICS["ap"], "precision": METRICS["prp"], "recall": METRICS["tprp"]}
 
 
-def rate_table(groups: ConfusionByGroup, method: Method) -> pd.DataFrame:
+def rate_table(groups: GroupStats, method: Method) -> pd.DataFrame:
     metric = method.metric
     x, n = groups.fraction(metric)
     if not metric.is_rate:
@@ -34,13 +34,13 @@ def rate_table(groups: ConfusionByGroup, method: Method) -> pd.DataFrame:
     numerator, denominator = groups.counted(metric)
     counted = {"numerator": numerator.astype(int), "denominator": denominator.astype(int)}
     if groups.moments and metric.is_rate:
-        figures |= {"se": groups.standard_error(metric), "effective_n": n}
-    why = [reasons.rate_gap(metric, people) for people in n]
+        figures |= {"se": groups.estimate(metric).se, "effective_n": n}
+    why = [reasons.of_rate(metric, people) for people in n]
     return _by_group(groups.groups, {**figures, **counted}, why)
 
 
 def comparison_tables(
-    groups: ConfusionByGroup, rates: pd.DataFrame, method: Method
+    groups: GroupStats, rates: pd.DataFrame, method: Method
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The parities and the odds ratios of the unprivileged groups."""
     pairs = groups.pairs(method.metric)[1:]
@@ -58,7 +58,7 @@ def comparison_tables(
     return _by_group(groups.groups[1:], parity, why), _by_group(groups.groups[1:], odds, why)
 
 
-def overall_test(groups: ConfusionByGroup, method: Method) -> dict[str, Any]:
+def overall_test(groups: GroupStats, method: Method) -> dict[str, Any]:
     """The figures of the test that all rates are equal. One that is undefined is None."""
     x, n = groups.fraction(method.metric)
     if method.prior is None:
@@ -67,7 +67,7 @@ def overall_test(groups: ConfusionByGroup, method: Method) -> dict[str, Any]:
         figures = _factor(log_bayes_factor(x, n, method.prior))
     if method.metric.is_rate and not np.isnan(list(figures.values())).any():
         return {name: (int if name == "df" else float)(value) for name, value in figures.items()}
-    return {"reason": reasons.overall_gap(method.metric, (n > 0).sum(), x.sum(), n.sum())}
+    return {"reason": reasons.of_overall_test(method.metric, (n > 0).sum(), x.sum(), n.sum())}
 
 
 def _classical(pairs: Pairs, method: Method) -> tuple[Figures, Figures]:
@@ -93,7 +93,7 @@ def _factor(log_bf10: Floats) -> Figures:
 
 def _gap(method: Method, x: float, n: float, x0: float, n0: float) -> str | None:
     metric = method.metric
-    gap = reasons.comparison_gap(metric, x, n, x0, n0)
+    gap = reasons.of_comparison(metric, x, n, x0, n0)
     if not metric.is_rate:
         return reasons.join(gap, reasons.COUNT_ONLY)
     if method.prior is None or n == 0 or n0 == 0:
@@ -126,15 +126,15 @@ def confusion_matrices(
     return {group: pd.DataFrame(own, *axes[1:]) for group, own in zip(groups, people, strict=True)}
 
 
-def performance_table(groups: ConfusionByGroup) -> pd.DataFrame:
+def performance_table(groups: GroupStats) -> pd.DataFrame:
     """Scores of the positive class against the rest. `support` counts the labelled people."""
     fractions = {name: groups.fraction(metric) for name, metric in _SCORES.items()}
     (_, support), (_, predicted), (_, actual) = map(groups.counted, _SCORES.values())
-    _, false_positives, misses, hits = (
-        groups.moments.totals if groups.moments else groups.cells
-    ).T[:4]
+    _, false_positives, misses, hits = (groups.moments.totals if groups.moments else groups.sums).T[
+        :4
+    ]
     why = [
-        reasons.join(*map(reasons.rate_gap, _SCORES.values(), denominators)) or None
+        reasons.join(*map(reasons.of_rate, _SCORES.values(), denominators)) or None
         for denominators in zip(support, predicted, actual, strict=True)
     ]
     columns = {

@@ -18,7 +18,7 @@ from evenhand.fairness_test.estimates import (
 )
 from evenhand.fairness_test.result import FairnessTest
 from evenhand.labels import find_label
-from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
+from evenhand.policy.summaries import group_stats
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import Data
 from evenhand.rows.contingency import people_by_label
@@ -29,6 +29,7 @@ from evenhand.rows.needs import Needs
 from evenhand.rows.outcomes import shared_labels
 from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.urls import without_credentials
 
 _SEQUENCE_STEPS = 100
@@ -103,7 +104,7 @@ def model_fairness(
     (attribute,) = population.attributes
     tested = _tested(normalised.population, method)
     moments = moments_table(population) if population.has_design else None
-    groups = confusion_by_group(count_table(population), attribute, moments=moments)
+    groups = group_stats(count_table(population), attribute, moments=moments)
     labels = normalised.raw_labels.reindex(columns=[GROUP, "actual", "predicted", "n"])
     others = sorted(people_by_label(labels, "actual", "predicted").keys() - normalised.positive)
     classes = [*normalised.positive, *others]
@@ -159,8 +160,8 @@ def _tested(population: Population, method: Method) -> Population:
 
 
 def _running_confusion(
-    read: Callable[[Needs], Normalised], protected: str, whole: ConfusionByGroup
-) -> ConfusionByGroup:
+    read: Callable[[Needs], Normalised], protected: str, whole: GroupStats
+) -> GroupStats:
     """The confusion matrices after each of up to a hundred even steps through the rows."""
     if whole.moments:
         raise RefusedError(
@@ -171,8 +172,8 @@ def _running_confusion(
     rows = population.whole()
     counts = rows.contingency.take(rows.cell).assign(n=1 if rows.count is None else rows.count)
     steps = np.arange(len(rows)) * min(_SEQUENCE_STEPS, len(rows)) // len(rows)
-    each = confusion_by_group(counts, population.attributes[0], steps)
-    running = ConfusionByGroup(each.groups, each.cells.cumsum(axis=1), each.unknown.cumsum(axis=0))
-    if not np.array_equal(running.cells[:, -1], whole.cells):
+    each = group_stats(counts, population.attributes[0], steps)
+    running = GroupStats(each.groups, each.sums.cumsum(axis=1), each.unknown.cumsum(axis=0))
+    if not np.array_equal(running.sums[:, -1], whole.sums):
         raise RefusedError("The data has changed since it was tested. Run the test again.")
     return running

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from evenhand.plain_text import terminal_text
-from evenhand.policy.confusion import ConfusionByGroup
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.pairs import Alternative
 
@@ -63,8 +63,8 @@ class FairnessTest:
     metric: pd.DataFrame
     parity: pd.DataFrame
     odds_ratio: pd.DataFrame
-    confusion: ConfusionByGroup
-    running_confusion: Callable[[], ConfusionByGroup]
+    confusion: GroupStats
+    running_confusion: Callable[[], GroupStats]
     """Reads the data again, in order, for the sequential plot."""
     rare: list[str]
     """Groups and classes that so few people share that they may be a person's own text."""

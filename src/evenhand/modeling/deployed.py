@@ -15,7 +15,7 @@ from evenhand.modeling.model import Model, load_model
 from evenhand.modeling.sample import ids_of
 from evenhand.modeling.scales import score
 from evenhand.modeling.scoring_keys import ScoringKey, raw_features, scoring_keys_of
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.rows import Rows

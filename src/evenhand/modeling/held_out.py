@@ -15,7 +15,7 @@ from evenhand.modeling.alternatives.search import SearchResult
 from evenhand.modeling.roc import roc_curve
 from evenhand.modeling.sample import Sample, Split, numbered, sensitive_groups
 from evenhand.modeling.training import Training
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.summaries import BASELINE
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.rules.arguments import Indices

@@ -21,8 +21,8 @@ from evenhand.modeling.model import Model
 from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, repeat_random
 from evenhand.modeling.thresholds import FittingRows, compared_groups
 from evenhand.modeling.training import Training
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE
 from evenhand.policy.settings import Policy
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.progress import report_progress
 from evenhand.rules.arguments import Indices, require_two_groups
 from evenhand.rules.rule import Method, Rule

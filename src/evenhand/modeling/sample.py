@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.limits import MAX_INTERSECTION_GROUPS
-from evenhand.policy.confusion import group_names
+from evenhand.policy.attributes import group_names
 from evenhand.rows.batch import refuse_many_groups
 from evenhand.rows.rows import Rows
 from evenhand.rules.arguments import Groups, Indices

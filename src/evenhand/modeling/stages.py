@@ -20,7 +20,7 @@ from evenhand.modeling.repeats import Experiment, GivenScores, StudyResult, run_
 from evenhand.modeling.sample import Sample, sample_of
 from evenhand.modeling.training import Training, train
 from evenhand.modeling.tree import tree_nodes
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.rows.population import Population
 from evenhand.statistics.pairs import Flags
 

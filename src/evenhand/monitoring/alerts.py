@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from evenhand.audit_file.schedule import AlertKind
 from evenhand.errors import some
 from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Trouble
-from evenhand.report.view import grouped
+from evenhand.policy.tables import grouped
 from evenhand.store.manifest import Alert
 
 _MOST_WAITING = 100

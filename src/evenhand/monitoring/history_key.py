@@ -22,21 +22,19 @@ def history_key(audit: Audit) -> str:
 
 
 def shares_history(earlier: Manifest, audit: Audit) -> bool:
-    if earlier.format_version == 1 and audit.cutoff and audit.cutoff.side == "at least":
-        return earlier.history_key == _key(audit, threshold_of(earlier, audit))
-    return earlier.history_key == history_key(audit)
+    if earlier.history_key == history_key(audit):
+        return True
+    # A key may hold the threshold's value in place of its side, which then was "at least".
+    is_at_least = audit.cutoff and audit.cutoff.side == "at least"
+    return bool(is_at_least) and earlier.history_key == _key(audit, threshold_of(earlier, audit))
 
 
 def threshold_of(earlier: Manifest, audit: Audit) -> float | None:
     """That of an earlier run, if the audit has one."""
     if audit.cutoff is None:
         return None
-    if earlier.run_parameters and earlier.run_parameters.cutoff:
-        return earlier.run_parameters.cutoff.value
-    try:
-        return float(earlier.audit["threshold"])
-    except (TypeError, ValueError):  # It was left to the environment, and format 1 kept no more.
-        return audit.cutoff.value
+    then = earlier.run_parameters and earlier.run_parameters.cutoff
+    return (then or audit.cutoff).value
 
 
 def _key(audit: Audit, threshold: float | str | None) -> str:

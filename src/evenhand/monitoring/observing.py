@@ -17,7 +17,7 @@ from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.messages import failure_sentence, level_before
 from evenhand.monitoring.parities import Parity, parities_of, worst_first
 from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, ProblemKind, Subject
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.summaries import BASELINE
 from evenhand.store.manifest import Alert, Manifest, RunParameters
 from evenhand.store.run_folder import RunFolder
 
@@ -119,7 +119,7 @@ class _Run:
 
     def gaps(self, silence: str | None) -> Iterator[Problem]:
         # A gap is the same gap on the next night, with other figures.
-        gaps = self.manifest.judgements[BASELINE].gaps
+        gaps = [h.sentence(self._basis.policy) for h in self.manifest.judgements[BASELINE].holes]
         found = {Subject(check=GAP, detail=_FIGURES.sub("", gap)): gap for gap in gaps}
         found |= {Subject(check=SILENCE): silence} if silence else {}
         for subject, summary in found.items():

@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 
 from evenhand.labels import label_key
 from evenhand.monitoring.problems import Subject
-from evenhand.policy.confusion import BASELINE
-from evenhand.policy.harm import PositiveIs, benefit
-from evenhand.policy.judgement import AcceptedFinding
+from evenhand.policy.judgement import Accepted
+from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
-from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.statistics.metrics import ALL_METRICS, PositiveIs
 from evenhand.store.manifest import Manifest
 
 _SUBJECT = ("attribute", "group", "metric", "column", "stratum")
@@ -40,7 +39,7 @@ class Parity:
     against_rate: float | None
     verdict: str
     standing: str
-    acceptance: AcceptedFinding | None
+    acceptance: Accepted | None
     lapse: str | None
     """Why the acceptance of a failure no longer holds."""
     trails_privileged: bool = False
@@ -63,7 +62,7 @@ class Parity:
         )
 
     def worse_off(self, positive_is: PositiveIs) -> Literal["group", "against"] | None:
-        if self.parity is None or not (sign := benefit(self.metric, positive_is)):
+        if self.parity is None or not (sign := ALL_METRICS[self.metric].benefit(positive_is)):
             return None
         return "group" if (self.parity - 1) * sign < 0 else "against"
 
@@ -124,9 +123,7 @@ def worst_first(tests: Iterable[Parity]) -> list[Parity]:
     )
 
 
-def _parity(
-    row: dict[str, Any], acceptance: AcceptedFinding | None, positive_is: PositiveIs
-) -> Parity:
+def _parity(row: dict[str, Any], acceptance: Accepted | None, positive_is: PositiveIs) -> Parity:
     # A gap in selection rates is one problem, whichever of the two tests shows it on a night.
     metric = "pp" if row["metric"] == "impact" else row["metric"]
     parity = Parity(

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from evenhand.policy.judgement import Frozen, Verdict
+from evenhand.policy.holes import Frozen
+from evenhand.policy.judgement import Verdict
 from evenhand.report.phrases import group_name
 from evenhand.store.alert_state import problem_key
 

@@ -1,21 +1,18 @@
 """Walking the analyses: for the audit file's keys, for what is read, and for a run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 
 from evenhand.analyses import ANALYSES
-from evenhand.analyses.analysis import Analysis, Output
-from evenhand.analyses.matured import run_over_days
+from evenhand.analyses.analysis import Analysis
 from evenhand.audit_file.schema import Audit
 from evenhand.modeling.inputs import study_needs
 from evenhand.rows.needs import Needs
 
 if TYPE_CHECKING:
-    from evenhand.pipeline.counting import Counted
     from evenhand.pipeline.job import Job
 
 
@@ -38,27 +35,10 @@ def audit_model() -> type[Audit]:
 
 
 def needs_of(job: "Job") -> Needs:
-    return sum(
-        (each.of(job.audit).needs(job.audit, job.kind) for each in ANALYSES), study_needs(job.audit)
-    )
+    always = Needs(count_by={"stratum": None}) + study_needs(job.audit)  # For one stored layout.
+    return sum((each.needs(job.audit, job.kind) for each in analyses_for(job)), always)
 
 
 def analyses_for(job: "Job") -> list[Analysis]:
     configured = (each.of(job.audit) for each in ANALYSES)
     return [analysis for analysis in configured if analysis.applies(job.audit, job.kind)]
-
-
-@dataclass(frozen=True)
-class Analysed:
-    analysis: Analysis
-    everyone: Output
-    shown: Output
-
-    @property
-    def outline(self) -> str:
-        tables = self.everyone.tables.items()
-        return ", ".join(f"{len(table):,} rows of {name}" for name, table in tables) or "no tables"
-
-
-def analyse(analysis: Analysis, counted: "Counted") -> Analysed:
-    return Analysed(analysis, *run_over_days(analysis, counted.everyone, counted.shown))

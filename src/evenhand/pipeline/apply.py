@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.modeling.deployed import MODEL_FILES, Deployed
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE, group_names
+from evenhand.policy.attributes import group_names
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source, read_all_columns
 from evenhand.rows.batch import Batch

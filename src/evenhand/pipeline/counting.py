@@ -1,21 +1,26 @@
 """From each model's rows to what the analyses start from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
-import pandas as pd
-
-from evenhand.analyses.analysis import Analysis, Context, Tables
-from evenhand.analyses.blind_spots import lacking_groups, lacking_labels
+from evenhand.analyses.analysis import Analysis, Context
 from evenhand.analyses.decisions import Decided, Products
-from evenhand.disclosure.reduced_rows import reduce_models
+from evenhand.analyses.missing_data import lacking_groups, lacking_labels
+from evenhand.disclosure.withholding import Disclosed
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
-from evenhand.policy.confusion import JOINT
-from evenhand.policy.moments import JOINT_CELLS, moment_columns
+from evenhand.policy.results import TESTS
+from evenhand.policy.summaries import (
+    MATURED,
+    OWN,
+    Key,
+    Summaries,
+    judged_model,
+    moment_columns,
+    moments_of,
+)
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
 from evenhand.rows.intake import Normalised
@@ -23,49 +28,53 @@ from evenhand.rows.moments import moments_table
 from evenhand.rows.people import count_people
 from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
-from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Matured, RowCounts, RunParameters
 
 
 @dataclass(frozen=True)
 class Counted:
+    """A run from its counting on. Judging adds to its account and its products."""
+
     analyses: list[Analysis]
-    everyone: Context
-    shown: Context | None
-    """None where a reader may see everyone."""
+    context: Context
     account: Account
     people: int
     products: Products
     silence: str | None
     """Set when the window's last days have no rows, for longer than is usual in it."""
+    disclosed: Disclosed | None = field(default=None, repr=False)
 
     @property
     def outline(self) -> str:
+        if verdict := self.products.entries.get("verdict"):
+            tests = len(self.products.tables[TESTS])
+            return f"{tests:,} tests: {self.products.entries['decision'] or verdict}"
         left_out = "".join(f"; {n:,} {why}" for why, n in self.account.excluded.items())
         return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
 
 
 def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Counted:
     audit, analyses, cutoff = job.audit, analyses_for(job), plan.cutoff
-    counted = shared_summaries(decided.models)
-    days = sorted(set(counted["counts"]["day"].dropna()))
+    period = MATURED if job.labels == "matured" and job.is_read_twice else OWN
+    populations = {Key(model, period): rows for model, rows in decided.models.items()}
+    summaries = {key: summarise(key, rows) for key, rows in populations.items()}
+    days = sorted({day for each in summaries.values() for day in each.counts["day"].dropna()})
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
     attributes = normalised.population.attributes
     parameters = RunParameters.of(
         audit, attributes, job.started_at, cutoff=cutoff, analyses=settings
     )
     day = job.day or _day_of_rows(days, job.last_complete_day)
-    everyone = Context(
+    context = Context(
         audit,
         parameters,
-        decided.models,
-        counted,
+        populations,
+        summaries,
+        Key(judged_model(summaries), period),
         job.store if job.recorded else None,
         day,
+        made=decided.products.tables,
         joins=plan.joins,
-    )
-    reduced, hidden = reduce_models(
-        decided.models, audit.mask_below, plan.needs.count_by, _border(job, day)
     )
     entries: dict[str, Any] = {
         "positive": " or ".join(normalised.positive),
@@ -77,27 +86,23 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
         "median_score": cutoff.value if cutoff and audit.cuts_at_median else None,
         "first_day": min(days, default=None),
         "last_day": max(days, default=None),
-        "hidden": hidden,
     }
     account = decided.account
-    people = decided.people or count_people(everyone.population)
+    people = decided.people or count_people(context.population)
     if job.labels == "matured":
         rows = row_counts(account, people)
-        entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows, hidden=hidden)
-    silence = None if job.labels == "matured" and job.is_read_twice else _silence(job, days)
+        entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows)
+    silence = _silence(job, days) if period == OWN else None
     lacking = (
-        *lacking_groups(audit, everyone.population),
-        *lacking_labels(audit, everyone.population),
+        *lacking_groups(audit, context.population),
+        *lacking_labels(audit, context.population),
     )
     return Counted(
         analyses,
-        everyone,
-        replace(everyone, models=reduced, counted=shared_summaries(reduced), is_reduced=True)
-        if reduced
-        else None,
-        account.remarking(Remarks(warnings=(silence,) if silence else (), blind_spots=lacking)),
+        context,
+        account.remarking(Remarks(warnings=(silence,) if silence else (), holes=lacking)),
         people,
-        decided.products + Products(counted, entries=entries),
+        decided.products + Products(entries=entries),
         silence,
     )
 
@@ -108,32 +113,18 @@ def row_counts(account: Account, people: int) -> RowCounts:
     )
 
 
-def shared_summaries(models: Mapping[str, Population]) -> Tables:
-    counts = pd.concat(map(count_table, models.values()), ignore_index=True)
-    tables = {"counts": counts[[*counts.columns.drop("n"), "n"]]}
-    if any(population.has_design for population in models.values()):
-        alone = [moments_table(rows) for name, rows in models.items() if name != JOINT]
-        tables["moments"] = pd.concat(alone, ignore_index=True).astype(moment_columns(CELLS))
-        if JOINT in models:
-            joint = moments_table(models[JOINT], cells=JOINT_CELLS)
-            tables["joint_moments"] = joint.astype(moment_columns(JOINT_CELLS))
-    return tables
+def summarise(key: Key, rows: Population) -> Summaries:
+    """The summaries that all analyses share."""
+    tables, (name, cells) = {"counts": count_table(rows)}, moments_of(key.model)
+    if rows.has_design:
+        tables[name] = moments_table(rows, measures=cells).astype(moment_columns(cells))
+    return Summaries(key, tables)
 
 
 def _day_of_rows(days: list[date], last_complete: date) -> date | None:
     """Today's rows, or a mistyped year, do not set the day that the run is about."""
     past = [day for day in days if day <= last_complete + timedelta(1)] or days
     return min(past[-1], last_complete) if past else None
-
-
-def _border(job: Job, day: date | None) -> date | None:
-    """Where the days that both passes of `label_delay` read begin or end: the day after it."""
-    if not (job.is_read_twice and job.delay and day):
-        return None
-    if job.labels == "not yet":
-        return day - job.delay + timedelta(1)
-    own_days = replace(job, labels="not yet").window
-    return own_days[0] if own_days else None
 
 
 def _silence(job: Job, days: list[date]) -> str | None:

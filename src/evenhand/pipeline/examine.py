@@ -9,11 +9,11 @@ from evenhand.executor import Executor
 from evenhand.modeling.deployed import Deployed, find_champion
 from evenhand.modeling.inputs import add_scale_scores
 from evenhand.pipeline import intake, late_labels
-from evenhand.pipeline.analyses import analyse, needs_of
+from evenhand.pipeline.analyses import needs_of
 from evenhand.pipeline.counting import Counted, count
 from evenhand.pipeline.intake import input_stamp, normalise_labels
 from evenhand.pipeline.job import Job
-from evenhand.pipeline.judging import Judged, judge_run
+from evenhand.pipeline.judging import analyse, judge_run
 from evenhand.pipeline.stages import Stages
 from evenhand.rows.intake import cut_at_median
 from evenhand.rows.needs import Needs
@@ -25,13 +25,13 @@ from evenhand.rows.validation import Validation, validate
 
 @dataclass(frozen=True)
 class Examined:
-    """All that a run found. It has either `judged` or a `refusal`."""
+    """All that a run found. It has either `counted` or a `refusal`."""
 
     job: Job
     plan: Plan | None
     scan: Scan | None
     validation: Validation
-    judged: Judged | None = None
+    counted: Counted | None = None
     refusal: RefusedError | None = field(default=None, repr=False)
     input_stamp: str | None = None
 
@@ -49,30 +49,20 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
         taken = _take_twice(job, stages, executor)
     else:
         taken = _take(replace(job, labels="matured") if job.delay else job, stages, executor)
-    examined = Examined(job, taken.plan, taken.scan, taken.validation, refusal=taken.refusal)
+    examined = replace(taken, job=job)
     if (counted := taken.counted) is None:
         return examined
     try:
         outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
-        return replace(examined, judged=stages.run("judge", judge_run, counted, *outputs))
+        return replace(examined, counted=stages.run("judge", judge_run, counted, *outputs))
     except RefusedError as error:
-        return replace(examined, refusal=error)
-
-
-@dataclass(frozen=True)
-class _Taken:
-    """One pass over the data, as far as it got."""
-
-    plan: Plan | None
-    scan: Scan | None
-    validation: Validation
-    counted: Counted | None = None
-    refusal: RefusedError | None = None
+        return replace(examined, counted=None, refusal=error)
 
 
 def _take(
     job: Job, stages: Stages, executor: Executor | None, like: Population | None = None
-) -> _Taken:
+) -> Examined:
+    """One pass over the data, as far as it gets."""
     plan, scan, validation = None, None, Validation()
     try:
         champion, needs = None, needs_of(job)
@@ -94,20 +84,21 @@ def _take(
             normalised = late_labels.labelled_like(normalised, like)
         decided = _decide(job, stages, normalised.population, champion, executor)
         counted = stages.run("count", count, job, plan, normalised, decided)
-        return _Taken(plan, scan, validation, counted)
+        return Examined(job, plan, scan, validation, counted)
     except RefusedError as error:
-        return _Taken(plan, scan, validation, refusal=error)
+        return Examined(job, plan, scan, validation, refusal=error)
 
 
-def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> _Taken:
+def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> Examined:
     """The run's own days without labels, and then the days whose labels have come."""
     own = _take(replace(job, labels="not yet"), stages, executor)
     if not (own.counted and own.plan and own.scan):
         return own
-    earlier = replace(job, labels="matured", newest_day=own.counted.everyone.day)
-    matured = _take(earlier, stages, executor, like=own.counted.everyone.population)
+    earlier = replace(job, labels="matured", newest_day=own.counted.context.day)
+    matured = _take(earlier, stages, executor, like=own.counted.context.population)
     if matured.counted and matured.plan and matured.scan:
-        return _Taken(
+        return Examined(
+            job,
             replace(own.plan, joins=late_labels.joins_together(own.plan.joins, matured.plan.joins)),
             late_labels.scanned_together(own.scan, matured.scan),
             late_labels.validated_together(own.validation, matured.validation),

@@ -13,6 +13,7 @@ from evenhand.data_contracts.terms import Terms
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError, listing
 from evenhand.executor import Executor
 from evenhand.pipeline.job import Job
+from evenhand.policy.holes import Hole
 from evenhand.readers.files import list_files
 from evenhand.readers.joins.table import Match, on_day
 from evenhand.readers.lakehouse.finding import find_snapshot
@@ -101,7 +102,7 @@ def _of_unmatched(match: Match, audit: Audit) -> Remarks:
     lost = f"{share:.1%} of the rows have no match in {name}, so “where” leaves them out"
     # A table that gives nothing else may be meant as the list of who is audited.
     if {*groups, audit.columns.target}.intersection(match.columns):
-        return Remarks(blind_spots=(f"{lost}: more than max_unknown allows.",))
+        return Remarks(holes=(Hole(kind="unmatched", attribute=name, share=share),))
     return Remarks(warnings=(f"{lost}.",))
 
 

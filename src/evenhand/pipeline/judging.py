@@ -1,128 +1,167 @@
-"""From the analyses' tests to a run's verdict. A run and its verification share this."""
+"""From the analyses' tests to a run's verdict, and to what is stored and shown of it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from evenhand.analyses.analysis import Tables
+from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.decisions import Products
-from evenhand.disclosure.shown_tests import shown_tests, with_verdicts
-from evenhand.pipeline.analyses import Analysed
+from evenhand.analyses.keys import together, under_each_key
+from evenhand.disclosure.schema import Schema, Slice, everyone, groups
+from evenhand.disclosure.withholding import disclose
 from evenhand.pipeline.counting import Counted
-from evenhand.policy.confusion import (
+from evenhand.policy.attributes import EVERYONE
+from evenhand.policy.disposition import with_disposition
+from evenhand.policy.holes import holes_in
+from evenhand.policy.judgement import judge
+from evenhand.policy.movement import with_overall_moves
+from evenhand.policy.promotion import decide_promotion
+from evenhand.policy.results import TEST_COLUMNS, TESTS, results_of, telling, tests_table
+from evenhand.policy.summaries import (
     BASELINE,
+    CANDIDATE,
+    CHAMPION,
     JOINT,
     MATURED,
-    by_model,
-    matured_tables,
-    without_joint,
+    OWN,
+    Key,
+    Summaries,
+    judged_model,
+    stored_name,
 )
-from evenhand.policy.disposition import with_disposition
-from evenhand.policy.gaps import strange_decisions
-from evenhand.policy.judgement import judge
-from evenhand.policy.moments import EVERYONE, of_model
-from evenhand.policy.paired import Joint
-from evenhand.policy.promotion import decide_promotion
-from evenhand.policy.tests_table import TESTS, tests_table
-from evenhand.rows.account import Account, Remarks
+from evenhand.policy.tables import Tables, grouped
+from evenhand.rows.account import Remarks
+from evenhand.statistics.metrics import SCORE_METRICS
 from evenhand.store.manifest import RunParameters
+
+_TESTS = Schema(
+    TEST_COLUMNS,
+    groups("group", "against"),
+    stated=("verdict", "evidence", "moved", "acceptance", "standing"),
+)
+_RECORDS = {TESTS: _TESTS, "accuracy": Schema(rests_on=everyone, needs_labels=True)}
+_MATTER = ["failure", "accepted", "undecided"]
 
 
 @dataclass(frozen=True)
-class Judged:
-    counted: Counted
-    account: Account
-    products: Products
-    """What is stored. The tables count everyone, but for `tests`."""
-    shown: Tables = field(repr=False)
-    """The same tables, as a reader may see them."""
+class Analysed:
+    tables: Tables
+    remarks: Remarks
+    slices: Mapping[Key, Mapping[str, Slice]]
 
     @property
     def outline(self) -> str:
-        entries = self.products.entries
-        return f"{len(self.shown[TESTS]):,} tests: {entries['decision'] or entries['verdict']}"
+        sizes = (
+            f"{len(table):,} rows of {name}" for name, table in self.tables.items() if len(table)
+        )
+        return ", ".join(sizes) or "no tables"
 
 
-def judge_run(counted: Counted, *analysed: Analysed) -> Judged:
-    # Whether a pass is withheld depends on everyone; what is said comes from what may be seen.
-    remarks = counted.account.remarks + sum((a.shown.remarks for a in analysed), Remarks())
-    withheld = [spot for a in analysed for spot in a.everyone.remarks.blind_spots]
-    blind_spots = [*counted.account.remarks.blind_spots, *withheld]
-    parameters = counted.everyone.parameters.model_copy(update={"blind_spots": blind_spots})
-    tests = shown = tests_of([a.everyone.tables for a in analysed], parameters)
-    if counted.shown:
-        reduced = tests_of([a.shown.tables for a in analysed], parameters)
-        shown = shown_tests(tests, reduced, parameters.mask_below)
-    seen_with = (shown, counted.shown.counted) if counted.shown else None
+def analyse(analysis: Analysis, counted: Counted) -> Analysed:
+    context = counted.context
+
+    def run(key: Key, parameters: RunParameters) -> Output:
+        return analysis.run(replace(context, key=key, parameters=parameters))
+
+    outputs = under_each_key(analysis, context.summaries, context.parameters, run)
+    remarks = Remarks()
+    for key, output in outputs.items():
+        if key.model == context.key.model:
+            remarks += output.remarks.apart_from(remarks)
+    tables = together(analysis, outputs, context.summaries, context.parameters)
+    return Analysed(tables, remarks, {key: output.slices for key, output in outputs.items()})
+
+
+def judge_run(counted: Counted, *analysed: Analysed) -> Counted:
+    context, remarks = counted.context, sum((each.remarks for each in analysed), Remarks())
+    account = counted.account.remarking(remarks)
+    parameters = context.parameters.model_copy(update={"holes": list(account.remarks.holes)})
+    tests = tests_of([each.tables for each in analysed], context.summaries, parameters)
+    tables = {name: table for each in analysed for name, table in each.tables.items()}
+    tables[TESTS] = tests.assign(is_finding=tests["standing"].isin(_MATTER[:2]))
+    if Key(JOINT) in context.summaries:
+        tables["accuracy"] = pd.DataFrame(index=[0])  # It stands for the promotion's figures.
+    schemas = {
+        n: s
+        for each in counted.analyses
+        for n, s in (*each.summaries.items(), *each.tables.items())
+    }
+    slices = {
+        key: {name: holds for each in analysed for name, holds in each.slices.get(key, {}).items()}
+        for key in context.summaries
+    }
+    disclosed = disclose(
+        tables, schemas | _RECORDS, context.populations, slices, parameters.mask_below
+    )
+    shown = tests_table([disclosed.whole(TESTS)], is_named="bool")
+    shows_accuracy = "accuracy" not in disclosed.withheld
     entries = {
         "run_parameters": parameters,
-        **verdicts_of(tests, counted.everyone.counted, parameters, seen_with),
+        "withheld": disclosed.cells,
+        **verdicts_of(tests, shown, context.summaries, parameters, shows_accuracy),
     }
-    stored = {
-        name: table
-        for a in analysed
-        for name, table in a.everyone.tables.items()
-        if name.removeprefix(MATURED) in a.analysis.summaries or name in a.analysis.tables
-    }
-    seen = {
-        **counted.products.tables,
-        **(counted.shown or counted.everyone).counted,
-        **{name: table for a in analysed for name, table in a.shown.tables.items()},
-    }
-    if counted.shown:
-        seen = {name: with_verdicts(table, shown) for name, table in seen.items()}
-    return Judged(
+    # That a group too small to name passes, or is undecided, would say something of its outcomes.
+    shown = tests_table([shown[shown["is_named"] | shown["standing"].isin(_MATTER)]])
+    stored = dict(_stored(tables, counted)) | {TESTS: shown}
+    return replace(
         counted,
-        Account(counted.account.received, counted.account.excluded, remarks),
-        counted.products + Products({**stored, TESTS: shown}, entries=entries),
-        {**seen, TESTS: shown},
+        account=account,
+        products=counted.products + Products(stored, entries=entries),
+        disclosed=replace(disclosed, shown={**disclosed.shown, TESTS: shown}),
     )
 
 
-def tests_of(outputs: Iterable[Tables], parameters: RunParameters) -> pd.DataFrame:
-    tests = tests_table(tables[TESTS] for tables in outputs if TESTS in tables)
+def tests_of(
+    outputs: Iterable[Tables], summaries: Mapping[Key, Summaries], parameters: RunParameters
+) -> pd.DataFrame:
+    """Every test of a run, with what it means for the verdict."""
+    tests = tests_table((tables[TESTS] for tables in outputs if TESTS in tables), period="str")
+    if parameters.waived:
+        tests = tests[~tests["scope"].isin(parameters.waived)].reset_index(drop=True)
+    if Key(CHAMPION) in summaries:
+        tests = with_overall_moves(tests)
+    elif remedies := [key.model for key in summaries if key.model not in (BASELINE, CANDIDATE)]:
+        # A remedy leaves the scores as they are, and so their tests.
+        inherited = tests[tests["metric"].isin(SCORE_METRICS)]
+        tests = tests_table(
+            [tests, *(inherited.assign(model=name) for name in remedies)], period="str"
+        )
     return with_disposition(tests, parameters.policy, parameters.judged_on)
 
 
 def verdicts_of(
     tests: pd.DataFrame,
-    counted: Tables,
+    shown: pd.DataFrame,
+    summaries: Mapping[Key, Summaries],
     parameters: RunParameters,
-    shown: tuple[pd.DataFrame, Tables] | None = None,
-) -> Mapping[str, Any]:
+    shows_accuracy: bool = True,
+) -> dict[str, Any]:
     """The manifest's `judgements`, `verdict`, `promotion` and `decision`.
 
-    Everyone decides them. Their names and figures are those of the tests and counts `shown`.
+    Args:
+        tests: They decide.
+        shown: The same rows as a reader may see them, for names and figures.
+        summaries: Of each model and period.
+        parameters: The run's.
+        shows_accuracy: Whether a reader may see everyone's accuracy.
     """
-    named = shown[0] if shown else tests
-    matured = matured_tables(counted)
-    later = by_model(matured["counts"]) if matured else {}
-    own = by_model(without_joint(counted["counts"]))
-    judgements = {
-        model: judge(
-            tests[tests["model"] == model],
-            counts,
-            parameters.attributes,
-            parameters.policy,
-            [*parameters.blind_spots, *_strange([counted, matured], model, parameters)],
-            named[named["model"] == model],
-            later.get(model),
-        )
-        for model, counts in (later | own).items()
-    }
-    judgement, promotion = judgements.get("candidate") or judgements[BASELINE], None
-    if "candidate" in judgements:
-        promotion = decide_promotion(_joint(counted), judgement, tests, parameters.policy)
-    if promotion and shown:
-        seen = decide_promotion(_joint(shown[1]), judgement, named, parameters.policy)
-        why = ["The decision also counts people who are too few to show."]
-        why *= seen.decision != promotion.decision
-        reasons = why + seen.reasons
-        changes = {"decision": promotion.decision, "reasons": reasons}
-        promotion = seen.model_copy(update=changes | ({"deciding": why} if why else {}))
+    policy, attributes, places = parameters.policy, parameters.attributes, telling(tests).index
+    both = list(zip(results_of(tests.loc[places]), results_of(shown.loc[places]), strict=True))
+    by_model = defaultdict(list, grouped(both, lambda pair: pair[0].model))
+    judgements = {}
+    for model, periods in grouped(summaries.values(), lambda each: each.key.model).items():
+        if model != JOINT:
+            found = holes_in(periods, attributes, policy, _remedy(parameters))
+            holes = [*parameters.holes, *(h for h in found if h.kind not in parameters.waived)]
+            judgements[model] = judge(dict(by_model[model]), holes, periods, attributes, policy)
+    judgement, promotion = judgements[judged_model(summaries)], None
+    if CANDIDATE in judgements:
+        joint = summaries[Key(JOINT)].group_stats(EVERYONE) if Key(JOINT) in summaries else None
+        own = dict(by_model[CANDIDATE])
+        promotion = decide_promotion(joint, judgement, own, policy, shows_accuracy)
     return {
         "judgements": judgements,
         "verdict": judgement.verdict,
@@ -131,23 +170,41 @@ def verdicts_of(
     }
 
 
-def _joint(counted: Tables) -> Joint | None:
-    joint = counted["counts"][counted["counts"]["model"] == JOINT]
-    return Joint.of(joint, EVERYONE, counted.get("joint_moments")) if len(joint) else None
-
-
-def _strange(periods: Iterable[Tables], model: str, parameters: RunParameters) -> Iterable[str]:
-    if parameters.format_version == 1:
-        return ()
-    remedy = "Check `positive`, and the column of decisions."
-    if parameters.cutoff:
-        remedy = (
-            f"A score counts as positive when it is {parameters.cutoff}. Check the threshold's "
-            "scale; where a low score means positive, write `threshold: {below: ...}`."
-        )
-    found = (
-        strange_decisions(counts, of_model(tables.get("moments"), model), parameters.policy, remedy)
-        for tables in filter(None, periods)
-        if len(counts := tables["counts"][tables["counts"]["model"] == model])
+def _remedy(parameters: RunParameters) -> str:
+    """What to check where the decisions are strange."""
+    if not parameters.cutoff:
+        return "Check `positive`, and the column of decisions."
+    return (
+        f"A score counts as positive when it is {parameters.cutoff}. Check the threshold's scale; "
+        "where a low score means positive, write `threshold: {below: ...}`."
     )
-    return dict.fromkeys(chain.from_iterable(found))
+
+
+def _stored(tables: Tables, counted: Counted) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The tables of the run's folder, with their declared columns."""
+    shared = defaultdict(list)
+    for key, summaries in counted.context.summaries.items():
+        for name, table in summaries.tables.items():
+            shared[stored_name(name, key.period)].append(table)
+    for name, parts in shared.items():
+        table = pd.concat(parts, ignore_index=True)
+        yield name, table[[*table.columns.drop("n"), "n"]] if "n" in table else table
+    for analysis in counted.analyses:
+        for name in filter(tables.__contains__, analysis.tables):
+            yield name, _declared(tables[name], analysis.tables[name])
+        for name in filter(tables.__contains__, analysis.summaries):
+            for period, table in _by_period(tables[name]):
+                yield stored_name(name, period), _declared(table, analysis.summaries[name])
+
+
+def _by_period(table: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
+    if "period" not in table:
+        return [(OWN, table)]
+    return list(table.groupby(table["period"].fillna(OWN))) or [(MATURED, table)]
+
+
+def _declared(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    if not schema.columns:
+        return table.drop(columns="period", errors="ignore")
+    columns = [*schema.columns, *table.columns.intersection(["first_day", "last_day"])]
+    return table if columns == list(table) else table[columns].reset_index(drop=True)

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evenhand.analyses.analysis import Context
-from evenhand.analyses.decisions import Products
 from evenhand.labels import label_key
 from evenhand.pipeline.counting import Counted
-from evenhand.policy.confusion import MATURED
+from evenhand.policy.summaries import MATURED
 from evenhand.readers.joins.table import Match
 from evenhand.rows.account import Remarks
 from evenhand.rows.intake import Normalised
@@ -34,21 +32,27 @@ def labelled_like(normalised: Normalised, own: Population) -> Normalised:
 
 def counted_together(own: Counted, matured: Counted) -> Counted:
     """The run's own days, with the matured ones beside them and a study's products from those."""
-    everyone = _beside(own.everyone, matured.everyone)
-    shown = None
-    if own.shown or matured.shown:
-        shown = _beside(own.shown or own.everyone, matured.shown or matured.everyone)
+    context, later = own.context, matured.context
+    context = replace(
+        context,
+        parameters=context.parameters.model_copy(
+            update={"attributes": later.parameters.attributes}
+        ),
+        populations={**context.populations, **later.populations},
+        summaries={**context.summaries, **later.summaries},
+        made={**later.made, **context.made},
+        joins=joins_together(context.joins, later.joins),
+    )
     record = matured.products.entries["matured"]
     remarks = matured.account.remarks.apart_from(own.account.remarks)
     lead = f"Among the decisions of {record.period}: "
-    dated = Remarks(*(tuple(lead + text for text in each) for each in vars(remarks).values()))
-    return replace(
-        own,
-        everyone=everyone,
-        shown=shown,
-        account=own.account.remarking(dated),
-        products=matured.products + own.products + Products(everyone.counted),
+    dated = Remarks(
+        tuple(lead + text for text in remarks.warnings),
+        tuple(lead + text for text in remarks.notes),
+        tuple(hole.model_copy(update={"period": MATURED}) for hole in remarks.holes),
     )
+    account, products = own.account.remarking(dated), matured.products + own.products
+    return replace(own, context=context, account=account, products=products)
 
 
 def scanned_together(own: Scan, matured: Scan) -> Scan:
@@ -73,14 +77,3 @@ def joins_together(own: Sequence[Match], matured: Sequence[Match]) -> list[Match
     """A table that both read has the match rate of the run's own days."""
     joined = {join.data for join in own}
     return [*own, *(join for join in matured if join.data not in joined)]
-
-
-def _beside(own: Context, matured: Context) -> Context:
-    parameters = own.parameters.model_copy(update={"attributes": matured.parameters.attributes})
-    return replace(
-        own,
-        parameters=parameters,
-        counted={**own.counted, **{MATURED + name: t for name, t in matured.counted.items()}},
-        joins=joins_together(own.joins, matured.joins),
-        matured=replace(matured, parameters=parameters),
-    )

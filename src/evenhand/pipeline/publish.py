@@ -11,7 +11,7 @@ from evenhand.monitoring.problems import Subject
 from evenhand.monitoring.saved_state import load_state
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.result import RunResult, result_of
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.results import TESTS
 from evenhand.report.pages import render_reports
 from evenhand.report.view import View
 from evenhand.store.alert_state import publishing
@@ -20,14 +20,14 @@ from evenhand.store.tables import to_arrow, to_parquet
 
 
 def publish_run(examined: Examined) -> RunResult:
-    job, judged = examined.job, examined.judged
+    job, counted = examined.job, examined.counted
     store, name = job.store, job.audit.name
     with store.lock(name):
         result = result_of(examined)
         alerts, keeping_alerts = _raise_alerts(examined, result.view)
         manifest = result.view.manifest.model_copy(update={"alerts": alerts})
         files = {f"{table}.parquet": to_parquet(frame) for table, frame in result.tables.items()}
-        files |= judged.products.files if judged else {}
+        files |= counted.products.files if counted else {}
         files |= render_reports(replace(result.view, manifest=manifest))
         outputs = {file: sha256(content) for file, content in sorted(files.items())}
         files[MANIFEST] = seal(manifest.model_copy(update={"outputs": outputs}))
@@ -40,17 +40,17 @@ def _raise_alerts(
     examined: Examined, view: View
 ) -> tuple[list[Alert], AbstractContextManager[None]]:
     """The run's alerts, and the context to publish it in so that they are kept with it."""
-    job, counted = examined.job, examined.judged and examined.judged.counted
+    job, counted = examined.job, examined.counted
     if not job.recorded:
         return [], nullcontext()
     store, name = job.store, job.audit.name
-    day = counted.everyone.day if counted else job.day
+    day = counted.context.day if counted else job.day
     # A day that has not ended must not make the nights before it look late.
     day = day and min(day, job.last_complete_day)
     before = load_state(store, name)
     state, silence = before.model_copy(deep=True), counted.silence if counted else None
     lead = partial(_findings, counted.analyses if counted else [], view)
-    tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.frames.get("drift")
+    tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.disclosed.whole("drift")
     alerts = note_run(state, view.manifest, tests, drift, day, store.runs(name), silence, lead)
     return alerts, publishing(store, name, before.record, state.record)
 

@@ -1,7 +1,7 @@
 """A run as its caller gets it."""
 
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from html import escape
@@ -12,11 +12,12 @@ from typing import Any
 import pandas as pd
 
 from evenhand import __version__
-from evenhand.analyses.analysis import Tables
+from evenhand.disclosure.withholding import Disclosed
 from evenhand.errors import RefusedError, suggestion
 from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
+from evenhand.policy.tables import Tables
 from evenhand.report.view import View
 from evenhand.rows.account import Account
 from evenhand.store.manifest import JoinMatches, Manifest
@@ -113,23 +114,24 @@ def require_completed(result: AuditResult) -> None:
 
 
 def result_of(examined: Examined) -> AuditResult:
-    judged, validation = examined.judged, {"validation": examined.validation.table()}
-    shown = {**validation, **(judged.shown if judged else {})}
-    tables = {**validation, **(judged.products.tables if judged else {})}
-    analyses = judged.counted.analyses if judged else ()
-    return AuditResult(View(_manifest(examined), shown, analyses), tables)
+    counted, tables = examined.counted, {"validation": examined.validation.table()}
+    if not (counted and counted.disclosed):
+        return AuditResult(View(_manifest(examined), Disclosed(tables)), tables)
+    disclosed = replace(counted.disclosed, shown={**tables, **counted.disclosed.shown})
+    tables |= counted.products.tables
+    return AuditResult(View(_manifest(examined), disclosed, counted.analyses, set(tables)), tables)
 
 
 def _manifest(examined: Examined) -> Manifest:
-    job, judged, now = examined.job, examined.judged, datetime.now(UTC)
+    job, counted, now = examined.job, examined.counted, datetime.now(UTC)
     plan, scan = examined.plan, examined.scan
     audit, schedule = job.audit, job.audit.schedule
     account = Account(scan.received, scan.excluded, plan.remarks) if plan and scan else Account()
-    account = judged.account if judged else account.excluding("refused", account.audited)
-    day = judged.counted.everyone.day if judged else job.day
+    account = counted.account if counted else account.excluding("refused", account.audited)
+    day = counted.context.day if counted else job.day
     files, joins = chain(*scan.inputs.values()) if scan else (), plan.joins if plan else ()
     return Manifest(
-        **(judged.products.entries if judged else {}),
+        **(counted.products.entries if counted else {}),
         inputs=list({tuple(file.values()): file for file in files}.values()),
         joins=[JoinMatches.model_validate(match, from_attributes=True) for match in joins],
         input_stamp=examined.input_stamp,
@@ -138,9 +140,9 @@ def _manifest(examined: Examined) -> Manifest:
         run_id=new_run_id(now, job.kind, job.recorded, day),
         description=audit.description and job.conceal(audit.description),
         tags={key: job.conceal(value) for key, value in job.tags.items()},
-        status="completed" if judged else "refused",
+        status="completed" if counted else "refused",
         refusal=examined.refusal and job.conceal(str(examined.refusal)),
-        rows=row_counts(account, judged.counted.people if judged else 0),
+        rows=row_counts(account, counted.people if counted else 0),
         date=job.day,
         warnings=account.remarks.warnings,
         notes=account.remarks.notes,

@@ -1,14 +1,19 @@
 """Checking that a run's folder is as it was written, and that its tests follow from its counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from evenhand.analyses import analyses_of
-from evenhand.analyses.matured import compute_over_days
+from evenhand.analyses import ANALYSES, analyses_of
+from evenhand.analyses.analysis import Analysis, Output
+from evenhand.analyses.keys import together, under_each_key
 from evenhand.errors import RefusedError
 from evenhand.pipeline.judging import tests_of, verdicts_of
+from evenhand.policy.results import TESTS
+from evenhand.policy.summaries import Key, Summaries, stored_summaries
+from evenhand.policy.tables import Tables
 from evenhand.store.manifest import (
     MANIFEST,
     Manifest,
@@ -68,11 +73,13 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
     stored = {
         name.removesuffix(".parquet") for name in manifest.outputs if name.endswith(".parquet")
     }
-    results = stored & {name for analysis in analyses for name in analysis.tables}
-    summaries = {name: folder.table(name) for name in stored - results}
-    outputs = [compute_over_days(analysis, summaries, parameters) for analysis in analyses]
-    fresh = {name: table for tables in outputs for name, table in tables.items() if name in results}
-    found = verdicts_of(tests_of(outputs, parameters), summaries, parameters)
+    results = stored & {name for analysis in ANALYSES for name in analysis.tables}
+    tables = {name: folder.table(name) for name in stored - results - {TESTS}}
+    summaries = stored_summaries(tables)
+    outputs = [_computed(analysis, summaries, parameters) for analysis in analyses]
+    fresh = {name: table for own in outputs for name, table in own.items() if name in results}
+    tests = tests_of(outputs, summaries, parameters)
+    found = verdicts_of(tests, tests, summaries, parameters)
     sizes = {rows.audited, manifest.split and manifest.split.measured}
     verdicts = [
         {model: judgement.verdict for model, judgement in judgements.items()}
@@ -83,7 +90,7 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
             rows.received == rows.audited + sum(rows.excluded.values())
         ),
         "The counts do not add up to the rows in the manifest.": (
-            set(summaries["counts"].groupby("model")["n"].sum()) <= sizes
+            set(tables["counts"].groupby("model")["n"].sum()) <= sizes
         ),
         **{
             f"{name}.parquet does not follow from the counts.": _agrees(folder.table(name), table)
@@ -102,7 +109,19 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
     )
 
 
+def _computed(
+    analysis: Analysis, summaries: Mapping[Key, Summaries], parameters: RunParameters
+) -> Tables:
+    def compute(key: Key, own: RunParameters) -> Output:
+        return analysis.compute(summaries[key], own)
+
+    return together(
+        analysis, under_each_key(analysis, summaries, parameters, compute), summaries, parameters
+    )
+
+
 def _agrees(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
+    fresh = fresh.reset_index(drop=True)
     if len(stored) != len(fresh) or not set(stored.columns) <= set(fresh.columns):
         return False
     return all(

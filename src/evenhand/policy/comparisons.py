@@ -1,111 +1,162 @@
 """Each group against the privileged one: the rows of a parity table, overall or in strata."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evenhand.policy import reasons
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.policy.tables import Columns, stack_columns
 from evenhand.statistics.contingency import log_bayes_factor
-from evenhand.statistics.exact import fisher_p_value, odds_ratio
-from evenhand.statistics.intervals import parity_interval, rate_interval
+from evenhand.statistics.estimates import Estimate, Rates
+from evenhand.statistics.exact import odds_ratio
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import Metric
-from evenhand.statistics.pairs import Flags, Floats, Pairs, divide, scatter
+from evenhand.statistics.pairs import Codes, Floats, Pairs, divide, scatter
 
-_COMPARISON = (
-    *("parity_lb", "parity_ub", "odds_ratio", "odds_ratio_lb", "odds_ratio_ub"),
-    *("p_value", "log_bf10"),
-)
+_FIGURES = ("rate", "rate_lb", "rate_ub", "parity", "parity_lb", "parity_ub")
+_ODDS = ("odds_ratio", "odds_ratio_lb", "odds_ratio_ub")
 PARITY_COLUMNS = {
     **dict.fromkeys(["model", "attribute", "group", "privileged", "metric"], "str"),
     **dict.fromkeys(["numerator", "denominator"], "int64"),
-    **dict.fromkeys(["rate", "rate_lb", "rate_ub", "parity", *_COMPARISON[:-1]], "float64"),
-    **dict.fromkeys(["p_adjusted", "log_bf10"], "float64"),
+    **dict.fromkeys([*_FIGURES, *_ODDS, "p_value", "p_adjusted", "log_bf10"], "float64"),
     **dict.fromkeys(["verdict", "reason"], "str"),
     "rows_needed": "Int64",
     "group_size": "int64",
     **dict.fromkeys(["difference", "people_affected", "rate_se", "effective_n"], "float64"),
     "evidence": "str",
 }
-_BATCH = 1_000  # Tables solved at once: bounds memory, and stays in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """A row for each group and metric, which is set against the row at its `reference`."""
+
+    rows: Columns
+    estimate: Estimate
+
+    @classmethod
+    def of(
+        cls,
+        attribute: Attribute,
+        metric: Metric,
+        groups: list[str],
+        estimate: Estimate,
+        reference: Codes | None = None,
+        **columns: Any,
+    ) -> Self:
+        """One metric's rows.
+
+        Args:
+            attribute: Whose groups they are.
+            metric: What is estimated.
+            groups: The name of each row.
+            estimate: The value in each.
+            reference: The place of each one's privileged row; by default the first.
+            **columns: `group_size`, `reason` for any undefined figure, and whatever else a table
+                has. `people` are those whom the value is taken over; by default the whole group.
+        """
+        rows = {
+            "group": groups,
+            "attribute": attribute.name,
+            "privileged": attribute.privileged,
+            "metric": metric.code,
+            "is_doubtful": attribute.doubts(groups),
+            "reference": np.zeros(len(groups), np.intp) if reference is None else reference,
+            "people": columns["group_size"],
+        }
+        return cls(stack_columns([rows | columns]), estimate)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self], conf_level: float) -> Self:
+        """The parts as one, with every estimate and test but the verdicts."""
+        parts = list(parts)
+        starts = np.cumsum([0, *(len(part.estimate.value) for part in parts)])
+        rows = stack_columns(
+            part.rows | {"reference": part.rows["reference"] + start}
+            for part, start in zip(parts, starts, strict=False)
+        )
+        estimate = Estimate.joined([part.estimate for part in parts])
+        places, reference = np.arange(starts[-1]), rows["reference"]
+        contrast = estimate.against(places, reference)
+        tested = rows["is_tested"] = contrast.comparable & (reference != places)
+        rows["rate"], rows["rate_se"] = estimate.value, estimate.se
+        rows["rate_lb"], rows["rate_ub"] = estimate.interval(conf_level)
+        rows["parity"] = np.where(contrast.comparable, contrast.parity, np.nan)
+        bounds = contrast[tested].interval(conf_level)
+        for name, bound in zip(("parity_lb", "parity_ub"), bounds, strict=True):
+            rows[name] = np.where(reference == places, rows["parity"], scatter(bound, tested))
+        if "p_value" not in rows:
+            rows["p_value"] = scatter(contrast[tested].p_value(), tested)
+        rows["difference"] = estimate.value - estimate.value[reference]
+        rows["people_affected"] = np.abs(rows["difference"]) * rows["people"]
+        return cls(rows, estimate)
+
+    def with_odds_ratios(self, conf_level: float, prior: float) -> Self:
+        """The rest of `PARITY_COLUMNS`, which only counts have."""
+        rows, estimate = dict(self.rows), self.estimate
+        assert isinstance(estimate, Rates)
+        tested, reference = rows["is_tested"], rows["reference"]
+
+        def solve(pairs: Pairs) -> list[Floats]:
+            ratio, interval = odds_ratio(pairs, conf_level)
+            x, n = np.stack([pairs.x, pairs.x0]), np.stack([pairs.n, pairs.n0])
+            return [ratio, *interval, log_bayes_factor(x, n, prior)]
+
+        found = estimate.against(np.flatnonzero(tested), reference[tested]).solved(solve)
+        for name, values in zip((*_ODDS, "log_bf10"), found, strict=True):
+            rows[name] = scatter(values, tested)
+        is_count = (rows["metric"] == "dp") & (rows["denominator"][reference] > 0)
+        count_ratio = divide(rows["numerator"], rows["numerator"][reference])
+        rows["parity"] = np.where(is_count & (rows["denominator"] > 0), count_ratio, rows["parity"])
+        rows["effective_n"] = np.where(rows["metric"] == "dp", np.nan, estimate.n)
+        return replace(self, rows=rows)
 
 
 def rates_of(
     attribute: Attribute,
-    groups: ConfusionByGroup,
+    stats: GroupStats,
     metric: Metric,
-    reference: NDArray[np.intp] | None = None,
-) -> dict[str, Any]:
-    """A block of rows for `compare`. `reference` is each one's privileged row; else the first."""
-    places = np.arange(len(groups.groups))
-    reference = np.zeros_like(places) if reference is None else reference
-    (x, n), (numerator, denominator) = groups.fraction(metric), groups.counted(metric)
+    reference: Codes | None = None,
+    **keys: Any,
+) -> Comparisons:
+    """A rate of the decisions in each group. `keys` are further columns, such as the stratum."""
+    (x, n), (numerator, denominator) = stats.fraction(metric), stats.counted(metric)
     why: list[str | None] = [
-        reasons.privileged_gap(metric, x[own], n[own]) or reasons.PRIVILEGED
+        reasons.of_privileged(metric, x[own], n[own]) or reasons.PRIVILEGED
         if own == other
-        else reasons.comparison_gap(metric, x[own], n[own], x[other], n[other])
-        for own, other in enumerate(reference)
+        else reasons.of_comparison(metric, x[own], n[own], x[other], n[other])
+        for own, other in enumerate([0] * len(n) if reference is None else reference)
     ]
     if not metric.is_rate:
         why = [reasons.join(reason, reasons.COUNT_ONLY) for reason in why]
-    return {
-        "group": groups.groups,
-        "attribute": attribute.name,
-        "privileged": attribute.privileged,
-        "metric": metric.code,
-        "is_rate": metric.is_rate,
-        "is_doubtful": attribute.doubts(groups.groups),
-        "numerator": numerator,
-        "denominator": denominator,
-        "x": x,
-        "n": n,
-        "rate_se": groups.standard_error(metric),
-        "to_reference": reference - places,
-        "group_size": groups.people,
-        "people": np.nan_to_num(divide(groups.people * denominator, groups.sizes)),
-        "reason": why,
-    }
-
-
-def compare(blocks: Iterable[dict[str, Any]], conf_level: float, prior: float) -> Columns:
-    """The blocks as one set of rows, with every estimate and test but the verdicts."""
-    rows = stack_columns(blocks)
-    places = np.arange(len(rows["x"]))
-    reference = rows["reference"] = places + rows["to_reference"]
-    pairs, is_rate = pairs_of(rows, places, reference), rows["is_rate"]
-    rate_n = rows["effective_n"] = np.where(is_rate, pairs.n, np.nan)
-    rows["rate"], rows["rate_se"] = (
-        divide(pairs.x, rate_n),
-        np.where(is_rate, rows["rate_se"], np.nan),
+    return Comparisons.of(
+        attribute,
+        metric,
+        stats.groups,
+        stats.estimate(metric),
+        reference,
+        numerator=numerator,
+        denominator=denominator,
+        group_size=stats.people,
+        people=np.nan_to_num(divide(stats.people * denominator, stats.sizes)),
+        reason=why,
+        **keys,
     )
-    rows["rate_lb"], rows["rate_ub"] = rate_interval(pairs.x, rate_n, conf_level)
-    count_ratio = np.where(pairs.comparable, divide(pairs.x, pairs.x0), np.nan)
-    rows["parity"] = np.where(is_rate, pairs.parity, count_ratio)
-    rows["difference"] = rows["rate"] - rows["rate"][reference]
-    rows["people_affected"] = np.abs(rows["difference"]) * rows["people"]
-
-    tested: Flags = is_rate & pairs.comparable & (reference != places)
-    some, same = pairs[tested].distinct()
-    batches = range(0, max(len(some), 1), _BATCH)
-    results = np.hstack([_tests(some[at : at + _BATCH], conf_level, prior) for at in batches])
-    for name, values in zip(_COMPARISON, results, strict=True):
-        rows[name] = scatter(values[same], tested)
-    for bound in ("parity_lb", "parity_ub"):
-        rows[bound] = np.where(is_rate & (reference == places), rows["parity"], rows[bound])
-    return rows
 
 
-def pairs_of(rows: Columns, own: NDArray[np.intp], other: NDArray[np.intp]) -> Pairs:
-    return Pairs(rows["x"][own], rows["n"][own], rows["x"][other], rows["n"][other])
-
-
-def _tests(pairs: Pairs, conf_level: float, prior: float) -> Floats:
-    estimate, interval = odds_ratio(pairs, conf_level)
-    factor = log_bayes_factor(np.stack([pairs.x, pairs.x0]), np.stack([pairs.n, pairs.n0]), prior)
-    return np.stack(
-        [*parity_interval(pairs, conf_level), estimate, *interval, fisher_p_value(pairs), factor]
+def means_of(attribute: Attribute, stats: GroupStats, metric: Metric) -> Comparisons:
+    """A metric of other measures than the decisions in each group."""
+    estimate = stats.estimate(metric)
+    why = [reasons.of_means(metric, se, estimate.value[0], estimate.se[0]) for se in estimate.se]
+    return Comparisons.of(
+        attribute,
+        metric,
+        stats.groups,
+        estimate,
+        group_size=stats.people,
+        people=np.nan,
+        reason=why,
     )

@@ -1,14 +1,14 @@
 """A policy's tests as one family: against the privileged group, and between all large groups."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.policy import reasons
-from evenhand.policy.comparisons import pairs_of
+from evenhand.policy.comparisons import Comparisons
 from evenhand.policy.equivalence import (
     Equivalence,
     band_of,
@@ -17,19 +17,17 @@ from evenhand.policy.equivalence import (
     explain,
     is_outside,
 )
-from evenhand.policy.harm import PositiveIs, benefit
+from evenhand.policy.results import TEST_COLUMNS, WORST_FIRST
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import Columns
-from evenhand.policy.tests_table import TEST_COLUMNS
-from evenhand.statistics.exact import fisher_p_value
-from evenhand.statistics.intervals import parity_interval, parity_score
+from evenhand.statistics.estimates import Estimate
+from evenhand.statistics.metrics import ALL_METRICS, PositiveIs
 from evenhand.statistics.pairs import Flags, scatter
 
 Places = NDArray[np.intp]
 
 _ALL_PAIRS_UP_TO = 2_000
 _PAIRS_AT_ONCE = 2**20
-_SEVERITY = {"fail": 3, "inconclusive": 2, "undefined": 1, "pass": 0}
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,8 @@ class Family:
     """Each test sets the row `own` against the row `other`. Those of privileged rows come first."""
 
     rows: Columns
-    """As they were given, with the verdicts of the tests against the privileged group."""
+    """As they were compared, with the verdicts of the tests against the privileged group."""
+    estimate: Estimate
     own: Places
     other: Places
     found: Equivalence
@@ -50,95 +49,101 @@ class Family:
         A pair that an acceptance may cover never stands in for one that it does not.
         """
         direct = np.flatnonzero(self.rows["verdict"].astype(bool))
-        table = self._sides(direct, self.rows["reference"][direct])
+        table = pd.DataFrame(self._sides(direct, self.rows["reference"][direct]))
         if not len(worst := self._telling_pairs()):
             return table
-        pairs = self._table(worst, self.own[worst], self.other[worst])
-        return pd.concat([table, pairs], ignore_index=True)
+        return pd.concat([table, self.table(worst)], ignore_index=True)
 
     def other_tests(self) -> pd.DataFrame:
         """The pairs that `tests` leaves out. They cannot change a verdict, but can a check."""
-        rest = np.setdiff1d(self._between(), self._telling_pairs())
-        return self._table(rest, self.own[rest], self.other[rest])
+        return self.table(np.setdiff1d(self._between(), self._telling_pairs()))
 
     def worst_pairs(self) -> pd.DataFrame:
         """Each group's worst test, whichever side of it the group is on."""
         tests = np.tile(np.arange(len(self.own)), 2)
         own, other = np.append(self.own, self.other), np.append(self.other, self.own)
+        is_turned = np.arange(len(own)) >= len(self.own)
         is_large = self.rows["group_size"] >= self.policy.min_group_size
-        listed = np.flatnonzero((np.arange(len(own)) < len(self.own)) | is_large[other])
+        listed = np.flatnonzero(~is_turned | is_large[other])
         worst = listed[self._worst(tests[listed], own[listed])]
-        return self._table(tests[worst], own[worst], other[worst])
+        return self.table(tests[worst], is_turned[worst])
+
+    def unable_to_pass(self, is_lacking: Flags, why: str) -> Self:
+        """The same, with each passing test of these rows undefined instead."""
+        is_void = (self.found.verdict == "pass") & (is_lacking[self.own] | is_lacking[self.other])
+        direct = self.own[is_void & (self.other == self.rows["reference"][self.own])]
+        rows = self.rows | {name: self.rows[name].copy() for name in ("verdict", "reason")}
+        rows["verdict"][direct], rows["reason"][direct] = "undefined", why
+        verdict = np.where(is_void, "undefined", self.found.verdict)
+        return replace(self, rows=rows, found=replace(self.found, verdict=verdict))
+
+    def table(self, tests: Places, is_turned: Flags | bool = False) -> pd.DataFrame:
+        """Some of its tests, by their places. A turned one has its other group on top."""
+        sides = self.own[tests], self.other[tests]
+        own, other = np.where(is_turned, sides[::-1], sides)
+        judged = {name: values[tests] for name, values in vars(self.found).items()}
+        cases = zip(judged["verdict"], judged["evidence"], judged["rows_needed"], strict=True)
+        contrast = self.estimate.against(own, other)
+        lb, ub = contrast.interval(self.policy.conf_level)
+        figures = {"parity": contrast.parity, "parity_lb": lb, "parity_ub": ub}
+        why = np.array([explain(*case, self.policy) for case in cases], object)
+        return pd.DataFrame(self._sides(own, other) | judged | figures | {"reason": why})
 
     def _between(self) -> Places:
         return np.flatnonzero(self.other != self.rows["reference"][self.own])
 
     def _telling_pairs(self) -> Places:
         rows, own, between = self.rows, self.own, self._between()
-        is_worse = _severity(self.found.verdict[between]) > _severity(rows["verdict"][own[between]])
+        is_worse = _ranks(self.found.verdict[between]) < _ranks(rows["verdict"][own[between]])
         between = between[is_worse]
         kinds = 2 * own[between] + _may_be_accepted(rows, self.other[between], self.policy)
         return between[self._worst(between, kinds)]
 
     def _worst(self, tests: Places, within: Places) -> Places:
-        severity = _severity(self.found.verdict[tests])
-        order = np.lexsort((self.found.depth[tests], -severity, within))
+        order = np.lexsort((self.found.depth[tests], _ranks(self.found.verdict[tests]), within))
         return order[np.unique(within[order], return_index=True)[1]]
 
-    def _sides(self, own: Places, other: Places) -> pd.DataFrame:
+    def _sides(self, own: Places, other: Places) -> Columns:
         """The people affected are those of the side that is worse off, where that is known."""
         rows = self.rows
         difference = rows["rate"][own] - rows["rate"][other]
         is_favoured = _benefits(rows, own, self.positive_is) * difference > 0
-        return pd.DataFrame(
-            {name: values[own] for name, values in rows.items() if name in TEST_COLUMNS}
-            | {
-                "against": rows["group"][other],
-                "against_rate": rows["rate"][other],
-                "against_size": rows["group_size"][other],
-                "difference": difference,
-                "people_affected": abs(difference)
-                * rows["people"][np.where(is_favoured, other, own)],
-            }
-        )
-
-    def _table(self, tests: Places, own: Places, other: Places) -> pd.DataFrame:
-        judged = {name: values[tests] for name, values in vars(self.found).items()}
-        cases = zip(judged["verdict"], judged["evidence"], judged["rows_needed"], strict=True)
-        why = [
-            reasons.BOTH_ZERO if c[0] == "undefined" else explain(*c, self.policy) for c in cases
-        ]
-        pairs = pairs_of(self.rows, own, other)
-        lb, ub = parity_interval(pairs, self.policy.conf_level)
-        return self._sides(own, other).assign(
-            **judged, parity=pairs.parity, parity_lb=lb, parity_ub=ub, reason=np.array(why, object)
-        )
+        return {name: values[own] for name, values in rows.items() if name in TEST_COLUMNS} | {
+            "against": rows["group"][other],
+            "against_rate": rows["rate"][other],
+            "against_size": rows["group_size"][other],
+            "difference": difference,
+            "people_affected": abs(difference) * rows["people"][np.where(is_favoured, other, own)],
+        }
 
 
-def judge_family(rows: Columns, policy: Policy, size: float, positive_is: PositiveIs) -> Family:
+def judge_family(
+    compared: Comparisons, policy: Policy, size: float, positive_is: PositiveIs
+) -> Family:
     """Judge the policy's metrics among rows that were compared. `size` is the audit's rows."""
-    reference, in_policy = rows["reference"], np.isin(rows["metric"], policy.all_metrics)
-    in_policy &= rows["to_reference"] != 0
-    tested = in_policy & ~np.isnan(rows["p_value"])
+    rows, estimate = compared.rows, compared.estimate
+    reference, places = rows["reference"], np.arange(len(estimate.value))
+    in_policy = np.isin(rows["metric"], policy.all_metrics) & (reference != places)
+    tested = in_policy & rows["is_tested"]
     is_paired = (rows["group_size"] >= policy.min_group_size) & (policy.compare == "all")
-    direct = np.flatnonzero(tested)
-    candidates = np.flatnonzero(in_policy & is_paired & (rows["n"] > 0) & ~rows["is_doubtful"])
-    first, second, pairs_in_all = _other_pairs(rows, candidates, policy)
+    has_value = estimate.against(places, places).comparable
+    candidates = np.flatnonzero(in_policy & is_paired & has_value & ~rows["is_doubtful"])
+    first, second, pairs_in_all = _other_pairs(compared, candidates, policy)
     # The side that is worse off comes first; where that is not known, the lower rate.
     sides = np.where(_benefits(rows, first, positive_is) < 0, -1, 1)
     turned = sides * (rows["rate"][first] - rows["rate"][second]) > 0
     first, second = np.where(turned, second, first), np.where(turned, first, second)
-    own, other = np.append(direct, first), np.append(reference[direct], second)
+    own, other = np.append(places[tested], first), np.append(reference[tested], second)
     found = equivalence_test(
-        pairs_of(rows, own, other),
-        np.append(rows["p_value"][direct], fisher_p_value(pairs_of(rows, first, second))),
+        estimate.against(own, other),
+        np.append(rows["p_value"][tested], estimate.against(first, second).p_value()),
         policy,
         size,
         both_orders=is_paired[own] & is_paired[other],
-        tests=len(direct) + pairs_in_all,
+        tests=int(tested.sum()) + pairs_in_all,
     )
     verdicts = _verdicts(rows, found, in_policy, tested, policy)
-    return Family(rows | verdicts, own, other, found, policy, positive_is)
+    return Family(rows | verdicts, estimate, own, other, found, policy, positive_is)
 
 
 def _verdicts(
@@ -160,12 +165,15 @@ def _verdicts(
     }
 
 
-def _other_pairs(rows: Columns, candidates: Places, policy: Policy) -> tuple[Places, Places, int]:
+def _other_pairs(
+    compared: Comparisons, candidates: Places, policy: Policy
+) -> tuple[Places, Places, int]:
     """The pairs that can matter among rows that share a privileged row, and the number of all.
 
     Of many, each group keeps the partner that is least surely inside the band, and the one whose
-    gap outside it is most significant.
+    disparity outside it is most significant.
     """
+    rows = compared.rows
     candidates = candidates[np.argsort(rows["reference"][candidates], kind="stable")]
     _, starts, sizes = np.unique(
         rows["reference"][candidates], return_index=True, return_counts=True
@@ -180,10 +188,11 @@ def _other_pairs(rows: Columns, candidates: Places, policy: Policy) -> tuple[Pla
             starts[chunk] + sizes[chunk] - sizes[chunk].cumsum(), sizes[chunk]
         )
         if in_all > _ALL_PAIRS_UP_TO:
-            pairs, band = pairs_of(rows, candidates[own], candidates[other]), band_of(policy, True)
+            pairs = compared.estimate.against(candidates[own], candidates[other])
+            band = band_of(policy, True)
             excused = (own == other) | (is_accepted[other] & ~is_accepted[own])
-            gap = np.abs(parity_score(pairs, 1)) * is_outside(pairs.parity, band)
-            ranks = (np.where(excused, np.inf, rank) for rank in (depth_in_band(pairs, band), -gap))
+            z = np.abs(pairs.score(1)) * is_outside(pairs.parity, band)
+            ranks = (np.where(excused, np.inf, rank) for rank in (depth_in_band(pairs, band), -z))
             best = np.concatenate([pd.Series(rank).groupby(own).idxmin() for rank in ranks])
             own, other = own[best], other[best]
         kept.append(np.sort([own, other], axis=0)[:, own != other])
@@ -199,8 +208,9 @@ def _may_be_accepted(rows: Columns, places: Places, policy: Policy) -> Flags:
 
 
 def _benefits(rows: Columns, places: Places, positive_is: PositiveIs) -> Places:
-    return np.array([benefit(metric, positive_is) for metric in rows["metric"][places]], np.intp)
+    metrics = (ALL_METRICS[code] for code in rows["metric"][places])
+    return np.array([metric.benefit(positive_is) for metric in metrics], np.intp)
 
 
-def _severity(verdicts: NDArray[Any]) -> Places:
-    return np.array([_SEVERITY[verdict] for verdict in verdicts], dtype=np.intp)
+def _ranks(verdicts: NDArray[Any]) -> Places:
+    return np.array([WORST_FIRST.index(verdict) for verdict in verdicts], dtype=np.intp)

@@ -1,20 +1,18 @@
-"""One verdict for a whole model, from its tests, its accepted findings and its gaps in data."""
+"""One verdict for a whole model, from its tests, its accepted findings and its missing data."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Literal
-
-import pandas as pd
-from pydantic import BaseModel, ConfigDict
 
 from evenhand.errors import some
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.disposition import acceptance_of
-from evenhand.policy.gaps import missing_data
+from evenhand.policy.holes import Frozen, Hole
+from evenhand.policy.results import TestKey, TestResult
 from evenhand.policy.settings import Policy
-from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.policy.summaries import Summaries
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -27,30 +25,8 @@ _LEADS = {
 }
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Finding(Frozen):
-    """One test: a group of an attribute, on a metric. A group too small to name is None."""
-
-    attribute: str
-    group: str | None
-    metric: str
-    against: str | None = None
-    privileged: str | None = None
-    column: str | None = None
-    stratum: str | None = None
-
-    def __str__(self) -> str:
-        rate = ALL_METRICS[self.metric].rate_name
-        within = f" where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
-        is_pair = self.against and self.privileged and self.against != self.privileged
-        pair = f" against {self.against}" if is_pair else ""
-        return f"{rate} of {self.group or 'a small group'}{pair} ({self.attribute}){within}"
-
-
-class AcceptedFinding(Finding):
+@dataclass(frozen=True, kw_only=True)
+class Accepted(TestKey):
     reason: str
     until: date
 
@@ -60,18 +36,18 @@ class Judgement(Frozen):
 
     verdict: Verdict
     reasons: list[str]
-    failures: list[Finding]
+    failures: list[TestKey]
     """Failed tests that no acceptance covers."""
-    accepted: list[AcceptedFinding]
+    accepted: list[Accepted]
     """Tests that did not pass, but are accepted."""
-    expired: list[AcceptedFinding]
+    expired: list[Accepted]
     """Tests that did not pass, and whose acceptance has run out."""
-    not_judged: list[Finding]
+    not_judged: list[TestKey]
     """Unsettled tests of groups too small to hold up a pass."""
     remarks: list[str] = []
-    """Those of the reasons that neither `gaps` nor the failed, open and accepted tests give."""
-    gaps: list[str]
-    """Those of the reasons that say the data is too incomplete, or too uniform, to judge."""
+    """Those of the reasons that neither `holes` nor the failed, open and accepted tests give."""
+    holes: list[Hole]
+    """What makes the data too incomplete, or too uniform, to pass."""
     unknown: dict[str, int]
     """Rows of unknown group, by attribute."""
     unlabelled: int
@@ -79,92 +55,61 @@ class Judgement(Frozen):
 
 
 def judge(
-    tests: pd.DataFrame,
-    counts: pd.DataFrame,
+    tests: Mapping[TestResult, TestResult],
+    holes: Sequence[Hole],
+    periods: Sequence[Summaries],
     attributes: Sequence[Attribute],
     policy: Policy,
-    blind_spots: Sequence[str] = (),
-    shown: pd.DataFrame | None = None,
-    matured: pd.DataFrame | None = None,
 ) -> Judgement:
-    """Judge one model, from its counts and its tests with their standing.
+    """Judge one model.
 
-    The judgement names the tests as they are `shown`. Labels are those of any `matured` counts.
+    Args:
+        tests: Each of its telling tests, and the same as a reader may see it.
+        holes: What is missing from its data.
+        periods: Its summaries. The labels are those of the last.
+        attributes: Those that must be tested.
+        policy: What counts as fair enough.
     """
-    found = _sort_findings(tests if shown is None else shown, policy)
-    rows, labelled = counts["n"].to_numpy(), counts if matured is None else matured
-    unknown = {
-        attribute.name: int(rows[counts[list(attribute.columns)].isna().any(axis=1)].sum())
-        for attribute in attributes
-    }
-    failures = _sentence("Outside the band", found.failures)
-    gaps = [*blind_spots, *missing_data(counts, attributes, policy, matured)]
+    found: dict[str, list[TestKey]] = defaultdict(list)
+    acceptances: dict[str, list[Accepted]] = defaultdict(list)
+    for test, shown in tests.items():
+        is_undefined = test.disposition == "undecided" and shown.verdict == "undefined"
+        if shown.group or test.disposition != "not_judged":
+            found["undefined" if is_undefined else test.disposition].append(shown.key)
+        if test.acceptance and (entry := acceptance_of(test, policy)):
+            known = Accepted(**vars(shown.key), reason=entry.reason, until=entry.until)
+            acceptances[test.acceptance].append(known)
     untested = list(_untested_attributes(tests, attributes, policy))
     obstacles = [
-        *_sentence("Too few rows to decide", found.inconclusive),
-        *_sentence("Parity is undefined", found.undefined),
+        *_sentence("Outside the band", found["failure"]),
+        *_sentence("Too few rows to decide", found["undecided"]),
+        *_sentence("Parity is undefined", found["undefined"]),
         *untested,
-        *gaps,
+        *(hole.sentence(policy) for hole in holes),
     ]
     small = f"Not judged, in groups of under {policy.min_group_size:,} people"
-    asides = [*_sentence(small, found.not_judged), *_idle_acceptances(tests, policy)]
-    is_open = obstacles or (tests["standing"] == "undecided").any()
+    asides = [*_sentence(small, found["not_judged"]), *_idle_acceptances(tests, policy)]
+    labelled = periods[-1].counts
     return Judgement(
-        verdict="fail"
-        if (tests["standing"] == "failure").any()
-        else "inconclusive"
-        if is_open
-        else "pass",
+        verdict="fail" if found["failure"] else "inconclusive" if obstacles else "pass",
         reasons=[
-            *(failures + obstacles or [_pass_sentence(policy, bool(found.acceptances["holds"]))]),
-            *(
-                s
-                for state, lead in _LEADS.items()
-                for s in _sentence(lead, found.acceptances[state])
-            ),
+            *(obstacles or [_pass_sentence(policy, bool(acceptances["holds"]))]),
+            *(s for state, lead in _LEADS.items() for s in _sentence(lead, acceptances[state])),
             *asides,
         ],
         remarks=[*untested, *asides],
-        failures=found.failures,
-        accepted=found.acceptances["holds"],
-        expired=found.acceptances["expired"],
-        not_judged=found.not_judged,
-        gaps=gaps,
-        unknown=unknown,
-        unlabelled=int(labelled["n"][labelled["actual"].isna()].sum()),
+        failures=found["failure"],
+        accepted=acceptances["holds"],
+        expired=acceptances["expired"],
+        not_judged=found["not_judged"],
+        holes=list(holes),
+        unknown={each.name: periods[0].group_stats(each).unknown.sum() for each in attributes},
+        unlabelled=labelled["n"][labelled["actual"].isna()].sum(),
     )
 
 
-@dataclass
-class _Findings:
-    failures: list[Finding] = field(default_factory=list)
-    inconclusive: list[Finding] = field(default_factory=list)
-    undefined: list[Finding] = field(default_factory=list)
-    not_judged: list[Finding] = field(default_factory=list)
-    acceptances: dict[str, list[AcceptedFinding]] = field(default_factory=lambda: defaultdict(list))
-
-
-def _sort_findings(tests: pd.DataFrame, policy: Policy) -> _Findings:
-    found = _Findings()
-    is_stratum = tests["column"].notna() & (tests["standing"] == "not_judged")
-    listed = tests[(tests["standing"] != "pass") & ~is_stratum].astype(object)
-    for test in listed.where(listed.notna(), None).itertuples():
-        key = {name: getattr(test, name) for name in Finding.model_fields}
-        if test.acceptance and (entry := acceptance_of(test, policy)):
-            known = AcceptedFinding(**key, reason=entry.reason, until=entry.until)
-            found.acceptances[test.acceptance].append(known)
-        if test.standing == "failure":
-            found.failures.append(Finding(**key))
-        elif test.standing == "not_judged":
-            found.not_judged.append(Finding(**key))
-        elif test.standing == "undecided":
-            undecided = found.undefined if test.verdict == "undefined" else found.inconclusive
-            undecided.append(Finding(**key))
-    return found
-
-
-def _sentence(lead: str, findings: Sequence[Finding]) -> list[str]:
-    return [f"{lead}: {some(map(str, findings), _MOST_NAMED)}."] if findings else []
+def _sentence(lead: str, tests: Sequence[TestKey]) -> list[str]:
+    return [f"{lead}: {some(map(str, tests), _MOST_NAMED)}."] if tests else []
 
 
 def _pass_sentence(policy: Policy, some_accepted: bool) -> str:
@@ -175,9 +120,9 @@ def _pass_sentence(policy: Policy, some_accepted: bool) -> str:
 
 
 def _untested_attributes(
-    tests: pd.DataFrame, attributes: Sequence[Attribute], policy: Policy
+    tests: Iterable[TestResult], attributes: Sequence[Attribute], policy: Policy
 ) -> Iterator[str]:
-    tested = set(tests["attribute"][tests["group_size"] >= policy.min_group_size])
+    tested = {test.attribute for test in tests if (test.group_size or 0) >= policy.min_group_size}
     for attribute in attributes:
         if attribute.name not in tested:
             yield (
@@ -186,10 +131,10 @@ def _untested_attributes(
             )
 
 
-def _idle_acceptances(tests: pd.DataFrame, policy: Policy) -> Iterator[str]:
+def _idle_acceptances(tests: Iterable[TestResult], policy: Policy) -> Iterator[str]:
     """A misspelt entry would otherwise do nothing in silence."""
     for entry in policy.accept:
-        if not any(map(entry.covers, tests[tests["column"].isna()].itertuples())):
+        if not any(map(entry.covers, tests)):
             yield (
                 f"The accept entry for {entry.metric} of {entry.group} ({entry.attribute}) "
                 "matches no test."

@@ -1,15 +1,17 @@
 """Whether a retrained model may replace the champion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from evenhand.errors import some
-from evenhand.policy.judgement import Frozen, Judgement
-from evenhand.policy.paired import CANDIDATE, CHAMPION, Joint, evenness, in_cells, parity_lost
+from evenhand.policy.holes import Frozen
+from evenhand.policy.judgement import Judgement
+from evenhand.policy.movement import OF_CANDIDATE, OF_CHAMPION, in_cells, parity_lost
+from evenhand.policy.results import OVERALL, TestResult, severity
 from evenhand.policy.settings import Policy
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import ALL_METRICS, METRICS
 from evenhand.statistics.paired import mean_change
 from evenhand.statistics.pairs import Floats
@@ -51,117 +53,129 @@ class Promotion(Frozen):
 
 
 def decide_promotion(
-    everyone: Joint | None, judgement: Judgement, tests: pd.DataFrame, policy: Policy
+    everyone: GroupStats | None,
+    judgement: Judgement,
+    tests: Mapping[TestResult, TestResult],
+    policy: Policy,
+    shows_accuracy: bool = True,
 ) -> Promotion:
     """Promote a candidate that passes, and is shown to lose no more accuracy than is allowed.
 
-    `everyone` is None for a first model. `tests` are both models'.
+    Args:
+        everyone: The two models' joint cells, as one group. None for a first model.
+        judgement: The candidate's.
+        tests: Each of its telling tests, and the same as a reader may see it.
+        policy: What it may lose.
+        shows_accuracy: Whether a reader may see everyone's accuracy.
     """
-    own = tests[tests["model"] == "candidate"]
     fairness = _BY_VERDICT[judgement.verdict]
     if everyone is None:
-        first = "There is no champion, so the verdict alone decides."
-        return Promotion(
-            decision=fairness[0], reasons=[fairness[1], first], deciding=[fairness[1], first]
-        )
+        reasons = [fairness[1], "There is no champion, so the verdict alone decides."]
+        return Promotion(decision=fairness[0], reasons=reasons, deciding=reasons)
+    overall = {test: shown for test, shown in tests.items() if test.scope == OVERALL}
     if judgement.verdict == "fail" and policy.promote_if_fairer:
-        fairness = _if_fairer(own, judgement)
-
-    classes = [in_cells(cells, CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
-    classes = [among for among in classes if everyone.rows[0] @ among]
+        fairness = _if_fairer(tests, judgement, policy)
+    classes = [in_cells(cells, OF_CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
+    classes = [among for among in classes if everyone.sums[0] @ among]
     accuracy = _change(everyone, [np.sum(classes, axis=0)], policy) if classes else None
     balanced = _change(everyone, classes, policy) if len(classes) == 2 else None
     measures = {"Accuracy": accuracy, "Balanced accuracy": balanced}
-    labelled = sum(everyone.rows[0] @ among for among in classes)
+    labelled = sum(everyone.sums[0] @ among for among in classes)
     grounds = [
         fairness,
-        *_parity_losses(own, policy),
-        *(_keeps_accuracy(name, measure, policy) for name, measure in measures.items() if measure),
-        *_label_gap(len(classes), labelled / everyone.rows.sum(), policy),
+        *_parity_losses(overall, policy),
+        *(
+            _keeps_accuracy(n, change, policy, shows_accuracy)
+            for n, change in measures.items()
+            if change
+        ),
+        *_missing_labels(len(classes), labelled / everyone.sizes[0], policy),
     ]
     grounds.sort(key=lambda ground: _WORST_FIRST.index(ground[0]))
-    reasons = [reason for _, reason in grounds]
-    compared = own[own["column"].isna() & own["champion_parity"].notna()]
-    if len(compared):
+    decision, reasons = grounds[0][0], [reason for _, reason in grounds]
+    if compared := [shown for shown in overall.values() if shown.champion_parity is not None]:
         reasons.insert(1, f"Parity in {_side_by_side(compared)}.")
-    decision = grounds[0][0]
-    deciding = [reason for ground, reason in grounds if ground == decision]
     return Promotion(
         decision=decision,
         reasons=reasons,
-        deciding=deciding,
+        deciding=[reason for ground, reason in grounds if ground == decision],
         otherwise=[reason for ground, reason in grounds if ground != decision],
-        accuracy=accuracy,
-        balanced_accuracy=balanced,
+        accuracy=accuracy if shows_accuracy else None,
+        balanced_accuracy=balanced if shows_accuracy else None,
     )
 
 
-def _if_fairer(own: pd.DataFrame, judgement: Judgement) -> Ground:
+def _if_fairer(
+    tests: Mapping[TestResult, TestResult], judgement: Judgement, policy: Policy
+) -> Ground:
     """A test within a stratum has no paired test of its own, so it must also be nearer to 1."""
-    still_open = own[own["standing"].isin(["failure", "undecided"])]
-    is_nearer = still_open["column"].isna() | (parity_lost(still_open) < 0)
-    if not ((still_open["moved"] == "fairer") & is_nearer).all():
-        return (
-            "block",
-            "The candidate fails, and is not shown to be fairer wherever it falls short.",
-        )
-    if len(worse := own[(own["moved"] == "further") & own["column"].isna()]):
-        return (
-            "block",
-            f"The candidate fails, and is further from parity in {_side_by_side(worse)}.",
-        )
-    if judgement.gaps:
-        return "inconclusive", " ".join(judgement.gaps)
+    for test in tests:
+        is_nearer = test.scope == OVERALL or _loss(test) < 0
+        if test.disposition in ("failure", "undecided") and not (
+            test.moved == "fairer" and is_nearer
+        ):
+            why = "is not shown to be fairer wherever it falls short"
+            return "block", f"The candidate fails, and {why}."
+    if worse := [tests[t] for t in tests if t.moved == "further" and t.scope == OVERALL]:
+        why = f"is further from parity in {_side_by_side(worse)}"
+        return "block", f"The candidate fails, and {why}."
+    if judgement.holes:
+        return "inconclusive", " ".join(hole.sentence(policy) for hole in judgement.holes)
     return "promote", (
         "The candidate still fails, but is shown to be fairer than the champion there, and is no "
         "worse elsewhere."
     )
 
 
-def _parity_losses(own: pd.DataFrame, policy: Policy) -> Iterator[Ground]:
+def _parity_losses(tests: Mapping[TestResult, TestResult], policy: Policy) -> Iterator[Ground]:
     if (most := policy.max_parity_loss) is None:
         return
-    lost = own[own["column"].isna()]
-    lost = lost[parity_lost(lost) > most]
+    lost = [test for test in tests if _loss(test) > most]
     allowed = f"more than the {most:g} that max_parity_loss allows"
-    if len(shown := lost[lost["moved"] == "further"]):
-        yield "block", f"The candidate loses {allowed}, in {_side_by_side(shown)}."
-    elif len(open_ := lost[lost["group_size"].fillna(0) >= policy.min_group_size]):
-        yield "inconclusive", f"The candidate may lose {allowed}, in {_side_by_side(open_)}."
+    if sure := [tests[test] for test in lost if test.moved == "further"]:
+        yield "block", f"The candidate loses {allowed}, in {_side_by_side(sure)}."
+    elif large := [tests[t] for t in lost if (t.group_size or 0) >= policy.min_group_size]:
+        yield "inconclusive", f"The candidate may lose {allowed}, in {_side_by_side(large)}."
 
 
-def _side_by_side(tests: pd.DataFrame) -> str:
-    worst_first = tests.iloc[np.argsort(evenness(tests["parity"]), kind="stable")]
+def _loss(test: TestResult) -> float:
+    return float(parity_lost(*np.array([test.champion_parity, test.parity], float)))
+
+
+def _side_by_side(tests: Iterable[TestResult]) -> str:
     phrases = (
         f"the {ALL_METRICS[test.metric].rate_name} of {test.group} against {test.against}: "
         f"champion {test.champion_parity:.2f}, candidate {test.parity:.2f}".replace(
             "champion inf,", "champion infinite,"
         )
-        for test in worst_first[worst_first["parity"].notna()].itertuples()
+        for test in sorted(tests, key=severity)
+        if test.parity is not None and test.champion_parity is not None
     )
-    return some(phrases, _MOST_NAMED) or "a group that is too small to show"
+    return some(phrases, _MOST_NAMED) or "a group whose figures are withheld"
 
 
-def _change(everyone: Joint, classes: list[Floats], policy: Policy) -> Change:
+def _change(everyone: GroupStats, classes: list[Floats], policy: Policy) -> Change:
     """The mean accuracy over the classes, each at its effective size."""
-    moments, rows = everyone.moments[0], everyone.rows[0]
-    champion, candidate = (in_cells(METRICS["ap"].numerator, m) for m in (CHAMPION, CANDIDATE))
+    moments, right = everyone.design[0], METRICS["ap"].numerator
+    champion, candidate = in_cells(right, OF_CHAMPION), in_cells(right, OF_CANDIDATE)
     shares = np.array([moments.totals * among / (moments.totals @ among) for among in classes])
-    n = np.array([rows @ among for among in classes])
-    if everyone.has_design:
+    n = np.array([everyone.sums[0] @ among for among in classes])
+    if everyone.moments:
         gains = [(candidate - champion) * among for among in classes]
         n = np.array(list(map(moments.effective_size, gains, classes, n)))
     gained, lost = (n * (shares @ cells) for cells in (candidate > champion, candidate < champion))
     change, lb, ub = mean_change(gained, lost, n, policy.conf_level)
-    before, after = ((shares @ right).mean() for right in (champion, candidate))
+    before, after = ((shares @ cells).mean() for cells in (champion, candidate))
     return Change(champion=before, candidate=after, change=change, lb=lb, ub=ub)
 
 
-def _keeps_accuracy(name: str, measure: Change, policy: Policy) -> Ground:
+def _keeps_accuracy(name: str, measure: Change, policy: Policy, is_shown: bool) -> Ground:
     change, lb, ub = (
         f"{round(100 * value, 2) + 0:+.2f}" for value in (measure.change, measure.lb, measure.ub)
     )
     figures = f"{name} changes by {change} points ({lb} to {ub})"
+    if not is_shown:
+        figures = f"{name} changes by an amount that is withheld"
     points = 100 * policy.max_accuracy_loss
     allowed = f"a loss of more than {points:g} point{'s' * (points != 1)}"
     if measure.ub < -policy.max_accuracy_loss:
@@ -171,7 +185,7 @@ def _keeps_accuracy(name: str, measure: Change, policy: Policy) -> Ground:
     return "inconclusive", f"{figures}; more rows are needed to rule out {allowed}."
 
 
-def _label_gap(classes: int, labelled: float, policy: Policy) -> Iterator[Ground]:
+def _missing_labels(classes: int, labelled: float, policy: Policy) -> Iterator[Ground]:
     if classes == 0:
         yield "inconclusive", "Nobody has an actual label, so accuracy cannot be compared."
     elif classes == 1:

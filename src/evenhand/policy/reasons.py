@@ -1,5 +1,7 @@
 """Why a number is undefined, in words."""
 
+import math
+
 from evenhand.statistics.metrics import Metric
 
 COUNT_ONLY = "A count has no rate, interval or test."
@@ -11,7 +13,7 @@ def join(*sentences: str | None) -> str:
     return " ".join(filter(None, sentences))
 
 
-def rate_gap(metric: Metric, n: float) -> str | None:
+def of_rate(metric: Metric, n: float) -> str | None:
     """Why a group with a denominator of `n` has no rate."""
     if not metric.is_rate:
         return COUNT_ONLY
@@ -20,7 +22,7 @@ def rate_gap(metric: Metric, n: float) -> str | None:
     return None
 
 
-def comparison_gap(metric: Metric, x: float, n: float, x0: float, n0: float) -> str | None:
+def of_comparison(metric: Metric, x: float, n: float, x0: float, n0: float) -> str | None:
     """What is undefined or infinite when `x` of `n` is compared with `x0` of `n0`, and why."""
     if n == 0:
         return f"Parity is undefined: the group has no {metric.among}."
@@ -35,7 +37,7 @@ def comparison_gap(metric: Metric, x: float, n: float, x0: float, n0: float) -> 
     return None
 
 
-def privileged_gap(metric: Metric, x: float, n: float) -> str | None:
+def of_privileged(metric: Metric, x: float, n: float) -> str | None:
     """The same for the privileged group's own figures."""
     if n == 0:
         return f"The privileged group has no {metric.among}, so every parity is undefined."
@@ -44,7 +46,7 @@ def privileged_gap(metric: Metric, x: float, n: float) -> str | None:
     return None
 
 
-def overall_gap(metric: Metric, groups: int, x: float, n: float) -> str | None:
+def of_overall_test(metric: Metric, groups: int, x: float, n: float) -> str | None:
     """Why `groups` groups with `x` of `n` between them have no chi-squared test."""
     if not metric.is_rate:
         return COUNT_ONLY
@@ -52,4 +54,14 @@ def overall_gap(metric: Metric, groups: int, x: float, n: float) -> str | None:
         return f"There is nothing to compare: fewer than two groups have {metric.among}."
     if x in (0, n):
         return f"Chi-squared is undefined: the {metric.rate_name} is {x / n:.0f} in every group."
+    return None
+
+
+def of_means(metric: Metric, se: float, privileged: float, privileged_se: float) -> str | None:
+    """Why a group whose value has this standard error cannot be set against the privileged one."""
+    for who, error in ("the group", se), ("the privileged group", privileged_se):
+        if math.isnan(error):
+            return f"Parity is undefined: {who} has too few people with a {metric.rate_name}."
+    if privileged <= 0:
+        return f"Parity is undefined: the privileged group's {metric.rate_name} is not above 0."
     return None

@@ -2,7 +2,7 @@
 
 import math
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
@@ -10,29 +10,31 @@ from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.settings import Label, Settings, Several, Share
 from evenhand.statistics.metrics import (
+    ALL_METRICS,
     EQUALIZED_ODDS,
     IMPACT,
-    METRICS,
     SCORE_METRICS,
     expand_metric,
 )
 
-_TESTABLE = [
-    *(code for code, metric in (METRICS | SCORE_METRICS).items() if metric.is_rate),
-    EQUALIZED_ODDS,
-]
+if TYPE_CHECKING:
+    from evenhand.policy.results import TestKey
+
+
+def _testable_codes() -> list[str]:
+    return [*(code for code in ALL_METRICS if code not in ("dp", IMPACT.code)), EQUALIZED_ODDS]
 
 
 def _testable(given: str) -> str:
     code = given.strip().casefold()
     if code == "dp":
         raise ValueError("'dp' is a count, so it can have no verdict. Test selection with 'pp'.")
-    if code not in _TESTABLE:
-        raise ValueError(f"unknown metric {given[:80]!r}. {suggestion(given, _TESTABLE)}")
+    if code not in _testable_codes():
+        raise ValueError(f"unknown metric {given[:80]!r}. {suggestion(given, _testable_codes())}")
     return code
 
 
-TestableMetric = Annotated[str, AfterValidator(_testable), Field(examples=_TESTABLE)]
+TestableMetric = Annotated[str, AfterValidator(_testable), Field(examples=_testable_codes())]
 
 
 def _keys(name: str) -> list[str]:
@@ -60,11 +62,10 @@ class Acceptance(Settings):
             and _keys(attribute) == _keys(self.attribute)
         )
 
-    def covers(self, test: Any) -> bool:
+    def covers(self, test: "TestKey") -> bool:
         """Its group's tests, in any stratum and on either side; but not as the privileged group."""
-        sides = [side for side in (test.group, test.against) if isinstance(side, str)]
-        sides = [side for side in sides if side != test.privileged or side == test.group]
-        return any(self.names(test.attribute, side, test.metric) for side in sides)
+        sides = [side for side in (test.group, test.against) if side != test.privileged]
+        return any(self.names(test.attribute, side, test.metric) for side in sides or [test.group])
 
 
 class Policy(Settings):
@@ -112,7 +113,7 @@ class Policy(Settings):
     @property
     def tested_metrics(self) -> tuple[str, ...]:
         """Those of the metrics that are rates of the decisions."""
-        return tuple(code for code in self.all_metrics if code in METRICS)
+        return tuple(code for code in self.all_metrics if ALL_METRICS[code].is_of_decisions)
 
     @property
     def score_metrics(self) -> tuple[str, ...]:
@@ -125,8 +126,8 @@ class Policy(Settings):
 
     def part(self, *, needing_labels: bool) -> "Policy":
         """The rates that need labels, or the others. They keep their share of the family."""
-        codes = self.tested_metrics
-        own = tuple(code for code in codes if METRICS[code].needs_labels == needing_labels)
+        codes = [code for code in self.all_metrics if code not in SCORE_METRICS]
+        own = tuple(code for code in codes if ALL_METRICS[code].needs_labels == needing_labels)
         part = self.model_copy(update={"metrics": own})
         part._family_over_part = len(codes) / len(own) if own else 1
         return part

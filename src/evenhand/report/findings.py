@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.policy.disposition import acceptance_of
-from evenhand.policy.harm import benefit
+from evenhand.policy.results import TestResult, is_favoured, ratio_nearest_one, severity
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Item
-from evenhand.report.disparity import Disparity, evenness, is_favoured, worst_first
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS, IMPACT
 
 _MOST_PARTNERS = 3
@@ -25,42 +25,40 @@ _ACCEPTANCES = {
 }
 
 
-def findings(view: View, standing: str) -> list[list[Disparity]]:
-    """The tests of one standing, worst first. Those with one worse-off side are one finding."""
-    tests = worst_first(test for test in view.tests if test.standing == standing)
-    sides = (Disparity.of(test, view.parameters.positive_is) for test in tests)
+def findings(view: View, disposition: str) -> list[list[TestResult]]:
+    """The tests of one disposition, worst first. Those with one worse-off side are one finding."""
+    tests = sorted((test for test in view.tests if test.disposition == disposition), key=severity)
+    sides = (test.from_worse_side(view.parameters.positive_is) for test in tests)
     found = list(grouped(sides, _subject).values())
 
-    def harm(finding: list[Disparity]) -> float:
-        return min(map(evenness, filter(None, [finding[0].test, _widest(view, finding[0])])))
+    def harm(finding: list[TestResult]) -> float:
+        return min(map(ratio_nearest_one, filter(None, [finding[0], _widest(view, finding[0])])))
 
-    return sorted(found, key=harm) if standing == "failure" else found
+    return sorted(found, key=harm) if disposition == "failure" else found
 
 
-def statement(view: View, finding: Sequence[Disparity]) -> Item:
+def statement(view: View, finding: Sequence[TestResult]) -> Item:
     """It speaks of the privileged group where it can, and names the other partners in small."""
-    main = next((each for each in finding if each.against == each.test.privileged), finding[0])
-    test, others = main.test, {each.against: each.parity for each in finding if each is not main}
-    sentences = [_gap(view, main)]
+    test = next((each for each in finding if each.against == each.privileged), finding[0])
+    others = {each.against: each.parity for each in finding if each is not test}
+    sentences = [_comparison(view, test)]
     if test.acceptance and (entry := acceptance_of(test, view.policy)):
         sentences.append(_ACCEPTANCES[test.acceptance].format(**vars(entry)))
-    widest = _widest(view, main) if test.standing == "failure" else None
-    if widest and widest.against != main.against:
+    widest = _widest(view, test) if test.disposition == "failure" else None
+    if widest and widest.against != test.against:
         others = {widest.against: widest.parity} | others
-    details = [_figures(view, main), _certainty(view, test), _partners(others)]
-    mark = "accepted" if test.standing == "accepted" else test.verdict
+    details = [_figures(view, test), _certainty(view, test), _partners(others)]
+    mark = "accepted" if test.disposition == "accepted" else test.verdict
     return Item(" ".join(sentences), " ".join(filter(None, details)), mark)
 
 
-def is_harm(view: View, disparity: Disparity) -> bool:
+def is_harm(view: View, test: TestResult) -> bool:
     """Whether the audit says enough to tell which side is worse off."""
-    return (
-        disparity.parity is not None
-        and benefit(disparity.test.metric, view.parameters.positive_is) != 0
-    )
+    benefit = ALL_METRICS[test.metric].benefit(view.parameters.positive_is)
+    return test.parity is not None and benefit != 0
 
 
-def within(test: Row) -> str:
+def within(test: TestResult) -> str:
     if test.column is None:
         return ""
     if test.stratum is None:
@@ -74,7 +72,8 @@ def wider_the_other_way(view: View) -> list[Item]:
     found = []
     for test in view.tests:
         if test.metric == "pp" and test.verdict == "pass" and test.p_adjusted is not None:
-            sides = sorted([(1 - test.rate, test.group), (1 - test.against_rate, test.against)])
+            rates = 1 - (test.rate or 0), 1 - (test.against_rate or 0)
+            sides = sorted(zip(rates, (test.group, test.against), strict=True))
             times = sides[1][0] / sides[0][0] if sides[0][0] else math.inf
             if test.p_adjusted < view.policy.alpha and times > min(high, 1 / low):
                 found.append((times, test.attribute, sides))
@@ -83,7 +82,7 @@ def wider_the_other_way(view: View) -> list[Item]:
 
 
 def _other_side(
-    view: View, attribute: str, times: float, sides: Sequence[tuple[float, str]]
+    view: View, attribute: str, times: float, sides: Sequence[tuple[float, str | None]]
 ) -> Item:
     (less, other), (more, group) = sides
     phrases = view.phrases
@@ -96,50 +95,49 @@ def _other_side(
     )
 
 
-def _widest(view: View, disparity: Disparity) -> Row | None:
+def _widest(view: View, test: TestResult) -> Row | None:
     """The worse-off group's worst pair, which has no test listed if the group fails without it."""
-    test, side = disparity.test, view.parameters.positive_is
-    pair = view.worst_pairs.get((test.attribute, disparity.group, test.metric))
-    if pair is None or test.column or pair.verdict != "fail" or not is_harm(view, disparity):
+    side = view.parameters.positive_is
+    pair = view.worst_pairs.get((test.attribute, test.group, test.metric))
+    if pair is None or test.column or pair.verdict != "fail" or not is_harm(view, test):
         return None
     return None if is_favoured(pair, side) else pair
 
 
-def _subject(disparity: Disparity) -> tuple[object, ...]:
-    test = disparity.test
-    return test.attribute, disparity.group, test.metric, test.column, test.stratum, test.acceptance
+def _subject(test: TestResult) -> tuple[object, ...]:
+    return test.attribute, test.group, test.metric, test.column, test.stratum, test.acceptance
 
 
-def _gap(view: View, disparity: Disparity) -> str:
-    test, phrases = disparity.test, view.phrases
-    group, against = (
-        phrases.members(test.attribute, g) for g in (disparity.group, disparity.against)
-    )
+def _comparison(view: View, test: TestResult) -> str:
+    phrases = view.phrases
+    group, against = (phrases.members(test.attribute, g) for g in (test.group, test.against))
     name, is_impact = ALL_METRICS[test.metric].rate_name, test.metric == IMPACT.code
     if is_impact and view.parameters.positive_is == "bad":
         phrases = replace(phrases, positive=phrases.negative)
-    if disparity.parity is None:
-        found = "lies outside the band" if test.verdict == "fail" else "cannot be compared"
+    if test.parity is None:
+        unsettled = (
+            "is not shown to lie inside the band" if test.is_withheld else "cannot be compared"
+        )
+        found = "lies outside the band" if test.verdict == "fail" else unsettled
         return _sentence(within(test), f"the {name} of {group} {found}")
     if not (is_impact or phrases.rate(test.metric)):
-        rates = [wording.decimal(rate) for rate in (disparity.rate, disparity.against_rate)]
+        rates = [wording.decimal(rate) for rate in (test.rate, test.against_rate)]
         return _sentence(
             within(test),
             f"the {name} is {rates[0]} for {group}",
             f"against {rates[1]} for {against}",
         )
-    sides = (disparity.rate, group), (disparity.against_rate, against)
+    sides = (test.rate, group), (test.against_rate, against)
     rates_differ = _sentence(within(test), phrases.compared(test.metric, *sides))
-    return f"{rates_differ} {_size(view, disparity)}"
+    return f"{rates_differ} {_size(view, test)}"
 
 
-def _size(view: View, disparity: Disparity) -> str:
-    test = disparity.test
-    is_lower = disparity.parity is not None and disparity.parity < 1
-    size = f"{wording.points(abs(test.difference))} {'lower' if is_lower else 'higher'}"
-    if disparity.parity not in (0, math.inf):
-        size = f"{_times(view, disparity)} times the rate and {size}"
-    if test.verdict != "fail" and evenness(test) >= 1:
+def _size(view: View, test: TestResult) -> str:
+    is_lower = test.parity is not None and test.parity < 1
+    size = f"{wording.points(abs(test.difference or 0))} {'lower' if is_lower else 'higher'}"
+    if test.parity not in (0, math.inf):
+        size = f"{_times(view, test)} times the rate and {size}"
+    if test.verdict != "fail" and ratio_nearest_one(test) >= 1:
         return f"That is {size}, which may be chance."
     if not (affected := round(test.people_affected or 0)):
         return f"That is {size}."
@@ -147,31 +145,30 @@ def _size(view: View, disparity: Disparity) -> str:
     return f"That is {size}, a gap of about {view.phrases.people(affected)}{held_out}."
 
 
-def _times(view: View, disparity: Disparity) -> str:
-    parity = disparity.parity
-    if disparity.test.verdict == "fail" and parity and 0.01 <= parity < math.inf:
+def _times(view: View, test: TestResult) -> str:
+    parity = test.parity
+    if test.verdict == "fail" and parity and 0.01 <= parity < math.inf:
         return wording.outside(parity, view.policy.band, places=2)
     return wording.ratio(parity)
 
 
-def _figures(view: View, disparity: Disparity) -> str:
-    test = disparity.test
+def _figures(view: View, test: TestResult) -> str:
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     if days := view.manifest.days_of(test.metric):
         subject += f", in the decisions of {days}"
-    if disparity.low is None:
+    if test.parity_lb is None:
         return f"{subject}. {test.reason}"
-    interval = wording.interval(disparity.low, disparity.high)
+    interval = wording.interval(test.parity_lb, test.parity_ub)
     return f"{subject}: the ratio's {wording.level(view.policy)} interval is {interval}."
 
 
-def _certainty(view: View, test: Row) -> str:
-    if test.parity_lb is None:
+def _certainty(view: View, test: TestResult) -> str:
+    if test.parity is None or test.parity_lb is None:
         return ""
     if test.verdict == "fail":
         low, high = view.policy.band
         is_inside = max(low, 1 / high) <= test.parity <= min(high, 1 / low)
-        return test.reason if is_inside else _EVIDENCE.get(test.evidence, "")
+        return str(test.reason) if is_inside else _EVIDENCE.get(test.evidence or "", "")
     if test.rows_needed is None:
         return str(test.reason)
     return wording.capitalised(

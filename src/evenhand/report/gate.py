@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from evenhand.policy.promotion import Change
+from evenhand.policy.results import OVERALL, TestResult, severity
+from evenhand.policy.summaries import CHAMPION
 from evenhand.report import wording
 from evenhand.report.blocks import Block, Cell, Item, Table
-from evenhand.report.disparity import worst_first
-from evenhand.report.view import Row, View
+from evenhand.report.view import View
 from evenhand.statistics.metrics import ALL_METRICS
 
 _MOST_PARITIES = 6
@@ -16,11 +17,13 @@ _MOVES = {"fairer": "Fairer", "further": "Less fair", None: "No clear change"}
 def both_models(view: View) -> Iterator[Block]:
     """It has no badges, so that the decision above it is the only verdict in sight."""
     promotion = view.manifest.promotion
-    if promotion is None or "champion" not in view.manifest.judgements:
+    if promotion is None or CHAMPION not in view.manifest.judgements:
         return
-    compared = [test for test in view.tests if not test.column and test.champion_parity is not None]
+    compared = [
+        test for test in view.tests if test.scope == OVERALL and test.champion_parity is not None
+    ]
     tests = sorted(
-        worst_first(compared), key=lambda t: t.verdict != "fail" and t.moved != "further"
+        compared, key=lambda t: (t.verdict != "fail" and t.moved != "further", severity(t))
     )
     measures = {"Accuracy": promotion.accuracy, "Balanced accuracy": promotion.balanced_accuracy}
     rows = [
@@ -37,7 +40,7 @@ def both_models(view: View) -> Iterator[Block]:
     yield Table("The model in use and the candidate, on the same people", header, rows, notes)
 
 
-def _parities(test: Row) -> list[Cell]:
+def _parities(test: TestResult) -> list[Cell]:
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     return [
         Item(f"Parity of {test.group} against {test.against}", subject),

@@ -39,7 +39,7 @@ def methods(view: View) -> Iterator[Block]:
         "Tests": "Fisher's exact test for two groups. Pearson's chi-squared over all groups, with "
         "Yates's correction where there are two. Bayes factors are Gunel and Dickey's, with a "
         f"prior concentration of {view.parameters.prior:g}.",
-        "People and weights": _DESIGN if "moments" in view.frames else "",
+        "People and weights": _DESIGN if "moments" in view.stored else "",
         "Mitigation": _mitigation(view.policy) if view.manifest.conclusions else "",
         "Small groups": _small_groups(view.manifest.mask_below),
         "Limits": _LIMITS,
@@ -99,7 +99,7 @@ def _small_groups(mask_below: int) -> str:
     if mask_below <= 1:
         return "Every group is shown, however small, so a figure may be about one person."
     return (
-        f"No figure here, and no sum or difference of them, rests on under {mask_below:,} people. "
-        "Those in smaller groups are pooled with the unknown, or left out. The verdicts count "
-        "everyone, as do the Parquet tables beside this report."
+        f"The outcomes of a group or stratum of under {mask_below:,} people are withheld, and so "
+        "is any figure from which a sum or difference would give them. No figure is altered. The "
+        "verdicts count everyone, as do the Parquet tables beside this report."
     )

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evenhand.policy.results import TestResult
+from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
 from evenhand.report.blocks import Item, Section, leads_of
-from evenhand.report.disparity import Disparity
 from evenhand.report.findings import findings, is_harm, statement, wider_the_other_way, within
-from evenhand.report.view import View, grouped
+from evenhand.report.view import View
 
 _FINDINGS_IN_VIEW = 3
 _MOST_FINDINGS = 200
 _MOST_NAMED = 3
 
-Finding = Sequence[Disparity]
+Finding = Sequence[TestResult]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Opening:
 def _in_view(found: Sequence[Finding]) -> list[int]:
     """The worst findings, and the worst of each attribute, so that none crowds out another."""
     kinds = grouped(
-        range(len(found)), lambda at: (found[at][0].test.attribute, found[at][0].group is None)
+        range(len(found)), lambda at: (found[at][0].attribute, found[at][0].group is None)
     )
     first = [places[0] for places in kinds.values()][: 2 * _FINDINGS_IN_VIEW]
     others = [at for at in range(min(len(found), _FINDINGS_IN_VIEW)) if at not in first]
@@ -78,17 +79,17 @@ def _headline(view: View, found: Sequence[Finding]) -> Item:
     plain = summary.headline(view.manifest)
     if plain.mark != "fail":
         return plain
-    worst = [own[0][0] for own in grouped(found, lambda f: f[0].test.attribute).values()]
-    whole = {each.name for each in view.parameters.attributes if len(each.columns) == 1}
-    worst = [each for each in worst if each.test.attribute in whole] or worst
+    worst = [own[0][0] for own in grouped(found, lambda f: f[0].attribute).values()]
+    whole = {each.name for each in view.parameters.attributes if not each.is_intersection}
+    worst = [each for each in worst if each.attribute in whole] or worst
     if harmed := [each for each in worst if is_harm(view, each)]:
         names = [
-            f"{view.phrases.members(each.test.attribute, each.group)} {within(each.test)}".strip()
+            f"{view.phrases.members(each.attribute, each.group)} {within(each)}".strip()
             for each in harmed
         ]
         text = f"The decisions fall hardest on {wording.series(names, _MOST_NAMED)}."
     else:
-        attributes = wording.series([each.test.attribute for each in worst], _MOST_NAMED)
+        attributes = wording.series([each.attribute for each in worst], _MOST_NAMED)
         text = f"The decisions differ by {attributes}, by more than the policy allows."
     return Item(text, plain.text, plain.mark)
 
@@ -97,7 +98,7 @@ def _next_steps(view: View) -> Iterator[Item]:
     audit, verdict = view.manifest.audit, view.judgement.verdict
     if view.manifest.kind == "check" or audit["mitigation"]:
         return
-    if verdict == "inconclusive" and view.judgement.gaps:
+    if verdict == "inconclusive" and view.judgement.holes:
         yield Item("Mend the data or the audit file, as the reasons above say, and audit again.")
     elif verdict == "inconclusive":
         yield Item(

@@ -1,6 +1,7 @@
 """A run's report, from its manifest and tables alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evenhand.report import gate, records, summary, wording
 from evenhand.report.blocks import (
@@ -48,8 +49,8 @@ def pages_of(view: View) -> dict[str, Document]:
 def sections_of(view: View) -> list[Section]:
     analyses = view.analyses
     sections = [
-        *(each.with_days(part, view) for each in analyses for part in each.sections(view)),
-        *(each.with_days(part, view) for each in analyses for part in each.appendices(view)),
+        *(_with_days(part, each.days, view) for each in analyses for part in each.sections(view)),
+        *(_with_days(part, each.days, view) for each in analyses for part in each.appendices(view)),
         *(Section(title, list(part(view))) for title, part in _RECORDS.items()),
     ]
     return [section for section in sections if section.blocks]
@@ -71,6 +72,20 @@ def report_of(view: View) -> Document:
     )
 
 
+def _with_days(section: Section, days: str, view: View) -> Section:
+    """The section, which first says which days its figures are of."""
+    if not (view.matured and section.blocks) or days == "both":
+        return section
+    own, matured = summary.period(view.manifest), view.matured.period
+    sentences = {
+        "own": f"These figures are of the decisions of {own}.",
+        "matured": f"These figures are of the decisions of {matured}, whose outcomes have come.",
+        "by metric": f"Selection is of the decisions of {own}. "
+        f"Rates that need outcomes are of {matured}.",
+    }
+    return replace(section, blocks=[Note(sentences[days]), *section.blocks])
+
+
 def _refusal(manifest: Manifest) -> list[Block]:
     cause, *breaches = (manifest.refusal or "").split("\n")
     items = [Item(line.removeprefix("- ")) for line in breaches]
@@ -79,15 +94,15 @@ def _refusal(manifest: Manifest) -> list[Block]:
 
 def _opening(view: View, opening: Opening) -> Iterator[Block]:
     yield from gate.both_models(view)
-    has_failed, gaps = view.judgement.verdict == "fail", len(view.judgement.gaps)
+    has_failed, holes = view.judgement.verdict == "fail", len(view.judgement.holes)
     if not has_failed:
         yield from listed(opening.reasons, 2 * _MOST_LISTED, "reasons")
     if opening.findings:
         yield Items(opening.findings)
     yield from listed(opening.accepted, _MOST_LISTED, "accepted findings")
     yield from listed(opening.warnings, _MOST_LISTED, "warnings")
-    if has_failed and opening.reasons[:gaps]:
-        yield Items(opening.reasons[:gaps])
+    if has_failed and opening.reasons[:holes]:
+        yield Items(opening.reasons[:holes])
     if opening.causes:
         yield Heading("What drives it" if has_failed else "Worth a look")
         yield from listed(opening.causes, _MOST_LISTED, "leads")
@@ -101,4 +116,4 @@ def _opening(view: View, opening: Opening) -> Iterator[Block]:
         yield Note(privacy)
     # Last, since folds print open and would push the rest off the first page.
     yield from listed(opening.more_findings, 0, "further findings, worst first")
-    yield from listed(opening.reasons[gaps:] if has_failed else [], 0, "remarks on the verdict")
+    yield from listed(opening.reasons[holes:] if has_failed else [], 0, "remarks on the verdict")

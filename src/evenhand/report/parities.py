@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evenhand.limits import MAX_GROUPS
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.results import is_favoured, severity
 from evenhand.policy.settings import Policy
+from evenhand.policy.summaries import BASELINE, CHAMPION
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import (
     Block,
@@ -16,9 +18,8 @@ from evenhand.report.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.report.disparity import worst_off_first
-from evenhand.report.view import Row, View, grouped
-from evenhand.statistics.metrics import METRICS, Metric
+from evenhand.report.view import Row, View
+from evenhand.statistics.metrics import METRICS, Metric, PositiveIs
 
 
 def plot_caption(policy: Policy) -> str:
@@ -32,7 +33,7 @@ def plot_caption(policy: Policy) -> str:
 def mark_of(view: View, test: Row) -> str:
     """A test's verdict, but never a green one for a remedy that fails or a blocked candidate."""
     manifest = view.manifest
-    if test.verdict != "pass" or test.model in (BASELINE, "champion"):
+    if test.verdict != "pass" or test.model in (BASELINE, CHAMPION):
         return test.verdict or ""
     verdict = manifest.decision or manifest.judgements[test.model].verdict
     return "in band" if verdict in ("fail", "block") else "pass"
@@ -68,16 +69,13 @@ def in_view_if_judged(view: View, code: str, table: Table) -> Block:
 
 
 def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Cell]:
-    cells = [
-        _judged(view, view.parities.get((m, test.attribute, test.group, test.metric)))
-        for m in models
-    ]
+    cells = [_judged(view, view.parity(m, test)) for m in models]
     return [test.group, f"{test.group_size:,}", *cells]
 
 
 def _judged(view: View, test: Row | None) -> Item:
     if test is None:  # The baseline of given scores has every row, and a method the held-out ones.
-        return Item("too few held out")
+        return Item("too few held out" if view.manifest.withheld is None else "withheld")
     if test.parity is None:
         return Item(wording.UNDEFINED)
     parity = wording.estimate(test.parity, test.parity_lb, test.parity_ub)
@@ -88,6 +86,11 @@ def metric_title(metric: Metric) -> str:
     name = wording.capitalised(metric.name)
     rate = "" if metric.name.startswith(metric.rate_name) else f": {metric.rate_name}"
     return f"{name} ({metric.code}){rate}"
+
+
+def worst_off_first(tests: Iterable[Row], positive_is: PositiveIs) -> list[Row]:
+    """For a list of groups: by severity, but within a verdict the favoured ones come last."""
+    return sorted(tests, key=lambda t: (severity(t)[0], is_favoured(t, positive_is), severity(t)))
 
 
 def against(row: Row) -> str:

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.report.view import View
 from evenhand.rows.cutoff import Cutoff
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.store.manifest import Hidden, Manifest, RowCounts
+from evenhand.store.manifest import Manifest, RowCounts
 
 _DECISIONS = {
     "promote": "The candidate model may go into use.",
@@ -52,7 +52,7 @@ def headline(manifest: Manifest) -> Item:
 def reasons(view: View) -> list[Item]:
     """What the headline and the findings leave unsaid."""
     judgement, promotion = view.judgement, view.manifest.promotion
-    texts = [*judgement.gaps, *judgement.remarks]
+    texts = [*(hole.sentence(view.policy) for hole in judgement.holes), *judgement.remarks]
     if promotion:
         rest = " ".join(promotion.otherwise)
         texts += [f"Also weighed, and not enough to change the decision: {rest}"] if rest else []
@@ -109,29 +109,23 @@ def taken_as_unknown(manifest: Manifest) -> str:
     return f"Taken as unknown, and not as a group: {wording.series(labels)}." if labels else ""
 
 
-def hidden_people(view: View) -> str:
-    """Whom the figures pool or leave out. Empty if nobody."""
-    own, matured = view.manifest.hidden, view.matured
-    sentences = [_hiding(view, own)] if own else []
-    if matured and matured.hidden:
-        sentences.append(_hiding(view, matured.hidden, f" of {matured.period}"))
-    return " ".join(sentences)
-
-
-def _hiding(view: View, hidden: Hidden, of_days: str = "") -> str:
-    parts = [f"leave out {view.phrases.people(hidden.left_out)}"] if hidden.left_out else []
-    if hidden.pooled:
-        pooled = [f"the {name} of {view.phrases.people(n)}" for name, n in hidden.pooled.items()]
-        parts.append(f"take as unknown {wording.series(pooled)}")
-    return (
-        f"No figure may rest on under {view.manifest.mask_below:,} people, so the figures{of_days} "
-        f"{', and '.join(parts) or 'pool a few people'}."
-    )
-
-
 def privacy(view: View) -> str:
-    hidden = hidden_people(view)
-    return hidden and f"{hidden} The verdict counts everyone, and `mask_below: 0` shows all."
+    """What is withheld. Empty if nothing."""
+    if not (cells := view.manifest.withheld):
+        return ""
+    few = f"under {view.manifest.mask_below:,} people"
+    kinds = {
+        f"{{}} of {few}": cells.small,
+        f"the error rates of {{}}, where they would rest on {few}": cells.thin,
+        "{} from which those could be worked out": cells.further,
+    }
+    parts = [kind.format(wording.counted(n, "cell")) for kind, n in kinds.items() if n]
+    withheld = wording.series(parts) or f"a few figures of {few}"
+    return (
+        f"Every figure is exact. Withheld: {withheld}. A cell is a group, or its part in a "
+        "stratum. The verdict counts everyone. Joining small groups under `merge`, or "
+        "`mask_below: 0`, would free them."
+    )
 
 
 def period(manifest: Manifest) -> str:

@@ -1,18 +1,19 @@
-"""A run as its readers may see it: the manifest, and the tables of the reduced rows."""
+"""A run as its readers may see it: the manifest, and the rows that are not withheld."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 
-from evenhand.policy.confusion import BASELINE, MATURED
-from evenhand.policy.judgement import Finding, Judgement
+from evenhand.disclosure.withholding import Disclosed
+from evenhand.policy.judgement import Judgement
+from evenhand.policy.results import TESTS, TestKey, TestResult, results_of, telling
 from evenhand.policy.settings import Policy
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.summaries import BASELINE, CANDIDATE, MATURED, stored_name
+from evenhand.policy.tables import Tables, rows_of
+from evenhand.report import wording
 from evenhand.report.blocks import Document, Section
 from evenhand.report.phrases import Phrases
 from evenhand.statistics.metrics import ALL_METRICS
@@ -20,29 +21,55 @@ from evenhand.store.manifest import Manifest, Matured, RunParameters
 
 Row: TypeAlias = Any
 """A table's row, with a field for each column, and None for a missing value."""
-Key = TypeVar("Key")
 
 
 class Author(Protocol):
     """An analysis, as the report sees it."""
 
+    @property
+    def days(self) -> str: ...
     def sections(self, view: "View") -> Iterator[Section]: ...
     def appendices(self, view: "View") -> Iterator[Section]: ...
     def pages(self, view: "View") -> Mapping[str, Document]: ...
-    def with_days(self, section: Section, view: "View") -> Section: ...
 
 
 @dataclass(frozen=True)
 class View:
     manifest: Manifest
-    frames: Mapping[str, pd.DataFrame] = field(repr=False)
-    """Every table by name, computed from the rows that a reader may see."""
+    disclosed: Disclosed = field(repr=False)
     analyses: Sequence[Author] = ()
+    stored: Collection[str] = ()
+    """The names of all the run's tables."""
+
+    @property
+    def frames(self) -> Tables:
+        """The rows that are shown, by table. That of the tests has the withheld ones too."""
+        return self.disclosed.shown
 
     def rows(self, table: str) -> list[Row]:
         if table not in self._rows:
             self._rows[table] = rows_of(self.frames[table]) if table in self.frames else []
         return self._rows[table]
+
+    def withheld(self, table: str) -> list[Row]:
+        """The other rows, which have no figures."""
+        if (key := f"withheld {table}") not in self._rows:
+            self._rows[key] = rows_of(self.disclosed.withheld.get(table, pd.DataFrame()))
+        return self._rows[key]
+
+    def all_rows(self, table: str) -> list[Row]:
+        """Both kinds, in order. Each says whether it `is_shown`."""
+        whole = self.disclosed.whole(table)
+        counts = self.frames.get(table, whole).select_dtypes("integer").columns
+        return rows_of(whole.astype(dict.fromkeys(counts, "Int64")))
+
+    def withheld_note(self, table: str, **about: str) -> list[str]:
+        """A note on the groups that a table lacks, among its rows with these values; or none."""
+        rows = [row for row in self.withheld(table) if about.items() <= vars(row).items()]
+        names = list(dict.fromkeys(row.group for row in rows if row.group))
+        if any(not row.group for row in rows):
+            names.append("any group that is too small to name")
+        return [f"Withheld: {wording.series(names)}."] if names else []
 
     @cached_property
     def _rows(self) -> dict[str, list[Row]]:
@@ -64,18 +91,17 @@ class View:
     @property
     def model(self) -> str:
         """The model that the run's verdict is about."""
-        return "candidate" if self.manifest.kind == "check" else BASELINE
+        return CANDIDATE if self.manifest.kind == "check" else BASELINE
 
     @property
     def judgement(self) -> Judgement:
         return self.manifest.judgements[self.model]
 
     @cached_property
-    def tests(self) -> list[Row]:
+    def tests(self) -> list[TestResult]:
         """That model's tests, from every analysis. Of the many in strata, those that failed."""
-        tests = self.frames[TESTS]
-        is_telling = tests["column"].isna() | (tests["verdict"] == "fail")
-        return rows_of(tests[is_telling & (tests["model"] == self.model)])
+        tests = telling(self.frames[TESTS])
+        return results_of(tests[tests["model"] == self.model])
 
     @cached_property
     def worst_pairs(self) -> dict[tuple[str, str | None, str], Row]:
@@ -92,34 +118,17 @@ class View:
     @property
     def matured(self) -> Matured | None:
         """The days whose labels have come, where the run has other days too."""
-        return self.manifest.matured if f"{MATURED}counts" in self.frames else None
+        return self.manifest.matured if stored_name("counts", MATURED) in self.stored else None
 
-    def rows_behind(self, test: Row) -> int:
+    def rows_behind(self, test: TestKey) -> int:
         if self.matured and ALL_METRICS[test.metric].needs_labels:
             return self.matured.rows.audited
         return self.rows_tested
 
-    def parity(self, model: str, of: Row | Finding) -> Row:
-        """A model's row for the same attribute, group and metric."""
-        return self.parities[model, of.attribute, of.group, of.metric]
+    def parity(self, model: str, of: Row) -> Row | None:
+        """A model's row for the same attribute, group and metric, if that is shown."""
+        return self._parities.get((model, of.attribute, of.group, of.metric))
 
     @cached_property
-    def parities(self) -> dict[tuple[str | None, ...], Row]:
-        """By model, attribute, group and metric."""
+    def _parities(self) -> dict[tuple[str | None, ...], Row]:
         return {(r.model, r.attribute, r.group, r.metric): r for r in self.rows("parity")}
-
-
-def rows_of(table: pd.DataFrame) -> list[Row]:
-    columns = [table[name].to_numpy(dtype=object, na_value=None).tolist() for name in table]
-    names = list(table.columns)
-    return [
-        SimpleNamespace(**dict(zip(names, values, strict=True)))
-        for values in zip(*columns, strict=True)
-    ]
-
-
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return dict(groups)

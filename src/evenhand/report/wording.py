@@ -45,6 +45,13 @@ def decimal(value: float | None, places: int = 2) -> str:
     return UNDEFINED if value is None else f"{value:z,.{places}f}"
 
 
+def number(value: float | None) -> str:
+    """To three digits, or else to the unit."""
+    if value is None:
+        return UNDEFINED
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
 def points(difference: float) -> str:
     """A difference of two shares."""
     return "under 0.1 points" if 0 < difference < 0.001 else f"{100 * difference:z.1f} points"

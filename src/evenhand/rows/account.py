@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from evenhand.policy.holes import Hole
+
 
 @dataclass(frozen=True)
 class Remarks:
@@ -11,14 +13,14 @@ class Remarks:
     """What puts the verdict in another light."""
     notes: tuple[str, ...] = ()
     """What was not done, and why."""
-    blind_spots: tuple[str, ...] = ()
-    """Faults that the counts cannot show, and that withhold a pass."""
+    holes: tuple[Hole, ...] = ()
+    """Missing data that the counts cannot show."""
 
     def __add__(self, other: "Remarks") -> "Remarks":
         return Remarks(
             self.warnings + other.warnings,
             self.notes + other.notes,
-            self.blind_spots + other.blind_spots,
+            self.holes + other.holes,
         )
 
     def apart_from(self, other: "Remarks") -> "Remarks":

@@ -132,7 +132,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         plan.batch(concatenate(scan.covariates)) if scan.covariates else None,
         Account(scan.received, scan.excluded, remarks + plan.remarks),
         places=scan.places,
-        counted_by=tuple(needs.count_by),
+        counted_by=needs.count_by,
         people_repeat=repeats,
         has_design=bool(repeats or spec.columns.cluster or spec.columns.weight),
     )

@@ -1,39 +1,49 @@
-"""Sums over units, from which the variance of any rate follows."""
+"""Sums over units, from which the variance of any ratio of measures follows."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from operator import add
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import group_codes
-from evenhand.policy.moments import EVERYONE, cell_codes, product_columns
+from evenhand.policy.attributes import EVERYONE, Attribute, group_codes
+from evenhand.policy.summaries import cell_codes, product_columns
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.metrics import CELLS
+from evenhand.statistics.pairs import Codes, Floats
+
+Measures: TypeAlias = Callable[[Rows], Mapping[str, Floats]]
+"""Gives each row's numbers by name."""
 
 
 def moments_table(
-    population: Population, by: str | None = None, cells: Sequence[str] = CELLS
+    population: Population, by: str | None = None, measures: tuple[str, ...] | Measures = CELLS
 ) -> pd.DataFrame:
-    """A row for everyone and for each group; apart for each label of the count table's `by`."""
-    attributes = [EVERYONE, *population.attributes]
-    keys, places = zip(*(_keys(population.contingency, a, by) for a in attributes), strict=True)
-    codes = cell_codes(population.contingency, cells)
-    sums = sum(population.map(partial(_summarise, places, codes, len(cells))), start=np.zeros(1))
-    columns = ["people", "units", *cells, *product_columns(cells)]
-    table = pd.concat(keys, ignore_index=True).join(pd.DataFrame(sums, columns=columns))
+    """Each measure's weighted total and their products over units, for everyone and each group.
+
+    Args:
+        population: The rows.
+        by: A column of the count table, for each label of which the sums are taken apart.
+        measures: The cells of a decision, or a function that gives other measures.
+    """
+    contingency, attributes = population.contingency, [EVERYONE, *population.attributes]
+    keys, places = zip(*(_keys(contingency, a, by) for a in attributes), strict=True)
+    if not callable(measures):
+        measures = partial(_cells, cell_codes(contingency, measures), measures)
+    parts = population.map(partial(_summarise, places, measures))
+    table = pd.concat(keys, ignore_index=True).join(reduce(add, parts))
     table.insert(0, "model", population.model)
-    return table[table["units"] > 0].dropna().reset_index(drop=True)
+    return table[table["units"] > 0].dropna(subset=keys[0].columns).reset_index(drop=True)
 
 
 def _keys(
     contingency: pd.DataFrame, attribute: Attribute, by: str | None
 ) -> tuple[pd.DataFrame, NDArray[np.intp]]:
-    """The groups and layers that occur, and each combination's place among them."""
+    """The groups and layers that occur, and each contingency cell's place among them."""
     codes, groups = group_codes(contingency, attribute)
     layers = pd.factorize(np.asarray(contingency[by]), sort=True)[0] + 1 if by else 0
     _, first, places = np.unique(
@@ -44,38 +54,50 @@ def _keys(
     return keys.assign(**{by: np.asarray(contingency[by])[first]} if by else {}), places
 
 
-def _summarise(
-    places: Sequence[NDArray[np.intp]], codes: NDArray[np.intp], cells: int, rows: Rows
-) -> NDArray[Any]:
-    cell = codes[rows.cell]
+class _OneHot(NamedTuple):
+    """Measures of which each row has a 1 in one alone, so that they have no products in a row."""
+
+    names: tuple[str, ...]
+    codes: Codes
+
+
+def _cells(codes: Codes, names: tuple[str, ...], rows: Rows) -> Any:
+    return _OneHot(names, codes[rows.cell])
+
+
+def _summarise(places: Sequence[Codes], measures: Measures, rows: Rows) -> pd.DataFrame:
+    found: Any = measures(rows)
+    names = found.names if isinstance(found, _OneHot) else tuple(found)
     unit, person = rows.units.unit, rows.units.person
     blocks = []
     for own in places:
         key, size = own[rows.cell], int(own.max()) + 1
-        if unit is None:
-            units, totals, products = _of_rows(rows, key, size, cell, cells)
+        if unit is None and isinstance(found, _OneHot):
+            units, totals, products = _of_cells(rows, key, size, found)
         else:
-            units, totals, products = _of_units(rows, unit, key, size, cell, cells)
+            units, totals, products = _of_units(rows, key, size, found)
         if person is None:
             people = np.bincount(key, rows.count, size)
         elif person is unit:
             people = units
         else:
             people = np.bincount(_parts(person, key, size)[1], minlength=size)
-        blocks.append(
-            np.column_stack([people, units, totals, products[:, *np.triu_indices(cells)]])
-        )
-    return np.vstack(blocks)
+        upper = products[:, *np.triu_indices(len(names))]
+        blocks.append(np.column_stack([people, units, totals, upper]))
+    columns = ["people", "units", *names, *product_columns(names)]
+    return pd.DataFrame(np.vstack(blocks), columns=columns)
 
 
-def _of_rows(rows: Rows, key: Any, size: int, cell: Any, cells: int) -> tuple[Any, Any, Any]:
-    """A row that is its own unit lies in one cell, and so has no product with another."""
+def _of_cells(rows: Rows, key: Codes, size: int, cells: _OneHot) -> tuple[Any, Any, Any]:
     count, weight = (1 if each is None else each for each in (rows.count, rows.weight))
+    width = len(cells.names)
     totals, squares = (
-        np.bincount(key * cells + cell, each * np.ones(len(key)), size * cells).reshape(size, cells)
+        np.bincount(key * width + cells.codes, each * np.ones(len(key)), size * width).reshape(
+            size, -1
+        )
         for each in (count * weight, count * weight**2)
     )
-    return np.bincount(key, rows.count, size), totals, squares[..., None] * np.eye(cells)
+    return np.bincount(key, rows.count, size), totals, squares[..., None] * np.eye(width)
 
 
 def _parts(unit: Any, key: Any, size: int) -> tuple[Any, Any]:
@@ -88,17 +110,26 @@ def _parts(unit: Any, key: Any, size: int) -> tuple[Any, Any]:
     return part, distinct % size
 
 
-def _of_units(
-    rows: Rows, unit: Any, key: Any, size: int, cell: Any, cells: int
-) -> tuple[Any, Any, Any]:
-    (part, key), weights = _parts(unit, key, size), rows.weight
-    if rows.count is not None:
-        weights = rows.count * (1.0 if weights is None else weights)
-    within = np.bincount(cell * len(key) + part, weights, cells * len(key)).reshape(cells, -1)
-    totals, products = np.zeros((size, cells)), np.zeros((size, cells, cells))
-    used = np.flatnonzero(within.any(axis=1))
+def _of_units(rows: Rows, key: Codes, size: int, measures: Any) -> tuple[Any, Any, Any]:
+    """Each unit's weighted totals, and their products. A row with no unit is `count` units."""
+    units, repeats = rows.units, None
+    if units.unit is None:
+        within = [each if rows.weight is None else each * rows.weight for each in measures.values()]
+        repeats = rows.count
+    elif isinstance(measures, _OneHot):
+        (part, key), width = _parts(units.unit, key, size), len(measures.names)
+        sums = np.bincount(measures.codes * len(key) + part, units.weights, width * len(key))
+        within = list(sums.reshape(width, -1))
+    else:
+        part, key = _parts(units.unit, key, size)
+        within = [np.bincount(part, units.weighted(each), len(key)) for each in measures.values()]
+    totals, products = np.zeros((size, len(within))), np.zeros((size, len(within), len(within)))
+    used = [at for at, each in enumerate(within) if each.any()]
     for i in used:
-        totals[:, i] = np.bincount(key, within[i], size)
-        for j in used[used >= i]:
-            products[:, i, j] = np.bincount(key, within[i] * within[j], size)
-    return np.bincount(key, minlength=size), totals, products
+        repeated = within[i] if repeats is None else within[i] * repeats
+        totals[:, i] = np.bincount(key, repeated, size)
+        for j in used[used.index(i) :]:
+            products[:, i, j] = np.bincount(
+                key, np.multiply(repeated, within[j], dtype=float), size
+            )
+    return np.bincount(key, repeats, size), totals, products

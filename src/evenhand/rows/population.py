@@ -1,8 +1,8 @@
 """The audited rows of one model, which can be gone through any number of times."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ import pandas as pd
 from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.summaries import BASELINE
 from evenhand.readers.places import Places
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import Batch
@@ -32,8 +32,8 @@ class Population:
     covariates: Batch | None
     account: Account
     model: str = BASELINE
-    counted_by: tuple[str, ...] = ()
-    """The columns that analyses added to the count table."""
+    counted_by: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns that analyses added to the count table, and the data's name for each."""
     people_repeat: bool = False
     has_design: bool = False
     """Whether rows have weights or share units, so that they are not a simple random sample."""

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import BASELINE, group_codes
+from evenhand.policy.attributes import Attribute, group_codes
+from evenhand.policy.summaries import BASELINE
 from evenhand.rows.batch import Batch
 from evenhand.rows.spill_buffer import Values, size_of
 from evenhand.statistics.pairs import Flags, Floats

@@ -7,7 +7,7 @@ import numpy as np
 from evenhand.statistics.pairs import Floats, divide
 
 
-class Moments(NamedTuple):
+class Spread(NamedTuple):
     rows: Floats
     weight: Floats
     mean: Floats
@@ -20,7 +20,7 @@ class Moments(NamedTuple):
         return divide(self.squares, self.weight * (self.rows - 1))
 
 
-def standardised_difference(moments: Moments, variance_of_mean: Floats) -> tuple[Floats, Floats]:
+def standardised_difference(moments: Spread, variance_of_mean: Floats) -> tuple[Floats, Floats]:
     """Cohen's d, over the two groups' pooled standard deviation, and its standard error."""
     rows, weight, mean, squares = moments
     freedom = weight - divide(weight, rows)

@@ -1,38 +1,70 @@
-"""The nine fairness metrics, each a ratio of cells of a group's confusion matrix."""
+"""Metrics, each a ratio of two measures, and the registry of all that a policy may test."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+PositiveIs = Literal["good", "bad"] | None
 
 CELLS = ("tn", "fp", "fn", "tp", "unlabelled_negative", "unlabelled_positive")
-"""People by actual label (negative, positive, none yet), then by prediction."""
-
+"""The measures of a decision: people by actual label (negative, positive, none), and prediction."""
 _LABELLED = ("tn", "fp", "fn", "tp")
 _SELECTED = ("fp", "tp", "unlabelled_positive")
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric, and the words for it: of so many `among`, so many `event`."""
+    """A group's total of some measures over its total of others.
+
+    Args:
+        code: Its name in a policy and in tables.
+        name: The name of its parity.
+        rate_name: The name of the ratio itself, such as "selection rate".
+        numerator: The measures that are added up above the line.
+        denominator: Those below it.
+        among: With `event`, the words for a rate: of so many `among`, so many `event`.
+        event: What befell those in the numerator.
+        higher_is: What a higher value means for a group: `better`, `worse`, or more `positive` or
+            `negative` decisions for like people, which the audit's `positive_is` then weighs.
+        needs_labels: Whether it rests on the true outcomes.
+    """
 
     code: str
     name: str
     rate_name: str
-    numerator: tuple[str, ...]
-    denominator: tuple[str, ...]
-    among: str
-    event: str
-
-    @property
-    def needs_labels(self) -> bool:
-        return self.denominator != CELLS
+    numerator: tuple[str, ...] = ()
+    denominator: tuple[str, ...] = ()
+    among: str = "people"
+    event: str = ""
+    higher_is: Literal["better", "worse", "positive", "negative"] | None = None
+    needs_labels: bool = False
 
     @property
     def is_rate(self) -> bool:
         """False for a bare count, which has a ratio but no interval or test."""
         return self.code != "dp"
 
+    @property
+    def is_of_decisions(self) -> bool:
+        return bool(self.numerator) and set(self.numerator) <= set(CELLS)
+
+    def benefit(self, positive_is: PositiveIs) -> int:
+        """1 if a higher value is better for a group, -1 if it is worse, and 0 if not known."""
+        side = {"good": 1, "bad": -1, None: 0}[positive_is]
+        signs = {"better": 1, "worse": -1, "positive": side, "negative": -side, None: 0}
+        return signs[self.higher_is]
+
+
+ALL_METRICS: dict[str, Metric] = {}
+"""Whatever a test may be about, by code. An analysis adds its own with `register`."""
+
+
+def register(metric: Metric) -> Metric:
+    ALL_METRICS[metric.code] = metric
+    return metric
+
 
 METRICS = {
-    metric.code: metric
+    metric.code: register(metric)
     for metric in (
         Metric(
             "prp",
@@ -42,6 +74,7 @@ METRICS = {
             denominator=("tp", "fp"),
             among="people predicted positive",
             event="had a positive outcome",
+            needs_labels=True,
         ),
         Metric(
             "pp",
@@ -49,8 +82,8 @@ METRICS = {
             "selection rate",
             numerator=_SELECTED,
             denominator=CELLS,
-            among="people",
             event="were predicted positive",
+            higher_is="positive",
         ),
         Metric(
             "ap",
@@ -60,6 +93,8 @@ METRICS = {
             denominator=_LABELLED,
             among="people with a known outcome",
             event="were predicted correctly",
+            higher_is="better",
+            needs_labels=True,
         ),
         Metric(
             "fnrp",
@@ -69,6 +104,8 @@ METRICS = {
             denominator=("tp", "fn"),
             among="people with a positive outcome",
             event="were predicted negative",
+            higher_is="negative",
+            needs_labels=True,
         ),
         Metric(
             "fprp",
@@ -78,6 +115,8 @@ METRICS = {
             denominator=("tn", "fp"),
             among="people with a negative outcome",
             event="were predicted positive",
+            higher_is="positive",
+            needs_labels=True,
         ),
         Metric(
             "tprp",
@@ -87,6 +126,8 @@ METRICS = {
             denominator=("tp", "fn"),
             among="people with a positive outcome",
             event="were predicted positive",
+            higher_is="positive",
+            needs_labels=True,
         ),
         Metric(
             "npvp",
@@ -96,6 +137,7 @@ METRICS = {
             denominator=("tn", "fn"),
             among="people predicted negative",
             event="had a negative outcome",
+            needs_labels=True,
         ),
         Metric(
             "sp",
@@ -105,6 +147,8 @@ METRICS = {
             denominator=("tn", "fp"),
             among="people with a negative outcome",
             event="were predicted negative",
+            higher_is="negative",
+            needs_labels=True,
         ),
         Metric(
             "dp",
@@ -112,45 +156,27 @@ METRICS = {
             "number predicted positive",
             numerator=_SELECTED,
             denominator=CELLS,
-            among="people",
             event="were predicted positive",
+            higher_is="positive",
         ),
     )
 }
+"""The nine of R's jfa, which every audit of decisions measures."""
 
+IMPACT = register(Metric("impact", "impact ratio", "rate of the good outcome", higher_is="better"))
 SCORE_METRICS = {
-    code: Metric(code, f"{name} parity", rate_name, (), _LABELLED, among, event)
-    for code, name, rate_name, among, event in (
-        (
-            "auc",
-            "AUC",
-            "AUC",
-            "pairs of people with different outcomes",
-            "were ranked in the right order",
-        ),
-        (
+    metric.code: register(metric)
+    for metric in (
+        Metric("auc", "AUC parity", "AUC", higher_is="better", needs_labels=True),
+        Metric(
             "calibration",
-            "calibration",
+            "calibration parity",
             "ratio of observed to expected outcomes",
-            "outcomes that the scores lead one to expect",
-            "happened",
+            needs_labels=True,
         ),
     )
 }
-"""Measured on scores, at no cut-off. Their tests have a `rate`, but no numerator or denominator."""
-
-IMPACT = Metric(
-    "impact",
-    "impact ratio",
-    "rate of the good outcome",
-    (),
-    CELLS,
-    "people",
-    "had the good outcome",
-)
-
-ALL_METRICS = METRICS | SCORE_METRICS | {IMPACT.code: IMPACT}
-"""Whatever a test may be about."""
+"""Measured on scores, at no cut-off. They are no plain ratios of totals."""
 
 EQUALIZED_ODDS = "eo"
 

@@ -1,13 +1,14 @@
 """What the tests of two rates share: their input, their result and their alternatives."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
+Codes: TypeAlias = NDArray[np.integer[Any]]
 Alternative: TypeAlias = Literal["two.sided", "less", "greater"]
 
 
@@ -26,12 +27,12 @@ class Pairs:
     n0: Floats
 
     @classmethod
-    def of(cls, x: ArrayLike, n: ArrayLike, x0: ArrayLike, n0: ArrayLike) -> "Pairs":
+    def of(cls, x: ArrayLike, n: ArrayLike, x0: ArrayLike, n0: ArrayLike) -> Self:
         counts = (np.atleast_1d(np.asarray(count, dtype=float)) for count in (x, n, x0, n0))
         return cls(*np.broadcast_arrays(*counts))
 
-    def __getitem__(self, which: Any) -> "Pairs":
-        return Pairs(self.x[which], self.n[which], self.x0[which], self.n0[which])
+    def __getitem__(self, which: Any) -> Self:
+        return type(self)(self.x[which], self.n[which], self.x0[which], self.n0[which])
 
     def __len__(self) -> int:
         return len(self.x)
@@ -72,6 +73,11 @@ def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """A quiet division: 1 / 0 is infinite and 0 / 0 is NaN."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(np.true_divide(top, bottom))
+
+
+def minimum_ratio(parity: ArrayLike) -> Floats:
+    """A parity with the lower rate on top."""
+    return np.asarray(np.minimum(parity, divide(1, parity)))
 
 
 def tails(conf_level: float, alternative: Alternative) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Whether the last days of a daily series differ from the days before.
 
-Series lie along the first axis and days, oldest first, along the second. A `Contrast` measures one
+Series lie along the first axis and days, oldest first, along the second. A `Split` measures one
 split against sampling noise alone. `find_shifts` tries each window, and allows for the way that
 the earlier days really varied.
 """
@@ -27,7 +27,7 @@ _WINDOWS = {1: 0.15, 2: 0.45, 4: 0.1, 8: 0.1, 16: 0.1, 32: 0.1}
 _RETURN_Z = 4
 
 
-class Contrast(NamedTuple):
+class Split(NamedTuple):
     before: Floats
     after: Floats
     z: Floats
@@ -60,7 +60,7 @@ class Shifts(NamedTuple):
 
 def find_shifts(
     series: Series,
-    contrast: Callable[[Series, int, Ages], Contrast],
+    contrast: Callable[[Series, int, Ages], Split],
     ages: Ages,
     yearly_alpha: float,
 ) -> Shifts:
@@ -92,7 +92,7 @@ def find_shifts(
 
 
 def _first_day_back(
-    series: Series, contrast: Callable[[Series, int, Ages], Contrast], ages: Ages, began: int
+    series: Series, contrast: Callable[[Series, int, Ages], Split], ages: Ages, began: int
 ) -> tuple[NDArray[np.intp], Floats]:
     """Where each series returned to its level before `began`, or else 0; and its level till then.
 
@@ -100,7 +100,7 @@ def _first_day_back(
     """
     days, each = np.arange(len(ages)), np.arange(len(series))
 
-    def against_old_level(start: int, stop: int) -> Contrast:
+    def against_old_level(start: int, stop: int) -> Split:
         kept = np.r_[days[:began], days[start:stop]]
         return contrast(series[:, kept], began, ages[kept])
 
@@ -124,7 +124,7 @@ def _first_day_back(
 
 def _sharpest_split(
     series: Series,
-    contrast: Callable[[Series, int, Ages], Contrast],
+    contrast: Callable[[Series, int, Ages], Split],
     ages: Ages,
     within: Floats,
 ) -> tuple[NDArray[np.intp], Floats, Floats]:
@@ -136,7 +136,7 @@ def _sharpest_split(
     return splits[sharpest], before[sharpest, each], after[sharpest, each]
 
 
-def _p_value(found: Contrast) -> Floats:
+def _p_value(found: Split) -> Floats:
     """The larger of two: against sampling noise, and against the spread of the earlier days."""
     split = found.residuals.shape[1]
     earlier, recent = found.weights[:, :split], found.weights[:, split:]

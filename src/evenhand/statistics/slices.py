@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import prod
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evenhand.statistics.pairs import Flags, Floats
+from evenhand.statistics.pairs import Codes, Flags, Floats
 
-Codes: TypeAlias = NDArray[np.integer[Any]]
 Conditions: TypeAlias = tuple[tuple[int, int], ...]
 """Pairs of a column and its value."""
 

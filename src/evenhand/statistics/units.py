@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from evenhand.statistics.pairs import Floats
-
-Codes = NDArray[np.integer[Any]]
+from evenhand.statistics.pairs import Codes, Floats
 
 
 def small_sample_correction(units: Floats, conf_level: float) -> Floats:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from evenhand.monitoring.parities import Parity, rate_name, worst_first
 from evenhand.monitoring.problems import Problem
-from evenhand.policy.confusion import BASELINE
+from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.status.audits import KINDS, AuditStatus, Night

@@ -13,14 +13,15 @@ from evenhand.audit_file.schedule import AlertKind
 from evenhand.audit_file.schema import ParitySpec
 from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.judgement import Frozen, Judgement, Verdict
+from evenhand.policy.holes import Frozen, Hole
+from evenhand.policy.judgement import Judgement, Verdict
 from evenhand.policy.promotion import Decision, Promotion
 from evenhand.policy.settings import Policy
 from evenhand.rows.cutoff import Cutoff
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.store.migrations import manifest_from_format_1
+from evenhand.store.migrations import upgraded_manifest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 
 Kind = Literal["audit", "check"]
@@ -66,16 +67,16 @@ class RunParameters(Frozen):
     policy: Policy
     prior: float
     judged_on: dt.date
-    blind_spots: list[str] = []
-    """Faults in the decisions that the counts cannot show, and that withhold a pass."""
+    holes: list[Hole] = []
+    """Missing data that the counts cannot show."""
     mask_below: int = 0
     positive_is: Literal["good", "bad"] | None = None
     cutoff: Cutoff | None = None
     """Where given scores became decisions."""
     analyses: dict[str, dict[str, Any]] = {}
     """The settings of each analysis that was run."""
-    format_version: int = FORMAT_VERSION
-    """A run is verified under the rules of its format."""
+    waived: frozenset[str] = frozenset()
+    """The scopes of tests and kinds of holes that the run's release did not have, and `moved`."""
 
     @classmethod
     def of(
@@ -92,11 +93,15 @@ class RunParameters(Frozen):
         )
 
 
-class Hidden(Frozen):
-    """The people whom reports leave out of every figure, or by column, of that column's."""
+class Withheld(Frozen):
+    """How many cells of people have no figures on the pages."""
 
-    left_out: int
-    pooled: dict[str, int]
+    small: int
+    """Of under `mask_below` people."""
+    thin: int
+    """With too few people in a margin of their confusion matrix. Their decisions may be shown."""
+    further: int
+    """From which one of those could be worked out."""
 
 
 class Input(Frozen):
@@ -124,7 +129,6 @@ class Matured(Frozen):
     first_day: dt.date
     last_day: dt.date
     rows: RowCounts
-    hidden: Hidden | None
 
     @property
     def period(self) -> str:
@@ -168,7 +172,7 @@ class Manifest(Frozen):
     """What puts the verdict in another light."""
     notes: list[str] = []
     mask_below: int
-    hidden: Hidden | None = None
+    withheld: Withheld | None = None
     run_parameters: RunParameters | None = Field(None, alias="basis")
     judgements: dict[str, Judgement] = {}
     parameters: dict[str, Any] | None = None
@@ -225,9 +229,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
         stored = json.loads(content)
         if (version := stored["format_version"]) <= FORMAT_VERSION:
-            return Manifest.model_validate(
-                manifest_from_format_1(stored) if version == 1 else stored
-            )
+            return Manifest.model_validate(upgraded_manifest(stored))
     except (ValueError, KeyError, TypeError, ValidationError):
         raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
     raise NewerFormatError(

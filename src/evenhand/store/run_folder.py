@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import EvenhandError, RefusedError
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.results import TESTS
 from evenhand.store.manifest import MANIFEST, Manifest, NewerFormatError, parse_manifest, sha256
-from evenhand.store.old_tests import tests_from_format_1
+from evenhand.store.migrations import upgraded_table
 from evenhand.store.tables import from_parquet
 
 # A run's id says when it was made and what it is about, so a listing is enough to pick runs.
@@ -163,13 +163,14 @@ class RunFolder:
         return content
 
     def arrow_table(self, name: str) -> pa.Table:
-        return from_parquet(self.read_unchanged(f"{name}.parquet"))
+        """A table, as today's format would have it."""
+        return upgraded_table(
+            name, self.manifest, lambda own: from_parquet(self.read_unchanged(f"{own}.parquet"))
+        )
 
     def table(self, name: str) -> pd.DataFrame:
         return self.arrow_table(name).to_pandas()
 
     def tests(self) -> pa.Table:
         """A completed run's tests, as a reader may see them. Status reads thousands of these."""
-        if self.manifest.format_version == 1:
-            return tests_from_format_1(self.arrow_table("parity"), self.manifest)
         return self.arrow_table(TESTS)

@@ -1,8 +1,6 @@
 """The gap before and after legitimate factors, each factor's part in it, and which are proxies."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +15,7 @@ from evenhand.analyses.controls.tables import (
     Regression,
 )
 from evenhand.audit_file.schema import Audit
+from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_CONTROLS
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.tables import to_frame
@@ -31,7 +30,10 @@ from evenhand.store.manifest import Kind
 
 class Controls(Analysis):
     name = "controls"
-    tables = {"adjusted": ADJUSTED_COLUMNS, "drivers": DRIVER_COLUMNS}
+    tables = {
+        "adjusted": Schema(ADJUSTED_COLUMNS, groups("group", "privileged")),
+        "drivers": Schema(DRIVER_COLUMNS, groups("group", "privileged")),
+    }
 
     controls: Several[str] = Field((), max_length=MAX_CONTROLS)
     """Columns that may rightly bear on the decision, such as income."""
@@ -44,60 +46,34 @@ class Controls(Analysis):
         return bool(self.controls) and kind == "audit"
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
-        if not self.applies(audit, kind):
-            return Needs()
         return Needs.holding(self.controls, "controls")
 
-    def run_for_readers(self, everyone: Context, shown: Context | None) -> tuple[Output, Output]:
-        """A value that few people have is fitted to their decisions, so readers never get one."""
-        level, fewest = everyone.parameters.policy.conf_level, everyone.parameters.mask_below
-        stored: list[_Fitted] = []
-        read: list[_Fitted] = []
-        reduced = self._regressions(shown) if shown else None
-        for attribute, regression in self._regressions(everyone):
-            stored.append(_Fitted.of(attribute, regression, level))
-            blurred = next(reduced)[1] if reduced else regression
-            blurred = blurred and blurred.without_rare_values(fewest)
-            read.append(
-                stored[-1] if blurred is regression else _Fitted.of(attribute, blurred, level)
-            )
-        return _output(stored), _output(read)
-
-    def sections(self, view: View) -> Iterator[Section]:
-        yield Section("What drives the gap", list(section.controls(view)))
-
-    def _regressions(self, context: Context) -> Iterator[tuple[Attribute, Regression | None]]:
-        rows = context.population.whole()
+    def run(self, context: Context) -> Output:
+        rows, parameters = context.population.whole(), context.parameters
         controls = [Control.read(rows, name) for name in dict.fromkeys(self.controls)]
-        for attribute in context.population.attributes:
+        adjusted, drivers, notes = [], [], []
+        for attribute in parameters.attributes:
             # An attribute may be held equal while another is examined, but not against itself.
             own = {context.audit.column_of(name) for name in attribute.columns}
             others = [each for each in controls if each.name not in own]
-            yield attribute, _regression(rows, attribute, others) if others else None
+            if regression := others and _regression(rows, attribute, others):
+                adjusted += list(regression.adjusted(parameters.policy.conf_level))
+                drivers += list(regression.drivers(parameters.mask_below))
+            else:
+                notes.append(
+                    f"The controls were not applied to {attribute.name}: that takes people of "
+                    f"{attribute.privileged} and of another group, and a control other than itself."
+                )
+        tables = {
+            "adjusted": to_frame(adjusted, ADJUSTED_COLUMNS),
+            "drivers": to_frame(
+                drivers, DRIVER_COLUMNS | {"privileged": "str", "is_private": "bool"}
+            ),
+        }
+        return Output(tables, remarks=Remarks(notes=tuple(notes)))
 
-
-class _Fitted(NamedTuple):
-    adjusted: list[dict[str, Any]]
-    drivers: list[dict[str, Any]]
-    notes: list[str]
-
-    @classmethod
-    def of(cls, attribute: Attribute, regression: Regression | None, level: float) -> "_Fitted":
-        if regression:
-            return cls(list(regression.adjusted(level)), list(regression.drivers()), [])
-        note = (
-            f"The controls were not applied to {attribute.name}: that takes people of "
-            f"{attribute.privileged} and of another group, and a control other than itself."
-        )
-        return cls([], [], [note])
-
-
-def _output(fitted: Sequence[_Fitted]) -> Output:
-    tables = {
-        "adjusted": to_frame(chain(*(each.adjusted for each in fitted)), ADJUSTED_COLUMNS),
-        "drivers": to_frame(chain(*(each.drivers for each in fitted)), DRIVER_COLUMNS),
-    }
-    return Output(tables, Remarks(notes=tuple(chain(*(each.notes for each in fitted)))))
+    def sections(self, view: View) -> Iterator[Section]:
+        yield Section("What drives the gap", list(section.controls(view)))
 
 
 def _regression(rows: Rows, attribute: Attribute, controls: Sequence[Control]) -> Regression | None:

@@ -11,9 +11,8 @@ from evenhand.limits import MAX_CONTROL_CATEGORIES
 from evenhand.rows.rows import Rows
 from evenhand.statistics.auc import auc_of_categories, auc_of_numbers
 from evenhand.statistics.model_matrix import Factor, Numeric, Regressor
-from evenhand.statistics.pairs import Flags, Floats
+from evenhand.statistics.pairs import Codes, Floats
 from evenhand.statistics.sketch import Sample
-from evenhand.statistics.slices import Codes
 
 _SAMPLE = 1_000
 _ROUNDING = 1e-6
@@ -45,28 +44,13 @@ class Control:
     def take(self, rows: Codes) -> "Control":
         return Control(self.name, self.values[rows])
 
-    def without_rare_values(self, fewest: int, people: Floats | None) -> "Control":
-        """Itself, or else with the values that would single out a few people made ordinary."""
-
-        def are_few(rows: Flags) -> bool:
-            size = np.count_nonzero(rows) if people is None else people @ rows
-            return bool(0 < size < fewest - _ROUNDING)
-
-        values = self.values
-        if self.is_numeric:
-            sample = np.sort(values[:: len(values) // _SAMPLE + 1])
-            usual, missing = sample[len(sample) // 2], np.isnan(values)
-            if are_few(missing):
-                values = np.where(missing, np.nanmedian(values), values)
-            if are_few(~missing if np.isnan(usual) else (values != usual) & ~np.isnan(values)):
-                values = np.where(np.isnan(values), np.nan, usual)
-        else:
-            sizes = np.bincount(values.astype(np.intp) + 1, people)
-            if (rare := (sizes > 0) & (sizes < fewest - _ROUNDING)).any():
-                is_rare = rare[values.astype(np.intp) + 1]
-                pool = sizes.argmax() if are_few(is_rare) else rare.argmax()
-                values = np.where(is_rare, pool - 1, values)
-        return self if values is self.values else Control(self.name, values)
+    def singles_out(self, fewest: int, people: Floats | None) -> bool:
+        """Whether all but a few people have one value, so that its part is their decisions."""
+        sample = np.sort(self.values[:: len(self.values) // _SAMPLE + 1])
+        usual = sample[len(sample) // 2]
+        differs = ~np.isnan(self.values) if np.isnan(usual) else self.values != usual
+        size = np.count_nonzero(differs) if people is None else people @ differs
+        return bool(0 < size < fewest - _ROUNDING)
 
     def share_missing(self, weights: Floats | None) -> float:
         missing = np.isnan(self.values) if self.is_numeric else self.values < 0

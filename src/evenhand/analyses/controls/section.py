@@ -1,9 +1,11 @@
 """What the controls make of each gap, in a report."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from evenhand.analyses.controls.tables import UNEXPLAINED
-from evenhand.policy.harm import benefit
+from evenhand.policy.results import inverse
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import linear_axis
 from evenhand.report.blocks import (
@@ -20,9 +22,8 @@ from evenhand.report.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.report.disparity import inverse
-from evenhand.report.view import Row, View, grouped
-from evenhand.statistics.metrics import SCORE_METRICS
+from evenhand.report.view import Row, View
+from evenhand.statistics.metrics import METRICS, SCORE_METRICS
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
 _PROXY_AUC = 0.7
@@ -33,7 +34,7 @@ _LEAST_EXPLAINED = 0.05
 def controls(view: View) -> Iterator[Block]:
     if not (adjusted := view.rows("adjusted")):
         return
-    parts = grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))
+    parts = defaultdict(list, grouped(view.rows("drivers"), lambda row: (row.attribute, row.group)))
     told = [(row, parts[row.attribute, row.group]) for row in _widest(view, adjusted)]
     widest, own = told[0]
     if (widest.attribute, widest.group) in _failed(view) and _is_split(widest, own):
@@ -54,15 +55,17 @@ def controls(view: View) -> Iterator[Block]:
     largest = sorted(range(len(adjusted)), key=lambda at: -adjusted[at].n)[:_MOST_LISTED]
     listed = [adjusted[at] for at in sorted(largest)]
     yield folded_if_long(_adjusted_table(view, listed, len(adjusted) - len(listed)))
-    yield Folded(
-        "Each control's part, and how well it tells the groups apart", [_parts(listed, parts)]
-    )
+    if split := [row for row in listed if parts[row.attribute, row.group]]:
+        title = "Each control's part, and how well it tells the groups apart"
+        yield Folded(title, [_parts(split, parts)])
+    if len(split) < len(listed):
+        yield Note("The controls' parts are withheld where a control sets only a few people apart.")
 
 
 def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:
     """The gaps to tell of: those that failed, in single attributes, by the people affected."""
     failed = _failed(view)
-    crossed = {each.name for each in view.parameters.attributes if len(each.columns) > 1}
+    crossed = {each.name for each in view.parameters.attributes if each.is_intersection}
     ranked = sorted(
         adjusted,
         key=lambda row: (
@@ -88,13 +91,13 @@ def _gap(row: Row) -> float:
 
 def _is_split(row: Row, parts: Sequence[Row]) -> bool:
     """Whether the parts mean anything."""
-    return parts[-1].difference is not None and abs(_gap(row)) >= _LEAST_GAP
+    return bool(parts) and parts[-1].difference is not None and abs(_gap(row)) >= _LEAST_GAP
 
 
 def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
     """It speaks of the side that is worse off, as the findings do."""
     gap = _gap(row)
-    is_turned = benefit("pp", view.parameters.positive_is) * gap > 0
+    is_turned = METRICS["pp"].benefit(view.parameters.positive_is) * gap > 0
     sides = [view.phrases.members(row.attribute, group) for group in (row.group, row.privileged)]
     raw = (
         f"The share of {sides[is_turned]} who {view.phrases.positive} is {_points(abs(gap))} "
@@ -149,7 +152,7 @@ def _odds(row: Row, is_turned: bool) -> str:
 def _proxies(
     view: View, adjusted: Sequence[Row], parts: dict[tuple[str, str], list[Row]]
 ) -> list[Item]:
-    single = {each.name for each in view.parameters.attributes if len(each.columns) == 1}
+    single = {each.name for each in view.parameters.attributes if not each.is_intersection}
     found = [
         part
         for row in adjusted
@@ -207,11 +210,7 @@ def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
         [
             "The rate if privileged is what a logistic regression expects for the same people, "
             "with the same controls, in the privileged group.",
-            *[
-                f"A control's values that under {view.parameters.mask_below} people have are "
-                "pooled here, but not in adjusted.parquet."
-            ]
-            * (view.parameters.mask_below > 1),
+            *view.withheld_note("adjusted"),
             *[f"adjusted.parquet has {unlisted:,} smaller groups too."] * bool(unlisted),
         ],
     )

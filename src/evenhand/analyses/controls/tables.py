@@ -1,9 +1,8 @@
 """One attribute's gaps once the controls are held equal, and each control's part in them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from operator import is_
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from evenhand.report.wording import series
 from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
 from evenhand.statistics.logistic import LogisticFit, fit_logistic
 from evenhand.statistics.model_matrix import ModelMatrix
-from evenhand.statistics.pairs import Flags, Floats, divide
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 from evenhand.statistics.sketch import rows_by_code
-from evenhand.statistics.slices import Codes
 from evenhand.statistics.units import Units, small_sample_correction
 
 UNEXPLAINED = "unexplained"
@@ -90,12 +88,6 @@ class Regression:
             return "Not fitted: every decision is the same."
         return None
 
-    def without_rare_values(self, fewest: int) -> "Regression":
-        """Itself, unless a control singles out under `fewest` people."""
-        people = self.units.shares_of_people
-        controls = [control.without_rare_values(fewest, people) for control in self.controls]
-        return self if all(map(is_, controls, self.controls)) else replace(self, controls=controls)
-
     def adjusted(self, conf_level: float) -> Iterator[dict[str, Any]]:
         odds = divide(self.rates, 1 - self.rates)
         for group in range(1, len(self.groups)):
@@ -113,7 +105,10 @@ class Regression:
                 "reason": reason,
             }
 
-    def drivers(self) -> Iterator[dict[str, Any]]:
+    def drivers(self, mask_below: int) -> Iterator[dict[str, Any]]:
+        """The parts add up to the gap, so one that must be withheld takes the others with it."""
+        people = self.units.shares_of_people
+        is_private = any(control.singles_out(mask_below, people) for control in self.controls)
         parts = None if self.obstacle else gelbach(self.matrix, self.linear)
         remarks = [*map(self._remark, range(len(self.controls))), None]
         for group in range(1, len(self.groups)):
@@ -121,6 +116,8 @@ class Regression:
             yield {
                 "attribute": self.attribute,
                 "group": self.groups[group],
+                "privileged": self.groups[0],
+                "is_private": is_private,
                 "part": [*(control.name for control in self.controls), UNEXPLAINED],
                 "difference": np.nan if reason or parts is None else parts[group - 1] + 0.0,
                 "proxy_auc": np.append(self._proxy_aucs[:, group - 1], np.nan),

@@ -18,7 +18,7 @@ _MOST_CHECKS = 200
 
 
 def drift(view: View) -> Iterator[Block]:
-    if not (checks := view.rows("drift")):
+    if not (checks := [row for row in view.all_rows("drift") if row.is_named or row.drifted]):
         return
     shifts = [
         Item(row.reason, mark="drift" if row.kind == "parity" else "change")

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
-from typing import Self
 
 from evenhand.report import wording
-from evenhand.statistics.contrasts import LEAST_PEOPLE
 from evenhand.statistics.shifts import LEAST_DAYS
+from evenhand.statistics.splits import LEAST_PEOPLE
 
 _TOO_SHORT = f"it needs {LEAST_DAYS} earlier days"
 _NEEDS = {
@@ -29,16 +28,6 @@ class Check:
     """Before and after it began."""
     interval: tuple[float, float] | None = None
 
-    def with_levels(
-        self, before: float, after: float, interval: tuple[float, float] | None = None
-    ) -> Self:
-        if math.isnan(before) or math.isnan(after):
-            return self.without_figures()
-        return replace(self, levels=(before, after), interval=interval)
-
-    def without_figures(self) -> Self:
-        return replace(self, levels=None)
-
 
 def sentence(found: Check) -> str:
     if not found.was_checked:
@@ -47,7 +36,7 @@ def sentence(found: Check) -> str:
     if not found.began:
         return f"{found.subject} shows no clear shift."
     change = "shifted"
-    if found.levels:
+    if found.levels and not any(map(math.isnan, found.levels)):
         before, after = map(_WORDED.get(found.kind, wording.percent), found.levels)
         change = (
             f"{'rose' if found.levels[1] > found.levels[0] else 'fell'} from {before} to {after}"

@@ -2,28 +2,50 @@
 
 from collections.abc import Iterator, Mapping
 
-from evenhand.analyses.analysis import Analysis, Context, Tables
-from evenhand.analyses.impact import section
+from pydantic import Field
+
+from evenhand.analyses.analysis import Analysis, Context, Output
+from evenhand.analyses.impact import public_summary, section
 from evenhand.analyses.impact.four_fifths import four_fifths_tests
-from evenhand.analyses.impact.public_summary import PublicSummary
-from evenhand.analyses.impact.scoring import SCORING_COUNTS, scoring_counts
-from evenhand.analyses.impact.settings import ImpactSettings
+from evenhand.analyses.impact.public_summary import PublicSummary, SummarySettings
+from evenhand.analyses.impact.summary_table import (
+    SCORING_COUNTS,
+    SUMMARY_COLUMNS,
+    scoring_counts,
+    summary_table,
+)
 from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
-from evenhand.analyses.strata import Strata
 from evenhand.audit_file.schema import Audit
-from evenhand.policy.confusion import BASELINE, by_model, without_joint
-from evenhand.policy.moments import of_model
-from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.disclosure.schema import Schema, groups
+from evenhand.policy.results import TESTS
+from evenhand.policy.summaries import BASELINE, Summaries
+from evenhand.policy.tables import Tables
 from evenhand.report.blocks import Document, Section
 from evenhand.report.view import View
 from evenhand.rows.needs import Needs
+from evenhand.settings import Settings, Share
 from evenhand.store.manifest import Kind, RunParameters
+
+_RATIOS = ("impact_ratio", "below_four_fifths", "z", "shortfall", "against"), groups("against")
+
+
+class ImpactSettings(Settings):
+    leave_out_below: Share = Field(0, le=0.02)
+    """Categories below this share of all the data get no impact ratio."""
+    summary: SummarySettings | None = None
+    """Write summary.html, the public summary of Local Law 144."""
 
 
 class Impact(Analysis):
     name = "impact"
-    summaries = {SCORING_COUNTS: {}}
-    tables = {"impact": IMPACT_COLUMNS}
+    every_model = True
+    summaries = {SCORING_COUNTS: Schema()}
+    tables = {
+        "impact": Schema(IMPACT_COLUMNS, groups("group"), partly=_RATIOS),
+        "public_summary": Schema(
+            SUMMARY_COLUMNS, groups("group"), stated=("measure", "unknown"), partly=_RATIOS
+        ),
+    }
 
     impact_table: bool | ImpactSettings = False
     """Add the Local Law 144 and four-fifths tables."""
@@ -43,42 +65,28 @@ class Impact(Analysis):
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         return Needs(score=self._has_scoring_table(audit) and kind == "audit")
 
-    def gather(self, context: Context) -> Tables:
-        if BASELINE not in context.models or not self._has_scoring_table(context.audit):
+    def summarise(self, context: Context) -> Tables:
+        if context.key.model != BASELINE or not self._has_scoring_table(context.audit):
             return {}
         return {SCORING_COUNTS: scoring_counts(context.population)}
 
-    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
-        counts = without_joint(summaries.get("impact_counts", summaries["counts"]))  # Of format 1.
-        rates = {
-            model: [
-                GoodOutcomes.of(
-                    own, a, of_model(summaries.get("moments"), model), parameters.positive_is
-                )
-                for a in parameters.attributes
-            ]
-            for model, own in by_model(counts).items()
-        }
-        tests = tests_table(
-            four_fifths_tests(own, parameters.policy, parameters.positive_is).assign(model=model)
-            for model, own in rates.items()
-        )
-        if BASELINE not in rates:  # A check has the tests alone.
-            return {TESTS: tests}
-        least, of_all = self.settings.leave_out_below, parameters.format_version > 1
-        table = impact_table(rates[BASELINE], leave_out_below=least, of_all=of_all)
-        return {"impact": table, TESTS: tests}
+    def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
+        side, least = parameters.positive_is, self.settings.leave_out_below
+        rates = [GoodOutcomes.of(summaries.group_stats(a), a, side) for a in parameters.attributes]
+        tables = {TESTS: four_fifths_tests(rates, parameters.policy, side)}
+        if summaries.key.model == BASELINE:  # Any other has the tests alone.
+            tables["impact"] = impact_table(rates, least)
+            if self.settings.summary:
+                tables["public_summary"] = summary_table(summaries, parameters, least)
+        return Output(tables)
 
     def sections(self, view: View) -> Iterator[Section]:
-        yield Section("Impact ratios", list(section.impact(view)))
+        yield Section("Impact ratios", [*section.impact(view), *public_summary.small_rows(view)])
 
     def pages(self, view: View) -> Mapping[str, Document]:
         if (given := self.settings.summary) is None or view.model != BASELINE:
             return {}
-        jobs = Strata.model_validate(view.parameters.analyses.get(Strata.name, {})).columns
-        return {
-            "summary.html": PublicSummary(view, given, self.settings.leave_out_below, jobs).page()
-        }
+        return {"summary.html": PublicSummary(view, given, self.settings.leave_out_below).page()}
 
     def _has_scoring_table(self, audit: Audit) -> bool:
         """A score that is cut at its median needs no further counts."""

@@ -1,19 +1,20 @@
 """Tests for the rows below four fifths that the policy's own tests would pass over."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenhand.analyses.impact.tables import GoodOutcomes
-from evenhand.policy.equivalence import band_of, equivalence_test, explain, is_outside
-from evenhand.policy.harm import PositiveIs
+from evenhand.policy.comparisons import Comparisons
+from evenhand.policy.equivalence import band_of, equivalence_test, is_outside
+from evenhand.policy.family import Family
 from evenhand.policy.settings import Policy
-from evenhand.policy.tests_table import tests_table
-from evenhand.statistics.exact import fisher_p_value
-from evenhand.statistics.intervals import parity_interval
-from evenhand.statistics.metrics import IMPACT
-from evenhand.statistics.pairs import Pairs
+from evenhand.policy.tables import stacked
+from evenhand.statistics.estimates import Rates
+from evenhand.statistics.metrics import IMPACT, PositiveIs
+from evenhand.statistics.pairs import Pairs, divide
 
 _UNJUDGED = "It is below four fifths, which no pass may hide. Add pp to the policy's metrics."
 
@@ -24,10 +25,10 @@ def four_fifths_tests(
     """Such a row arises where the policy leaves `pp` out, or where `pp` is the rate of a bad
     outcome that most people get. Its p-value is that of `pp`, corrected over as many tests."""
     if policy.compare != "all":
-        return tests_table([])
+        return pd.DataFrame()
     sizes = [np.count_nonzero(rates.n) for rates in attributes]
     family = sum(size * (size - 1) // 2 for size in sizes) * len(policy.tested_metrics)
-    return tests_table(_tests(rates, policy, positive_is, int(family)) for rates in attributes)
+    return stacked(_tests(rates, policy, positive_is, int(family)) for rates in attributes)
 
 
 def _tests(
@@ -43,32 +44,28 @@ def _tests(
         others = Pairs(pairs.n - pairs.x, pairs.n, pairs.n0 - pairs.x0, pairs.n0)
         is_tested = is_outside((others if positive_is == "bad" else pairs).parity, band)
         is_below &= ~is_tested | (attribute.doubts(groups.groups) & (top > 0))
-    pairs, people = pairs[is_below], groups.people[is_below]
+    if not len(own := np.flatnonzero(is_below)):
+        return pd.DataFrame()
+    estimate, other = (
+        Rates(divide(rates.x, rates.n), np.nan * rates.n, rates.x, rates.n),
+        np.full_like(own, top),
+    )
+    counted: dict[str, Any] = {
+        "numerator": rates.selected,
+        "denominator": groups.sizes,
+        "rate": estimate.value,
+    }
+    rows = Comparisons.of(
+        attribute, IMPACT, groups.groups, estimate, group_size=groups.people, **counted
+    ).rows
+    contrast = estimate.against(own, other)
     found = equivalence_test(
-        pairs, fisher_p_value(pairs), policy, groups.sizes.sum(), both_orders=True, tests=family
+        contrast, contrast.p_value(), policy, groups.sizes.sum(), both_orders=True, tests=family
     )
-    cases = zip(found.verdict, found.evidence, found.rows_needed, strict=True)
-    judged = vars(found) | {"reason": [explain(*case, policy) for case in cases]}
-    lb, ub = parity_interval(pairs, policy.conf_level)
-    difference = pairs.x / pairs.n - pairs.x0 / pairs.n0
-    return pd.DataFrame(
-        {
-            "attribute": attribute.name,
-            "group": np.array(groups.groups)[is_below],
-            "against": groups.groups[top],
-            "privileged": attribute.privileged,
-            "metric": IMPACT.code,
-            "numerator": rates.selected[is_below],
-            "denominator": groups.sizes[is_below],
-            "rate": pairs.x / pairs.n,
-            "against_rate": pairs.x0 / pairs.n0,
-            "parity": pairs.parity,
-            "parity_lb": lb,
-            "parity_ub": ub,
-            "difference": difference,
-            "people_affected": -difference * people,
-            "group_size": people,
-            "against_size": groups.people[top],
-            **(judged if is_judged else {"verdict": "inconclusive", "reason": _UNJUDGED}),
-        }
+    tests = Family(rows, estimate, own, other, found, policy, positive_is).table(
+        np.arange(len(own))
     )
+    if is_judged:
+        return tests
+    unjudged = tests.drop(columns=["evidence", "p_adjusted", "rows_needed"])
+    return unjudged.assign(verdict="inconclusive", reason=_UNJUDGED)

@@ -3,18 +3,15 @@
 It gives the facts of 6 RCNY 5-303, and no verdict: the law sets no ratio that passes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
-import pandas as pd
-
-from evenhand.analyses.impact.scoring import SCORING_COUNTS
 from evenhand.analyses.impact.section import impact_ratio, who_is_selected
-from evenhand.analyses.impact.settings import SummarySettings
-from evenhand.analyses.impact.tables import GoodOutcomes, impact_table
-from evenhand.policy.confusion import baseline
-from evenhand.policy.harm import PositiveIs
+from evenhand.analyses.impact.summary_table import SELECTION
+from evenhand.disclosure.suppression import MOST_STRATA
+from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
 from evenhand.report.blocks import (
     Block,
@@ -24,25 +21,32 @@ from evenhand.report.blocks import (
     Heading,
     Item,
     Items,
+    Lead,
     Note,
     Section,
     Table,
 )
-from evenhand.report.view import Row, View, grouped, rows_of
+from evenhand.report.view import Row, View
+from evenhand.settings import Label, Settings
 
-_MOST_JOBS = 200
 _NOT_STATED = "Not stated."
 
 
-@dataclass(frozen=True)
-class _Measure:
-    """The selection rate or the scoring rate, and the counts that it is taken from."""
+_USUAL_MASK = 5
 
-    name: str
-    column: str
-    meaning: str
-    counts: pd.DataFrame
-    positive_is: PositiveIs = None
+
+class SummarySettings(Settings):
+    """What the public summary must say, and the data cannot. It names whatever is missing."""
+
+    tool: Label | None = None
+    """The tool that was audited."""
+    auditor: Label | None = None
+    distributed_on: date | None = None
+    """When the tool began to be used."""
+    source: Label | None = None
+    """What the data is and where it came from. For test data, also why it was used."""
+    left_out_because: Label | None = None
+    """The auditor's reason for leaving small categories out of the ratios."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,6 @@ class PublicSummary:
     view: View
     settings: SummarySettings
     leave_out_below: float
-    jobs: Mapping[str, str]
-    """The count table's columns of strata, with their names in the data."""
 
     def page(self) -> Document:
         manifest = self.view.manifest
@@ -63,18 +65,18 @@ class PublicSummary:
             headline=None,
             opening=list(self._opening()),
             sections=[
-                Section(f"{measure.name}s and impact ratios", list(self._section(measure)))
-                for measure in self._measures
+                Section(f"{measure}s and impact ratios", list(self._section(rows)))
+                for measure, rows in grouped(self._rows, lambda row: row.measure).items()
             ],
         )
 
     def _omissions(self) -> Iterator[str]:
         """What the law asks for and the page lacks."""
         view, settings = self.view, self.settings
-        if hidden := summary.hidden_people(view):
+        if view.withheld("public_summary"):
             yield (
-                "The law asks for every category, and some are too small to publish without "
-                f"giving away what happened to individuals. {hidden}"
+                "The law asks for every category, and some are withheld, since their figures "
+                "would give away what happened to individuals."
             )
         if not settings.distributed_on:
             yield "The tool's distribution date is not stated."
@@ -82,11 +84,11 @@ class PublicSummary:
             yield "The source of the data is not stated."
         if self._left_out and not settings.left_out_because:
             yield "No reason is stated for leaving categories out of the impact ratios."
-        if all(len(attribute.columns) == 1 for attribute in view.parameters.attributes):
+        if all(not attribute.is_intersection for attribute in view.parameters.attributes):
             yield "It has no intersectional categories, of sex with race or ethnicity."
-        for column, name in self.jobs.items():
-            if (jobs := self._counts[column].nunique()) > _MOST_JOBS:
-                yield f"Only the {_MOST_JOBS} largest of {jobs:,} tables by {name} are given."
+        for column, jobs in {row.column: row.strata for row in view.rows("public_summary")}.items():
+            if jobs > MOST_STRATA:
+                yield f"Only the {MOST_STRATA} largest of {jobs:,} tables by {column} are given."
 
     def _opening(self) -> Iterator[Block]:
         view, settings = self.view, self.settings
@@ -113,64 +115,56 @@ class PublicSummary:
             "assessment counts once, with no weights. These figures are no finding of compliance."
         )
 
-    def _section(self, measure: _Measure) -> Iterator[Block]:
-        yield measure.meaning
-        yield from self._tables(measure, measure.counts)
-        for column, name in self.jobs.items():
-            jobs = measure.counts.groupby(column)
-            for job in sorted(jobs["n"].sum().nlargest(_MOST_JOBS).index):
-                yield Heading(f"{wording.capitalised(name)}: {job}")
-                yield from self._tables(measure, jobs.get_group(job))
-
-    def _tables(self, measure: _Measure, counts: pd.DataFrame) -> Iterator[Table]:
-        header = ["Category", "Assessed", measure.column, measure.name, "Impact ratio"]
-        rates = self._rates(counts, measure.positive_is)
-        table = impact_table(rates, leave_out_below=self.leave_out_below, whole=self._everyone)
-        for attribute, own in grouped(rows_of(table), lambda row: row.attribute).items():
-            absent = counts["n"].sum() - sum(row.n for row in own)
-            why = "unknown, or too few to show" if self.view.manifest.hidden else "unknown"
-            notes = (
-                [f"Not in this table, their category being {why}: {absent:,}."] if absent else []
-            )
-            rows = [_category(row) for row in sorted(own, key=lambda row: row.group)]
-            yield Table(f"By {attribute}", header, rows, notes)
-
-    def _rates(self, counts: pd.DataFrame, positive_is: PositiveIs = None) -> list[GoodOutcomes]:
-        attributes = self.view.parameters.attributes
-        return [GoodOutcomes.of(counts, each, positive_is=positive_is) for each in attributes]
+    def _section(self, rows: Sequence[Row]) -> Iterator[Block]:
+        measure, median = rows[0].measure, next((r.median for r in rows if r.is_shown), None)
+        if measure == SELECTION:
+            yield who_is_selected(self.view)
+        elif median is not None:
+            yield f"The scoring rate is the share who scored above the median, {median:.6g}."
+        counted = "Selected" if measure == SELECTION else "Above the median"
+        header = ["Category", "Assessed", counted, measure, "Impact ratio"]
+        for (column, job), tables in grouped(rows, lambda row: (row.column, row.stratum)).items():
+            if column:
+                yield Heading(f"{wording.capitalised(column)}: {job}")
+            for attribute, own in grouped(tables, lambda row: row.attribute).items():
+                named = sorted((row for row in own if row.group), key=lambda row: row.group)
+                yield Table(
+                    f"By {attribute}", header, list(map(_category, named)), list(_notes(own))
+                )
 
     @cached_property
-    def _counts(self) -> pd.DataFrame:
-        return baseline(self.view.frames["counts"])
-
-    @cached_property
-    def _everyone(self) -> Sequence[GoodOutcomes]:
-        return self._rates(self._counts)
+    def _rows(self) -> list[Row]:
+        """Shown or withheld, but for those of a job that is too small to name."""
+        return [
+            row for row in self.view.all_rows("public_summary") if row.stratum or not row.column
+        ]
 
     @cached_property
     def _left_out(self) -> list[tuple[str, str]]:
-        return [
-            (rates.attribute.name, group)
-            for rates in self._everyone
-            for group, share in rates.shares().items()
-            if 0 < share < self.leave_out_below
-        ]
+        least = self.leave_out_below * self.view.rows_tested
+        return [(row.attribute, row.group) for row in self.view.rows("impact") if row.n < least]
 
-    @property
-    def _measures(self) -> Iterator[_Measure]:
-        view = self.view
-        median, scored = view.manifest.median_score, self._counts
-        if median is None:
-            side = view.parameters.positive_is
-            yield _Measure("Selection rate", "Selected", who_is_selected(view), self._counts, side)
-        if len(view.frames.get(SCORING_COUNTS, ())):
-            scored = view.frames[SCORING_COUNTS]
-            median = scored["median"].iloc[0]
-        if median is not None:
-            meaning = f"The scoring rate is the share who scored above the median, {median:.6g}."
-            yield _Measure("Scoring rate", "Above the median", meaning, scored)
+
+def small_rows(view: View) -> Iterator[Block]:
+    """A page that is published should not lose its protection in silence."""
+    if small := sum(row.group_size < _USUAL_MASK for row in view.rows("public_summary")):
+        text = (
+            f"The public summary has {wording.counted(small, 'row')} of under {_USUAL_MASK} "
+            "people, which can give away their outcomes. Raise `mask_below` to withhold them."
+        )
+        yield Lead("warning", Item(text))
+
+
+def _notes(rows: Sequence[Row]) -> Iterator[str]:
+    if unknown := rows[0].unknown:
+        yield f"Not in this table, their category being unknown: {unknown:,}."
+    if unnamed := sum(not row.group for row in rows):
+        categories = wording.counted(unnamed, "category", "categories")
+        yield f"Withheld, and too small to name: {categories}."
 
 
 def _category(row: Row) -> list[Cell]:
+    if not row.is_shown:
+        return [row.group, "Withheld"]
     ratio = Item("No ratio", row.reason) if row.impact_ratio is None else impact_ratio(row)
     return [row.group, f"{row.n:,}", f"{row.selected:,}", wording.percent(row.rate), ratio]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Block, Cell, Item, Lead, Table, folded_if_long
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 
 _MOST_EXPLAINED = 3
 
@@ -26,9 +27,10 @@ def impact(view: View) -> Iterator[Block]:
     header = ["Group", "People", "Selected", "Rate", "Impact ratio"]
     header += ["Below four fifths", "z", "Shortfall"]
     for attribute, own in grouped(groups, lambda row: row.attribute).items():
-        unknown, withheld = not_in_table(view, attribute, own)
-        note = f"People whose {attribute} is unknown, who are not in this table: {unknown:,}."
-        notes = [note + (f" Too few to show: {withheld:,}." if withheld else "")]
+        note = (
+            f"People whose {attribute} is unknown, who are not in this table: {own[0].unknown:,}."
+        )
+        notes = [note, *view.withheld_note("impact", attribute=attribute)]
         rows = [[row.group, _size(row), *_impact(row)] for row in lowest_first(own)]
         yield folded_if_long(Table(f"Impact ratios by {attribute}", header, rows, notes))
 
@@ -37,12 +39,6 @@ def who_is_selected(view: View) -> str:
     phrases = view.phrases
     selected = phrases.negative if view.parameters.positive_is == "bad" else phrases.positive
     return f"The selected are the {phrases.noun} who {selected}."
-
-
-def not_in_table(view: View, attribute: str, rows: Iterable[Row]) -> tuple[int, int]:
-    """The rows whose group is unknown, and those that are withheld."""
-    unknown = view.judgement.unknown[attribute]
-    return unknown, view.rows_tested - unknown - sum(row.n for row in rows)
 
 
 def lowest_first(rows: Iterable[Row]) -> list[Row]:
@@ -58,9 +54,8 @@ def impact_ratio(row: Row) -> str:
 
 def _why_it_passes(view: View, row: Row) -> Item:
     policy = view.policy
-    top = max(
-        (r for r in view.rows("impact") if r.attribute == row.attribute and r.impact_ratio == 1),
-        key=lambda other: other.group_size,
+    top = next(
+        r for r in view.rows("impact") if (r.attribute, r.group) == (row.attribute, row.against)
     )
     accepted = [
         known

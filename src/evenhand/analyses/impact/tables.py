@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group
-from evenhand.policy.harm import PositiveIs
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.metrics import METRICS, PositiveIs
 from evenhand.statistics.pairs import Flags, Floats, divide
 
 IMPACT_COLUMNS = {
@@ -32,7 +31,7 @@ class GoodOutcomes:
     """Each group's selected: its positive decisions, or its others where those are bad."""
 
     attribute: Attribute
-    groups: ConfusionByGroup
+    groups: GroupStats
     selected: Floats
     """In rows."""
     x: Floats
@@ -40,14 +39,7 @@ class GoodOutcomes:
     """With `x`, the effective counts."""
 
     @classmethod
-    def of(
-        cls,
-        counts: pd.DataFrame,
-        attribute: Attribute,
-        moments: pd.DataFrame | None = None,
-        positive_is: PositiveIs = None,
-    ) -> Self:
-        groups = confusion_by_group(counts, attribute, moments=moments)
+    def of(cls, groups: GroupStats, attribute: Attribute, positive_is: PositiveIs = None) -> Self:
         (selected, rows), (x, n) = groups.counted(METRICS["pp"]), groups.fraction(METRICS["pp"])
         if positive_is == "bad":
             selected, x = rows - selected, n - x
@@ -57,10 +49,10 @@ class GoodOutcomes:
         """A fraction, since in floating point 0.16 / 0.2 falls below 0.8."""
         return Fraction(self.x[place]) / Fraction(self.n[place])
 
-    def shares(self, of_all: bool = True) -> dict[str, float]:
-        """Each group's share `of_all` the rows, or else of those whose group is known."""
+    def shares(self) -> dict[str, float]:
+        """Each group's share of all the rows."""
         groups = self.groups
-        shares = divide(groups.sizes, groups.sizes.sum() + of_all * groups.unknown.sum())
+        shares = divide(groups.sizes, groups.sizes.sum() + groups.unknown.sum())
         return dict(zip(groups.groups, shares.tolist(), strict=True))
 
     def highest(self, among: Flags) -> int | None:
@@ -72,24 +64,22 @@ class GoodOutcomes:
 
 def impact_table(
     attributes: Sequence[GoodOutcomes],
-    *,
     leave_out_below: float = 0,
-    of_all: bool = True,
     whole: Sequence[GoodOutcomes] | None = None,
 ) -> pd.DataFrame:
-    """Each group against the group with the highest rate of the good outcome.
+    """Each group `against` the group with the highest rate of the good outcome.
 
     `shortfall` is how many more of the group would have to be selected to reach that rate. A group
-    with less than the share `leave_out_below` gets no ratio, and cannot be the highest. That is a
-    share `of_all` the rows, or else of those whose group is known; and of the `whole` data, where
-    these are a part of it.
+    with less than the share `leave_out_below` of the `whole` data gets no ratio, and cannot be the
+    highest.
     """
     rows = [
         row
         for rates, overall in zip(attributes, whole or attributes, strict=True)
-        for row in _rows(rates, overall.shares(of_all), leave_out_below)
+        for row in _rows(rates, overall.shares(), leave_out_below)
     ]
-    return pd.DataFrame(rows, columns=list(IMPACT_COLUMNS)).astype(IMPACT_COLUMNS)
+    types = IMPACT_COLUMNS | {"against": "str", "unknown": "int64"}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def _rows(
@@ -107,6 +97,7 @@ def _rows(
             "selected": rates.selected[place],
             "rate": float(rates.rate(place)),
             "group_size": groups.people[place],
+            "unknown": groups.unknown.sum(),
             **(_compare(rates, place, top) if kept[place] else left_out),
         }
 
@@ -120,6 +111,7 @@ def _compare(rates: GoodOutcomes, place: int, top: int | None) -> dict[str, Any]
     pooled = rates.x[both].sum() / rates.n[both].sum()
     error = math.sqrt(pooled * (1 - pooled) * (1 / rates.n[both]).sum())
     return {
+        "against": rates.groups.groups[top],
         "impact_ratio": float(rate / top_rate),
         "below_four_fifths": 5 * rate < 4 * top_rate,
         "z": 0.0 if rate == top_rate else (rate - top_rate) / error,

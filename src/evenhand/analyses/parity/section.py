@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from evenhand.policy.results import OVERALL, TestResult, is_favoured, severity
+from evenhand.policy.summaries import CHAMPION
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
@@ -20,7 +23,6 @@ from evenhand.report.blocks import (
     folded_if_long,
     intervals,
 )
-from evenhand.report.disparity import is_favoured, worst_first, worst_off_first
 from evenhand.report.parities import (
     against,
     in_view_if_judged,
@@ -31,8 +33,9 @@ from evenhand.report.parities import (
     policy_first,
     side_by_side,
     table_rows,
+    worst_off_first,
 )
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 
 _MOST_PLOTTED = 20
@@ -40,12 +43,12 @@ _MOST_PAIRS_PLOTTED = 5
 
 
 def comparison(view: View) -> Iterator[Block]:
-    if "champion" in view.manifest.judgements:
+    if CHAMPION in view.manifest.judgements:
         yield from side_by_side(view, list(METRICS))
 
 
 def parity_plot(view: View) -> Iterator[Block]:
-    if not (tests := worst_first(_named_tests(view))):
+    if not (tests := sorted(_named_tests(view), key=severity)):
         return
     by_metric = grouped(tests, lambda test: test.metric)
     points = {code: list(_plotted(view, own)) for code, own in by_metric.items()}
@@ -59,7 +62,8 @@ def parity_plot(view: View) -> Iterator[Block]:
 
 def undecided_tests(view: View) -> Iterator[Block]:
     named = _named_tests(view)
-    if not (tests := worst_first(test for test in named if test.verdict not in ("pass", "fail"))):
+    tests = sorted((test for test in named if test.verdict not in ("pass", "fail")), key=severity)
+    if not tests:
         return
     yield (
         f"{len(tests):,} of {wording.counted(len(named), 'test')} neither passed nor failed. The "
@@ -88,12 +92,17 @@ def metric_tables(view: View) -> Iterator[Block]:
         yield Note(f"These are the figures of the {view.model} model.")
     for code in policy_first(view, by_metric):
         yield in_view_if_judged(view, code, _metric_table(view, METRICS[code], by_metric[code]))
-    if len(by_metric) < len(METRICS):
+    withheld = {row.metric for row in view.withheld("parity")}
+    if hidden := [
+        METRICS[code].rate_name for code in METRICS if code in withheld - by_metric.keys()
+    ]:
+        yield Note(f"Withheld for every group: {wording.series(hidden)}.")
+    if len(withheld | by_metric.keys()) < len(METRICS):
         yield Note("The other metrics need actual outcomes, and this data has none.")
 
 
-def _named_tests(view: View) -> list[Row]:
-    return [test for test in view.tests if not test.column and test.group_size is not None]
+def _named_tests(view: View) -> list[TestResult]:
+    return [test for test in view.tests if test.scope == OVERALL and not test.is_withheld]
 
 
 def _plotted(view: View, tests: list[Row]) -> Iterator[Point | str]:
@@ -123,9 +132,9 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
         label = test.group if is_direct else f"{test.group} against {test.against}"
         if test.verdict == "fail" and is_favoured(test, view.parameters.positive_is):
             label += " (better off)"
-        if is_direct and test.metric in METRICS and "champion" in view.manifest.judgements:
-            before = parity_point(view, f"{label}, champion", view.parity("champion", test))
-            yield replace(before, mark="in use")
+        if is_direct and test.metric in METRICS and CHAMPION in view.manifest.judgements:
+            if before := view.parity(CHAMPION, test):
+                yield replace(parity_point(view, f"{label}, champion", before), mark="in use")
             label += ", candidate"
         yield parity_point(view, label, test)
 
@@ -153,12 +162,13 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     }
     rows: list[list[Cell]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
-        rows.append([Item(against(own[0]), _overall(overall[attribute]))])
+        rows.append([Item(against(own[0]), _overall(overall.get(attribute)))])
         rows += [_metric_row(view, own[0]), *table_rows(view, own[1:], partial(_metric_row, view))]
-    gaps = grouped(filter(_has_gap, parities), lambda row: row.reason)
+    undefined = grouped(filter(_is_undefined, parities), lambda row: row.reason)
     notes = [
         _count_note(view, metric),
-        *(f"{wording.series([r.group for r in own])}: {why}" for why, own in gaps.items()),
+        *(f"{wording.series([r.group for r in own])}: {why}" for why, own in undefined.items()),
+        *view.withheld_note("parity", model=view.model, metric=metric.code),
     ]
     return Table(metric_title(metric), header, rows, notes)
 
@@ -190,7 +200,7 @@ def _metric_row(view: View, row: Row) -> list[Cell]:
     ]
 
 
-def _has_gap(row: Row) -> bool:
+def _is_undefined(row: Row) -> bool:
     """Whether a figure of the row is undefined or infinite, which its reason then explains."""
     if not row.reason or row.group == row.privileged:
         return False
@@ -198,7 +208,9 @@ def _has_gap(row: Row) -> bool:
     return no_odds or row.parity in (None, float("inf"))
 
 
-def _overall(test: Row) -> str:
+def _overall(test: Row | None) -> str:
+    if test is None:
+        return "The overall test is withheld, as a group is."
     if test.statistic is None:
         return f"Overall test. {test.reason}"
     return (

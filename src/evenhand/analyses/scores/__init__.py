@@ -2,47 +2,65 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
-from evenhand.analyses.analysis import Analysis, Context, Output, Tables
+from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.scores import section, sweep_section
-from evenhand.analyses.scores.estimates import Measured
+from evenhand.analyses.scores.estimates import GroupScores
 from evenhand.analyses.scores.gathering import gather_scores, thresholds_in_use
-from evenhand.analyses.scores.histogram import SUMMARIES, ScoreHistogram, from_tables, to_tables
-from evenhand.analyses.scores.sweep import SWEEP_COLUMNS, sweep
+from evenhand.analyses.scores.histogram import SUMMARIES, from_tables, to_tables
+from evenhand.analyses.scores.sweep import (
+    CUTOFF_COLUMNS,
+    SWEEP_COLUMNS,
+    cutoffs_table,
+    sweep,
+    would_pass,
+)
 from evenhand.analyses.scores.tables import (
     CALIBRATION_COLUMNS,
     SCORE_PARITY_COLUMNS,
     calibration,
     score_parity,
+    score_tests,
 )
 from evenhand.analyses.scores.variances import VARIANCE_COLUMNS, design_variances
-from evenhand.analyses.scores.verdicts import score_tests
 from evenhand.audit_file.schema import Audit
+from evenhand.disclosure.schema import Schema, every_group, groups, nobody
 from evenhand.errors import listing
-from evenhand.policy.confusion import BASELINE
-from evenhand.policy.tables import to_frame
-from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.policy.holes import Hole
+from evenhand.policy.summaries import BASELINE, CANDIDATE, Summaries, judged_model
+from evenhand.policy.tables import Tables, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
 from evenhand.rows.needs import Needs
-from evenhand.rows.population import Population
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Kind, RunParameters
+
+_MODEL = {"model": "str"}
 
 
 class Scores(Analysis):
     name = "scores"
     days = "matured"
+    every_model = True
     summaries = {
-        name: {"model": "str", **types}
-        for name, types in {**SUMMARIES, "score_variances": VARIANCE_COLUMNS}.items()
+        "score_scale": Schema(_MODEL | SUMMARIES["score_scale"], nobody),
+        "score_histogram": Schema(
+            _MODEL | SUMMARIES["score_histogram"], groups("group"), needs_labels=True
+        ),
+        "score_ranks": Schema(_MODEL | SUMMARIES["score_ranks"]),
+        "score_variances": Schema(_MODEL | VARIANCE_COLUMNS),
     }
     tables = {
-        "score_parity": SCORE_PARITY_COLUMNS,
-        "calibration": CALIBRATION_COLUMNS,
-        "sweep": SWEEP_COLUMNS,
+        "score_parity": Schema(
+            SCORE_PARITY_COLUMNS, groups("group", "privileged"), needs_labels=True
+        ),
+        "calibration": Schema(CALIBRATION_COLUMNS),
+        "sweep": Schema(SWEEP_COLUMNS),
+        "cutoffs": Schema(
+            CUTOFF_COLUMNS,
+            every_group,
+            stated=("threshold", "would_pass", "is_current", "is_remedy"),
+        ),
     }
 
     def mistakes(self, audit: Audit) -> Iterator[str]:
@@ -53,93 +71,65 @@ class Scores(Analysis):
         return bool(audit.columns.score) and (kind == "audit" or bool(audit.policy.score_metrics))
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
-        if not self.applies(audit, kind):
-            return Needs()
         return Needs(score=True, covariates=_candidate_scores(audit) if kind == "check" else ())
 
     def run(self, context: Context) -> Output:
-        if context.population.model == BASELINE or _candidate_scores(context.audit):
+        if context.key.model == BASELINE:
             return super().run(context)
-        named = listing(context.parameters.policy.score_metrics)
-        untested = f"{named} cannot be tested: the candidate gives labels, not scores."
-        return Output(remarks=Remarks(blind_spots=(untested,)))
+        if judged_model(context.summaries) == BASELINE:  # A remedy leaves the scores as they are.
+            return Output()
+        if _candidate_scores(context.audit):
+            return super().run(context)
+        untested = Hole(kind="no_scores", detail=listing(context.parameters.policy.score_metrics))
+        return Output(remarks=Remarks(holes=(untested,)))
 
-    def gather(self, context: Context) -> Tables:
-        parameters = context.parameters
-        metrics = [METRICS[code] for code in parameters.policy.tested_metrics]
-        parts = []
-        for population in _scored_models(context):
-            gathered = gather_scores(population, parameters.cutoff)
-            variances = design_variances(
-                population, gathered, metrics, thresholds_in_use(parameters.cutoff)
-            )
-            tables = {
-                **to_tables([each.histogram for each in gathered]),
-                "score_variances": variances,
-            }
-            parts.append(
-                {name: table.assign(model=population.model) for name, table in tables.items()}
-            )
+    def summarise(self, context: Context) -> Tables:
+        population, cutoff = context.population, context.parameters.cutoff
+        if context.key.model == CANDIDATE:
+            rows, (column,) = population.whole(), _candidate_scores(context.audit)
+            scores = rows.covariates.numbers(column).values
+            population = population.holding(rows.with_values(y_score=scores))
+        metrics = [ALL_METRICS[code] for code in context.parameters.policy.tested_metrics]
+        gathered = gather_scores(population, cutoff)
+        variances = design_variances(population, gathered, metrics, thresholds_in_use(cutoff))
+        tables = {**to_tables([each.histogram for each in gathered]), "score_variances": variances}
         return {
-            name: pd.concat([part[name] for part in parts], ignore_index=True)[list(types)].astype(
-                types
-            )
-            for name, types in self.summaries.items()
+            name: table.assign(model=context.key.model).astype(_MODEL)
+            for name, table in tables.items()
         }
 
-    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
-        if "score_scale" not in summaries:
-            return {}
+    def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
+        if not len(summaries.tables.get("score_scale", ())):
+            return Output()
         policy, level = parameters.policy, parameters.policy.conf_level
-        models = {}
-        for model in summaries["score_scale"]["model"]:
-            variances = summaries["score_variances"]
-            models[model] = [
-                Measured.of(histogram, variances[variances["model"] == model], level)
-                for histogram in _histograms(summaries, model, parameters)
-            ]
-        judged, *_ = models.values()
-        blocks = {
-            "score_parity": [score_parity(each, level) for each in judged],
-            "calibration": [calibration(each, level) for each in judged],
-            "sweep": list(sweep(judged, policy, thresholds_in_use(parameters.cutoff)))
-            if BASELINE in models
-            else [],
+        today, variances = thresholds_in_use(parameters.cutoff), summaries.tables["score_variances"]
+        histograms = from_tables(summaries.tables, parameters.attributes, today)
+        measured = [GroupScores.of(histogram, variances, level) for histogram in histograms]
+        is_swept = summaries.key.model == BASELINE
+        passes = would_pass(measured, policy) if is_swept and policy.tested_metrics else None
+        tables = {
+            "score_parity": score_parity(measured, parameters),
+            "calibration": to_frame(
+                (calibration(each, level) for each in measured), CALIBRATION_COLUMNS
+            ),
+            "sweep": to_frame(
+                sweep(measured, policy, today, passes) if is_swept else [], SWEEP_COLUMNS
+            ),
+            "cutoffs": cutoffs_table(measured[0].histogram, passes, parameters),
         }
-        tables = {name: to_frame(blocks[name], columns) for name, columns in self.tables.items()}
-        if not policy.score_metrics:
-            return tables
-        tests = [score_tests(model, models, parameters) for model in models]
-        if BASELINE in models:  # Other thresholds leave the scores as they are, and so their tests.
-            tests = [tests[0].assign(model=each) for each in summaries["counts"]["model"].unique()]
-        return {**tables, TESTS: tests_table(tests)}
+        return Output(tables, score_tests(measured, parameters) if policy.score_metrics else None)
 
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:
             return
-        histograms = _histograms(view.frames, view.model, view.parameters)
-        yield Section("The scores", list(section.scores(view, histograms)))
-        if histograms[0].people.any() and view.model == BASELINE:
+        own = {name: view.frames[name] for name in ("score_scale", "score_histogram")}
+        own = {name: table[table["model"] == view.model] for name, table in own.items()}
+        today = thresholds_in_use(view.parameters.cutoff)
+        histograms = list(from_tables(own, view.parameters.attributes, today))
+        is_probability = bool(own["score_scale"]["is_probability"].iloc[0])
+        yield Section("The scores", list(section.scores(view, histograms, is_probability)))
+        if view.model == BASELINE:
             yield Section("At other cut-offs", list(sweep_section.cutoffs(view, histograms)))
-
-
-def _histograms(tables: Tables, model: str, parameters: RunParameters) -> list[ScoreHistogram]:
-    own = {
-        name: tables[name][tables[name]["model"] == model].drop(columns="model")
-        for name in SUMMARIES
-    }
-    return list(from_tables(own, parameters.attributes, thresholds_in_use(parameters.cutoff)))
-
-
-def _scored_models(context: Context) -> Iterator[Population]:
-    """The model that is judged, and in a check the champion too."""
-    judged = context.population
-    if judged.model == BASELINE:
-        yield judged
-        return
-    rows, (column,) = judged.whole(), _candidate_scores(context.audit)
-    yield judged.holding(rows.with_values(y_score=rows.covariates.numbers(column).values))
-    yield context.models["champion"]
 
 
 def _candidate_scores(audit: Audit) -> tuple[str, ...]:

@@ -4,15 +4,16 @@ In that form they take the same intervals and the same verdicts as any rate.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from evenhand.analyses.scores.histogram import LABELLED, POSITIVE, ScoreHistogram
-from evenhand.statistics.intervals import parity_interval, rate_interval
-from evenhand.statistics.pairs import Flags, Floats, Interval, Pairs, divide, scatter
+from evenhand.statistics.estimates import RateContrast, Rates
+from evenhand.statistics.intervals import rate_interval
+from evenhand.statistics.pairs import Flags, Floats, Interval, divide, scatter
 from evenhand.statistics.units import small_sample_correction
 
 # Observed over expected has no ceiling, so it is the rate of a rare event: a Poisson count.
@@ -40,38 +41,37 @@ class Design:
         return Variance(*own[["variance", "units"]].to_numpy().T) if len(own) else otherwise
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Trials(Rates):
     """By group, the privileged one first. `n` is 0 where there is no interval."""
 
-    value: Floats
-    se: Floats
-    n: Floats
-    unit: float = 1
+    unit: Floats
     """The value that a rate of 1 stands for."""
 
-    @property
-    def pairs(self) -> Pairs:
-        x = np.nan_to_num(self.value / self.unit * self.n)
-        return Pairs.of(x, self.n, x[0], self.n[0])
-
-    @property
-    def is_compared(self) -> Flags:
-        return self.pairs.comparable & (np.arange(len(self.n)) > 0)
-
-    @property
-    def parity(self) -> Floats:
-        return divide(self.value, self.value[0])
+    @classmethod
+    def of(cls, value: Floats, se: Floats, n: Floats, unit: float = 1) -> Self:
+        return cls(value, se, np.nan_to_num(value / unit * n), n, np.full(len(n), unit))
 
     def interval(self, conf_level: float) -> Interval:
         # Half an event on either side takes away the exact interval's allowance for whole counts.
-        x, n = self.pairs.x, self.n
+        x, n = self.x, self.n
         lb = rate_interval(np.where(x > 0, np.minimum(x + 0.5, n), 0), n, conf_level).lb
         ub = rate_interval(np.where(x < n, np.maximum(x - 0.5, 0), n), n, conf_level).ub
         return Interval(lb * self.unit, ub * self.unit)
 
-    def parity_interval(self, conf_level: float) -> Interval:
-        bounds = parity_interval(self.pairs[self.is_compared], conf_level)
-        return Interval(*(scatter(bound, self.is_compared) for bound in bounds))
+    @property
+    def is_compared(self) -> Flags:
+        return np.asarray((self.n > 0) & (self.n[0] > 0) & (np.arange(len(self.n)) > 0))
+
+    @property
+    def compared(self) -> RateContrast:
+        own = np.flatnonzero(self.is_compared)
+        return self.against(own, np.zeros_like(own))
+
+    def parities(self, conf_level: float) -> tuple[Floats, ...]:
+        """Each group's, and their bounds."""
+        bounds = (scatter(bound, self.is_compared) for bound in self.compared.interval(conf_level))
+        return divide(self.value, self.value[0]), *bounds
 
     @property
     def p_value(self) -> Floats:
@@ -81,15 +81,15 @@ class Estimate(NamedTuple):
         return np.where(self.is_compared, 2 * ndtr(-np.abs(z)), np.nan)
 
 
-class Measured(NamedTuple):
+class GroupScores(NamedTuple):
     """All that is known of one attribute's scores."""
 
     histogram: ScoreHistogram
     design: Design
-    estimates: dict[str, Estimate]
+    estimates: dict[str, Trials]
 
     @classmethod
-    def of(cls, histogram: ScoreHistogram, variances: pd.DataFrame, level: float) -> "Measured":
+    def of(cls, histogram: ScoreHistogram, variances: pd.DataFrame, level: float) -> "GroupScores":
         design = Design(variances[variances["attribute"] == histogram.attribute.name])
         estimates = {
             "auc": _auc(histogram, design, level),
@@ -98,7 +98,7 @@ class Measured(NamedTuple):
         return cls(histogram, design, estimates)
 
 
-def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
+def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Trials:
     auc, se = np.array(histogram.aucs).T
     rarer = histogram.rows_by_outcome[:, LABELLED].min(axis=1)
     found = design.variance("auc", Variance(se**2, rarer))
@@ -110,10 +110,10 @@ def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estima
         divide(auc * (1 - auc), found.widened(conf_level)),
         np.minimum(rarer, found.units),
     )
-    return Estimate(auc, np.sqrt(variance), np.where(np.isnan(variance), 0, np.maximum(n, 1)))
+    return Trials.of(auc, np.sqrt(variance), np.where(np.isnan(variance), 0, np.maximum(n, 1)))
 
 
-def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -> Estimate:
+def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -> Trials:
     """Observed over expected positives. Unless scores are probabilities, only its ratios count."""
     observed, expected = histogram.observed_and_expected
     overlap = 1 if histogram.scale.is_probability else histogram.standard.overlap
@@ -131,4 +131,4 @@ def _calibration(histogram: ScoreHistogram, design: Design, conf_level: float) -
     )
     unit = _TRIALS_AN_OUTCOME * np.nanmax([1, *ratio])
     n = np.where(rows > 1, np.nan_to_num(np.maximum(outcomes_expected * unit, 1)), 0)
-    return Estimate(ratio, np.sqrt(divide(found.variance, overlap)), n, unit)
+    return Trials.of(ratio, np.sqrt(divide(found.variance, overlap)), n, unit)

@@ -17,8 +17,7 @@ from evenhand.analyses.scores.histogram import (
     ScoreScale,
     Sums,
 )
-from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import group_codes
+from evenhand.policy.attributes import Attribute, group_codes
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import ConfusionByGroup
 from evenhand.policy.tables import to_frame
 from evenhand.statistics.auc import Auc, delong
 from evenhand.statistics.calibration import Standard, common_rates
-from evenhand.statistics.means import Moments
+from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.means import Spread
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.pairs import Flags, Floats, divide
 from evenhand.statistics.thresholds import pooled_starts
@@ -88,12 +88,12 @@ class ScoreHistogram:
         return np.asarray(self.sums.rows.sum(axis=2))
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> Spread:
         """In the units of `deviation`."""
         rows, _, weight, first, second = (sums.sum(axis=(1, 2)) for sums in self.sums)
         mean = divide(first, weight)
         squares = second - first * np.nan_to_num(mean)
-        return Moments(rows, weight, mean, np.where(squares > _ROUNDING * second, squares, 0))
+        return Spread(rows, weight, mean, np.where(squares > _ROUNDING * second, squares, 0))
 
     @cached_property
     def aucs(self) -> list[Auc]:
@@ -135,14 +135,14 @@ class ScoreHistogram:
         return self.sums.weight[:, POSITIVE].sum(axis=1), self.expected_sums[0].sum(axis=1)
 
     @cached_property
-    def confusion(self) -> ConfusionByGroup:
+    def confusion(self) -> GroupStats:
         """By group and threshold."""
         weight = self.sums.weight
         below = weight.cumsum(axis=2)[..., :-1]
         at_least = weight[..., ::-1].cumsum(axis=2)[..., ::-1][..., 1:]
         sides = np.stack([at_least, below] if self.scale.is_reversed else [below, at_least], -1)
         cells = sides.swapaxes(1, 2).reshape(len(self.groups), len(self.thresholds), len(CELLS))
-        return ConfusionByGroup(self.groups, cells, np.zeros_like(cells[0]))
+        return GroupStats(self.groups, cells, np.zeros_like(cells[0]))
 
 
 def to_tables(histograms: Sequence[ScoreHistogram]) -> dict[str, pd.DataFrame]:
@@ -157,25 +157,26 @@ def to_tables(histograms: Sequence[ScoreHistogram]) -> dict[str, pd.DataFrame]:
 def from_tables(
     tables: Mapping[str, pd.DataFrame], attributes: Sequence[Attribute], today: Sequence[float]
 ) -> Iterator[ScoreHistogram]:
-    """`today` holds the threshold in use, if any, whose bin may be empty."""
-    bins, ranks = tables["score_histogram"], tables["score_ranks"]
+    """`today` holds the threshold in use, if any, whose bin may be empty.
+
+    Charts need no ranks. An attribute whose privileged group is withheld gives nothing.
+    """
+    bins, ranks = tables["score_histogram"], tables.get("score_ranks")
     starts = bins["score_from"].to_numpy()
     thresholds = np.union1d(starts[np.isfinite(starts)], today)
     outcome = bins["actual"].to_numpy(dtype=np.intp, na_value=UNLABELLED)
     numbers = bins[list(Sums._fields)].to_numpy().T
-    ranked = ranks[["negatives", "positives"]].to_numpy().T
-    for scale in tables["score_scale"].to_dict("records"):
+    for scale in tables["score_scale"][list(SUMMARIES["score_scale"])].to_dict("records"):
         for attribute in attributes:
             own = (bins["attribute"] == attribute.name).to_numpy()
             roster, scored = own & np.isnan(starts), own & ~np.isnan(starts)
             groups = pd.Index(bins["group"][roster])
+            if list(groups[:1]) != [attribute.privileged]:
+                continue
             sums = np.zeros((len(numbers), len(groups), len(OUTCOMES), len(thresholds) + 1))
             place = np.searchsorted(thresholds, starts[scored], side="right")
             group = groups.get_indexer(bins["group"][scored])
             sums[:, group, outcome[scored], place] = numbers[:, scored]
-            own = (ranks["attribute"] == attribute.name).to_numpy()
-            codes, found = pd.factorize(ranks["group"][own])
-            lengths = np.bincount(groups.get_indexer(found)[codes], minlength=len(groups))
             yield ScoreHistogram(
                 attribute,
                 list(groups),
@@ -183,8 +184,16 @@ def from_tables(
                 thresholds,
                 Sums(*sums),
                 bins["people"].to_numpy()[roster],
-                np.split(ranked[:, own], lengths.cumsum()[:-1], axis=1),
+                []
+                if ranks is None
+                else _ranks_of(ranks[ranks["attribute"] == attribute.name], groups),
             )
+
+
+def _ranks_of(ranks: pd.DataFrame, groups: pd.Index) -> list[Floats]:
+    codes, found = pd.factorize(ranks["group"])
+    lengths = np.bincount(groups.get_indexer(found)[codes], minlength=len(groups))
+    return np.split(ranks[["negatives", "positives"]].to_numpy().T, lengths.cumsum()[:-1], axis=1)
 
 
 def _bins(histogram: ScoreHistogram) -> Iterator[dict[str, Any]]:

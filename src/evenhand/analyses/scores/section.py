@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
 
 import numpy as np
 
 from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram, Sums
-from evenhand.analyses.scores.tables import SCORE_PARITY_COLUMNS, curve_starts, pooled_outcomes
+from evenhand.analyses.scores.tables import curve_starts, pooled_outcomes
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import SHARES, linear_axis
 from evenhand.report.blocks import (
@@ -22,7 +22,7 @@ from evenhand.report.blocks import (
     Table,
     folded_if_long,
 )
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 from evenhand.statistics.contingency import holm
 from evenhand.statistics.thresholds import pooled_starts
 
@@ -34,8 +34,10 @@ _LEAST_WARNED = 1.1
 _PEOPLE_A_POINT = 20
 
 
-def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
-    rows, is_probability = _safe_rows(view, histograms), histograms[0].scale.is_probability
+def scores(
+    view: View, histograms: Sequence[ScoreHistogram], is_probability: bool
+) -> Iterator[Block]:
+    rows = view.rows("score_parity")
     if not any(row.n for row in rows):
         yield "Too few people have a score for any figure to be shown."
         return
@@ -52,7 +54,7 @@ def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
         for row in [r for r in miscalibrated if _factor(r.calibration_parity) >= _LEAST_WARNED][:1]:
             yield Lead("warning", _miscalibration(view, row, is_probability))
     yield Items(items)
-    charts = (_curves(view, each) for each in histograms if len(each.attribute.columns) == 1)
+    charts = (_curves(view, each) for each in histograms if not each.attribute.is_intersection)
     if drawn := [chart for chart in charts if chart.lines][:MOST_CHARTS]:
         yield Charts(
             drawn,
@@ -62,35 +64,11 @@ def scores(view: View, histograms: Sequence[ScoreHistogram]) -> Iterator[Block]:
     yield folded_if_long(_table(view, rows, has_labels, is_probability))
 
 
-def _safe_rows(view: View, histograms: Sequence[ScoreHistogram]) -> list[Row]:
-    """A group that can be shown may still have only a few people with a score, or a label too."""
-    thin, least = set(), view.parameters.mask_below
-    for histogram in histograms:
-        labelled = histogram.sums.people[:, LABELLED].sum(axis=(1, 2)).round(6)
-        sizes = np.where(labelled > 0, labelled, histogram.people)
-        groups = np.array(histogram.groups, dtype=object)[(sizes > 0) & (sizes < least)]
-        thin |= {(histogram.attribute.name, group) for group in groups}
-    why = f"Hidden: it would rest on the scores or outcomes of under {least:,} people."
-    hidden = dict.fromkeys(name for name, kind in SCORE_PARITY_COLUMNS.items() if kind == "float64")
-    return [
-        SimpleNamespace(**vars(row) | hidden | {"reason": why})
-        if {(row.attribute, row.group), (row.attribute, row.privileged)} & thin
-        else row
-        for row in view.rows("score_parity")
-    ]
-
-
 def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:
     """The privileged group, and then the largest, of those that a line would mean anything for."""
     least = max(view.policy.min_group_size, view.parameters.mask_below)
     order = [0, *(1 + np.argsort(-histogram.people[1:], kind="stable"))]
     return [group for group in order if histogram.people[group] >= least][:MOST_LINES]
-
-
-def score_text(value: float | None) -> str:
-    if value is None:
-        return wording.UNDEFINED
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def _means(view: View, compared: Sequence[Row], first: dict[str, Row]) -> Item:
@@ -104,8 +82,8 @@ def _means(view: View, compared: Sequence[Row], first: dict[str, Row]) -> Item:
     row = max(shown, key=lambda row: min(abs(row.smd_lb), abs(row.smd_ub)))
     return Item(
         f"On average, {_name(view, row)} score {'higher' if row.smd > 0 else 'lower'} than "
-        f"{_name(view, row, row.privileged)}: {score_text(row.mean)} against "
-        f"{score_text(first[row.attribute].mean)}.",
+        f"{_name(view, row, row.privileged)}: {wording.number(row.mean)} against "
+        f"{wording.number(first[row.attribute].mean)}.",
         f"That is {wording.decimal(abs(row.smd))} standard deviations, the clearest gap in means.",
     )
 
@@ -173,7 +151,7 @@ def _curves(view: View, histogram: ScoreHistogram) -> Chart:
             sums, observed = pooled_outcomes(own, starts[points])
             means = scale.centre + scale.spread * sums.deviation[0] / sums.weight[0]
             lines.append(Line(histogram.groups[group], list(zip(means, observed[0], strict=True))))
-    axis = linear_axis((x for line in lines for x, _ in line.points), score_text)
+    axis = linear_axis((x for line in lines for x, _ in line.points), wording.number)
     if lines and scale.is_probability:
         ends = np.array([axis.low, axis.high])
         exact = list(zip(ends, histogram.expected(ends), strict=True))
@@ -212,6 +190,7 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
         [
             f"{meaning} {standing}" if has_labels else standing,
             *(f"{wording.series(groups)}: {why}" for why, groups in notes.items()),
+            *view.withheld_note("score_parity"),
         ],
     )
 
@@ -220,5 +199,5 @@ def _cell(row: Row, name: str) -> Cell:
     if row.group == row.privileged and name in ("smd", "calibration_parity"):
         return ""
     value, low, high = (getattr(row, name + end) for end in ("", "_lb", "_ub"))
-    worded = {"mean": score_text, "smd": wording.decimal}.get(name, wording.ratio)
+    worded = {"mean": wording.number, "smd": wording.decimal}.get(name, wording.ratio)
     return wording.estimate(value, low, high, worded)

@@ -1,17 +1,24 @@
 """Every group's rates at each threshold, and the thresholds at which the policy would pass."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
-from evenhand.analyses.scores.estimates import Design, Measured, Variance
+from evenhand.analyses.scores.estimates import Design, GroupScores, Variance
+from evenhand.analyses.scores.gathering import thresholds_in_use
 from evenhand.analyses.scores.histogram import GROUP, LABELLED, ScoreHistogram
 from evenhand.policy.equivalence import band_of, depth_in_band
 from evenhand.policy.settings import Policy
-from evenhand.statistics.metrics import METRICS, Metric
-from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+from evenhand.policy.tables import to_frame
+from evenhand.statistics.estimates import RateContrast
+from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide
+from evenhand.statistics.thresholds import pooled_starts
+from evenhand.store.manifest import RunParameters
 
 SWEEP_COLUMNS = {
     **GROUP,
@@ -22,20 +29,27 @@ SWEEP_COLUMNS = {
     "reason": "str",
 }
 
+CUTOFF_COLUMNS = {
+    "attribute": "str",
+    **dict.fromkeys(["threshold", "selection_rate"], "float64"),
+    **dict.fromkeys(["would_pass", "is_current", "is_remedy"], "bool"),
+}
+"""The rate is of those whose `attribute` is known. A remedy is the nearest cut-off that passes."""
 _EXTREMES = 20
+_USABLE_SHARES = 0.5, 1.5
+"""A cut-off is offered as a remedy only if it selects about as many as today's, within these."""
 
 
 def sweep(
-    attributes: Sequence[Measured], policy: Policy, today: Sequence[float]
+    attributes: Sequence[GroupScores], policy: Policy, today: Sequence[float], passes: Flags | None
 ) -> Iterator[dict[str, Any]]:
-    would_pass = np.all([_would_pass(h, design, policy) for h, design, _ in attributes], axis=0)
     for histogram, _, _ in attributes:
         groups, thresholds = np.array(histogram.groups, dtype=object), histogram.thresholds
         has_labels = histogram.rows_by_outcome[:, LABELLED].any()
         for code in dict.fromkeys(
             ["pp", *["tprp", "fprp"] * int(has_labels), *policy.tested_metrics]
         ):
-            rate = divide(*histogram.confusion.fraction(metric := METRICS[code]))
+            rate = divide(*histogram.confusion.fraction(metric := ALL_METRICS[code]))
             parity = divide(rate, rate[0])
             reasons = [
                 None,
@@ -52,9 +66,49 @@ def sweep(
                 "rate": rate.ravel(),
                 "parity": parity.ravel(),
                 "is_current": np.tile(np.isin(thresholds, today), len(groups)),
-                "would_pass": np.tile(would_pass, len(groups)) if policy.tested_metrics else None,
+                "would_pass": None if passes is None else np.tile(passes, len(groups)),
                 "reason": np.array(reasons, dtype=object)[why.ravel()],
             }
+
+
+def would_pass(attributes: Sequence[GroupScores], policy: Policy) -> Flags:
+    """By threshold."""
+    each = [_would_pass(histogram, design, policy) for histogram, design, _ in attributes]
+    return np.asarray(np.all(each, axis=0))
+
+
+def cutoffs_table(
+    histogram: ScoreHistogram, passes: Flags | None, parameters: RunParameters
+) -> pd.DataFrame:
+    """The cut-offs that a report may speak of."""
+    if passes is None:
+        return to_frame([], CUTOFF_COLUMNS)
+    places = spaced(histogram, histogram.sums.people.sum(axis=(0, 1))[None], parameters)
+    selected = histogram.confusion.fraction(METRICS["pp"])
+    share, passes = divide(*(part.sum(axis=0) for part in selected))[places], passes[places]
+    is_current = np.isin(histogram.thresholds[places], thresholds_in_use(parameters.cutoff))
+    is_remedy = np.zeros(len(places), dtype=bool)
+    if is_current.any() and passes.any() and not passes[is_current].any():
+        nearest = np.where(passes, np.abs(share - share[is_current]), np.inf).argmin()
+        times = divide(share[nearest], share[is_current][0])
+        is_remedy[nearest] = _USABLE_SHARES[0] <= times <= _USABLE_SHARES[1]
+    flags = {"would_pass": passes, "is_current": is_current, "is_remedy": is_remedy}
+    figures = {"threshold": histogram.thresholds[places], "selection_rate": share}
+    return to_frame([{"attribute": histogram.attribute.name, **figures, **flags}], CUTOFF_COLUMNS)
+
+
+def spaced(histogram: ScoreHistogram, people: Floats, parameters: RunParameters) -> Codes:
+    """The places of the thresholds that can be shown beside today's, given people by bin.
+
+    The step from one to the next shows what became of the people between them, so it must be of
+    nobody, or of `mask_below` people.
+    """
+    today = np.searchsorted(histogram.thresholds, thresholds_in_use(parameters.cutoff)) + 1
+    starts = [
+        begin + pooled_starts(people[:, begin:end], parameters.mask_below)
+        for begin, end in pairwise([0, *today, people.shape[1]])
+    ]
+    return np.concatenate(starts)[1:] - 1
 
 
 def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Flags:
@@ -64,7 +118,7 @@ def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Fl
     selected, everyone = (part.sum(axis=0) for part in histogram.confusion.fraction(METRICS["pp"]))
     passes = (selected > 0) & (selected < everyone) & (judged.sum() > 1)
     for code in policy.tested_metrics:
-        x, n = (part[judged] for part in _effective(histogram, design, METRICS[code], policy))
+        x, n = (part[judged] for part in _effective(histogram, design, ALL_METRICS[code], policy))
         passes &= (n > 1).all(axis=0)
         passes[passes] = _inside_band(x[:, passes], n[:, passes], policy)
     return np.asarray(passes)
@@ -72,7 +126,7 @@ def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Fl
 
 def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:
     z, band = -ndtri(policy.alpha / 2), band_of(policy, policy.compare == "all")
-    inside = (depth_in_band(Pairs.of(x[1:], n[1:], x[0], n[0]), band) >= z).all(axis=0)
+    inside = (depth_in_band(RateContrast.of(x[1:], n[1:], x[0], n[0]), band) >= z).all(axis=0)
     if policy.compare == "all":
         # Only a group whose rate may be among the lowest or the highest can spoil a pair.
         rate = (x + 0.5) / (n + 1)
@@ -80,7 +134,7 @@ def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:
         lowest = np.argsort(rate - reach, axis=0)[:_EXTREMES, None]
         highest = np.argsort(-rate - reach, axis=0)[None, :_EXTREMES]
         at = np.arange(x.shape[1])
-        pairs = Pairs.of(x[lowest, at], n[lowest, at], x[highest, at], n[highest, at])
+        pairs = RateContrast.of(x[lowest, at], n[lowest, at], x[highest, at], n[highest, at])
         is_clear = depth_in_band(pairs, band) >= z
         inside &= (is_clear | (lowest == highest)).all(axis=(0, 1))
     return np.asarray(inside)

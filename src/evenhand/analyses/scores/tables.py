@@ -1,19 +1,25 @@
 """Each group's scores against the privileged group's, and its outcomes by score."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from evenhand.analyses.scores.estimates import Estimate, Measured, Variance
+from evenhand.analyses.scores.estimates import GroupScores, Trials, Variance
 from evenhand.analyses.scores.histogram import GROUP, LABELLED, POSITIVE, ScoreHistogram, Sums
-from evenhand.policy.reasons import join
+from evenhand.policy.comparisons import Comparisons
+from evenhand.policy.family import Family, judge_family
+from evenhand.policy.reasons import BOTH_ZERO, join
+from evenhand.policy.tables import to_frame
 from evenhand.statistics.intervals import rate_interval
 from evenhand.statistics.means import standardised_difference
-from evenhand.statistics.pairs import Floats, divide
+from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.statistics.pairs import Floats, divide, scatter
 from evenhand.statistics.thresholds import pooled_starts
+from evenhand.store.manifest import RunParameters
 
 _CURVE_BINS, _MOST_UNPOOLED = 10, 20
 
@@ -41,7 +47,52 @@ CALIBRATION_COLUMNS = {
 }
 
 
-def score_parity(measured: Measured, level: float) -> dict[str, Any]:
+def score_parity(attributes: Sequence[GroupScores], parameters: RunParameters) -> pd.DataFrame:
+    """A group that can be shown may still have only a few people with a score, or a label too."""
+    blocks = []
+    for measured in attributes:
+        histogram = measured.histogram
+        labelled = histogram.sums.people[:, LABELLED].sum(axis=(1, 2)).round(6)
+        sizes = np.where(labelled > 0, labelled, histogram.people)
+        is_few = (sizes > 0) & (sizes < parameters.mask_below)
+        blocks.append(
+            _parity(measured, parameters.policy.conf_level) | {"is_private": is_few | is_few[0]}
+        )
+    return to_frame(blocks, SCORE_PARITY_COLUMNS | {"is_private": "bool"})
+
+
+def score_tests(attributes: Sequence[GroupScores], parameters: RunParameters) -> Family:
+    """The policy's tests of `auc` and `calibration`, a Holm family of their own."""
+    policy = parameters.policy
+    parts = (_compared(each, code) for each in attributes for code in policy.score_metrics)
+    size = attributes[0].histogram.sums.rows.sum()
+    family = judge_family(
+        Comparisons.joined(parts, policy.conf_level), policy, size, parameters.positive_is
+    )
+    shares = [each.histogram.share_unscored for each in attributes for _ in policy.score_metrics]
+    why = "More people lack a score than max_unknown allows."
+    return family.unable_to_pass(np.concatenate(shares) > policy.max_unknown, why)
+
+
+def _compared(measured: GroupScores, code: str) -> Comparisons:
+    histogram, estimate = measured.histogram, measured.estimates[code]
+    why = [why_unmeasured(histogram, estimate, code, at) for at in range(len(histogram.groups))]
+    both_zero = np.where(estimate.x + estimate.x[0] == 0, BOTH_ZERO, "")
+    return Comparisons.of(
+        histogram.attribute,
+        ALL_METRICS[code],
+        histogram.groups,
+        estimate,
+        p_value=scatter(2 * ndtr(-np.abs(estimate.compared.score(1))), estimate.is_compared),
+        group_size=(histogram.people + histogram.unscored).round(),
+        people=np.nan,
+        reason=[
+            own or why[0] or str(zero) or None for own, zero in zip(why, both_zero, strict=True)
+        ],
+    )
+
+
+def _parity(measured: GroupScores, level: float) -> dict[str, Any]:
     histogram, design, estimates = measured
     moments, scale, z = histogram.moments, histogram.scale, ndtri((1 + level) / 2)
     of_mean = design.variance("mean", Variance(moments.variance_of_mean, moments.rows))
@@ -56,9 +107,9 @@ def score_parity(measured: Measured, level: float) -> dict[str, Any]:
         "mean": (mean, mean - z * mean_error, mean + z * mean_error),
         "smd": (smd, smd - z * smd_error, smd + z * smd_error),
         "auc": (auc.value, *auc.interval(level)),
-        "auc_parity": (auc.parity, *auc.parity_interval(level)),
+        "auc_parity": auc.parities(level),
         "observed_expected": tuple(observed_expected),
-        "calibration_parity": (calibration.parity, *calibration.parity_interval(level)),
+        "calibration_parity": calibration.parities(level),
     }
     return {
         "attribute": histogram.attribute.name,
@@ -80,7 +131,7 @@ def score_parity(measured: Measured, level: float) -> dict[str, Any]:
     }
 
 
-def why_unmeasured(histogram: ScoreHistogram, estimate: Estimate, code: str, group: int) -> str:
+def why_unmeasured(histogram: ScoreHistogram, estimate: Trials, code: str, group: int) -> str:
     """Why a group has no AUC or calibration, or no interval of it; empty if it has."""
     if estimate.n[group] > 0:
         return ""
@@ -101,7 +152,7 @@ def why_unmeasured(histogram: ScoreHistogram, estimate: Estimate, code: str, gro
 
 
 def _reasons(
-    histogram: ScoreHistogram, estimates: Mapping[str, Estimate], group: int, smd: Floats
+    histogram: ScoreHistogram, estimates: Mapping[str, Trials], group: int, smd: Floats
 ) -> Iterator[str]:
     rows = histogram.moments.rows
     if not rows[group]:
@@ -140,7 +191,7 @@ def pooled_outcomes(sums: Sums, starts: NDArray[np.intp]) -> tuple[Sums, Floats]
     return pooled, divide(by_outcome.weight[:, POSITIVE], pooled.weight)
 
 
-def calibration(measured: Measured, level: float) -> dict[str, Any]:
+def calibration(measured: GroupScores, level: float) -> dict[str, Any]:
     histogram, design, _ = measured
     scale, starts = histogram.scale, curve_starts(histogram)
     sums, observed = pooled_outcomes(histogram.sums, starts)

@@ -14,9 +14,8 @@ from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.auc import placements
 from evenhand.statistics.metrics import CELLS, Metric
-from evenhand.statistics.pairs import Flags, Floats, divide
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 from evenhand.statistics.sketch import rows_by_code
-from evenhand.statistics.slices import Codes
 
 VARIANCE_COLUMNS = {
     **GROUP,

@@ -1,28 +1,26 @@
 """The policy's comparisons within strata, where a pooled gap can vanish or turn around."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-import pandas as pd
 from pydantic import Field
 
-from evenhand.analyses.analysis import Analysis, Context, Output, Tables
-from evenhand.analyses.blind_spots import unknown_for_many
+from evenhand.analyses.analysis import Analysis, Context, Output
+from evenhand.analyses.missing_data import unknown_for_many
 from evenhand.analyses.strata import section
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,
     STRATA_COLUMNS,
-    beside_champion,
     layers_of,
     stratified_tests,
     tests_by_stratum,
     with_unknown,
 )
 from evenhand.audit_file.schema import Audit
+from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_ATTRIBUTES
-from evenhand.policy.confusion import BASELINE, JOINT, by_model, without_joint
-from evenhand.policy.moments import moment_columns, of_model
-from evenhand.policy.tables import to_frame
-from evenhand.policy.tests_table import TESTS, tests_table
+from evenhand.policy.summaries import Summaries, moment_columns
+from evenhand.policy.tables import Tables, stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
@@ -36,8 +34,12 @@ from evenhand.store.manifest import Kind, RunParameters
 class Strata(Analysis):
     name = "strata"
     days = "by metric"
-    summaries = {"stratum_moments": moment_columns(CELLS, column="str", stratum="str")}
-    tables = {"strata": STRATA_COLUMNS, "by_stratum": BY_STRATUM_COLUMNS}
+    every_model = True
+    summaries = {"stratum_moments": Schema(moment_columns(CELLS, column="str", stratum="str"))}
+    tables = {
+        "strata": Schema(STRATA_COLUMNS, groups("group", "privileged")),
+        "by_stratum": Schema(BY_STRATUM_COLUMNS),
+    }
 
     strata: Several[str] = Field((), max_length=MAX_ATTRIBUTES)
     """Columns to compare groups within, such as the department. Each is taken alone."""
@@ -56,68 +58,40 @@ class Strata(Analysis):
         return bool(self.strata)
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
-        return Needs(count_by={"stratum": None, **self.columns})
+        return Needs(count_by=self.columns)
 
-    def gather(self, context: Context) -> Tables:
-        if "moments" not in context.counted:
+    def summarise(self, context: Context) -> Tables:
+        if not (rows := context.population).has_design:
             return {}
         parts = [
             moments_table(rows.relabelled(**{name: with_unknown(rows.contingency[name])}), name)
             .rename(columns={name: "stratum"})
             .assign(column=column)
-            for model, rows in context.models.items()
             for name, column in self.columns.items()
-            if model != JOINT
         ]
-        types = self.summaries["stratum_moments"]
-        return {"stratum_moments": pd.concat(parts, ignore_index=True)[list(types)].astype(types)}
+        return {"stratum_moments": stacked(parts).astype(self.summaries["stratum_moments"].columns)}
 
-    def compute(self, summaries: Tables, parameters: RunParameters) -> Tables:
-        layers = {
-            model: list(
-                layers_of(
-                    counts,
-                    self.columns,
-                    parameters.attributes,
-                    *(
-                        of_model(summaries.get(name), model)
-                        for name in ("moments", "stratum_moments")
-                    ),
-                )
-            )
-            for model, counts in by_model(without_joint(summaries["counts"])).items()
+    def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
+        layers, policy = (
+            list(layers_of(summaries, self.columns, parameters.attributes)),
+            parameters.policy,
+        )
+        family = tests_by_stratum(layers, summaries, parameters) if policy.tested_metrics else None
+        tables = {
+            "strata": to_frame(stratified_tests(layers, policy), STRATA_COLUMNS),
+            "by_stratum": to_frame([family.rows] if family else [], BY_STRATUM_COLUMNS),
         }
-        judged = layers.get("candidate") or layers.get(BASELINE, [])  # Empty if all are hidden.
-        strata = to_frame(stratified_tests(judged, parameters.policy), STRATA_COLUMNS)
-        if parameters.format_version == 1:
-            return {"strata": strata}
-        families = {
-            model: tests_by_stratum(
-                model, own, parameters.policy, parameters.prior, parameters.positive_is
-            )
-            for model, own in layers.items()
-            if parameters.policy.tested_metrics
-        }
-        tests = {model: family.tests() for model, family in families.items()}
-        if "champion" in families:
-            tests["candidate"] = beside_champion(tests["candidate"], families["champion"])
-        return {
-            "strata": strata,
-            "by_stratum": to_frame([each.rows for each in families.values()], BY_STRATUM_COLUMNS),
-            TESTS: tests_table(tests.values()),
-        }
+        return Output(tables, family)
 
     def run(self, context: Context) -> Output:
-        """Gaps may cancel among people whose stratum is unknown, so many withhold a pass."""
-        output, rows = super().run(context), context.population
-        if context.is_reduced:
-            return output
+        """Disparities may cancel among people whose stratum is unknown, so many withhold a pass."""
+        rows = context.population
         untested = (
-            why
+            hole
             for name, column in self.columns.items()
-            for why in unknown_for_many(context.audit, rows, rows.contingency[name].isna(), column)
+            for hole in unknown_for_many(context.audit, rows, rows.contingency[name].isna(), column)
         )
-        return Output(output.tables, Remarks(blind_spots=tuple(untested)))
+        return replace(super().run(context), remarks=Remarks(holes=tuple(untested)))
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Within strata", list(section.strata(view, list(self.columns.values()))))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evenhand.policy.tests_table import TESTS
+from evenhand.policy.results import STRATUM, TESTS, TestResult, results_of, severity
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
@@ -15,15 +16,13 @@ from evenhand.report.blocks import (
     Item,
     Items,
     Lead,
-    Note,
     Panel,
     Table,
     folded_if_long,
     intervals,
 )
-from evenhand.report.disparity import worst_first
 from evenhand.report.parities import parity_point, plot_caption
-from evenhand.report.view import Row, View, grouped, rows_of
+from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import METRICS
 
 _MOST_PLOTTED = 12
@@ -48,9 +47,7 @@ def strata(view: View, columns: list[str]) -> Iterator[Block]:
         yield Items(readings[:_MOST_READINGS])
     yield from _each_stratum(view)
     if pooled:
-        yield folded_if_long(_over_strata(pooled))
-    if view.manifest.hidden and view.manifest.hidden.pooled.keys() & set(columns):
-        yield Note("People who are too few to show in their stratum count as if it were unknown.")
+        yield folded_if_long(_over_strata(pooled, view.withheld_note("strata")))
 
 
 def _surprise(view: View, row: Row) -> Lead | None:
@@ -67,7 +64,7 @@ def _surprise(view: View, row: Row) -> Lead | None:
     alike = f"Among those of the same {row.column}, the {_gap(view, row)}"
     if row.p_value < alpha and row.reversed:
         return Lead("warning", Item(f"{alike} points the other way from the pooled gap."))
-    if row.p_value >= alpha and view.parity(view.model, row).verdict == "fail":
+    if row.p_value >= alpha and _fails_overall(view, row):
         spread = f"It may come from how the groups are spread by {row.column}."
         return Lead("cause", Item(f"{alike} is no more than chance explains. {spread}"))
     return None
@@ -75,7 +72,12 @@ def _surprise(view: View, row: Row) -> Lead | None:
 
 def _fails_within(view: View, row: Row) -> bool:
     is_gap = row.p_value is not None and row.p_value < view.policy.alpha and not row.reversed
-    return is_gap and view.parity(view.model, row).verdict == "fail"
+    return is_gap and _fails_overall(view, row)
+
+
+def _fails_overall(view: View, row: Row) -> bool:
+    overall = view.parity(view.model, row)
+    return bool(overall and overall.verdict == "fail")
 
 
 def _remains(view: View, row: Row) -> Item:
@@ -89,15 +91,14 @@ def _gap(view: View, row: Row) -> str:
 
 def _each_stratum(view: View) -> Iterator[Block]:
     tests = view.frames[TESTS]
-    tests = tests[
-        (tests["model"] == view.model) & tests["stratum"].notna() & tests["parity"].notna()
-    ]
+    tests = tests[(tests["model"] == view.model) & (tests["scope"] == STRATUM)]
+    total, tests = len(tests), tests[tests["parity"].notna()]
     if not len(tests):
         return
     # Only the worst become rows, since there may be a million.
-    evenness = np.fmin(tests["parity_ub"], 1 / tests["parity_lb"])
-    order = np.lexsort((evenness, tests["verdict"] == "pass", tests["verdict"] != "fail"))
-    worst = worst_first(rows_of(tests.iloc[order[:_MOST_LISTED]]))
+    nearest = np.fmin(tests["parity_ub"], 1 / tests["parity_lb"])
+    order = np.lexsort((nearest, tests["verdict"] == "pass", tests["verdict"] != "fail"))
+    worst = sorted(results_of(tests.iloc[order[:_MOST_LISTED]]), key=severity)
     points = [parity_point(view, _label(view, test), test) for test in worst[:_MOST_PLOTTED]]
     part = f": the worst {len(points)} of {len(tests):,} tests" if len(points) < len(tests) else ""
     panel = Panel(
@@ -105,7 +106,7 @@ def _each_stratum(view: View) -> Iterator[Block]:
     )
     yield Figure("parities", [panel], plot_caption(view.policy))
     header = ["Comparison", "People", "Rate", "Against", "Parity", "Verdict"]
-    rest = len(tests) - len(worst)
+    rest = total - len(worst)
     notes = [f"Another {rest:,} tests are in by_stratum.parquet."] if rest else []
     table = Table(
         "The tests in each stratum, worst first", header, [_test_row(view, t) for t in worst], notes
@@ -113,12 +114,12 @@ def _each_stratum(view: View) -> Iterator[Block]:
     yield Folded(table.caption, [table])
 
 
-def _label(view: View, test: Row) -> str:
+def _label(view: View, test: TestResult) -> str:
     rate = f", {METRICS[test.metric].rate_name}" if len(view.policy.tested_metrics) > 1 else ""
     return f"{test.column} {test.stratum}: {test.group} against {test.against}{rate}"
 
 
-def _test_row(view: View, test: Row) -> list[Cell]:
+def _test_row(view: View, test: TestResult) -> list[Cell]:
     return [
         _label(view, test),
         f"{test.group_size:,}",
@@ -129,7 +130,7 @@ def _test_row(view: View, test: Row) -> list[Cell]:
     ]
 
 
-def _over_strata(tests: list[Row]) -> Table:
+def _over_strata(tests: list[Row], withheld: list[str]) -> Table:
     rows: list[list[Cell]] = []
     for own in grouped(tests, lambda test: (test.column, test.attribute, test.metric)).values():
         first, rate = own[0], METRICS[own[0].metric].rate_name.capitalize()
@@ -158,6 +159,7 @@ def _over_strata(tests: list[Row]) -> Table:
             f"{wording.series([f'{t.group} ({METRICS[t.metric].rate_name})' for t in own])}: {why}"
             for why, own in readings.items()
         ),
+        *withheld,
     ]
     return Table("Mantel-Haenszel tests", header, rows, notes)
 

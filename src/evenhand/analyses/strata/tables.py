@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.policy.attributes import Attribute
-from evenhand.policy.comparisons import PARITY_COLUMNS, compare, rates_of
-from evenhand.policy.confusion import ConfusionByGroup, confusion_by_group, group_codes
+from evenhand.policy.attributes import UNKNOWN, Attribute, group_codes
+from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
 from evenhand.policy.family import Family, judge_family
-from evenhand.policy.harm import PositiveIs
-from evenhand.policy.moments import cell_codes, moments_at, units_in
-from evenhand.policy.paired import evenness
+from evenhand.policy.results import STRATUM
 from evenhand.policy.settings import Policy
-from evenhand.statistics.metrics import CELLS, METRICS, Metric
+from evenhand.policy.summaries import Summaries, cell_codes, moments_at, units_in
+from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.metrics import ALL_METRICS, CELLS, METRICS, Metric
 from evenhand.statistics.pairs import Pairs, divide
 from evenhand.statistics.stratified import breslow_day, mantel_haenszel
+from evenhand.store.manifest import RunParameters
 
 STRATA_COLUMNS = {
     **dict.fromkeys(["attribute", "group", "privileged", "metric"], "str"),
@@ -31,8 +31,6 @@ STRATA_COLUMNS = {
     "homogeneity_p_value": "float64",
 }
 BY_STRATUM_COLUMNS = {"column": "str", "stratum": "str", **PARITY_COLUMNS}
-UNKNOWN = "(unknown)"
-"""The stratum of those who have none. A version that is not logged can do harm like any other."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,8 @@ class Layers:
 
     column: str
     attribute: Attribute
-    pooled: ConfusionByGroup
-    cells: ConfusionByGroup
+    pooled: GroupStats
+    cells: GroupStats
     strata: NDArray[Any]
     group: NDArray[np.intp]
     """Each row's place among the pooled groups."""
@@ -51,17 +49,15 @@ class Layers:
 
 
 def with_unknown(strata: pd.Series) -> pd.Series:
+    """A version that is not logged can do harm like any other."""
     return strata.astype("str").fillna(UNKNOWN)
 
 
 def layers_of(
-    counts: pd.DataFrame,
-    columns: Mapping[str, str],
-    attributes: Sequence[Attribute],
-    moments: pd.DataFrame | None = None,
-    stratum_moments: pd.DataFrame | None = None,
+    summaries: Summaries, columns: Mapping[str, str], attributes: Sequence[Attribute]
 ) -> Iterator[Layers]:
-    """Of one model. `columns` maps the count table's columns of strata to the data's."""
+    """`columns` maps the count table's columns of strata to the data's."""
+    counts, moments = summaries.counts, summaries.tables.get("stratum_moments")
     cell = cell_codes(counts)
     for name, column in columns.items():
         stratum, strata = pd.factorize(with_unknown(counts[name]), sort=True)
@@ -76,19 +72,21 @@ def layers_of(
             )
             names, labels = np.array(groups, object)[keys % width], np.array(strata)[keys // width]
             design: tuple[Any, ...] = ()
-            if moments is not None and stratum_moments is not None:
+            if moments is not None:
                 at = {
                     "column": column,
                     "stratum": labels,
                     "attribute": attribute.name,
                     "group": names,
                 }
-                design = moments_at(stratum_moments, pd.DataFrame(at), units_in(moments))
+                design = moments_at(
+                    moments, pd.DataFrame(at), units_in(summaries.tables["moments"])
+                )
             yield Layers(
                 column,
                 attribute,
-                confusion_by_group(counts, attribute, moments=moments),
-                ConfusionByGroup(list(names), cells, np.zeros(len(CELLS)), *design),
+                summaries.group_stats(attribute),
+                GroupStats(list(names), cells, np.zeros(len(CELLS)), *design),
                 labels,
                 keys % width,
                 keys.searchsorted(keys - keys % width),
@@ -96,32 +94,26 @@ def layers_of(
 
 
 def tests_by_stratum(
-    model: str, layers: Sequence[Layers], policy: Policy, prior: float, positive_is: PositiveIs
+    layers: Sequence[Layers], summaries: Summaries, parameters: RunParameters
 ) -> Family:
     """One family, over all the strata of all the columns."""
-    blocks = (
-        rates_of(each.attribute, each.cells, METRICS[code], each.reference)
-        | {"model": model, "column": each.column, "stratum": each.strata}
+    policy, keys = parameters.policy, {"model": summaries.key.model, "scope": STRATUM}
+    parts = (
+        rates_of(
+            each.attribute,
+            each.cells,
+            ALL_METRICS[code],
+            each.reference,
+            column=each.column,
+            stratum=each.strata,
+            **keys,
+        )
         for each in layers
         for code in policy.tested_metrics
     )
-    rows = layers[0].pooled.sizes.sum() + layers[0].pooled.unknown.sum()
-    return judge_family(compare(blocks, policy.conf_level, prior), policy, rows, positive_is)
-
-
-def beside_champion(tests: pd.DataFrame, champion: Family) -> pd.DataFrame:
-    """A candidate has moved further in a stratum if its whole interval is past the champion."""
-    keys = ["column", "stratum", "attribute", "metric"]
-    rates = pd.DataFrame({name: champion.rows[name] for name in [*keys, "group", "rate"]})
-    own, other = (
-        tests[keys].assign(group=tests[side]).merge(rates, "left")["rate"].to_numpy()
-        for side in ("group", "against")
-    )
-    before = divide(own, other)
-    is_further = evenness(np.clip(1, tests["parity_lb"], tests["parity_ub"])) < evenness(before)
-    return tests.assign(
-        champion_parity=before, moved=np.where(is_further, "further", np.array(None))
-    )
+    compared = Comparisons.joined(parts, policy.conf_level)
+    compared = compared.with_odds_ratios(policy.conf_level, parameters.prior)
+    return judge_family(compared, policy, summaries.rows, parameters.positive_is)
 
 
 def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[str, Any]]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from evenhand.analyses.study.names import candidate_name, honest_mark, sensitive_name
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import linear_axis
 from evenhand.report.blocks import Block, Cell, Chart, Charts, Dot, Item, Items, Line, Table
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 
 _STRONG_PROXY = 0.65
 _MOST_PROXIES = 3

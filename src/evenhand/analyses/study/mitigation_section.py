@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import get_args
 
-from evenhand.analyses.study.groups_shown import groups_shown
-from evenhand.analyses.study.names import aim_of, honest_mark, sensitive_name
+from evenhand.analyses.study.names import aim_of, groups_shown, honest_mark, sensitive_name
 from evenhand.analyses.study.recommendation import recommendation
 from evenhand.audit_file.study import Constraint
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import SHARES
 from evenhand.report.blocks import (
@@ -28,7 +28,7 @@ from evenhand.report.blocks import (
     folded_if_long,
 )
 from evenhand.report.parities import side_by_side
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
 _SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
@@ -226,24 +226,21 @@ def _movement(row: Row) -> str:
 
 
 def _changes(view: View) -> Block:
-    if not (shown := groups_shown(view)):
+    if not view.rows("changes"):
         return Note(
             "Figures by group are left out, since some would rest on under "
             f"{wording.people(view.manifest.mask_below)}. changes.parquet has them."
         )
     side = view.manifest.audit.get("positive_is")
-    changes = view.rows("changes")
-    if any(row.group not in (None, *shown) for row in changes):
-        changes = [row for row in changes if row.group in shown]
     rows: list[list[Cell]] = []
-    for method, own in grouped(changes, lambda row: row.method).items():
+    for method, own in grouped(view.rows("changes"), lambda row: row.method).items():
         rows.append([wording.title(method)])
         for row in own:
             moved = (row.lost, row.gained) if side == "bad" else (row.gained, row.lost)
             rows.append([row.group or "Unknown", *(f"{n:,}" for n in (row.n, *moved))])
-    repeat = any(row.n != row.people for row in changes)
+    repeat = any(row.n != row.people for row in view.rows("changes"))
     moves = ["Gain", "Lose"] if side else ["Newly positive", "No longer positive"]
-    notes = [_GAINS[side]] if side else []
+    notes = [*([_GAINS[side]] if side else []), *view.withheld_note("changes")]
     table = Table(
         "Held-out decisions that the delivered method changes",
         ["Group", "Decisions" if repeat else "People", *moves],

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Block, Branch, Facts, Heading, Item, Lead, Note, Table
-from evenhand.report.view import Row, View, grouped
+from evenhand.report.view import Row, View
 
 _MOST_NODES = 63
 

@@ -70,3 +70,9 @@ def aim_of(method: str, metrics: Collection[str]) -> Aim:
         return _AIMS[method]
     aim = _AIMS["common_threshold" if "pp" in metrics else "equalized_odds"]
     return aim._replace(subject="The group-blind alternative")
+
+
+def groups_shown(view: View) -> dict[str, int]:
+    """The held-out people of each group that is not withheld, largest first."""
+    people = {row.group: row.people for row in view.rows("changes") if row.group}
+    return dict(sorted(people.items(), key=lambda item: -item[1]))

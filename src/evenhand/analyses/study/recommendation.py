@@ -1,9 +1,8 @@
 """The one course that a study recommends, for the report's opening."""
 
 from evenhand.analyses.study.alternatives_section import has_gained, proxy_remark
-from evenhand.analyses.study.groups_shown import groups_shown
-from evenhand.analyses.study.names import sensitive_columns, sensitive_name
-from evenhand.policy.confusion import ALTERNATIVE, BASELINE
+from evenhand.analyses.study.names import groups_shown, sensitive_columns, sensitive_name
+from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.report.view import View
@@ -22,9 +21,11 @@ def recommendation(view: View) -> Item:
     usable = [m for m in blind if m in conclusions and _is_remedy(view, m)]
     if usable:
         figures = {row.method: row for row in view.rows("methods")}
-        best = max(usable, key=lambda m: (judgements[m].verdict == "pass", figures[m].accuracy))
+        best = max(
+            usable, key=lambda m: (judgements[m].verdict == "pass", figures[m].accuracy or 0)
+        )
         return _use(view, best)
-    if judgements[BASELINE].gaps:
+    if judgements[BASELINE].holes:
         return Item("Mend the data or the audit file first: until then no remedy can be judged.")
     if judgements[BASELINE].verdict == "inconclusive":
         return Item(
@@ -38,7 +39,7 @@ def recommendation(view: View) -> Item:
 def _is_remedy(view: View, method: str) -> bool:
     """It passes, or every estimate is inside the band and only the rows are too few to show it."""
     judgement, (low, high) = view.manifest.judgements[method], view.policy.band
-    if judgement.verdict == "fail" or judgement.gaps:
+    if judgement.verdict == "fail" or judgement.holes:
         return False
     undecided = [t for t in view.rows("tests") if t.model == method and t.standing == "undecided"]
     inside = all(test.parity is not None and low <= test.parity <= high for test in undecided)
@@ -112,6 +113,8 @@ def _effect(view: View, method: str) -> str:
     before, after = figures[BASELINE], figures[method]
     loss = 100 * ((before.accuracy or 0) - (after.accuracy or 0))
     cost = f"a cost of {loss:.1f} points of accuracy" if loss >= 0.05 else "no cost in accuracy"
+    if after.accuracy is None:
+        cost = "a cost in accuracy that is withheld"
     if round(loss, 1) > (allowed := round(100 * view.policy.max_accuracy_loss, 6)):
         cost += f" (the policy allows {allowed:g})"
     moved = f"from {wording.ratio(before.parity)} to {wording.ratio(after.parity)}"

@@ -10,9 +10,8 @@ import pandas as pd
 
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
-from evenhand.statistics.pairs import Floats
+from evenhand.statistics.pairs import Codes, Floats
 from evenhand.statistics.sketch import Sample
-from evenhand.statistics.slices import Codes
 from evenhand.statistics.thresholds import roundest
 
 _QUINTILES = np.arange(1, 5) / 5

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import comb
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.analyses.subgroups.columns import Column
-from evenhand.policy.attributes import Attribute
-from evenhand.policy.confusion import group_codes
-from evenhand.policy.harm import benefit
+from evenhand.policy.attributes import Attribute, group_codes
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
-from evenhand.statistics.metrics import CELLS, METRICS
-from evenhand.statistics.slices import Slices, count_slices
+from evenhand.statistics.metrics import ALL_METRICS, CELLS
+from evenhand.statistics.pairs import Flags
+from evenhand.statistics.slices import Slices, count_slices, meets
 from evenhand.statistics.subgroup_search import Coded, Criteria, Search, SubgroupResult, Target
 from evenhand.store.manifest import RunParameters
 
@@ -45,20 +44,19 @@ class SubgroupTask:
     def results(self, alpha: float) -> Iterator[SubgroupResult]:
         return islice(self.search.results(alpha), MOST_FINDINGS)
 
+    def holds(self, result: SubgroupResult, rows: Rows) -> Flags:
+        """Which rows are in the result's slice."""
+        return meets(result.conditions, [column.codes(rows) for column in self.columns])
+
     def subgroup(self, result: SubgroupResult) -> str:
         return " & ".join(self.columns[at].conditions[value - 1] for at, value in result.conditions)
-
-
-class Found(NamedTuple):
-    task: SubgroupTask
-    result: SubgroupResult
 
 
 def who(
     population: Population, columns: Sequence[Column], parameters: RunParameters, criteria: Criteria
 ) -> SubgroupTask:
     targets = [
-        Target(METRICS[code], direction=-benefit(code, parameters.positive_is))
+        Target(ALL_METRICS[code], direction=-ALL_METRICS[code].benefit(parameters.positive_is))
         for code in _metrics(parameters)
     ]
     everyone = np.zeros(len(population.contingency), dtype=np.uint8)
@@ -78,7 +76,7 @@ def where(
     place = np.full(len(groups) + 1, len(large), dtype=np.min_scalar_type(len(large)))
     place[large] = np.arange(len(large))
     targets = [
-        Target(METRICS[code], group)
+        Target(ALL_METRICS[code], group)
         for code in _metrics(parameters)
         for group in range(1, len(large))
     ]

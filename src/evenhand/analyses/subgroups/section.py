@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from evenhand.policy.confusion import MATURED
+from evenhand.policy.results import inverse, is_favoured
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
@@ -18,17 +19,15 @@ from evenhand.report.blocks import (
     Table,
     intervals,
 )
-from evenhand.report.disparity import inverse, is_favoured
-from evenhand.report.view import Row, View, grouped
-from evenhand.statistics.metrics import METRICS
+from evenhand.report.view import Row, View
+from evenhand.statistics.metrics import ALL_METRICS
 
 _TITLES = {"who": "Against everyone else", "where": "Against the privileged group, in the slice"}
 
 
 def subgroups(view: View) -> Iterator[Block]:
     found = grouped(_findings(view), lambda row: row.kind)
-    searched = view.rows("searches") + view.rows(f"{MATURED}searches")
-    searches = grouped(searched, lambda row: row.kind)
+    searches = grouped(view.rows("searches"), lambda row: row.kind)
     # With one attribute, who fares worst is what the parities have said already.
     if len({row.column for row in searches.get("who", ())}) == 1:
         del searches["who"]
@@ -109,7 +108,7 @@ def _where(view: View, row: Row) -> Item:
         sides, parities, affected = sides[::-1], [*map(inverse, parities)], ""
     there, elsewhere = map(wording.ratio, parities)
     return Item(
-        f"The gap in {METRICS[row.metric].rate_name} for {sides[0][1]} concentrates where "
+        f"The gap in {ALL_METRICS[row.metric].rate_name} for {sides[0][1]} concentrates where "
         f"{row.subgroup}: the ratio is {there} there and {elsewhere} elsewhere.",
         f"There, {phrases.compared(row.metric, *sides)}. {affected}".rstrip(),
     )
@@ -130,10 +129,13 @@ def _summary(view: View, found: Sequence[Row], searched: Sequence[Row]) -> Itera
     columns = wording.series(list(dict.fromkeys(names)))
     if found:
         yield _statement(view, found[0])
-    if any(row.has_withheld for row in searched):
+    if withheld := [
+        row.subgroup for row in view.withheld("subgroups") if row.kind == searched[0].kind
+    ]:
         yield Item(
-            f"A {what} of {columns} stands out, and is not shown.",
-            "Beside the other figures here, its own could give away what happened to under "
+            f"{'Also standing' if found else 'Standing'} out, with figures that are withheld: "
+            f"{wording.series(list(dict.fromkeys(withheld)), 3)}.",
+            "Beside the other figures here, theirs could give away what happened to under "
             f"{wording.people(view.parameters.mask_below)}. subgroups.parquet has every finding.",
         )
     elif not any(row.examined for row in searched):
@@ -152,7 +154,7 @@ def _figure(view: View, found: dict[str, list[Row]]) -> Figure:
     points: dict[str, list[Point | str]] = {kind: [] for kind in found}
     for kind, rows in found.items():
         for code, own in grouped(rows, lambda row: row.metric).items():
-            points[kind].append(METRICS[code].rate_name.capitalize())
+            points[kind].append(ALL_METRICS[code].rate_name.capitalize())
             points[kind] += [
                 Point(_label(r), wording.ratio(r.parity), "", r.parity, r.parity_lb, r.parity_ub)
                 for r in own
@@ -172,7 +174,7 @@ def _table(found: dict[str, list[Row]]) -> Table:
         body.append([_TITLES[kind]])
         body += [
             [
-                Item(_label(row), METRICS[row.metric].rate_name),
+                Item(_label(row), ALL_METRICS[row.metric].rate_name),
                 f"{row.n:,}",
                 Item(wording.percent(row.rate), f"against {wording.percent(row.against_rate)}"),
                 Item(

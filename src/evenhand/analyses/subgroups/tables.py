@@ -1,13 +1,17 @@
 """The findings of all searches, ranked, and the record of what was searched."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from evenhand.analyses.subgroups.searching import DEPTH, MOST_FINDINGS, Found, SubgroupTask
+from evenhand.analyses.subgroups.searching import DEPTH, MOST_FINDINGS, SubgroupTask
+from evenhand.disclosure.schema import INSIDE, OUTSIDE, Cell, Slice
+from evenhand.policy.attributes import EVERYONE
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import to_frame
 from evenhand.statistics.intervals import parity_interval
@@ -30,20 +34,33 @@ SEARCH_COLUMNS = {
 """A row for each column that was searched. `counted_as` is its name in the count table."""
 
 
-def findings(tasks: Sequence[SubgroupTask], policy: Policy) -> tuple[pd.DataFrame, list[Found]]:
-    """The table, and what each of its rows is of. Bonferroni's correction is over every test."""
+def findings(
+    tasks: Sequence[SubgroupTask], policy: Policy
+) -> tuple[pd.DataFrame, dict[str, Slice]]:
+    """The table, and the slices that it names. Bonferroni's correction is over every test."""
     alpha = policy.alpha
     examined = max(policy.family_size(sum(task.search.examined for task in tasks)), 1)
-    results = [Found(each, result) for each in tasks for result in each.results(alpha / examined)]
-    results.sort(key=lambda found: -found.result.z)
+    found = [(task, result) for task in tasks for result in task.results(alpha / examined)]
+    found.sort(key=lambda both: -both[1].z)
     ranked = [
-        (rank, found)
+        (rank, *both)
         for kind in ("who", "where")
-        for rank, found in enumerate([f for f in results if f.task.kind == kind], 1)
-        if rank <= MOST_FINDINGS
+        for rank, both in enumerate([f for f in found if f[0].kind == kind][:MOST_FINDINGS], 1)
     ]
-    rows = ({"rank": rank, **_finding(*found, examined, alpha)} for rank, found in ranked)
-    return to_frame(rows, SUBGROUP_COLUMNS), [found for _, found in ranked]
+    rows = (
+        {"rank": rank, **_finding(task, result, examined, alpha)} for rank, task, result in ranked
+    )
+    slices: dict[str, Slice] = {
+        t.subgroup(result): partial(t.holds, result) for _, t, result in ranked
+    }
+    return to_frame(rows, SUBGROUP_COLUMNS | {"privileged": "str", "is_finding": "bool"}), slices
+
+
+def cells_of_finding(row: Any) -> Iterator[Cell]:
+    """A slice is set against the other rows: as a whole, or by two groups' rates in each."""
+    sides = [row.group, row.privileged] if row.attribute else [EVERYONE.privileged]
+    for group, stratum in product(sides, (INSIDE, OUTSIDE)):
+        yield Cell(row.attribute or EVERYONE.name, group, row.subgroup, stratum)
 
 
 def searches(tasks: Sequence[SubgroupTask], has_design: bool) -> pd.DataFrame:
@@ -54,17 +71,13 @@ def searches(tasks: Sequence[SubgroupTask], has_design: bool) -> pd.DataFrame:
             "counted_as": column.key,
             "examined": sum(task.search.examined for task in own),
             "needs_rows": has_design or column.key is None,
+            "was_searched": bool(column.conditions),
         }
         for kind in ("who", "where")
         if (own := [task for task in tasks if task.kind == kind])
         for column in own[0].columns
     )
-    return to_frame(rows, SEARCH_COLUMNS)
-
-
-def searched_columns(tasks: Sequence[SubgroupTask]) -> set[str]:
-    """Those that offered any condition."""
-    return {column.name for each in tasks for column in each.columns if column.conditions}
+    return to_frame(rows, SEARCH_COLUMNS | {"was_searched": "bool"})
 
 
 def notes(tasks: Sequence[SubgroupTask]) -> Iterator[str]:
@@ -90,6 +103,8 @@ def _finding(
         "metric": result.target.metric.code,
         "attribute": task.attribute and task.attribute.name,
         "group": task.groups[result.target.group or 0] or None,
+        "privileged": task.groups[0] or None,
+        "is_finding": True,
         "subgroup": task.subgroup(result),
         "n": round(result.people[0]),
         "rate": rate,

@@ -1,31 +1,30 @@
-"""Gaps in the data that the counts cannot show: within one group, or in people and not in rows."""
+"""Missing data that the counts cannot show: within one group, or in people and not in rows."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from evenhand.audit_file.schema import Audit
+from evenhand.policy.holes import Hole
 from evenhand.rows.people import people_by_cell
 from evenhand.rows.population import Population
 from evenhand.statistics.metrics import ALL_METRICS
 
-_TOO_MANY = "more than max_unknown allows."
 
-
-def lacking_decisions(audit: Audit, everyone: Population) -> Iterator[str]:
+def lacking_decisions(audit: Audit, everyone: Population) -> Iterator[Hole]:
     decisions = everyone.contingency.filter(["predicted", "candidate_predicted"])
-    return _lacking(audit, everyone, decisions.isna().any(axis=1), "prediction")
+    return _lacking(audit, everyone, decisions.isna().any(axis=1), "no_prediction")
 
 
-def lacking_labels(audit: Audit, rows: Population) -> Iterator[str]:
+def lacking_labels(audit: Audit, rows: Population) -> Iterator[Hole]:
     """A few labels can give a group tight intervals, and say nothing of the rest of it."""
     is_unlabelled = rows.contingency["actual"].isna()
     are_needed = any(ALL_METRICS[code].needs_labels for code in audit.policy.all_metrics)
     if are_needed and _share(rows.contingency["n"], is_unlabelled) <= audit.policy.max_unknown:
-        yield from _lacking(audit, rows, is_unlabelled, "actual label")
+        yield from _lacking(audit, rows, is_unlabelled, "no_label")
 
 
-def lacking_groups(audit: Audit, rows: Population) -> Iterator[str]:
+def lacking_groups(audit: Audit, rows: Population) -> Iterator[Hole]:
     """The many rows of a few known people must not make up for the others."""
     for attribute in rows.attributes if rows.people_repeat else ():
         is_unknown = rows.contingency[list(attribute.columns)].isna().any(axis=1)
@@ -35,15 +34,15 @@ def lacking_groups(audit: Audit, rows: Population) -> Iterator[str]:
 
 def unknown_for_many(
     audit: Audit, rows: Population, is_unknown: pd.Series, name: str
-) -> Iterator[str]:
+) -> Iterator[Hole]:
     if not is_unknown.any():
         return
     share = _share(pd.Series(people_by_cell(rows)), is_unknown)
     if share > audit.policy.max_unknown:
-        yield f"{name} is unknown for {share:.1%} of people, {_TOO_MANY}"
+        yield Hole(kind="unknown_people", attribute=name, share=share)
 
 
-def _lacking(audit: Audit, rows: Population, lacks: pd.Series, what: str) -> Iterator[str]:
+def _lacking(audit: Audit, rows: Population, lacks: pd.Series, kind: str) -> Iterator[Hole]:
     if not lacks.any():
         return
     people = people_by_cell(rows)
@@ -53,7 +52,7 @@ def _lacking(audit: Audit, rows: Population, lacks: pd.Series, what: str) -> Ite
         large = groups[groups["all"] >= max(audit.policy.min_group_size, audit.mask_below)]
         for group, share in (large["lacking"] / large["all"]).items():
             if share > audit.policy.max_unknown:
-                yield f"{share:.0%} of {group} ({name}) have no {what}, {_TOO_MANY}"
+                yield Hole(kind=kind, attribute=name, group=group, share=share)
 
 
 def _share(sizes: pd.Series, among: pd.Series) -> float:

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,8 +14,12 @@ from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
-from evenhand.monitoring.old_counts import shown_then, without_placeholders
-from evenhand.policy.confusion import BASELINE, MATURED
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.summaries import BASELINE, MATURED, group_stats, moments_at, units_in
+from evenhand.readers.joins.table import Match
+from evenhand.rows.protected import is_no_answer
+from evenhand.statistics.design_effects import Moments
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
@@ -21,10 +27,8 @@ from evenhand.store.tables import to_arrow
 
 # Looking no further back keeps a night's cost the same after years of runs.
 HISTORY_DAYS = 128
-SHOWN_COUNTS = "shown_counts"
-"""The table in which a run that hides anyone keeps the counts that its readers saw."""
 DAY_MOMENTS = "day_moments"
-"""Where rows have weights or share units: each day's moments, for everyone and as `is_shown`."""
+"""Where rows have weights or share units: each day's moments."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,6 @@ class History:
     """The baseline's counts by day. The last day is tonight."""
 
     counts: pd.DataFrame
-    shown: pd.DataFrame
-    """The same, as each day's run let its readers see them."""
     runs: Mapping[date, Manifest] = field(default_factory=dict)
     """The latest run about each earlier day."""
     sampled_days: frozenset[date] = frozenset()
@@ -47,11 +49,57 @@ class History:
     moments: pd.DataFrame | None = None
     """Of the days that have any."""
 
+    @cached_property
+    def days(self) -> list[date]:
+        return sorted(self.counts["day"].unique())
+
+    def by_day(self, attribute: Attribute) -> GroupStats:
+        """Each group's decisions on each day, at their effective size where rows are unequal."""
+        stats = group_stats(
+            self.counts, attribute, pd.Index(self.days).get_indexer(self.counts["day"])
+        )
+        if self.moments is None:
+            return stats
+        shape, units = stats.sums.shape, units_in(self.moments)
+        # A group's spelling may differ from night to night.
+        keys = pd.MultiIndex.from_product(
+            [[attribute.name], list(map(label_key, stats.groups)), self.days],
+            names=["attribute", "group", "day"],
+        )
+        folded = self.moments.assign(group=self.moments["group"].map(label_key))
+        found, people = moments_at(folded, keys.to_frame(index=False), units)
+        people, simple = people.reshape(shape[:2]), Moments.of_counts(stats.sums, units)
+        is_simple = (people == 0)[..., None]
+        totals = np.where(is_simple, simple.totals, found.totals.reshape(shape))
+        products = found.products.reshape(simple.products.shape)
+        products = np.where(is_simple[..., None], simple.products, products)
+        persons = np.where(people == 0, stats.sizes, people)
+        return replace(stats, moments=Moments(totals, products, units), persons=persons)
+
+    def match_rates(
+        self, tonight: Sequence[Match], last_day: date, audit: Audit
+    ) -> dict[str, pd.DataFrame]:
+        """`day`, `matched` and `rows`, by the join's name."""
+        by_day = {day: run.joins for day, run in sorted(self.runs.items())} | {last_day: tonight}
+        # A row is in a window for many nights, and must not count as new on each of them.
+        nights = audit.window.days if audit.window else 1
+        return {
+            join.data: pd.DataFrame(
+                (
+                    (day, then.matched / nights, then.rows / nights)
+                    for day, joins in by_day.items()
+                    for then in joins
+                    if then.data == join.data
+                ),
+                columns=["day", "matched", "rows"],
+            )
+            for join in tonight
+        }
+
 
 @dataclass(frozen=True)
 class _Run:
     counts: pa.Table
-    shown: pa.Table
     day: date | None
     threshold: float | None
     is_sampled: bool = False
@@ -89,7 +137,6 @@ def read_history(
     store: Store,
     audit: Audit,
     tonight: pd.DataFrame,
-    shown: pd.DataFrame,
     last_day: date,
     moments: pd.DataFrame | None = None,
     matured: Collection[date] = (),
@@ -97,9 +144,7 @@ def read_history(
     """Each day up to `last_day`, from the latest run that has the whole of it."""
     days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
     threshold = audit.cutoff.value if audit.cutoff else None
-    counted = to_arrow(tonight)
-    own = _Run(counted, counted if shown is tonight else to_arrow(shown), last_day, threshold)
-    own = replace(own, moments=moments, matured=frozenset(matured))
+    own = _Run(to_arrow(tonight), last_day, threshold, False, moments, frozenset(matured))
     chosen = {day: version for day, version in _versions(own, audit) if day in days}
     runs: dict[date, Manifest] = {}
     damaged, set_aside = [], None
@@ -116,11 +161,9 @@ def read_history(
         except RefusedError:
             damaged.append(folder.run_id)
     kept = {day: version.run for day, version in sorted(chosen.items()) if not version.is_stray}
-    counts, seen = _stacked(kept, own, audit)
     designs = [r.moments[r.moments["day"] == d] for d, r in kept.items() if r.moments is not None]
     return History(
-        counts,
-        seen,
+        _stacked(kept, own, audit),
         runs={day: run for day, run in runs.items() if day < last_day},
         sampled_days=frozenset(day for day, run in kept.items() if run.is_sampled),
         threshold_edit=_threshold_edit(kept),
@@ -169,21 +212,15 @@ def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
         return counts.filter(pc.equal(counts["model"], BASELINE))
 
     manifest, counts = folder.manifest, table("counts")
-    if manifest.format_version == 1:
-        # Its counts of given scores that it mitigated are those of the held-out half.
-        is_sampled = bool(manifest.split and not audit.model)
-        counts = without_placeholders(counts, audit)
-        return _Run(counts, shown_then(counts, manifest), folder.day, threshold, is_sampled)
-    hides = f"{SHOWN_COUNTS}.parquet" in manifest.outputs
+    is_sampled = not audit.model and pc.sum(counts["n"]).as_py() < manifest.rows.audited
     moments = folder.table(DAY_MOMENTS) if f"{DAY_MOMENTS}.parquet" in manifest.outputs else None
     matured: list[date] = []
-    if f"{MATURED}counts.parquet" in manifest.outputs:
-        later = table(f"{MATURED}counts")
+    if f"{MATURED}_counts.parquet" in manifest.outputs:
+        later = table(f"{MATURED}_counts")
         matured = later["day"].unique().drop_null().to_pylist()
         own = counts.filter(pc.invert(pc.is_in(counts["day"], pa.array(matured, pa.date32()))))
         counts = pa.concat_tables([own, later.cast(own.schema)])
-    shown = table(SHOWN_COUNTS) if hides else counts
-    return _Run(counts, shown, folder.day, threshold, moments=moments, matured=frozenset(matured))
+    return _Run(counts, folder.day, threshold, is_sampled, moments, frozenset(matured))
 
 
 def _versions(run: _Run, audit: Audit) -> Iterator[tuple[date, _Version]]:
@@ -206,30 +243,21 @@ def _threshold_edit(runs: Mapping[date, _Run]) -> str:
     return edit
 
 
-def _stacked(
-    runs: Mapping[date, _Run], own: _Run, audit: Audit
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Everyone's counts and the shown ones, with each group spelt as it last was."""
+def _stacked(runs: Mapping[date, _Run], own: _Run, audit: Audit) -> pd.DataFrame:
+    """The counts, with each group spelt as it last was, and read as it would be tonight."""
     by_run: dict[int, tuple[_Run, list[date]]] = {id(own): (own, [])}
     for day, run in reversed([*runs.items()]):
         by_run.setdefault(id(run), (run, []))[1].append(day)
-
-    def stack(tables: Iterator[tuple[pa.Table, list[date]]]) -> pd.DataFrame:
-        parts = [_on_days(table, days, own.counts.schema) for table, days in tables]
-        return pa.concat_tables(parts, promote_options="default").to_pandas(
-            types_mapper={pa.bool_(): pd.BooleanDtype()}.get
-        )
-
-    counts = shown = stack((run.counts, days) for run, days in by_run.values())
-    if any(run.shown is not run.counts for run in runs.values()):
-        shown = stack((run.shown, days) for run, days in by_run.values())
-    for name in audit.protected:
+    parts = [_on_days(run.counts, days, own.counts.schema) for run, days in by_run.values()]
+    counts = pa.concat_tables(parts, promote_options="default").to_pandas(
+        types_mapper={pa.bool_(): pd.BooleanDtype()}.get
+    )
+    for name, settings in audit.protected.items():
         first: dict[str, str] = {}
-        spellings = counts[name].dropna().unique()
-        usual = {each: first.setdefault(label_key(each), each) for each in spellings}
-        for table in (counts, shown):
-            table[name] = table[name].map(usual).astype("str")
-    return counts, shown
+        answers = [g for g in counts[name].dropna().unique() if not is_no_answer(g, settings)]
+        usual = {each: first.setdefault(label_key(each), each) for each in answers}
+        counts[name] = counts[name].map(usual).astype("str")
+    return counts
 
 
 def _on_days(counts: pa.Table, days: list[date], like: pa.Schema) -> pa.Table:

@@ -5,7 +5,7 @@ from scipy.special import kl_div
 
 from evenhand.statistics.intervals import constrained_mle, parity_score
 from evenhand.statistics.pairs import Floats, Pairs, divide
-from evenhand.statistics.shifts import Ages, Contrast
+from evenhand.statistics.shifts import Ages, Split
 
 LEAST_PEOPLE = 5
 """With fewer on a side, a contrast could tell one person's outcome."""
@@ -17,7 +17,7 @@ _LEAST_VOLUME_FACTOR = 1.5
 _DAMPING_ROWS = 10  # Added before taking logs, which would make much of a few rows.
 
 
-def parity_contrast(days: Pairs, split: int, _ages: Ages) -> Contrast:
+def parity_split(days: Pairs, split: int, _ages: Ages) -> Split:
     """The likelihood ratio test that parity is the same before and after the split."""
     earlier = days[:, :split]
     before, after = earlier.total(), days[:, split:].total()
@@ -29,7 +29,7 @@ def parity_contrast(days: Pairs, split: int, _ages: Ages) -> Contrast:
         weights = np.where(days.x + days.x0 > 0, days.n * days.n0 / (days.n + days.n0), 0)
     z[np.isnan(before.parity) | np.isnan(after.parity)] = np.nan
     matters = np.abs(shift - 1) >= _LEAST_PARITY_SHIFT
-    return Contrast(before.parity, after.parity, z, matters, residuals, weights)
+    return Split(before.parity, after.parity, z, matters, residuals, weights)
 
 
 def shares(x: Floats, n: Floats) -> Pairs:
@@ -37,21 +37,21 @@ def shares(x: Floats, n: Floats) -> Pairs:
     return Pairs.of(x, n, 1e6 * n, 1e6 * n)
 
 
-def share_contrast(days: Pairs, split: int, ages: Ages) -> Contrast:
-    found = parity_contrast(days, split, ages)
+def share_split(days: Pairs, split: int, ages: Ages) -> Split:
+    found = parity_split(days, split, ages)
     low, high = np.sort([found.before, found.after], axis=0)
     odds_differ = high * (1 - low) >= _LEAST_ODDS_FACTOR * low * (1 - high)
     return found._replace(matters=odds_differ & (high - low >= _LEAST_SHARE_SHIFT))
 
 
-def rate_contrast(days: Pairs, split: int, ages: Ages) -> Contrast:
+def rate_split(days: Pairs, split: int, ages: Ages) -> Split:
     """A share's contrast, where a move to none or to all matters however small it is."""
-    found = share_contrast(days, split, ages)
+    found = share_split(days, split, ages)
     is_one_sided = np.isin(found.after, (0, 1)) & (found.after != found.before)
     return found._replace(matters=found.matters | is_one_sided)
 
 
-def volume_contrast(rows: Floats, split: int, ages: Ages) -> Contrast:
+def volume_split(rows: Floats, split: int, ages: Ages) -> Split:
     """The recent rows a day against what their days of the week had before."""
     logs, weekdays = np.log(rows + _DAMPING_ROWS), ages % 7
     same_weekday = weekdays[:split, None] == weekdays
@@ -69,7 +69,7 @@ def volume_contrast(rows: Floats, split: int, ages: Ages) -> Contrast:
     after = divide(np.vecdot(recent > 0, rows[:, split:]), days)
     matters = np.maximum(before, after) >= _LEAST_VOLUME_FACTOR * np.minimum(before, after)
     residuals = (np.sqrt(weights) * errors)[:, :split]
-    return Contrast(before, after, z, matters, residuals, weights, len(set(weekdays[seen > 1])))
+    return Split(before, after, z, matters, residuals, weights, len(set(weekdays[seen > 1])))
 
 
 def _finite(parity: Floats) -> Floats:

@@ -1,0 +1,169 @@
+"""What a run keeps of its rows: tables of sums, under a key of model and period."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.policy.attributes import EVERYONE, Attribute, group_codes
+from evenhand.policy.tables import Tables
+from evenhand.statistics.design_effects import Moments
+from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.metrics import CELLS
+from evenhand.statistics.pairs import Codes, Floats
+
+BASELINE, ALTERNATIVE, CHAMPION, CANDIDATE = "baseline", "alternative", "champion", "candidate"
+JOINT = "joint"
+"""In a check, the model whose counts have both the champion's and the candidate's decision."""
+JOINT_CELLS = tuple(f"{cell}_{side}" for cell in CELLS for side in ("then_no", "then_yes"))
+"""The champion's cell, and then the candidate's decision."""
+OWN, MATURED = "own", "matured"
+"""The periods: the run's own days and, under `label_delay`, those whose labels have come."""
+
+
+class Key(NamedTuple):
+    model: str
+    period: str = OWN
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """One key's tables: `counts`, `moments` where rows have a design, and the analyses' own."""
+
+    key: Key
+    tables: Tables = field(repr=False)
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        return self.tables["counts"]
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts["n"].sum())
+
+    def beside(self, more: Tables) -> "Summaries":
+        return Summaries(self.key, {**self.tables, **more}) if more else self
+
+    def group_stats(self, attribute: Attribute) -> GroupStats:
+        """Each group's decisions."""
+        if attribute not in self._group_stats:
+            name, cells = moments_of(self.key.model)
+            moments = self.tables.get(name)
+            self._group_stats[attribute] = group_stats(self.counts, attribute, None, moments, cells)
+        return self._group_stats[attribute]
+
+    @cached_property
+    def _group_stats(self) -> dict[Attribute, GroupStats]:
+        return {}
+
+
+def moments_of(model: str) -> tuple[str, tuple[str, ...]]:
+    """The name of a model's table of moments, and its measures."""
+    return ("joint_moments", JOINT_CELLS) if model == JOINT else ("moments", CELLS)
+
+
+def stored_name(name: str, period: str) -> str:
+    """Each period's summaries are tables of their own, in which `model` is a column."""
+    return name if period == OWN else f"{period}_{name}"
+
+
+def stored_summaries(tables: Tables) -> dict[Key, Summaries]:
+    """Each key's part of the tables that a run stored."""
+    found = {}
+    for period in (OWN, MATURED):
+        prefix = stored_name("", period)
+        own = {
+            name.removeprefix(prefix): t for name, t in tables.items() if name.startswith(prefix)
+        }
+        for model in own["counts"]["model"].unique() if "counts" in own else ():
+            parts = {n: t[t["model"] == model] if "model" in t else t for n, t in own.items()}
+            found[Key(model, period)] = Summaries(Key(model, period), parts)
+    return found
+
+
+def judged_model(keys: Iterable[Key]) -> str:
+    """The model that a run's verdict is about."""
+    return CANDIDATE if any(key.model == CANDIDATE for key in keys) else BASELINE
+
+
+def group_stats(
+    counts: pd.DataFrame,
+    attribute: Attribute,
+    layers: Codes | None = None,
+    moments: pd.DataFrame | None = None,
+    cells: tuple[str, ...] = CELLS,
+) -> GroupStats:
+    """Add up one model's decisions by group.
+
+    Args:
+        counts: Its count table.
+        attribute: Whose groups to add up.
+        layers: For each row of `counts` a number, such as its day's. Each is added up apart.
+        moments: Its table of moments, where rows have weights or share units.
+        cells: The measures of a decision.
+    """
+    codes, groups = group_codes(counts, attribute)
+    depth = () if layers is None else (int(layers.max(initial=0)) + 1,)
+    shape, cell = (len(groups) + 1, *depth, len(cells)), cell_codes(counts, cells)
+    places = np.ravel_multi_index((codes, cell) if layers is None else (codes, layers, cell), shape)
+    rows = np.bincount(places, counts["n"].to_numpy(dtype=float), int(np.prod(shape)))
+    sums = rows.astype(float).reshape(shape)
+    if moments is None:
+        return GroupStats(groups, sums[:-1], sums[-1], measures=cells)
+    keys = pd.DataFrame({"attribute": attribute.name, "group": groups})
+    design, people = moments_at(moments, keys, units_in(moments), cells)
+    return GroupStats(groups, sums[:-1], sums[-1], design, people, cells)
+
+
+def measured_stats(moments: pd.DataFrame, attribute: Attribute) -> GroupStats:
+    """Each group's sums of whichever measures a table of moments has."""
+    measures = tuple(name for name in moments if f"{name}*{name}" in moments)
+    found = set(moments["group"][moments["attribute"] == attribute.name])
+    groups = [attribute.privileged, *sorted(found - {attribute.privileged})]
+    keys = pd.DataFrame({"attribute": attribute.name, "group": groups})
+    design, people = moments_at(moments, keys, units_in(moments), measures)
+    return GroupStats(groups, design.totals, np.zeros(len(measures)), design, people, measures)
+
+
+def cell_codes(counts: pd.DataFrame, cells: Sequence[str] = CELLS) -> NDArray[np.intp]:
+    """Each row's place among `CELLS` or `JOINT_CELLS`."""
+    actual = counts["actual"].array.to_numpy(dtype=np.intp, na_value=2)
+    codes = 2 * actual + counts["predicted"].to_numpy(dtype=np.intp, na_value=0)
+    if cells is JOINT_CELLS:
+        codes = 2 * codes + counts["candidate_predicted"].to_numpy(dtype=np.intp, na_value=0)
+    return np.asarray(codes)
+
+
+def product_columns(measures: Sequence[str]) -> dict[str, tuple[int, int]]:
+    places = combinations_with_replacement(range(len(measures)), 2)
+    return {f"{measures[i]}*{measures[j]}": (i, j) for i, j in places}
+
+
+def moment_columns(measures: Sequence[str], **layers: str) -> dict[str, str]:
+    """The columns of a table of moments. `layers` are further keys, with their types."""
+    keys = {**dict.fromkeys(["model", "attribute", "group"], "str"), **layers}
+    return keys | dict.fromkeys(
+        ["people", "units", *measures, *product_columns(measures)], "float64"
+    )
+
+
+def moments_at(
+    table: pd.DataFrame, keys: pd.DataFrame, units: float, measures: Sequence[str] = CELLS
+) -> tuple[Moments, Floats]:
+    """The moments of each row of `keys`, and its people. They are 0 where the table has none."""
+    names = product_columns(measures)
+    found = keys.astype(table.dtypes[keys.columns]).merge(table, "left", list(keys.columns))
+    found = found[["people", *measures, *names]].fillna(0)
+    products = np.zeros((len(keys), len(measures), len(measures)))
+    for name, (i, j) in names.items():
+        products[:, i, j] = products[:, j, i] = found[name]
+    return Moments(found[list(measures)].to_numpy(), products, units), found["people"].to_numpy()
+
+
+def units_in(moments: pd.DataFrame) -> float:
+    return float(moments["units"][moments["attribute"] == EVERYONE.name].sum())
