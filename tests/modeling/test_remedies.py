@@ -385,3 +385,7 @@ def test_adult_gets_inside_the_band_for_two_points_of_accuracy():
     accuracy = means.query("measure == 'accuracy_score'").squeeze()
     assert 0.8 <= women / men <= 1.25
     assert accuracy["before"] - accuracy["after"] <= 0.02
+
+
+def test_the_frontier_is_drawn(searched):
+    assert "Accuracy against parity" in repr(study_sections(searched))

@@ -9,7 +9,7 @@ import pytest
 from evenhand.analyses.drift.history import read_history
 from evenhand.monitoring.history_key import history_key, shares_history
 from evenhand.pipeline.loading import load_audit
-from evenhand.store.manifest import parse_manifest
+from evenhand.store.migrations import parse_manifest
 from evenhand.store.store import Store
 from support.audits import applicants, daily_counts, write_audit
 from support.nights import PASS, TIMED, day, hired

@@ -83,7 +83,7 @@ def test_mitigation(studied):
         f"In sample: fell by {in_sample.percent_improvement:.1f}%"
     ) in text
     assert "Withheld: any group that is too small to name" in text
-    for said in ("(a) False negative rate", "2000e-2(l)", "Accuracy against parity"):
+    for said in ("(a) False negative rate", "2000e-2(l)", "Every model that was tried"):
         assert said in text
     assert f"{studied.result.tables['tree']['question'][0]}?" in text
     assert "person-4711" not in text

@@ -5,8 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from evenhand.statistics.auc import auc_edges, auc_of_categories, auc_of_numbers, delong
-from evenhand.statistics.sketch import Sample
-from evenhand.statistics.thresholds import round_thresholds
+from evenhand.statistics.sketch import Sample, round_thresholds
 
 
 def test_hanley_and_mcneils_ratings_of_ct_images():

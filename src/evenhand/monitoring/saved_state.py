@@ -7,7 +7,7 @@ from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.observing import note_stored_run
 from evenhand.progress import logger
 from evenhand.store.alert_state import read_alert_state, write_alert_state
-from evenhand.store.manifest import NewerFormatError
+from evenhand.store.migrations import NewerFormatError
 from evenhand.store.store import Store
 
 _MOST_RUNS_REPLAYED = 60

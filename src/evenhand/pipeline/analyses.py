@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import create_model
 
@@ -11,9 +11,7 @@ from evenhand.analyses.analysis import Analysis
 from evenhand.audit_file.schema import Audit
 from evenhand.modeling.inputs import study_needs
 from evenhand.rows.needs import Needs
-
-if TYPE_CHECKING:
-    from evenhand.pipeline.job import Job
+from evenhand.store.manifest import Kind
 
 
 class _WithAnalyses(Audit):
@@ -34,11 +32,11 @@ def audit_model() -> type[Audit]:
     return create_model("Audit", __base__=_WithAnalyses, __doc__=Audit.__doc__, **keys)
 
 
-def needs_of(job: "Job") -> Needs:
-    always = Needs(count_by={"stratum": None}) + study_needs(job.audit)  # For one stored layout.
-    return sum((each.needs(job.audit, job.kind) for each in analyses_for(job)), always)
+def needs_of(audit: Audit, kind: Kind) -> Needs:
+    always = Needs(count_by={"stratum": None}) + study_needs(audit)  # For one stored layout.
+    return sum((each.needs(audit, kind) for each in analyses_for(audit, kind)), always)
 
 
-def analyses_for(job: "Job") -> list[Analysis]:
-    configured = (each.of(job.audit) for each in ANALYSES)
-    return [analysis for analysis in configured if analysis.applies(job.audit, job.kind)]
+def analyses_for(audit: Audit, kind: Kind) -> list[Analysis]:
+    configured = (each.of(audit) for each in ANALYSES)
+    return [analysis for analysis in configured if analysis.applies(audit, kind)]

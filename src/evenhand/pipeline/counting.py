@@ -6,8 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from evenhand.analyses.analysis import Analysis, Context
-from evenhand.analyses.decisions import Decided, Products
-from evenhand.analyses.missing_data import lacking_groups, lacking_labels
+from evenhand.analyses.decisions import Decided, Products, lacking_groups, lacking_labels
 from evenhand.disclosure.withholding import Disclosed
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
@@ -54,7 +53,7 @@ class Counted:
 
 
 def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Counted:
-    audit, analyses, cutoff = job.audit, analyses_for(job), plan.cutoff
+    audit, analyses, cutoff = job.audit, analyses_for(job.audit, job.kind), plan.cutoff
     period = MATURED if job.labels == "matured" and job.is_read_twice else OWN
     populations = {Key(model, period): rows for model, rows in decided.models.items()}
     summaries = {key: summarise(key, rows) for key, rows in populations.items()}

@@ -65,7 +65,7 @@ def _take(
     """One pass over the data, as far as it gets."""
     plan, scan, validation = None, None, Validation()
     try:
-        champion, needs = None, needs_of(job)
+        champion, needs = None, needs_of(job.audit, job.kind)
         if job.kind == "check" and job.audit.model:
             champion = stages.run("find champion", find_champion, job.store, job.audit.name)
             needs += Needs(covariates=tuple(champion.columns) if champion else ())

@@ -14,9 +14,8 @@ from evenhand.disclosure.schema import Schema, Slice, everyone, groups
 from evenhand.disclosure.withholding import disclose
 from evenhand.pipeline.counting import Counted
 from evenhand.policy.attributes import EVERYONE
-from evenhand.policy.disposition import with_disposition
 from evenhand.policy.holes import holes_in
-from evenhand.policy.judgement import judge
+from evenhand.policy.judgement import judge, with_disposition
 from evenhand.policy.movement import with_overall_moves
 from evenhand.policy.promotion import decide_promotion
 from evenhand.policy.results import TEST_COLUMNS, TESTS, results_of, telling, tests_table

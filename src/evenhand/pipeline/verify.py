@@ -14,14 +14,8 @@ from evenhand.pipeline.judging import tests_of, verdicts_of
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Key, Summaries, stored_summaries
 from evenhand.policy.tables import Tables
-from evenhand.store.manifest import (
-    MANIFEST,
-    Manifest,
-    NewerFormatError,
-    RunParameters,
-    is_sealed,
-    sha256,
-)
+from evenhand.store.manifest import MANIFEST, Manifest, RunParameters, is_sealed, sha256
+from evenhand.store.migrations import NewerFormatError
 from evenhand.store.run_folder import RUN_ID, RunFolder, file_system
 
 DELETABLE = "scores.parquet"
@@ -105,7 +99,8 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
     return Verification(
         [problem for problem, is_right in holds.items() if not is_right],
         [f"Only the hash is checked of tables that need the rows or other runs: {others}."]
-        * bool(others),
+        if others
+        else [],
     )
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evenhand.policy.disposition import acceptance_of
+from evenhand.policy.judgement import acceptance_of
 from evenhand.policy.results import TestResult, is_favoured, ratio_nearest_one, severity
 from evenhand.policy.tables import grouped
 from evenhand.report import wording

@@ -12,8 +12,8 @@ from evenhand.policy.attributes import Attribute, group_codes
 from evenhand.policy.summaries import BASELINE
 from evenhand.rows.batch import Batch
 from evenhand.rows.spill_buffer import Values, size_of
+from evenhand.statistics.design_effects import Units
 from evenhand.statistics.pairs import Flags, Floats
-from evenhand.statistics.units import Units
 
 
 @dataclass(frozen=True)

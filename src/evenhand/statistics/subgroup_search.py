@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import kl_div, log_ndtr, ndtri, ndtri_exp, stdtr
 
+from evenhand.statistics.design_effects import Units
 from evenhand.statistics.intervals import constrained_mle
 from evenhand.statistics.metrics import CELLS, Metric
 from evenhand.statistics.pairs import Codes, Flags, Floats, Pairs, divide
 from evenhand.statistics.slices import Conditions, Slices, meets
-from evenhand.statistics.units import Units
 
 _MOST_CONFIRMED = 20
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from evenhand.labels import label_key
-from evenhand.store.manifest import NewerFormatError
+from evenhand.store.migrations import NewerFormatError
 from evenhand.store.store import Store
 
 Record = dict[str, Any]

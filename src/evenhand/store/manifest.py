@@ -2,16 +2,14 @@
 
 import datetime as dt
 import hashlib
-import json
 import re
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from evenhand.audit_file.schedule import AlertKind
 from evenhand.audit_file.schema import ParitySpec
-from evenhand.errors import RefusedError
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.holes import Frozen, Hole
 from evenhand.policy.judgement import Judgement, Verdict
@@ -19,7 +17,6 @@ from evenhand.policy.promotion import Decision, Promotion
 from evenhand.policy.settings import Policy
 from evenhand.rows.cutoff import Cutoff
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.store.migrations import upgraded_manifest
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
@@ -219,20 +216,3 @@ def is_sealed(content: bytes) -> bool:
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-class NewerFormatError(RefusedError):
-    """A later release wrote this."""
-
-
-def parse_manifest(content: bytes, where: str) -> Manifest:
-    try:
-        stored = json.loads(content)
-        if (version := stored["format_version"]) <= FORMAT_VERSION:
-            return Manifest.model_validate(upgraded_manifest(stored))
-    except (ValueError, KeyError, TypeError, ValidationError):
-        raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
-    raise NewerFormatError(
-        f"{where} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. "
-        "Upgrade evenhand."
-    )

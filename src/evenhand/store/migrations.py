@@ -1,31 +1,49 @@
 """What earlier formats of run folders stored, in today's terms. Nothing above this knows them."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import ValidationError
 
+from evenhand.errors import RefusedError
 from evenhand.policy.judgement import Judgement
 from evenhand.policy.results import OVERALL, STRATUM, TEST_COLUMNS, TEST_KEYS, TESTS, TestKey
-
-if TYPE_CHECKING:
-    from evenhand.store.manifest import Manifest
+from evenhand.store.manifest import FORMAT_VERSION, Manifest
 
 _TYPES = {"str": pa.string(), "Int64": pa.int64(), "float64": pa.float64()}
 _TESTS = pa.schema({name: _TYPES[kind] for name, kind in TEST_COLUMNS.items()})
 _STATED = (*TEST_KEYS, "privileged", "verdict")
 
 
-def upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+class NewerFormatError(RefusedError):
+    """A later release wrote this."""
+
+
+def parse_manifest(content: bytes, where: str) -> Manifest:
+    try:
+        stored = json.loads(content)
+        if (version := stored["format_version"]) <= FORMAT_VERSION:
+            return Manifest.model_validate(_upgraded_manifest(stored))
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
+    raise NewerFormatError(
+        f"{where} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. "
+        "Upgrade evenhand."
+    )
+
+
+def _upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["format_version"] == 1:
         stored = _from_format_1(stored)
     return _from_format_2(stored) if stored["format_version"] <= 2 else stored
 
 
-def upgraded_table(name: str, manifest: "Manifest", read: Callable[[str], pa.Table]) -> pa.Table:
+def upgraded_table(name: str, manifest: Manifest, read: Callable[[str], pa.Table]) -> pa.Table:
     """A run's table. `read` gives any of them as it was stored."""
     version = manifest.format_version
     if name == TESTS and version == 1:
@@ -80,7 +98,7 @@ def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _tests_of_format_1(parity: pa.Table, manifest: "Manifest") -> pa.Table:
+def _tests_of_format_1(parity: pa.Table, manifest: Manifest) -> pa.Table:
     """A test of a small group, or against one, loses its figures. The small group has no name."""
     rows = {(r["model"], r["attribute"], r["metric"], r["group"]): r for r in parity.to_pylist()}
     tests = []

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.policy.results import TESTS
-from evenhand.store.manifest import MANIFEST, Manifest, NewerFormatError, parse_manifest, sha256
-from evenhand.store.migrations import upgraded_table
+from evenhand.store.manifest import MANIFEST, Manifest, sha256
+from evenhand.store.migrations import NewerFormatError, parse_manifest, upgraded_table
 from evenhand.store.tables import from_parquet
 
 # A run's id says when it was made and what it is about, so a listing is enough to pick runs.

@@ -211,7 +211,7 @@ def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
             "The rate if privileged is what a logistic regression expects for the same people, "
             "with the same controls, in the privileged group.",
             *view.withheld_note("adjusted"),
-            *[f"adjusted.parquet has {unlisted:,} smaller groups too."] * bool(unlisted),
+            *([f"adjusted.parquet has {unlisted:,} smaller groups too."] if unlisted else []),
         ],
     )
 

@@ -12,12 +12,12 @@ from evenhand.analyses.controls.regressors import Control, factor_of
 from evenhand.limits import MAX_REGRESSION_TERMS
 from evenhand.policy.reasons import join
 from evenhand.report.wording import series
+from evenhand.statistics.design_effects import Units, small_sample_correction
 from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
 from evenhand.statistics.logistic import LogisticFit, fit_logistic
 from evenhand.statistics.model_matrix import ModelMatrix
 from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 from evenhand.statistics.sketch import rows_by_code
-from evenhand.statistics.units import Units, small_sample_correction
 
 UNEXPLAINED = "unexplained"
 

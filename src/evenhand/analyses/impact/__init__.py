@@ -6,7 +6,6 @@ from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.impact import public_summary, section
-from evenhand.analyses.impact.four_fifths import four_fifths_tests
 from evenhand.analyses.impact.public_summary import PublicSummary, SummarySettings
 from evenhand.analyses.impact.summary_table import (
     SCORING_COUNTS,
@@ -14,7 +13,12 @@ from evenhand.analyses.impact.summary_table import (
     scoring_counts,
     summary_table,
 )
-from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
+from evenhand.analyses.impact.tables import (
+    IMPACT_COLUMNS,
+    GoodOutcomes,
+    four_fifths_tests,
+    impact_table,
+)
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.policy.results import TESTS

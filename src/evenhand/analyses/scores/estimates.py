@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.special import ndtr
 
 from evenhand.analyses.scores.histogram import LABELLED, POSITIVE, ScoreHistogram
+from evenhand.statistics.design_effects import small_sample_correction
 from evenhand.statistics.estimates import RateContrast, Rates
 from evenhand.statistics.intervals import rate_interval
 from evenhand.statistics.pairs import Flags, Floats, Interval, divide, scatter
-from evenhand.statistics.units import small_sample_correction
 
 # Observed over expected has no ceiling, so it is the rate of a rare event: a Poisson count.
 _TRIALS_AN_OUTCOME = 1e4

@@ -23,8 +23,7 @@ from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.auc import auc_edges
 from evenhand.statistics.pairs import Floats, divide
-from evenhand.statistics.sketch import EMPTY, Sample, rows_by_code
-from evenhand.statistics.thresholds import round_thresholds
+from evenhand.statistics.sketch import EMPTY, Sample, round_thresholds, rows_by_code
 
 _MOST_BINS, _FEWEST_BINS = 100, 10
 _BINS_OF_ALL_GROUPS = 20_000

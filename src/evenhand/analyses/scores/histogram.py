@@ -16,7 +16,7 @@ from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.means import Spread
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.pairs import Flags, Floats, divide
-from evenhand.statistics.thresholds import pooled_starts
+from evenhand.statistics.sketch import pooled_starts
 
 NEGATIVE, POSITIVE, UNLABELLED = OUTCOMES = range(3)
 LABELLED = slice(UNLABELLED)

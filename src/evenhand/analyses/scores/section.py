@@ -24,7 +24,7 @@ from evenhand.report.blocks import (
 )
 from evenhand.report.view import Row, View
 from evenhand.statistics.contingency import holm
-from evenhand.statistics.thresholds import pooled_starts
+from evenhand.statistics.sketch import pooled_starts
 
 MOST_LINES, MOST_CHARTS = 6, 6
 

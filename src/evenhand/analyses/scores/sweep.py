@@ -17,7 +17,7 @@ from evenhand.policy.tables import to_frame
 from evenhand.statistics.estimates import RateContrast
 from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 from evenhand.statistics.pairs import Codes, Flags, Floats, divide
-from evenhand.statistics.thresholds import pooled_starts
+from evenhand.statistics.sketch import pooled_starts
 from evenhand.store.manifest import RunParameters
 
 SWEEP_COLUMNS = {
@@ -46,9 +46,8 @@ def sweep(
     for histogram, _, _ in attributes:
         groups, thresholds = np.array(histogram.groups, dtype=object), histogram.thresholds
         has_labels = histogram.rows_by_outcome[:, LABELLED].any()
-        for code in dict.fromkeys(
-            ["pp", *["tprp", "fprp"] * int(has_labels), *policy.tested_metrics]
-        ):
+        usual = ["pp", "tprp", "fprp"] if has_labels else ["pp"]
+        for code in dict.fromkeys([*usual, *policy.tested_metrics]):
             rate = divide(*histogram.confusion.fraction(metric := ALL_METRICS[code]))
             parity = divide(rate, rate[0])
             reasons = [

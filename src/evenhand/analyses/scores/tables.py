@@ -18,7 +18,7 @@ from evenhand.statistics.intervals import rate_interval
 from evenhand.statistics.means import standardised_difference
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.statistics.pairs import Floats, divide, scatter
-from evenhand.statistics.thresholds import pooled_starts
+from evenhand.statistics.sketch import pooled_starts
 from evenhand.store.manifest import RunParameters
 
 _CURVE_BINS, _MOST_UNPOOLED = 10, 20

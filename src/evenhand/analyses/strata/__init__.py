@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output
-from evenhand.analyses.missing_data import unknown_for_many
+from evenhand.analyses.decisions import unknown_for_many
 from evenhand.analyses.strata import section
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,

@@ -11,8 +11,7 @@ import pandas as pd
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.pairs import Codes, Floats
-from evenhand.statistics.sketch import Sample
-from evenhand.statistics.thresholds import roundest
+from evenhand.statistics.sketch import Sample, roundest
 
 _QUINTILES = np.arange(1, 5) / 5
 _LEEWAY = 0.002

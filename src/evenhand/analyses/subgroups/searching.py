@@ -128,4 +128,5 @@ def _task(
 
 def _metrics(parameters: RunParameters) -> tuple[str, ...]:
     """A policy that tests only the scores is searched on its selection rates."""
-    return parameters.policy.tested_metrics or ("pp",) * bool(parameters.policy.score_metrics)
+    policy = parameters.policy
+    return policy.tested_metrics or (("pp",) if policy.score_metrics else ())
