@@ -65,7 +65,8 @@ def check_flow(
 
 def _run(job: Job, dask: str | None = None, will_retry: bool = False) -> RunResult:
     """Publish what the stages find, or else the refusal, which then fails the flow."""
-    _label(job, job.day)
+    title = f"{job.audit.name} check" if job.kind == "check" else job.audit.name
+    label_run(f"{title} {job.day or job.started_at.date()}")
     if job.recorded or job.kind == "check":
         claim_name(job.store, job.file)
     tasks = Tasks(job.conceal)
@@ -76,8 +77,8 @@ def _run(job: Job, dask: str | None = None, will_retry: bool = False) -> RunResu
     if will_retry and examined.counted and examined.counted.silence:
         raise DataNotReadyError(examined.counted.silence)
     result = tasks.run("publish", _publish, examined)
-    day = job.day or result.view.manifest.last_day
-    _label(job, day, result.decision or result.verdict or result.status)
+    day = job.day or result.view.manifest.last_day or job.started_at.date()
+    label_run(f"{title} {day}", result.decision or result.verdict or result.status)
     if job.recorded:
         tasks.run("alert", send_alerts, job.store, job.audit)
     if examined.refusal:
@@ -103,10 +104,7 @@ def _publish(examined: Examined) -> RunResult:
     return result
 
 
-def _label(job: Job, day: object, *outcome: str) -> None:
-    kind = " check" if job.kind == "check" else ""
-    name = f"{job.audit.name}{kind} {day or job.started_at.date()}"
+def label_run(name: str, *tags: str) -> None:
+    """Name the flow run that is under way, and add tags to it."""
     with get_client(sync_client=True) as client:
-        client.update_flow_run(
-            runtime.flow_run.id, name=name, tags=[*runtime.flow_run.tags, *outcome]
-        )
+        client.update_flow_run(runtime.flow_run.id, name=name, tags=[*runtime.flow_run.tags, *tags])

@@ -78,7 +78,9 @@ class Dispatcher:
         )
         for found in due:
             run = FlowRun.model_validate(found.model_dump())
-            if self._has_room(run) and self._claim(run):
+            if not self._has_room(run):
+                continue
+            if self.client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT:
                 self._unsettled.append(run)  # In case no process can be started.
                 worker = self._idle.pop() if self._idle else self.start_worker()
                 worker.take(self.flows[UUID(str(run.deployment_id))], run.id)
@@ -90,9 +92,6 @@ class Dispatcher:
             len(running.difference(self.unlimited)) < self.limit
         )
         return has_slot and run.deployment_id not in running
-
-    def _claim(self, run: FlowRun) -> bool:
-        return self.client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT
 
     def _release(self, worker: Worker, survives: bool) -> None:
         self._unsettled.append(self._busy.pop(worker))

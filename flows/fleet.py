@@ -46,9 +46,12 @@ def load_fleet(
         refusals[path] = RefusedError(
             f"{path} has the same `name` as another audit, {name!r}. Give each its own."
         )
-    for path in sorted(audits.keys() - refusals.keys()):
+    for path in sorted(audits):
         try:
-            claim_name(store, load_audit(path))
+            if path in refusals:
+                _report_unusable(store, audits[path], refusals[path])
+            else:
+                claim_name(store, load_audit(path))
         except RefusedError as error:  # It is not served, or it would send the other's alerts.
             refusals[path] = error
             del audits[path]
@@ -61,10 +64,10 @@ def load_served(path: str | Path, store: Store) -> AuditFile:
         return load_audit(path)
     except RefusedError as error:
         with suppress(EvenhandError):  # The file may not even say whom to tell.
-            report_unusable(store, load_owners(path), error)
+            _report_unusable(store, load_owners(path), error)
         raise
 
 
-def report_unusable(store: Store, owners: Audit, error: RefusedError) -> None:
+def _report_unusable(store: Store, owners: Audit, error: RefusedError) -> None:
     message = f"The audit cannot run. {error}"
     send_alerts(store, owners, lambda state: state.note_trouble("refusal", message))

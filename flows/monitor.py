@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from prefect import flow, get_client, runtime, task
+from prefect import flow, get_client, task
 from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
@@ -20,11 +20,7 @@ from evenhand.status.page import write_status_page
 from evenhand.store.store import Store
 
 
-def _run_name() -> str:
-    return f"monitor {runtime.flow_run.scheduled_start_time:%Y-%m-%d %H:%M}"
-
-
-@flow(name="evenhand-monitor", flow_run_name=_run_name, persist_result=False)
+@flow(name="evenhand-monitor", flow_run_name="monitor", persist_result=False)
 def monitor_flow(audits: list[str], out: str = "runs") -> None:
     """One audit that cannot be watched fails the flow, but only after the others were."""
     states = [_watch(path, out, return_state=True) for path in audits]

@@ -1,8 +1,6 @@
 """The flow that a schedule starts: catch up on earlier days in order, then audit its own."""
 
 import datetime as dt
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -11,8 +9,8 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import AwaitingRetry, Completed
 
 from evenhand.audit_file.schedule import last_complete_day
-from evenhand.errors import DataNotReadyError, EvenhandError, RefusedError, recordable_errors
-from evenhand.flows.audit import audit_flow
+from evenhand.errors import DataNotReadyError, EvenhandError, recordable_errors
+from evenhand.flows.audit import audit_flow, label_run
 from evenhand.flows.events import Retrained, send_event
 from evenhand.flows.fleet import load_served
 from evenhand.monitoring.catch_up import days_to_audit, days_to_revisit
@@ -29,28 +27,7 @@ def _alert_on_kill(_flow: Any, flow_run: FlowRun, _state: State[Any]) -> None:
     report_crash(Store(flow_run.parameters.get("out", "runs")), audit, "Its process was killed.")
 
 
-def _scheduled_time(given: dt.datetime | None) -> dt.datetime:
-    """As a plain datetime: Prefect's own kind does its arithmetic in another way."""
-    moment = given or runtime.flow_run.scheduled_start_time
-    return dt.datetime.fromtimestamp(moment.timestamp(), dt.UTC)
-
-
-def _run_name() -> str:
-    given = runtime.flow_run.parameters
-    path, scheduled = given["audit"], _scheduled_time(given["scheduled"])
-    name, timezone = Path(path).name, "UTC"
-    with suppress(RefusedError):
-        audit = load_owners(path)
-        name, timezone = audit.name, audit.timezone
-    return f"{name} nightly {last_complete_day(scheduled, timezone)}"
-
-
-@flow(
-    name="evenhand-nightly",
-    flow_run_name=_run_name,
-    persist_result=False,
-    on_crashed=[_alert_on_kill],
-)
+@flow(name="evenhand-nightly", persist_result=False, on_crashed=[_alert_on_kill])
 def nightly_flow(
     audit: str,
     out: str = "runs",
@@ -63,11 +40,14 @@ def nightly_flow(
     If its data is late it ends, so as to hold no process, and leaves a run for later. That one gets
     the time at which the first was `scheduled`, and the number of `tries` with its own.
     """
-    scheduled = _scheduled_time(scheduled)
+    # As a plain datetime: Prefect's own kind does its arithmetic in another way.
+    moment = scheduled or runtime.flow_run.scheduled_start_time
+    scheduled = dt.datetime.fromtimestamp(moment.timestamp(), dt.UTC)
     with recordable_errors():
         store = Store(out)
         file = load_served(audit, store)
     settings = file.audit
+    label_run(f"{settings.name} nightly {last_complete_day(scheduled, settings.timezone)}")
 
     def stamp(day: dt.date) -> str | None:
         return input_stamp(make_job("audit", file, out=out, day=day))

@@ -1,7 +1,7 @@
 """Registering the audits' schedules and triggers with Prefect, and running what they start."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,7 +11,6 @@ from uuid import UUID
 
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowFilter
 from prefect.client.schemas.objects import DeploymentStatus
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
@@ -23,13 +22,12 @@ from evenhand.errors import EvenhandError, describe
 from evenhand.flows.connection import configured_api, require_answer, using
 from evenhand.flows.dispatcher import Dispatcher
 from evenhand.flows.events import EVENT, RESOURCE_PREFIX
-from evenhand.flows.fleet import Fleet, report_unusable
+from evenhand.flows.fleet import Fleet
 from evenhand.flows.monitor import monitor_flow, run_again
 from evenhand.flows.nightly import nightly_flow
 from evenhand.flows.server import Server, lasting_server, own_server
 from evenhand.flows.triggered import triggered_check_flow
 from evenhand.flows.worker import Worker
-from evenhand.monitoring.catch_up import has_missed_a_run
 from evenhand.progress import logger
 from evenhand.store.manifest import sha256
 from evenhand.store.store import Store
@@ -40,9 +38,6 @@ _SECONDS_TO_BE_READY = 30
 
 def serve(fleet: Fleet, port: int, on_ready: Callable[[Server | None], None]) -> None:
     """Run until interrupted, on the configured server or else on one of our own at `port`."""
-    for path in fleet.refusals.keys() & fleet.audits.keys():
-        with suppress(EvenhandError):  # The terminal has it, and its next run tries again.
-            report_unusable(Store(fleet.out), fleet.audits[path], fleet.refusals[path])
     if configured_api():
         with using(None):
             require_answer()
@@ -68,10 +63,10 @@ def _serve_on(own: Server | None, fleet: Fleet, on_ready: Callable[[Server | Non
         try:
             if own:
                 dispatcher.crash_abandoned()
-                _pause_others(client, flows)
             for audit in fleet.audits.values():
                 with suppress(EvenhandError):  # The monitor reports a store that cannot be read.
-                    if has_missed_a_run(Store(fleet.out), audit, datetime.now(UTC)):
+                    last, due = Store(fleet.out).newest_recorded(audit.name), audit.schedule
+                    if due and last and last.made_at < due.time_before(datetime.now(UTC)):
                         run_again(audit)
             dispatcher.poll()
             _wait_until_ready(client, monitor)
@@ -166,16 +161,6 @@ def _deploy_monitor(fleet: Fleet) -> UUID:
 
 def _shared_name(fleet: Fleet) -> str:
     return f"runs-{sha256(fleet.out.encode())[:8]}"
-
-
-def _pause_others(client: SyncPrefectClient, flows: Mapping[UUID, Flow[..., Any]]) -> None:
-    """A `serve` that was killed has left its deployments ready."""
-    ours, seen = FlowFilter.model_validate({"name": {"any_": [f.name for f in flows.values()]}}), 0
-    while page := client.read_deployments(flow_filter=ours, offset=seen):
-        seen += len(page)
-        for other in page:
-            if other.id not in flows and not other.paused:
-                client.pause_deployment(other.id)
 
 
 def _wait_until_ready(client: SyncPrefectClient, deployment: UUID) -> None:

@@ -23,10 +23,10 @@ from evenhand.flows.events import (
     Retrained,
     is_served,
 )
-from evenhand.monitoring.delivery import report_check, report_event
-from evenhand.monitoring.messages import candidate_name
+from evenhand.monitoring.delivery import report_event
+from evenhand.monitoring.messages import candidate_name, check_message
 from evenhand.pipeline.loading import load_owners
-from evenhand.pipeline.result import RunRefusedError, RunResult
+from evenhand.pipeline.result import RunResult
 from evenhand.settings import parse_settings
 from evenhand.store.store import Store
 
@@ -39,15 +39,11 @@ def _alert_on_kill(_flow: Any, flow_run: FlowRun, _state: State[Any]) -> None:
         report_event(Store(given.get("out", "runs")), found[1], "crash", message)
 
 
-def _run_name() -> str:
-    given = runtime.flow_run.parameters
-    name = given["resource"].removeprefix(RESOURCE_PREFIX)
-    kind = "check" if given["audits"] else "event"
-    return f"{name} {kind} {runtime.flow_run.scheduled_start_time:%Y-%m-%d}"
-
-
 @flow(
-    name=TRIGGERED_FLOW, flow_run_name=_run_name, persist_result=False, on_crashed=[_alert_on_kill]
+    name=TRIGGERED_FLOW,
+    flow_run_name="{resource}",
+    persist_result=False,
+    on_crashed=[_alert_on_kill],
 )
 def triggered_check_flow(
     audits: list[str],
@@ -85,21 +81,18 @@ def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
         with recordable_errors():
             result = _check(path, payload, out)
     except EvenhandError as error:
-        is_refused = isinstance(error, RefusedError)
-        kept = error.result if isinstance(error, RunRefusedError) else None
-        run = kept if isinstance(kept, RunResult) else None
-        _answer(
-            Answer(error=str(error), is_refused=is_refused, run_dir=run.run_dir if run else None)
-        )
+        is_refused, run = isinstance(error, RefusedError), getattr(error, "result", None)
+        _answer(Answer(error=str(error), is_refused=is_refused, run_dir=run and run.run_dir))
         kind: AlertKind = "refusal" if is_refused else "crash"
         of = f" of {candidate_name(run.folder.manifest)}" if run else ""
         message = f"A retraining check{of} could not be made. {error}"
-        report_event(Store(out), audit, kind, message, run.folder.run_id if run else None)
+        report_event(Store(out), audit, kind, message, run and run.folder.run_id)
         raise
     promotion = result.folder.manifest.promotion
     reasons = list(promotion.reasons) if promotion else []
     _answer(Answer(decision=result.decision, reasons=reasons, run_dir=result.run_dir))
-    report_check(Store(out), audit, result.folder)
+    if result.decision != "promote":
+        report_event(Store(out), audit, "failure", check_message(result.view), result.folder.run_id)
 
 
 def _check(path: str, payload: str, out: str) -> RunResult:
@@ -113,11 +106,9 @@ def _check(path: str, payload: str, out: str) -> RunResult:
 
 
 def _answer(answer: Answer) -> None:
-    run_id = UUID(runtime.flow_run.id)
-    with get_client(sync_client=True) as client:
-        if (runtime.flow_run.run_count or 0) > 1:
-            with suppress(PrefectHTTPStatusError):
-                client.delete_flow_run_input(run_id, ANSWER_KEY)
+    """A run that is retried by hand keeps its first answer, which nobody awaits any more."""
+    with get_client(sync_client=True) as client, suppress(PrefectHTTPStatusError):
+        run_id = UUID(runtime.flow_run.id)
         client.create_flow_run_input(run_id, ANSWER_KEY, answer.model_dump_json())
 
 

@@ -1,6 +1,5 @@
 """Handing out a stage's work over a Dask cluster."""
 
-import logging
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +9,8 @@ from evenhand.errors import DataNotReadyError, RefusedError, recordable_errors
 from evenhand.executor import Executor
 
 _WAIT_FOR_A_WORKER = 120
-_LOGGERS = (
-    "distributed",
-    "distributed.client",
-    "distributed.gc",
-    "bokeh",
-    "tornado",
-    "tornado.application",
-)
+# Left to itself, Dask sets up its loggers and others' as it loads.
+_LOGGING_LEFT_ALONE = {"logging": {"version": 1, "incremental": True}}
 
 
 class _Sealed:
@@ -41,7 +34,7 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
-    with _loggers_restored(), _connect(address) as client:
+    with _connect(address) as client:
 
         def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
             # In the graph, not scattered: scattered data is lost with the worker that holds it.
@@ -54,10 +47,12 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
 
 def _connect(address: str) -> Any:
     try:
-        from prefect_dask.client import PrefectDaskClient
+        import dask
+
+        with dask.config.set(_LOGGING_LEFT_ALONE):
+            from prefect_dask.client import PrefectDaskClient
     except ImportError:
         raise RefusedError("--dask needs an extra: install evenhand[dask].") from None
-    logging.getLogger("distributed").setLevel(logging.ERROR)
     try:
         client: Any = PrefectDaskClient(address, set_as_default=False, timeout=15)  # type: ignore[no-untyped-call]
         client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
@@ -66,16 +61,3 @@ def _connect(address: str) -> Any:
             f"No Dask scheduler with a worker answers at {address}. Check --dask."
         ) from None
     return client
-
-
-@contextmanager
-def _loggers_restored() -> Iterator[None]:
-    """Dask sets these up to its own taste as it loads."""
-    loggers = [logging.getLogger(name) for name in _LOGGERS]
-    before = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
-    try:
-        yield
-    finally:
-        for logger, (level, handlers, propagate) in zip(loggers, before, strict=True):
-            logger.setLevel(level)
-            logger.handlers, logger.propagate = handlers, propagate

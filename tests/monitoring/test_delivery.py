@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from evenhand.errors import RefusedError
-from evenhand.monitoring.delivery import report_check, report_event, send_alerts
+from evenhand.monitoring.delivery import report_event, send_alerts
+from evenhand.monitoring.messages import check_message
 from evenhand.pipeline.loading import load_owners
 from support.nights import EMPTY, FAIL, PASS, hired
 from support.services import Webhook
@@ -19,6 +20,10 @@ class Killed(BaseException):
 def tell(nights, *messages):
     for message in messages:
         report_event(nights.store, nights.audit, "crash", message)
+
+
+def report_check(store, audit, check):
+    report_event(store, audit, "failure", check_message(check.view), check.folder.run_id)
 
 
 def texts(alerts):
@@ -36,9 +41,9 @@ def test_an_alert_can_be_acted_on_alone(nights, webhook):
     (alert,) = webhook.alerts
     opening, finding, _, _, report = alert["message"].splitlines()
     assert opening == "new hires fails on the data of 2026-01-02."
-    assert finding.startswith(
-        "The selection rate of Female (sex) is 0.60 times that of Male (95% interval 0.57 to 0.63)"
-    )
+    assert finding.startswith("The selection rate of Female (sex) fails. 30.0% of Female people")
+    assert "That is 0.60 times the rate" in finding
+    assert "95% interval is 0.57 to 0.63." in finding
     assert "The gap is clearest where job is cook, at 0.20 (0.17 to 0.23)." in finding
     assert "worse off" not in finding.lower()
     assert (
@@ -52,7 +57,8 @@ def test_an_alert_says_who_is_worse_off_in_the_audits_own_words(nights, positive
     wording = {"positive": "flagged", "people": "claimants"}
     (alert,) = nights.run(1, FAIL, positive_is=positive_is, wording=wording).manifest["alerts"]
     rates = "30.0% of Female claimants were flagged, against 50.0% of Male claimants."
-    assert f"{rates} Worse off: {harmed} claimants." in alert["message"]
+    assert rates in alert["message"]
+    assert f"Worse off: {harmed} claimants." in alert["message"]
     assert nights.open[0].worse_off == harmed
 
 
@@ -61,7 +67,8 @@ def test_a_new_model_version_that_hurts_one_group_is_named_on_its_first_night(ni
     nights.run(1, old, strata="version")
     both = pd.concat([old, hired(1000, Female=0.25).assign(version="v2")])
     (alert,) = nights.run(2, both).manifest["alerts"]
-    assert "of Female (sex), where version is v2, is 0.50 times" in alert["message"]
+    assert "of Female (sex) where version is v2 fails." in alert["message"]
+    assert "That is 0.50 times" in alert["message"]
     assert "Over all rows it was 1.00 on 2026-01-01." in alert["message"]
     assert (nights.alerts(3, both), nights.alerts(4, old)) == ([], ["recovery"])
 
@@ -69,30 +76,31 @@ def test_a_new_model_version_that_hurts_one_group_is_named_on_its_first_night(ni
 def test_an_alert_says_that_an_acceptance_has_expired(nights):
     known = {"attribute": "sex", "group": "Female", "metric": "pp", "reason": "Known."}
     run = nights.run(1, FAIL, policy={"accept": [known | {"until": "2020-01-01"}]})
-    assert "Its acceptance has expired." in run.manifest["alerts"][0]["message"]
+    assert "Its acceptance expired on 2020-01-01." in run.manifest["alerts"][0]["message"]
 
 
 def test_a_blocked_check_names_its_candidate_and_reason(nights, webhook):
     rows = FAIL.assign(new=FAIL.hired, good=FAIL.hired)
     columns = {"prediction": "hired", "count": "n", "target": "good", "candidate": "new"}
-    check = nights.publish(1, rows, kind="check", columns=columns, notify=webhook.url).folder
+    check = nights.publish(1, rows, kind="check", columns=columns, notify=webhook.url)
     report_check(nights.store, nights.audit, check)
     message = webhook.alerts[0]["message"]
     assert message.startswith("The candidate for hiring, the column new, is blocked.")
-    assert "Female (sex) is 0.60 times" in message
-    assert message.endswith(f"Run: {check.run_id}")
+    assert "Female (sex) fails." in message
+    assert "That is 0.60 times" in message
+    assert message.endswith(f"Run: {check.folder.run_id}")
 
 
 def test_a_blocked_check_tells_of_each_test_once_and_links_its_report(nights, webhook):
     rows = pd.concat(FAIL.assign(new=FAIL.hired, good=FAIL.hired, job=job) for job in "abc")
     columns = {"prediction": "hired", "count": "n", "target": "good", "candidate": "new"}
     nights.edit(columns=columns, strata="job", notify=webhook.url, report_url="https://x/{run}")
-    check = nights.publish(1, rows, kind="check").folder
+    check = nights.publish(1, rows, kind="check")
     report_check(nights.store, load_owners(nights.edit(schedule="mistyped")), check)
     message = webhook.alerts[0]["message"]
     assert message.count("The selection rate of Female") == 1
     assert "it fails in 2 more of the strata" in message
-    assert message.endswith(f"Report: https://x/{check.run_id}")
+    assert message.endswith(f"Report: https://x/{check.folder.run_id}")
 
 
 def test_a_later_telling_does_not_pass_off_old_figures_as_the_latest(nights, webhook):

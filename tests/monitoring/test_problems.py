@@ -10,7 +10,7 @@ from evenhand.cli.main import main
 from evenhand.errors import RefusedError
 from evenhand.flows.fleet import load_fleet
 from evenhand.monitoring.delivery import report_crash
-from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired
+from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired, lacking
 
 ACCEPTED = {"attribute": "sex", "group": "Female", "metric": "pp", "reason": "Known."}
 
@@ -131,7 +131,7 @@ def test_a_failure_of_a_group_too_small_to_name_alerts_without_its_name(nights, 
     rows = pd.concat([PASS, hired(40, Male=None, Female=None, Marked=0)])
     assert nights.alerts(1, rows, mask_below=50, notify=webhook.url) == ["failure"]
     assert nights.alerts(2, rows) == []
-    assert "a group of sex that is too small to name" in webhook.alerts[0]["message"]
+    assert "selection rate of a small group (sex) fails" in webhook.alerts[0]["message"]
     assert exit_status(nights) == 1
     main(["status", "--out", nights.store.root, "--prometheus"])
     page = (nights.folder / "runs/status.html").read_text()
@@ -239,3 +239,14 @@ def test_an_acceptance_ends_at_its_upper_limit(nights, rate, kinds):
     accept = ACCEPTED | {"until": "2999-01-01", "up_to": 1.5}
     assert nights.alerts(1, hired(Female=rate), policy={"accept": [accept]}) == kinds
     assert all("past the limit of its acceptance" in one.summary for one in nights.open)
+
+
+def test_each_group_that_lacks_predictions_is_a_problem_of_its_own(nights):
+    assert nights.alerts(1, lacking("18-24")) == ["data_change"]
+    assert nights.alerts(2, lacking("18-24", "25-34")) == ["data_change"]
+    assert {one.subject.group: one.began for one in nights.open} == {
+        "18-24": day(1),
+        "25-34": day(2),
+    }
+    assert nights.alerts(3, lacking("25-34", n=3000)) == []
+    assert [one.subject.group for one in nights.open] == ["25-34"]

@@ -1,6 +1,7 @@
 """Seeded sequences of whatever can happen to an audit, against a plain account of the rules."""
 
 import random
+import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -17,7 +18,6 @@ from support.nights import EMPTY, Nights, day, hired
 from support.services import Webhook
 
 GROUPS = ("Female", "Other")
-AS_TOLD = {"Female": "Female", "Other": "“Other”"}
 RATES = {"pass": 0.5, "fail": 0.3, "unsure": 0.41}
 OUTCOMES = [*((a, b) for a in RATES for b in ("pass", "fail")), "refused"]
 ACCEPT = {"attribute": "sex", "group": "Other", "metric": "pp", "reason": "Known."}
@@ -98,7 +98,9 @@ def heard(webhook):
     """The problems that each alert told of, in order."""
     told = []
     for kind, alert in zip(webhook.kinds, webhook.alerts, strict=True):
-        groups = [g for g in GROUPS if f"of {AS_TOLD[g]} (sex) is" in alert["message"]]
+        groups = [
+            g for g in GROUPS if re.search(rf"rate of {g}[\w ]* \(sex\) fails", alert["message"])
+        ]
         told += groups if kind == "failure" else [kind]
     return told
 

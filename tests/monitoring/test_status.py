@@ -126,7 +126,7 @@ def test_json_lists_the_open_problems(fleet, capsys):
     lending = json.loads(capsys.readouterr().out.splitlines()[-1])
     (problem,) = lending["open"]
     assert (problem["kind"], problem["since"]) == ("drift", "2026-01-21")
-    assert (problem["subject"]["group"], lending["shifts"]) == ("Female", [problem["summary"]])
+    assert problem["subject"]["group"] == "Female"
 
 
 def test_nothing_that_status_shows_depends_on_a_hidden_persons_outcome(tmp_path, capsys):

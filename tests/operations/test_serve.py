@@ -170,7 +170,7 @@ def exercise_events(served, webhook, manifests):
 
     with served.start("other.yaml") as process:
         served.wait(process)
-        assert served.trigger("hiring", "--candidate", "new").returncode == 2
+        assert served.trigger("hring", "--candidate", "new").returncode == 2
         children(process, "server_process")[0].kill()
         served.wait(process, starts=2)
         assert served.trigger("other", "--candidate", "new", "--wait").returncode == 0

@@ -244,7 +244,7 @@ def test_the_level_before_a_failure_is_dated_by_its_decisions(nights):
     for number in 1, 2, 3:
         nights.run(number, decisions(number, MISSED) if number == 2 else decisions(number))
     (alert,) = nights.run(4, decisions(4)).manifest["alerts"]
-    assert "These are the decisions of 2026-01-02." in alert["message"]
+    assert "in the decisions of 2026-01-02:" in alert["message"]
     assert "It was 1.00 in the decisions of 2026-01-01." in alert["message"]
 
 

@@ -86,9 +86,11 @@ class Reader:
     def alerts(self):
         message = " ".join(alert["message"] for alert in self.run.manifest["alerts"])
         pattern = (
-            r"selection rate of ([\w &]+) \(([\w &]+)\) is ([\d.]+) times that of ([\w &]+) \("
+            r"The selection rate of ([\w &]+?)(?: against ([\w &]+))? \(([\w &]+)\) fails\. "
+            r"[\d.]+% of .*? That is ([\d.]+) times"
         )
-        for group, attribute, times, against in re.findall(pattern, message):
+        for group, against, attribute, times in re.findall(pattern, message):
+            against = against or self.parity.loc[(attribute, group, "pp"), "privileged"]
             rates = [self.parity.loc[(attribute, side, "pp"), "rate"] for side in (group, against)]
             assert float(times) == pytest.approx(rates[0] / rates[1], abs=0.0051)
             self.decisions |= {(attribute, group, None), (attribute, against, None)}

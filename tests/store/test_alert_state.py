@@ -1,10 +1,12 @@
 """Alert states of earlier formats carry on, with nothing told twice and nothing lost."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pandas as pd
 
-from support.nights import FAIL, PASS, TIMED, day, hired
+from support.nights import FAIL, PASS, TIMED, day, hired, lacking
 
 FORMAT_1 = {
     "day": "2026-01-01",
@@ -55,8 +57,20 @@ def test_a_small_group_that_format_1_named_loses_its_name(nights, webhook):
 def test_a_shift_that_format_1_had_told_of_is_no_news(nights, webhook):
     steady = pd.concat(hired(90_000).assign(day=day(number)) for number in range(1, 21))
     nights.run(None, steady, data="d.csv", columns=TIMED)
+    shifted = hired(90_000, Female=0.44)
+    nights.run(None, shifted.assign(day=day(21)))
     told = {"shifts": {"parity/sex/Female/pp": "2026-01-21"}, "owes_recovery": False}
     leave(nights, webhook, FORMAT_1 | told)
-    for number in (21, 22):
-        nights.run(None, hired(90_000, Female=0.44).assign(day=day(number)))
+    nights.run(None, shifted.assign(day=day(22)))
     assert (webhook.kinds, nights.status.problems) == ([], ["drift"])
+
+
+def test_the_holes_that_format_2_had_told_of_carry_on_each_as_its_own_problem(nights, webhook):
+    """The stored runs had two groups without predictions, under one key, and unknown groups."""
+    shutil.copytree(Path(__file__).parent / "format-2-holes", nights.folder / "runs")
+    before = {(one.subject.detail, one.subject.group): one.began for one in nights.open}
+    kinds = [("no_prediction", "18-24"), ("no_prediction", "25-34"), ("unknown_group", None)]
+    assert before == dict.fromkeys(kinds, day(1))
+    unknown = pd.DataFrame({"sex": None, "hired": ["yes", "no"], "n": 25_000})
+    assert nights.alerts(2, pd.concat([lacking("18-24", "25-34", n=2500), unknown])) == []
+    assert {(one.subject.detail, one.subject.group): one.began for one in nights.open} == before

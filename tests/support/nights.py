@@ -36,6 +36,14 @@ def hired(each=2000, **rates):
     return pd.DataFrame(rows, columns=["sex", "hired", "n"]).query("n > 0")
 
 
+def lacking(*groups, n=2000):
+    """Two age bands beside the others. In those that are named, `n` more have no decision."""
+    blanks = pd.DataFrame({"sex": groups, "hired": None, "n": n})
+    return pd.concat(
+        [hired(50_000), hired(Male=None, Female=None, **{"18-24": 0.5, "25-34": 0.5}), blanks]
+    )
+
+
 PASS, FAIL, UNSURE, EMPTY = hired(), hired(Female=0.3), hired(Female=0.41), hired()[:0]
 
 

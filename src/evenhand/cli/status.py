@@ -68,7 +68,6 @@ def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
             | {"subject": problem.subject.model_dump(exclude_none=True)}
             for problem in status.open
         ],
-        "shifts": [problem.summary for problem in status.open if problem.subject.is_shift],
         "unsent_alerts": status.unsent_alerts,
         "run_dir": status.nights[-1].folder.location if status.nights else None,
     }

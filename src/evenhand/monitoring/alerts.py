@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
@@ -9,13 +10,21 @@ from typing import Any
 from pydantic import BaseModel
 
 from evenhand.audit_file.schedule import AlertKind
-from evenhand.errors import some
-from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, Trouble
+from evenhand.errors import RefusedError, some
+from evenhand.monitoring.observing import Observation, stored_view
+from evenhand.monitoring.problems import Problem, Trouble
 from evenhand.policy.tables import grouped
-from evenhand.store.manifest import Alert
+from evenhand.progress import logger
+from evenhand.report.view import View
+from evenhand.store.alert_state import read_alert_state, write_alert_state
+from evenhand.store.manifest import Alert, Manifest
+from evenhand.store.migrations import NewerFormatError
+from evenhand.store.store import Store
 
 _MOST_WAITING = 100
 _MOST_NAMED = 5
+_KIND = attrgetter("kind")
+_MOST_RUNS_REPLAYED = 60
 _DAYS_REMEMBERED = 400
 _OPENINGS = {
     "failure": "{name} fails{on_day}.",
@@ -80,7 +89,6 @@ class AlertState(BaseModel):
         """A run that did not complete. Its kind is news once, until a run does."""
         began = day or dt.datetime.now(dt.UTC).date()
         problem = Problem(kind=kind, summary=message, began=began, run_id=run_id)
-        self.last_run = run_id or self.last_run
         # A run that crashed leaves no folder, so the monitor misses it too.
         if kind == "missed" and self._of_kind("crash"):
             return []
@@ -90,31 +98,26 @@ class AlertState(BaseModel):
                 del self.open[missed.key]
         return [self.post(kind, message, run_id, [problem])] if is_news else []
 
-    def note_run(self, seen: Observation) -> list[Alert]:
-        self.last_run = seen.run_id
-        # Format 1 did not say which gaps it had told of.
-        gaps_were_told = any(
-            (problem.subject.check, problem.subject.detail) == (GAP, None)
-            for problem in self.open.values()
-        )
+    def note_run(self, view: View, day: dt.date | None, **context: Any) -> list[Alert]:
+        """Take in a run about `day`, and return its alerts. `context` is an `Observation`'s."""
+        run, self.last_run = view.manifest, view.manifest.run_id
+        if run.refusal:
+            message = f"The run of {run.name}{f' for {day}' if day else ''} was refused."
+            return self.note_trouble("refusal", f"{message} {run.refusal}", day, run.run_id)
+        seen = Observation(view, day, self.open, **context)
         shown = {problem.key for problem in seen.problems}
         ended = self._end(seen, shown)
-        news = [
-            problem
-            for problem in seen.problems
-            if not self._is_part_of_another(problem, shown)
-            and self._see(problem, seen.day)
-            and not (gaps_were_told and problem.subject.check in (GAP, SILENCE))
-        ]
-        on_day = f" on the data of {seen.day}" if seen.day else ""
+        own = (p for p in seen.problems if not self._is_part_of_another(p, shown))
+        news = [problem for problem in own if self._see(problem, day)]
+        on_day = f" on the data of {day}" if day else ""
         alerts = []
-        for kind, problems in _by_kind(news).items():
-            opening = _OPENINGS[kind].format(name=seen.name, on_day=on_day)
+        for kind, problems in grouped(news, _KIND).items():
+            opening = _OPENINGS[kind].format(name=run.name, on_day=on_day)
             message = f"{opening}\n{summaries(problems, are_new=True)}"
-            alerts.append(self.post(kind, message, seen.run_id, problems))
+            alerts.append(self.post(kind, message, run.run_id, problems))
         if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
             self.owes_recovery = False
-            alerts.append(self.post("recovery", self._recovery(seen, on_day, ended), seen.run_id))
+            alerts.append(self.post("recovery", self._recovery(run, on_day, ended), run.run_id))
         return alerts
 
     def remind(self, to: str, wanted: Sequence[Problem], every: dt.timedelta | None) -> None:
@@ -126,7 +129,7 @@ class AlertState(BaseModel):
             if to not in told or (every and now - told[to] >= every):
                 problem.told = told | {to: now}
                 due += [] if problem.key in on_the_way else [problem]
-        for kind, problems in _by_kind(due).items():
+        for kind, problems in grouped(due, _KIND).items():
             self.owes_recovery |= any(problem.holds_up_recovery for problem in problems)
             last = max(filter(None, (problem.last_seen for problem in problems)), default=None)
             opening = f"Still open, since {min(problem.began for problem in problems)}"
@@ -197,14 +200,14 @@ class AlertState(BaseModel):
         }
         return over
 
-    def _recovery(self, seen: Observation, on_day: str, ended: Sequence[Problem]) -> str:
-        now = "passes again" if seen.verdict == "pass" else f"has recovered, and is {seen.verdict}"
+    def _recovery(self, run: Manifest, on_day: str, ended: Sequence[Problem]) -> str:
+        now = "passes again" if run.verdict == "pass" else f"has recovered, and is {run.verdict}"
         over = dict.fromkeys(
             f"the {problem.subject.check or problem.kind} that began on {problem.began}"
             for problem in ended
             if problem.holds_up_recovery
         )
-        lines = [f"{seen.name} {now}{on_day}."]
+        lines = [f"{run.name} {now}{on_day}."]
         if over:
             lines.append(f"Over: {some(over, _MOST_NAMED)}.")
         if self.open:
@@ -212,8 +215,32 @@ class AlertState(BaseModel):
         return "\n".join(lines)
 
 
-def _by_kind(problems: Iterable[Problem]) -> dict[Any, list[Problem]]:
-    return grouped(problems, attrgetter("kind"))
+def load_state(store: Store, name: str) -> AlertState:
+    try:
+        saved = read_alert_state(store, name, lambda: _from_runs(store, name).record)
+        return AlertState.model_validate(saved)
+    except NewerFormatError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError):
+        logger.warning("The alert state of %s is damaged, so it is rebuilt from the runs.", name)
+        return _from_runs(store, name)
+
+
+def save_state(store: Store, name: str, state: AlertState) -> None:
+    write_alert_state(store, name, state.record)
+
+
+def _from_runs(store: Store, name: str) -> AlertState:
+    """The problems that the runs leave open. Nobody is known to have heard of them."""
+    state = AlertState()
+    for run in [run for run in store.runs(name) if run.is_recorded][-_MOST_RUNS_REPLAYED:]:
+        if run.is_readable:
+            with suppress(RefusedError):  # A damaged table shows nothing.
+                state.note_run(stored_view(run), run.day and min(run.day, run.made_at.date()))
+    state.outbox, state.owes_recovery = [], False
+    for problem in state.open.values():
+        problem.told = {}
+    return state
 
 
 def summaries(problems: Iterable[Problem], are_new: bool = False) -> str:

@@ -77,12 +77,6 @@ def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
     return last in runs and not all(_was_audited(audit, day, runs) for day in days)
 
 
-def has_missed_a_run(store: Store, audit: Audit, now: datetime) -> bool:
-    """Whether the audit has run before, but not since its latest scheduled time."""
-    newest, due = store.newest_recorded(audit.name), audit.schedule
-    return bool(due and newest and newest.manifest.started_at < due.time_before(now))
-
-
 def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState) -> None:
     if audit.schedule is None:
         return

@@ -7,12 +7,9 @@ from contextlib import contextmanager
 from evenhand.audit_file.schedule import AlertKind, Destination, last_complete_day, report_link
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
-from evenhand.monitoring.alerts import AlertState, Waiting
+from evenhand.monitoring.alerts import AlertState, Waiting, load_state, save_state
 from evenhand.monitoring.destinations import Message, fingerprint, is_apprise_url, send_in_order
-from evenhand.monitoring.messages import check_message
-from evenhand.monitoring.saved_state import load_state, save_state
 from evenhand.progress import logger
-from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 _NO_APPRISE_URL = "not an Apprise URL, such as slack://..., or jsons://... for a webhook"
@@ -68,12 +65,6 @@ def report_event(
 ) -> None:
     """Tell of something that is over once it has happened, and so opens no problem."""
     send_alerts(store, audit, lambda state: state.post(kind, message, run_id))
-
-
-def report_check(store: Store, audit: Audit, check: RunFolder) -> None:
-    """Tell of a retraining check, unless it ended in promotion."""
-    if check.manifest.decision not in (None, "promote"):
-        report_event(store, audit, "failure", check_message(check), check.run_id)
 
 
 def require_valid_destinations(audit: Audit) -> None:

@@ -1,145 +1,118 @@
 """What a run shows of an audit's problems, taken from the tables that a reader may see."""
 
 import datetime as dt
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from evenhand.disclosure.withholding import Disclosed
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
-from evenhand.monitoring.alerts import AlertState
-from evenhand.monitoring.messages import failure_sentence, level_before
-from evenhand.monitoring.parities import Parity, parities_of, worst_first
-from evenhand.monitoring.problems import GAP, SILENCE, Observation, Problem, ProblemKind, Subject
+from evenhand.monitoring.messages import failures, level_before, worse_off
+from evenhand.monitoring.problems import HOLE, SILENCE, Problem, ProblemKind, Subject
+from evenhand.policy.results import STRATUM, TESTS, TestResult, results_of
 from evenhand.policy.summaries import BASELINE
-from evenhand.store.manifest import Alert, Manifest, RunParameters
+from evenhand.report.view import View
 from evenhand.store.run_folder import RunFolder
+from evenhand.store.tables import to_arrow
 
 # A shift that can no longer be checked, as when its group has gone, ends after this long.
 _UNCHECKED_FOR = dt.timedelta(days=7)
-_FIGURES = re.compile(r"\d[\d.,]*")
 
 
-def note_run(
-    state: AlertState,
-    manifest: Manifest,
-    tests: pa.Table | None,
-    drift: pd.DataFrame | None,
-    day: dt.date | None,
-    earlier_runs: Sequence[RunFolder] = (),
-    silence: str | None = None,
-    lead: Callable[[Subject], str | None] = lambda subject: None,
-) -> list[Alert]:
-    """Bring the state up to date with a run about `day`, and return the alerts that it raises.
-
-    `lead` gives what the analyses found of a test that has newly failed or drifted.
-    """
-    if tests is None or manifest.verdict is None:
-        which = f"{manifest.name} for {day}" if day else manifest.name
-        message = f"The run of {which} was refused. {manifest.refusal}"
-        return state.note_trouble("refusal", message, day, manifest.run_id)
-    watched = [problem.subject for problem in state.open.values()]
-    drift = pd.DataFrame() if drift is None else drift.astype(object)
-    run = _Run(
-        manifest,
-        day,
-        parities_of(tests, manifest, watched),
-        list(drift.where(drift.notna(), None).itertuples()),
-        earlier_runs,
-    )
-    problems = [*run.failures(state), *run.shifts(), *run.gaps(silence)]
-    for problem in problems:
-        problem.run_id, problem.history_key = manifest.run_id, manifest.history_key
-        if problem.kind != "data_change" and problem.key not in state.open:
-            problem.background = f"{problem.background} {lead(problem.subject) or ''}".strip()
-    return state.note_run(
-        Observation(manifest.name, manifest.run_id, day, manifest.verdict, problems, run.rules_out)
-    )
+def watched_tests(tests: pa.Table, problems: Collection[Problem] = ()) -> list[TestResult]:
+    """A recorded run's tests. Of the many in strata, those that fail or have one of `problems`."""
+    strata = {label_key(problem.subject.stratum) for problem in problems}
+    names = [name for name in tests["stratum"].unique().to_pylist() if label_key(name) in strata]
+    is_watched = pc.field("stratum").isin(pa.array(names, tests["stratum"].type))
+    is_telling = (pc.field("scope") != STRATUM) | (pc.field("standing") == "failure") | is_watched
+    return results_of(tests.filter((pc.field("model") == BASELINE) & is_telling))
 
 
-def note_stored_run(state: AlertState, folder: RunFolder) -> None:
-    manifest, drift = folder.manifest, None
-    tests = folder.tests() if manifest.verdict else None
-    if tests is not None and "drift.parquet" in manifest.outputs:
+def stored_view(folder: RunFolder) -> View:
+    """As much of what its readers saw as alerts need."""
+    shown = {TESTS: folder.table(TESTS)} if folder.manifest.verdict else {}
+    if "drift.parquet" in folder.manifest.outputs:
         drift = folder.table("drift")  # It counts everyone, so it may name a rare label.
-        named = [*tests["group"].to_pylist(), *tests["against"].to_pylist()]
-        drift = drift[drift["group"].isna() | drift["group"].isin(named)]
-    day = folder.day and min(folder.day, folder.made_at.date())
-    note_run(state, manifest, tests, drift, day)
+        named = [*shown[TESTS]["group"], *shown[TESTS]["against"]]
+        shown["drift"] = drift[drift["group"].isna() | drift["group"].isin(named)]
+    return View(folder.manifest, Disclosed(shown))
 
 
-@dataclass(frozen=True)
-class _Run:
-    manifest: Manifest
-    day: dt.date | None
-    tests: list[Parity]
-    drift: list[Any]
-    earlier_runs: Sequence[RunFolder] = field(repr=False)
+class Observation:
+    """What one completed run saw.
 
-    @property
-    def began(self) -> dt.date:
-        return self.day or self.manifest.started_at.date()
+    Args:
+        view: The run, as its readers see it.
+        day: The day that it is about, if any.
+        known: The problems that were open before it, by key.
+        earlier_runs: The audit's other runs.
+        silence: A sentence, if the audit's rows have stopped coming.
+    """
 
-    @property
-    def _basis(self) -> RunParameters:
-        assert self.manifest.run_parameters
-        return self.manifest.run_parameters
-
-    def failures(self, state: AlertState) -> Iterator[Problem]:
-        failing = [test for test in worst_first(self.tests) if test.standing == "failure"]
-        strata: dict[str, list[Parity]] = {}
-        worst: dict[str, Parity] = {}
-        for test in failing:
-            strata.setdefault(test.subject.overall.key, []).append(test)
-            worst.setdefault(test.subject.key, test)
-        for key, test in sorted(worst.items(), key=lambda item: bool(item[1].subject.column)):
-            summary = failure_sentence(test, strata.get(key, []), self.manifest)
-            problem = Problem(
-                kind="failure", subject=test.subject, summary=summary, began=self.began
-            )
-            sides = {"group": test.subject.group, "against": test.against, None: None}
-            problem.worse_off = sides[test.worse_off(self._basis.positive_is)]
-            if problem.key not in state.open and self._run_before:
-                problem.background = level_before(test, *self._run_before)
-            yield problem
-
-    def shifts(self) -> Iterator[Problem]:
-        for row in self.drift:
-            if row.drifted:
-                kind: ProblemKind = "drift" if row.kind == "parity" else "data_change"
-                yield Problem(
-                    kind=kind, subject=_subject_of(row), summary=row.reason, began=row.began
-                )
-
-    def gaps(self, silence: str | None) -> Iterator[Problem]:
-        # A gap is the same gap on the next night, with other figures.
-        gaps = [h.sentence(self._basis.policy) for h in self.manifest.judgements[BASELINE].holes]
-        found = {Subject(check=GAP, detail=_FIGURES.sub("", gap)): gap for gap in gaps}
-        found |= {Subject(check=SILENCE): silence} if silence else {}
-        for subject, summary in found.items():
-            yield Problem(kind="data_change", subject=subject, summary=summary, began=self.began)
+    def __init__(
+        self,
+        view: View,
+        day: dt.date | None,
+        known: dict[str, Problem],
+        earlier_runs: Sequence[RunFolder] = (),
+        silence: str | None = None,
+    ) -> None:
+        self.view, self.manifest, self.day = view, view.manifest, day
+        self._today = day or view.manifest.started_at.date()
+        self._tests = watched_tests(to_arrow(view.frames[TESTS]), known.values())
+        self._shifts = {
+            Subject(check=r.kind, attribute=r.attribute, group=r.group, metric=r.metric): r
+            for r in view.all_rows("drift")
+        }
+        self.problems = [*self._failures(), *self._data_problems(silence)]
+        """The most serious first."""
+        news = [p for p in self.problems if p.kind != "data_change" and p.key not in known]
+        before = self._run_before(earlier_runs, news) if news else None
+        for problem in news:
+            level = level_before(problem.test, *before) if problem.test and before else ""
+            problem.background = " ".join(filter(None, [level, *self._leads(problem.subject)]))
 
     def rules_out(self, problem: Problem) -> bool:
+        """Whether the run shows an open problem to be over. One that cannot tell does not."""
         if problem.kind == "failure":
             return self._has_passed(problem)
-        if (
-            problem.subject.is_shift
-            and problem.subject.key in self._unchecked
-            and problem.last_seen
-        ):
-            return self.began - problem.last_seen >= _UNCHECKED_FOR
+        unchecked = [subject.key for subject, row in self._shifts.items() if row.p_value is None]
+        if problem.subject.key in unchecked and problem.last_seen:
+            return self._today - problem.last_seen >= _UNCHECKED_FOR
         return True
 
+    def _problem(self, kind: ProblemKind, subject: Subject, summary: str, **more: Any) -> Problem:
+        own = {"run_id": self.manifest.run_id, "history_key": self.manifest.history_key}
+        return Problem(
+            kind=kind, subject=subject, summary=summary, **{"began": self._today} | own | more
+        )
+
+    def _failures(self) -> Iterator[Problem]:
+        for test, summary in failures(self.view).items():
+            harmed = worse_off(self.view, test)
+            yield self._problem("failure", Subject.of(test), summary, test=test, worse_off=harmed)
+
+    def _data_problems(self, silence: str | None) -> Iterator[Problem]:
+        for subject, row in self._shifts.items():
+            if row.drifted:
+                kind: ProblemKind = "drift" if row.kind == "parity" else "data_change"
+                yield self._problem(kind, subject, row.reason, began=row.began)
+        for hole in self.view.judgement.holes:
+            subject = Subject(
+                check=HOLE, attribute=hole.attribute, group=hole.group, detail=hole.kind
+            )
+            yield self._problem("data_change", subject, hole.sentence(self.view.policy))
+        if silence:
+            yield self._problem("data_change", Subject(check=SILENCE), silence)
+
     def _has_passed(self, problem: Problem) -> bool:
-        subject, parameters = problem.subject, self._basis
-        same = [test for test in self.tests if test.subject.key == subject.key]
-        unsettled = [test for test in same if test.standing not in ("pass", "accepted")]
+        subject, parameters = problem.subject, self.view.parameters
+        same = [test for test in self._tests if Subject.of(test).key == subject.key]
+        unsettled = [test for test in same if test.disposition not in ("pass", "accepted")]
         if self.manifest.verdict == "pass":
             # Strata and small groups hold up no pass, though they may look as bad as before.
             low, high = parameters.policy.band
@@ -147,37 +120,33 @@ class _Run:
         if same:
             return not unsettled
         # A group with no rows tonight has not passed, but a test that is no longer made is over.
-        is_part = subject.group is None or subject.column is not None
+        measured = {
+            Subject.of(test).overall.model_copy(update={"group": group}).key
+            for test in self._tests
+            for group in (test.group, test.against, None)
+            if test.rate is not None
+        }
         return (
-            (is_part and any(test.covers(subject) for test in self.tests))
+            (bool(subject.column or not subject.group) and subject.overall.key in measured)
             or subject.metric not in parameters.policy.all_metrics
             or label_key(subject.attribute)
             not in [label_key(a.name) for a in parameters.attributes]
             or problem.history_key not in (None, self.manifest.history_key)
         )
 
-    @cached_property
-    def _unchecked(self) -> set[str]:
-        return {_subject_of(row).key for row in self.drift if row.p_value is None}
+    def _leads(self, subject: Subject) -> Iterator[str | None]:
+        """What the analyses have to say of a test."""
+        for analysis in self.view.analyses:
+            if subject.attribute and subject.group and subject.metric:
+                yield analysis.finding(self.view, subject.attribute, subject.group, subject.metric)
 
-    @cached_property
-    def _run_before(self) -> tuple[list[Parity], RunFolder] | None:
+    def _run_before(
+        self, runs: Sequence[RunFolder], news: Collection[Problem]
+    ) -> tuple[list[TestResult], RunFolder] | None:
         """The tests and the run of the last earlier day that was judged."""
-        before = [
-            run
-            for run in self.earlier_runs
-            if run.is_recorded and not (self.day and run.day and run.day >= self.day)
-        ]
-        failing = [test.subject for test in self.tests if test.standing == "failure"]
-        before.sort(key=lambda run: (run.day or run.made_at.date(), run.run_id), reverse=True)
-        for run in before:
-            with suppress(RefusedError):
-                if run.manifest.verdict:
-                    return parities_of(run.tests(), run.manifest, failing), run
+        for run in sorted(runs, key=lambda run: (run.day or run.made_at.date(), run.run_id))[::-1]:
+            if run.is_recorded and not (self.day and run.day and run.day >= self.day):
+                with suppress(RefusedError):
+                    if run.manifest.verdict:
+                        return watched_tests(run.tests(), news), run
         return None
-
-
-def _subject_of(shift: Any) -> Subject:
-    return Subject(
-        check=shift.kind, attribute=shift.attribute, group=shift.group, metric=shift.metric
-    )

@@ -1,14 +1,13 @@
 """A problem: something wrong with an audit, open from the day it began until it is seen to end."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
 
+from evenhand.labels import label_key
 from evenhand.policy.holes import Frozen
-from evenhand.policy.judgement import Verdict
+from evenhand.policy.results import OVERALL, STRATUM, TestKey, TestResult
 from evenhand.report.phrases import group_name
 from evenhand.store.alert_state import problem_key
 
@@ -16,7 +15,7 @@ Trouble = Literal["refusal", "crash", "missed"]
 """Why a run did not complete."""
 ProblemKind = Literal["failure", "drift", "data_change", "damaged", Trouble]
 
-GAP, SILENCE = "gap", "silence"
+HOLE, SILENCE = "hole", "silence"
 """The checks that the data is complete enough to judge, and that it still comes."""
 
 
@@ -33,7 +32,19 @@ class Subject(Frozen):
     column: str | None = None
     stratum: str | None = None
     detail: str | None = None
-    """Which gap."""
+    """The kind of a hole, or the scope of a test that is neither overall nor in a stratum."""
+
+    @classmethod
+    def of(cls, test: TestKey) -> "Subject":
+        return cls(
+            attribute=test.attribute,
+            group=test.group,
+            # A gap in selection rates is one problem, whichever of two tests shows it on a night.
+            metric="pp" if test.metric == "impact" else test.metric,
+            column=test.column,
+            stratum=test.stratum,
+            detail=None if test.scope in (OVERALL, STRATUM) else test.scope,
+        )
 
     @property
     def key(self) -> str:
@@ -41,18 +52,14 @@ class Subject(Frozen):
 
     @property
     def is_shift(self) -> bool:
-        return self.check not in (None, GAP, SILENCE)
+        return self.check not in (None, HOLE, SILENCE)
 
     @property
     def who(self) -> str:
-        if self.attribute is None:
-            return "everyone"
+        small = f"a group of {self.attribute} that is too small to name"
         who = f"{group_name(self.group)} ({self.attribute})" if self.group else self.attribute
-        if self.metric and not self.group:
-            who = f"a group of {self.attribute} that is too small to name"
-        if self.column and not self.stratum:
-            return f"{who}, in a small stratum of {self.column}"
-        return f"{who}, where {self.column} is {self.stratum}" if self.column else who
+        within = f", where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
+        return f"{small if self.metric and not self.group else who}{within}"
 
     @property
     def overall(self) -> "Subject":
@@ -65,6 +72,8 @@ class Problem(BaseModel):
     subject: Subject = Subject()
     summary: str
     """What was last seen of it, in words that any reader may see."""
+    test: TestResult | None = None
+    """Of a failure: its worst test, as it was last seen."""
     worse_off: str | None = None
     """The group that a failure harms, where that is known."""
     background: str = ""
@@ -92,19 +101,11 @@ class Problem(BaseModel):
 
     @property
     def holds_up_recovery(self) -> bool:
-        """A shift fades into the history, and some audits always have gaps."""
+        """A shift fades into the history, and some audits always have holes."""
         return self.subject.check in (None, SILENCE)
 
 
-@dataclass(frozen=True)
-class Observation:
-    """What one completed run saw."""
-
-    name: str
-    run_id: str
-    day: dt.date | None
-    verdict: Verdict
-    problems: Sequence[Problem]
-    """The most serious first."""
-    rules_out: Callable[[Problem], bool]
-    """Whether the run shows an open problem to be over. One that cannot tell does not."""
+def comparison(test: TestKey, over_all: bool = False) -> tuple[str, ...]:
+    """What makes a test the same on another night. With `over_all`, that of it over all strata."""
+    subject = Subject.of(test)
+    return (subject.overall if over_all else subject).key, test.metric, label_key(test.against)

@@ -1,22 +1,16 @@
 """Turning what a run found into its folder and its alerts."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 
-from evenhand.analyses.analysis import Analysis
-from evenhand.monitoring.observing import note_run
-from evenhand.monitoring.problems import Subject
-from evenhand.monitoring.saved_state import load_state
+from evenhand.monitoring.alerts import load_state
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.result import RunResult, result_of
-from evenhand.policy.results import TESTS
 from evenhand.report.pages import render_reports
 from evenhand.report.view import View
 from evenhand.store.alert_state import publishing
 from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
-from evenhand.store.tables import to_arrow, to_parquet
+from evenhand.store.tables import to_parquet
 
 
 def publish_run(examined: Examined) -> RunResult:
@@ -49,17 +43,5 @@ def _raise_alerts(
     day = day and min(day, job.last_complete_day)
     before = load_state(store, name)
     state, silence = before.model_copy(deep=True), counted.silence if counted else None
-    lead = partial(_findings, counted.analyses if counted else [], view)
-    tests, drift = to_arrow(view.frames[TESTS]) if counted else None, view.disclosed.whole("drift")
-    alerts = note_run(state, view.manifest, tests, drift, day, store.runs(name), silence, lead)
+    alerts = state.note_run(view, day, earlier_runs=store.runs(name), silence=silence)
     return alerts, publishing(store, name, before.record, state.record)
-
-
-def _findings(analyses: Sequence[Analysis], view: View, subject: Subject) -> str | None:
-    """What the analyses have to say of a test."""
-    attribute, group, metric = subject.attribute, subject.group, subject.metric
-    if not (attribute and group and metric):
-        return None
-    return " ".join(
-        filter(None, (each.finding(view, attribute, group, metric) for each in analyses))
-    )

@@ -7,10 +7,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 
 from evenhand.errors import RefusedError
-from evenhand.monitoring.alerts import AlertState
-from evenhand.monitoring.parities import Comparison, Parity, parities_of
-from evenhand.monitoring.problems import Problem, Subject
-from evenhand.monitoring.saved_state import load_state
+from evenhand.monitoring.alerts import AlertState, load_state
+from evenhand.monitoring.observing import watched_tests
+from evenhand.monitoring.problems import Problem, comparison
+from evenhand.policy.results import TestResult
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
@@ -28,11 +28,11 @@ class Night:
 
     folder: RunFolder
     manifest: Manifest | None
-    parities: list[Parity]
+    tests: list[TestResult]
 
     @cached_property
-    def by_comparison(self) -> dict[Comparison, Parity]:
-        return {test.comparison: test for test in self.parities}
+    def by_comparison(self) -> dict[tuple[str, ...], TestResult]:
+        return {comparison(test): test for test in self.tests}
 
     @property
     def when(self) -> datetime:
@@ -73,8 +73,7 @@ def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
     # The state comes first, so that a run that it names is in the listing.
     state, runs = load_state(store, name), store.runs(name)
     recorded = [run for run in runs if run.is_recorded]
-    watched = [problem.subject for problem in state.open.values()]
-    nights = [_night(run, watched) for run in _latest_by_day(recorded, most)]
+    nights = [_night(run, state.open.values()) for run in _latest_by_day(recorded, most)]
     checks = (run for run in reversed(runs) if run.tag == "check" and run.is_published)
     newest = next((_night(run) for run in reversed(recorded) if run.is_published), None)
     problems = [*state.open.values(), *_damage(store, name, state, [*nights[-1:], newest])]
@@ -104,11 +103,11 @@ def _damage(store: Store, name: str, state: AlertState, last: list[Night | None]
     ]
 
 
-def _night(run: RunFolder, watched: Collection[Subject] = ()) -> Night:
+def _night(run: RunFolder, watched: Collection[Problem] = ()) -> Night:
     """One damaged run must not hide how the others stand."""
     if run.is_readable:
         with suppress(RefusedError):
-            tests = parities_of(run.tests(), run.manifest, watched) if run.manifest.verdict else []
+            tests = watched_tests(run.tests(), watched) if run.manifest.verdict else []
             return Night(run, run.manifest, tests)
     return Night(run, None, [])
 

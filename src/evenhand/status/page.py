@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from evenhand.monitoring.messages import candidate_name
+from evenhand.monitoring.messages import candidate_name, figures
+from evenhand.monitoring.problems import comparison
 from evenhand.report import wording
 from evenhand.report.html_page import render_page
 from evenhand.status import sentences
@@ -26,9 +27,9 @@ class _Audit:
     @property
     def undrawn(self) -> int:
         """How many of the latest tests over all rows have no chart."""
-        tests = next((n.parities for n in reversed(self.status.nights) if n.parities), [])
-        drawn = {trend.latest.comparison for trend in self.trends}
-        return sum(not test.subject.column and test.comparison not in drawn for test in tests)
+        tests = next((n.tests for n in reversed(self.status.nights) if n.tests), [])
+        drawn = {comparison(trend.latest) for trend in self.trends}
+        return sum(not test.column and comparison(test) not in drawn for test in tests)
 
 
 def write_status_page(store: Store, statuses: Sequence[AuditStatus], now: datetime) -> str:
@@ -41,6 +42,7 @@ def write_status_page(store: Store, statuses: Sequence[AuditStatus], now: dateti
         sentences=sentences,
         wording=wording,
         candidate_name=candidate_name,
+        figures=figures,
         most_listed=_MOST_LISTED,
     )
     return store.write_page("status.html", page.encode())

@@ -88,9 +88,13 @@ def _of_latest_run(status: AuditStatus) -> Iterator[Sample]:
     yield "rows", ["received"], latest.rows.received
     yield "rows", ["audited"], latest.rows.audited
     # A series for each of thousands of strata would swamp Prometheus.
-    tests = status.nights[-1].parities
-    strata = [test for test in tests if test.subject.column and test.verdict == "fail"]
-    for test in [*(test for test in tests if not test.subject.column), *strata[:_MOST_STRATA]]:
-        labels = [(vars(test.subject) | vars(test))[name] or "" for name in _TEST]
-        figures = {"parity": test.parity, "parity_lower": test.lb, "parity_upper": test.ub}
+    tests = status.nights[-1].tests
+    strata = [test for test in tests if test.column and test.verdict == "fail"]
+    for test in [*(test for test in tests if not test.column), *strata[:_MOST_STRATA]]:
+        labels = [getattr(test, name) or "" for name in _TEST]
+        figures = {
+            "parity": test.parity,
+            "parity_lower": test.parity_lb,
+            "parity_upper": test.parity_ub,
+        }
         yield from ((name, labels, value) for name, value in figures.items() if value is not None)

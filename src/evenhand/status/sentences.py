@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from evenhand.monitoring.parities import Parity, rate_name, worst_first
-from evenhand.monitoring.problems import Problem
+from evenhand.monitoring.messages import figures
+from evenhand.monitoring.problems import Problem, Subject, comparison
+from evenhand.policy.judgement import acceptance_of
+from evenhand.policy.results import TestResult, severity
 from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.status.audits import KINDS, AuditStatus, Night
 from evenhand.store.manifest import Manifest
 
@@ -25,7 +28,7 @@ _WHAT = {
     "missing": "The share unknown has shifted",
     "match_rate": "A join's match rate has shifted",
     "new_group": "A new group",
-    "gap": "The data is not fit to pass",
+    "hole": "The data is not fit to pass",
     "silence": "Rows have stopped coming",
 }
 
@@ -71,8 +74,8 @@ def night_mark(night: Night) -> str:
 
 def what(problem: Problem) -> str:
     subject = problem.subject
-    text = _WHAT[subject.check or problem.status].format(rate=rate_name(subject.metric))
-    return text[0].upper() + text[1:]
+    rate = ALL_METRICS[subject.metric].rate_name if subject.metric else ""
+    return wording.capitalised(_WHAT[subject.check or problem.status].format(rate=rate))
 
 
 def since(problem: Problem, status: AuditStatus) -> str:
@@ -104,36 +107,40 @@ def why(run: Manifest) -> str:
 
 def acceptances(status: AuditStatus) -> list[Item]:
     """From the latest run that was judged: what does not count against it, why and how long."""
-    judged = next((n for n in reversed(status.nights) if n.manifest and n.manifest.verdict), None)
-    if not (judged and judged.manifest):
-        return []
+    judged = next((n for n in reversed(status.nights) if n.tests), None)
+    parameters = judged and judged.manifest and judged.manifest.run_parameters
     items = []
-    for test in judged.parities:
-        if test.acceptance and not test.subject.column:
-            text = f"{test.title}: {test.figures}. It does not count against the audit"
-            text += f" until {test.acceptance.until}."
-            items.append(Item(text, f"The reason given: {test.acceptance.reason}", "accepted"))
+    for test in judged.tests if judged else ():
+        if parameters and test.disposition == "accepted" and not test.column:
+            entry = acceptance_of(test, parameters.policy)
+            assert entry
+            text = f"The {test}: {figures(test)}. It does not count against the audit"
+            items.append(
+                Item(
+                    f"{text} until {entry.until}.", f"The reason given: {entry.reason}", "accepted"
+                )
+            )
     return items
 
 
-def charted(status: AuditStatus, most: int) -> list[Parity]:
+def charted(status: AuditStatus, most: int) -> list[TestResult]:
     """The tests with an open problem, and then the furthest from parity."""
-    troubled = [c.subject.model_copy(update={"check": None}).key for c in status.open]
-    latest: dict[str, Parity] = {}
+    troubled = [one.subject.model_copy(update={"check": None}).key for one in status.open]
+    latest: dict[str, TestResult] = {}
     for night in reversed(status.nights):
-        wanted = [t for t in night.parities if not latest or t.subject.key in troubled]
-        for test in worst_first(wanted):
-            if test.parity is not None and (
-                not test.subject.column or test.subject.key in troubled
-            ):
-                latest.setdefault(test.subject.key, test)
+        is_latest = not latest
+        for test in sorted(night.tests, key=severity) if is_latest or troubled else ():
+            key = Subject.of(test).key
+            if test.parity is not None and (key in troubled or (is_latest and not test.column)):
+                latest.setdefault(key, test)
     first = [latest.pop(key) for key in troubled if key in latest]
     return [*first, *latest.values()][:most]
 
 
-def series(status: AuditStatus, test: Parity) -> list[Parity | None]:
+def series(status: AuditStatus, test: TestResult) -> list[TestResult | None]:
     """The same comparison on each night."""
-    return [night.by_comparison.get(test.comparison) for night in status.nights]
+    key = comparison(test)
+    return [night.by_comparison.get(key) for night in status.nights]
 
 
 def unsent(status: AuditStatus) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from evenhand.monitoring.parities import Parity
+from evenhand.policy.results import TestResult
 from evenhand.report.axis import Axis, parity_axis
 from evenhand.report.blocks import tone
 from evenhand.status.audits import AuditStatus, Night
@@ -70,7 +70,7 @@ class Timeline:
 class Trend:
     """One test over time, as SVG paths."""
 
-    latest: Parity
+    latest: TestResult
     last_drawn: datetime
     axis: Axis
     line: str
@@ -80,7 +80,7 @@ class Trend:
 
     @classmethod
     def of(
-        cls, timeline: Timeline, tests: Sequence[Parity | None], band: tuple[float, float]
+        cls, timeline: Timeline, tests: Sequence[TestResult | None], band: tuple[float, float]
     ) -> "Trend":
         """`tests` has one for each night, or None where it has no such test."""
         drawn = sorted(_drawable(timeline.nights, tests), key=lambda point: point[0])
@@ -91,7 +91,7 @@ class Trend:
             is_joined = index and when - drawn[index - 1][0] < 1.5 * timeline.step
             line.append(f"{'L' if is_joined else 'M'}{x:g} {y:.1f}")
             intervals.append(f"M{x:g} {100 - axis.within(lb):.1f}V{100 - axis.within(ub):.1f}")
-            kind = tone("accepted" if test.acceptance else test.verdict)
+            kind = tone("accepted" if test.disposition == "accepted" else test.verdict)
             dots[kind] = f"{dots.get(kind, '')}M{x:g} {y:.1f}h.001"
         return cls(drawn[-1][1], drawn[-1][0], axis, "".join(line), "".join(intervals), dots)
 
@@ -111,9 +111,12 @@ def _close_axis(figures: Sequence[tuple[float, float, float]], band: tuple[float
 
 
 def _drawable(
-    nights: Sequence[Night], tests: Sequence[Parity | None]
-) -> Iterator[tuple[datetime, Parity, tuple[float, float, float]]]:
+    nights: Sequence[Night], tests: Sequence[TestResult | None]
+) -> Iterator[tuple[datetime, TestResult, tuple[float, float, float]]]:
     for night, test in zip(nights, tests, strict=True):
         if test and test.parity is not None:
-            lb, ub = (test.parity if bound is None else bound for bound in (test.lb, test.ub))
+            lb, ub = (
+                test.parity if bound is None else bound
+                for bound in (test.parity_lb, test.parity_ub)
+            )
             yield night.when, test, (test.parity, lb, ub)

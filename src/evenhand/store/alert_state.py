@@ -2,20 +2,36 @@
 
 import datetime as dt
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from evenhand.labels import label_key
+from evenhand.policy.summaries import BASELINE
 from evenhand.store.migrations import NewerFormatError
 from evenhand.store.store import Store
 
 Record = dict[str, Any]
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _UNTIL_PUBLISHED = "until_published"
 _SUBJECT = ("check", "attribute", "group", "metric", "column", "stratum", "detail")
+# How formats 1 and 2 worded each kind of hole.
+_HOLES = {
+    "doubtful_group": r"(?P<attribute>.+) is unknown or .* of the rows",
+    "unknown_group": r"(?P<attribute>.+) is unknown for \S+ of the rows",
+    "unknown_people": r"(?P<attribute>.+) is unknown for \S+ of people",
+    "unmatched": r"\S+ of the rows have no match in (?P<attribute>.+), so “where”",
+    "no_prediction": r"\S+ of (?P<group>.+) \((?P<attribute>.+)\) have no prediction",
+    "no_label": r"\S+ of (?P<group>.+) \((?P<attribute>.+)\) have no actual label",
+    "few_labels": "The actual label is missing",
+    "no_labels": "Nobody has an actual label",
+    "all_selected": "The decisions are all on one side: everyone",
+    "none_selected": "The decisions are all on one side: no one",
+    "backwards": "The decisions run against the labels",
+}
 _label_key = lru_cache(maxsize=4096)(label_key)
 
 
@@ -34,7 +50,9 @@ def read_alert_state(store: Store, name: str, replay: Callable[[], Record]) -> R
         raise NewerFormatError(f"A later evenhand wrote the alerts of {name}. Upgrade evenhand.")
     if _UNTIL_PUBLISHED in state and not store.run(name, state["last_run"]).is_whole:
         state = state[_UNTIL_PUBLISHED]
-    return _from_format_1(state, replay()) if version == 1 else state
+    if version == 1:
+        state = _from_format_1(state, replay())
+    return _from_format_2(state, store, name) if version <= 2 else state
 
 
 def write_alert_state(store: Store, name: str, state: Record) -> None:
@@ -55,8 +73,8 @@ def _from_format_1(old: Record, replayed: Record) -> Record:
     began = old["day"] or dt.datetime.now(dt.UTC).date()
     told = [(kind, Record(), "No run has completed since.") for kind in old["troubles"]]
     told += [("failure", test, "A test has not passed since it failed.") for test in old["failing"]]
-    if old["has_gaps"]:
-        told.append(("data_change", {"check": "gap"}, "Data is missing, or has stopped coming."))
+    for check in ("gap", "silence") if old["has_gaps"] else ():
+        told.append(("data_change", {"check": check}, "Data is missing, or has stopped coming."))
     problems = {
         problem_key(kind, about): {"kind": kind, "subject": about, "summary": text, "began": began}
         for kind, about, text in told
@@ -64,20 +82,30 @@ def _from_format_1(old: Record, replayed: Record) -> Record:
     for key, found in replayed["open"].items():
         subject, was_told = found["subject"], key in problems or found["kind"] != "failure"
         if found["kind"] == "failure" and not subject["group"]:  # It named groups however small.
-            for test in old["failing"]:
-                if test["attribute"] == subject["attribute"]:
-                    named = problem_key("failure", test)
-                    was_told = True
-                    if named not in replayed["open"]:
-                        problems.pop(named, None)
+            tests = [test for test in old["failing"] if test["attribute"] == subject["attribute"]]
+            for named in {problem_key("failure", test) for test in tests} - replayed["open"].keys():
+                problems.pop(named, None)
+            was_told = bool(tests)
         problems[key] = found | {"told": None if was_told else {}}
-    ended = {_shift_key(shift): [day] for shift, day in old["shifts"].items()} | replayed["ended"]
-    return replayed | old | {"open": problems, "ended": ended}
+    return replayed | old | {"open": problems}
 
 
-def _shift_key(written: str) -> str:
-    """Format 1 wrote check/attribute/group/metric, with "nan" for a part that a check lacks."""
-    check, attribute, rest = written.split("/", 2)
-    parts = zip(_SUBJECT, (check, attribute, *rest.rpartition("/")[::2]), strict=False)
-    subject = {name: part for name, part in parts if part != "nan"}
-    return problem_key("drift" if check == "parity" else "data_change", subject)
+def _from_format_2(state: Record, store: Store, name: str) -> Record:
+    """A hole's key was its sentence less the digits, so one problem could stand for several."""
+    old = [k for k, one in state["open"].items() if one["subject"].get("check") in ("gap", "hole")]
+    for problem in [state["open"].pop(key) for key in old]:
+        run = store.run(name, str(problem.get("run_id") or state["last_run"]))
+        judged = run.manifest.judgements.get(BASELINE) if run.is_readable else None
+        own = _hole_of(problem["summary"])
+        for sentence in (problem["summary"], *(h.detail for h in (judged.holes if judged else ()))):
+            if (hole := _hole_of(sentence)) and hole["detail"] == (own or hole)["detail"]:
+                typed = problem | {"subject": hole, "summary": sentence}
+                state["open"].setdefault(problem_key("data_change", hole), typed)
+    return state
+
+
+def _hole_of(sentence: str) -> Record | None:
+    for kind, pattern in _HOLES.items():
+        if found := re.match(f"(?:On the days whose labels have come, )?{pattern}", sentence):
+            return {"check": "hole", "detail": kind, **found.groupdict()}
+    return None
