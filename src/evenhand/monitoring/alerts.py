@@ -16,7 +16,7 @@ from evenhand.monitoring.problems import Problem, Trouble
 from evenhand.policy.tables import grouped
 from evenhand.progress import logger
 from evenhand.report.view import View
-from evenhand.store.alert_state import read_alert_state, write_alert_state
+from evenhand.store.alert_state import problem_key, read_alert_state, write_alert_state
 from evenhand.store.manifest import Alert, Manifest
 from evenhand.store.migrations import NewerFormatError
 from evenhand.store.store import Store
@@ -90,12 +90,11 @@ class AlertState(BaseModel):
         began = day or dt.datetime.now(dt.UTC).date()
         problem = Problem(kind=kind, summary=message, began=began, run_id=run_id)
         # A run that crashed leaves no folder, so the monitor misses it too.
-        if kind == "missed" and self._of_kind("crash"):
+        if kind == "missed" and problem_key("crash", {}) in self.open:
             return []
         is_news = self._see(problem, day)
         if kind != "missed" and problem.key in self.open:
-            for missed in self._of_kind("missed"):
-                del self.open[missed.key]
+            self.open.pop(problem_key("missed", {}), None)
         return [self.post(kind, message, run_id, [problem])] if is_news else []
 
     def note_run(self, view: View, day: dt.date | None, **context: Any) -> list[Alert]:
@@ -144,9 +143,6 @@ class AlertState(BaseModel):
                 told = (problem.told or {}).items()
                 problem.told = {to: when for to, when in told if not waiting.is_for(to)}
         self.outbox = list(filter(is_owed, self.outbox))
-
-    def _of_kind(self, kind: str) -> list[Problem]:
-        return [problem for problem in self.open.values() if problem.kind == kind]
 
     def _is_part_of_another(self, problem: Problem, shown: set[str]) -> bool:
         """While a test fails over all rows, its strata that fail are no further news."""
