@@ -12,7 +12,7 @@ from evenhand.policy.family import judge_family
 from evenhand.policy.summaries import Summaries, measured_stats
 from evenhand.policy.tables import Tables, grouped, to_frame
 from evenhand.report import wording
-from evenhand.report.blocks import Cell, Item, Section, Table
+from evenhand.report.blocks import Entry, Item, Section, Table
 from evenhand.report.view import View
 from evenhand.rows.moments import moments_table
 from evenhand.rows.rows import Rows
@@ -71,7 +71,7 @@ class Measured(Analysis):
         own = (row for row in view.rows(self.name) if row.model == view.model)
         header = ["Group", "People", "Value", "Parity", "Verdict"]
         for code, rows in grouped(own, lambda row: row.metric).items():
-            body: list[list[Cell]] = [
+            body: list[list[Entry]] = [
                 [
                     f"{row.group} ({row.attribute})",
                     f"{row.group_size:,}",

@@ -27,7 +27,7 @@ class Item:
     mark: str = ""
 
 
-Cell: TypeAlias = Item | str
+Entry: TypeAlias = Item | str
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Table:
 
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[Entry]]
     notes: Sequence[str] = ()
     text_columns: int = 1
     """How many of the first columns hold words. The others hold numbers."""

@@ -6,7 +6,7 @@ from evenhand.policy.promotion import Change
 from evenhand.policy.results import OVERALL, TestResult, severity
 from evenhand.policy.summaries import CHAMPION
 from evenhand.report import wording
-from evenhand.report.blocks import Block, Cell, Item, Table
+from evenhand.report.blocks import Block, Entry, Item, Table
 from evenhand.report.view import View
 from evenhand.statistics.metrics import ALL_METRICS
 
@@ -40,7 +40,7 @@ def both_models(view: View) -> Iterator[Block]:
     yield Table("The model in use and the candidate, on the same people", header, rows, notes)
 
 
-def _parities(test: TestResult) -> list[Cell]:
+def _parities(test: TestResult) -> list[Entry]:
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     return [
         Item(f"Parity of {test.group} against {test.against}", subject),
@@ -50,7 +50,7 @@ def _parities(test: TestResult) -> list[Cell]:
     ]
 
 
-def _change(change: Change) -> list[Cell]:
+def _change(change: Change) -> list[Entry]:
     gain, low, high = (f"{100 * value:+z.2f}" for value in (change.change, change.lb, change.ub))
     accuracies = map(wording.percent, (change.champion, change.candidate))
     return [*accuracies, Item(f"{gain} points", f"{low} to {high}")]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from evenhand.plain_text import terminal_text
 from evenhand.report.blocks import (
     Block,
-    Cell,
     Document,
+    Entry,
     Facts,
     Folded,
     Heading,
@@ -54,7 +54,7 @@ def _prose(text: str) -> str:
     return _text(with_plain_quotes(text))
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: Entry) -> str:
     if isinstance(cell, str):
         return _text(cell)
     parts = [

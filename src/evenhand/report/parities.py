@@ -11,7 +11,7 @@ from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Folded,
     Item,
     Point,
@@ -51,7 +51,7 @@ def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:
     compared = (r for r in view.rows("parity") if r.model == view.model and r.group != r.privileged)
     by_metric = grouped(compared, lambda row: row.metric)
     for code in policy_first(view, [code for code in codes if code in by_metric]):
-        rows: list[list[Cell]] = []
+        rows: list[list[Entry]] = []
         for own in grouped(by_metric[code], lambda row: row.attribute).values():
             rows.append([against(own[0])])
             rows += table_rows(view, own, lambda test: _models_row(view, test, models))
@@ -68,7 +68,7 @@ def in_view_if_judged(view: View, code: str, table: Table) -> Block:
     return folded_if_long(table) if is_judged else Folded(table.caption, [table])
 
 
-def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Cell]:
+def _models_row(view: View, test: Row, models: Sequence[str]) -> list[Entry]:
     cells = [_judged(view, view.parity(m, test)) for m in models]
     return [test.group, f"{test.group_size:,}", *cells]
 
@@ -98,8 +98,8 @@ def against(row: Row) -> str:
 
 
 def table_rows(
-    view: View, parities: list[Row], worded: Callable[[Row], list[Cell]]
-) -> list[list[Cell]]:
+    view: View, parities: list[Row], worded: Callable[[Row], list[Entry]]
+) -> list[list[Entry]]:
     """A table's rows for one attribute, worst first. Only an intersection can have too many."""
     shown = worst_off_first(parities, view.parameters.positive_is)[:MAX_GROUPS]
     rows = [worded(row) for row in shown]

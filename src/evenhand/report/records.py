@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from evenhand.report import summary, wording
-from evenhand.report.blocks import Block, Cell, Facts, Folded, Item, Items, Table, listed
+from evenhand.report.blocks import Block, Entry, Facts, Folded, Item, Items, Table, listed
 from evenhand.report.view import Row, View
 from evenhand.store.manifest import RowCounts, SplitSizes
 
@@ -72,7 +72,7 @@ def _gaps_in_rows(view: View) -> Iterator[str]:
 
 
 def _match_rates(view: View) -> Iterator[Block]:
-    rows: list[list[Cell]] = [
+    rows: list[list[Entry]] = [
         [
             join.data,
             ", ".join(join.on),
@@ -124,7 +124,7 @@ def provenance(view: View) -> Iterator[Block]:
     yield from listed(inputs, _MOST_INPUTS, "inputs")
 
 
-def _check(row: Row) -> list[Cell]:
+def _check(row: Row) -> list[Entry]:
     breaches = "" if row.unexpected_count is None else f"{row.unexpected_count:,}"
     result = Item(mark="met" if row.success else row.severity)
     return [row.column or "All", row.rule, row.origin, breaches, result]

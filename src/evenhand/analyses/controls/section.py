@@ -10,7 +10,7 @@ from evenhand.report import wording
 from evenhand.report.axis import linear_axis
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Figure,
     Folded,
     Item,
@@ -191,12 +191,12 @@ def _panel(row: Row, parts: Sequence[Row]) -> Panel:
 
 
 def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
-    body: list[list[Cell]] = []
+    body: list[list[Entry]] = []
     for attribute, own in grouped(rows, lambda row: row.attribute).items():
         rate = wording.percent(own[0].privileged_rate)
         body.append([f"{attribute}, against {own[0].privileged} at {rate}"])
         for row in own:
-            fitted: list[Cell] = [
+            fitted: list[Entry] = [
                 wording.percent(row.rate_if_privileged),
                 wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub),
                 wording.p_value(row.p_value),
@@ -217,7 +217,7 @@ def _adjusted_table(view: View, rows: Sequence[Row], unlisted: int) -> Table:
 
 
 def _parts(rows: Sequence[Row], parts: dict[tuple[str, str], list[Row]]) -> Table:
-    body: list[list[Cell]] = []
+    body: list[list[Entry]] = []
     for row in rows:
         body.append([f"{row.attribute}: {row.group} against {row.privileged}"])
         body += [

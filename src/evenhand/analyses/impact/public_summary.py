@@ -15,8 +15,8 @@ from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
 from evenhand.report.blocks import (
     Block,
-    Cell,
     Document,
+    Entry,
     Facts,
     Heading,
     Item,
@@ -163,7 +163,7 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         yield f"Withheld, and too small to name: {categories}."
 
 
-def _category(row: Row) -> list[Cell]:
+def _category(row: Row) -> list[Entry]:
     if not row.is_shown:
         return [row.group, "Withheld"]
     ratio = Item("No ratio", row.reason) if row.impact_ratio is None else impact_ratio(row)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
-from evenhand.report.blocks import Block, Cell, Item, Lead, Table, folded_if_long
+from evenhand.report.blocks import Block, Entry, Item, Lead, Table, folded_if_long
 from evenhand.report.view import Row, View
 
 _MOST_EXPLAINED = 3
@@ -80,12 +80,12 @@ def _why_it_passes(view: View, row: Row) -> Item:
     )
 
 
-def _size(row: Row) -> Cell:
+def _size(row: Row) -> Entry:
     return Item(f"{row.group_size:,}", f"{row.n:,} rows" if row.n != row.group_size else "")
 
 
-def _impact(row: Row) -> list[Cell]:
-    selected: list[Cell] = [f"{row.selected:,}", wording.percent(row.rate)]
+def _impact(row: Row) -> list[Entry]:
+    selected: list[Entry] = [f"{row.selected:,}", wording.percent(row.rate)]
     if row.impact_ratio is None:
         return [*selected, row.reason]
     below = Item(mark="below") if row.below_four_fifths else "no"

@@ -13,7 +13,7 @@ from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Figure,
     Item,
     Note,
@@ -70,7 +70,7 @@ def undecided_tests(view: View) -> Iterator[Block]:
         "rows needed are for the whole data, if its rates and its mix of groups stay as they are. "
         f"A group of under {wording.people(view.policy.min_group_size)} does not hold up a pass."
     )
-    rows: list[list[Cell]] = []
+    rows: list[list[Entry]] = []
     for (attribute, code), own in grouped(tests, lambda t: (t.attribute, t.metric)).items():
         rows.append([wording.capitalised(f"{ALL_METRICS[code].rate_name} by {attribute}")])
         rows += table_rows(view, own, lambda test: _undecided_row(view, test))
@@ -139,7 +139,7 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
         yield parity_point(view, label, test)
 
 
-def _undecided_row(view: View, test: Row) -> list[Cell]:
+def _undecided_row(view: View, test: Row) -> list[Entry]:
     missing = test.reason
     if test.rows_needed is not None:
         missing = wording.capitalised(
@@ -160,7 +160,7 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
         for row in view.rows("overall")
         if (row.model, row.metric) == (view.model, metric.code)
     }
-    rows: list[list[Cell]] = []
+    rows: list[list[Entry]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
         rows.append([Item(against(own[0]), _overall(overall.get(attribute)))])
         rows += [_metric_row(view, own[0]), *table_rows(view, own[1:], partial(_metric_row, view))]
@@ -178,11 +178,11 @@ def _count_note(view: View, metric: Metric) -> str:
     return f"Count: {f'among those who {among}, ' if among else ''}those who {event}."
 
 
-def _metric_row(view: View, row: Row) -> list[Cell]:
-    who: list[Cell] = [row.group, f"{row.group_size:,}"]
+def _metric_row(view: View, row: Row) -> list[Entry]:
+    who: list[Entry] = [row.group, f"{row.group_size:,}"]
     if not METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
-    rate: list[Cell] = [
+    rate: list[Entry] = [
         Item(f"{row.numerator:,}", f"of {row.denominator:,}"),
         wording.estimate(row.rate, row.rate_lb, row.rate_ub, wording.percent),
     ]

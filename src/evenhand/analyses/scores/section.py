@@ -12,9 +12,9 @@ from evenhand.report import wording
 from evenhand.report.axis import SHARES, linear_axis
 from evenhand.report.blocks import (
     Block,
-    Cell,
     Chart,
     Charts,
+    Entry,
     Item,
     Items,
     Lead,
@@ -166,7 +166,7 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
         columns["auc"] = "AUC"
         columns |= {"observed_expected": "Observed over expected"} if is_probability else {}
         columns["calibration_parity"] = "Calibration parity"
-    body: list[list[Cell]] = []
+    body: list[list[Entry]] = []
     notes: dict[str, list[str]] = {}
     for attribute, own in grouped(rows, lambda row: row.attribute).items():
         body.append([f"{attribute}, against {own[0].privileged}"])
@@ -195,7 +195,7 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
     )
 
 
-def _cell(row: Row, name: str) -> Cell:
+def _cell(row: Row, name: str) -> Entry:
     if row.group == row.privileged and name in ("smd", "calibration_parity"):
         return ""
     value, low, high = (getattr(row, name + end) for end in ("", "_lb", "_ub"))

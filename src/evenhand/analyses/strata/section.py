@@ -10,7 +10,7 @@ from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Figure,
     Folded,
     Item,
@@ -119,7 +119,7 @@ def _label(view: View, test: TestResult) -> str:
     return f"{test.column} {test.stratum}: {test.group} against {test.against}{rate}"
 
 
-def _test_row(view: View, test: TestResult) -> list[Cell]:
+def _test_row(view: View, test: TestResult) -> list[Entry]:
     return [
         _label(view, test),
         f"{test.group_size:,}",
@@ -131,7 +131,7 @@ def _test_row(view: View, test: TestResult) -> list[Cell]:
 
 
 def _over_strata(tests: list[Row], withheld: list[str]) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[list[Entry]] = []
     for own in grouped(tests, lambda test: (test.column, test.attribute, test.metric)).values():
         first, rate = own[0], METRICS[own[0].metric].rate_name.capitalize()
         rows.append(
@@ -164,7 +164,7 @@ def _over_strata(tests: list[Row], withheld: list[str]) -> Table:
     return Table("Mantel-Haenszel tests", header, rows, notes)
 
 
-def _stratified(test: Row) -> list[Cell]:
+def _stratified(test: Row) -> list[Entry]:
     if test.p_value is None:
         return [test.reason]
     return [

@@ -7,7 +7,7 @@ from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import linear_axis
-from evenhand.report.blocks import Block, Cell, Chart, Charts, Dot, Item, Items, Line, Table
+from evenhand.report.blocks import Block, Chart, Charts, Dot, Entry, Item, Items, Line, Table
 from evenhand.report.view import Row, View
 
 _STRONG_PROXY = 0.65
@@ -125,7 +125,7 @@ def _dot(view: View, row: Row) -> Dot:
 
 
 def _record(view: View, tried: list[Row]) -> Table:
-    rows: list[list[Cell]] = [
+    rows: list[list[Entry]] = [
         [
             Item(candidate_name(row), mark="chosen" if row.chosen else ""),
             wording.ratio(row.parity),

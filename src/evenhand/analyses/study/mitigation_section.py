@@ -13,7 +13,7 @@ from evenhand.report import wording
 from evenhand.report.axis import SHARES
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Facts,
     Figure,
     Folded,
@@ -232,7 +232,7 @@ def _changes(view: View) -> Block:
             f"{wording.people(view.manifest.mask_below)}. changes.parquet has them."
         )
     side = view.manifest.audit.get("positive_is")
-    rows: list[list[Cell]] = []
+    rows: list[list[Entry]] = []
     for method, own in grouped(view.rows("changes"), lambda row: row.method).items():
         rows.append([wording.title(method)])
         for row in own:
@@ -251,7 +251,7 @@ def _changes(view: View) -> Block:
 
 
 def _improvements(method: str, measured: list[Row]) -> Table:
-    rows: list[list[Cell]] = []
+    rows: list[list[Entry]] = []
     for protocol, own in grouped(measured, lambda row: row.protocol).items():
         rows.append([_PROTOCOLS[protocol]])
         rows += [[Item(wording.title(row.measure), row.group or ""), *_change(row)] for row in own]
@@ -269,7 +269,7 @@ def _measure_names(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _change(row: Row) -> list[Cell]:
+def _change(row: Row) -> list[Entry]:
     if row.before is None:
         return [row.reason]
     return [

@@ -9,7 +9,7 @@ from evenhand.report import wording
 from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
-    Cell,
+    Entry,
     Figure,
     Item,
     Items,
@@ -169,7 +169,7 @@ def _figure(view: View, found: dict[str, list[Row]]) -> Figure:
 
 
 def _table(found: dict[str, list[Row]]) -> Table:
-    body: list[list[Cell]] = []
+    body: list[list[Entry]] = []
     for kind, rows in found.items():
         body.append([_TITLES[kind]])
         body += [
