@@ -139,7 +139,7 @@ def _missing_words(column: str, audit: Audit, verbatim: Collection[str | None]) 
     """NA is an empty cell, except in a column of groups or a `verbatim` one."""
     words = missing_outcomes(audit.named_labels)
     for name, settings in audit.protected.items():
-        if audit.column_of(name) == column:
+        if audit.column_of(name) == column and not settings.indicators:
             return (*settings.unknown, *(words if settings.bands else ()))
     return () if column in verbatim else words
 

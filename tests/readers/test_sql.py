@@ -191,11 +191,14 @@ def test_any_dialect_is_read_and_is_given_only_a_select(sqlite):
         "warehouse", "sqlalchemy.dialects.sqlite.pysqlite", "SQLiteDialect_pysqlite"
     )
     url = f"warehouse:///{sqlite.rename(sqlite.with_name('a.db'))}"
-    for sql in [*WRITES, "select * into copied from people"]:
+    unparted = ["select 1 from people delete from people", "select 1 exec('drop table people')"]
+    for sql in [*WRITES, *unparted, "select * into copied from people"]:
         with pytest.raises(RefusedError, match="one SELECT"):
             query(url, sql)
     assert_reads_people(url)
     assert query(url, "-- a; b\n select ';' as x").read().to_pydict() == {"x": [";"]}
+    sql = ";with t as (select 1 as [Entered Into System], 2 as updated) select * from t"
+    assert query(url, sql).header == ("Entered Into System", "updated")
 
 
 @pytest.mark.parametrize(
@@ -241,6 +244,18 @@ def postgresql():
             yield url
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_postgresql_in_any_date_style_and_with_infinity(postgresql, kind):
+    url = f"{postgresql}?options=-c%20DateStyle%3DSQL,DMY"
+    ends = "('infinity'), ('-infinity')"
+    source = query(url, f"select at::{kind} from (values ('03/04/2026 12:00'), {ends}) t (at)")
+    times = source.read()["at"]
+    assert to_days(times).values.tolist() == [date(2026, 4, 3), None, None]
+    assert not to_days(times).unreadable.any()
+    assert times[1].as_py() > times[0].as_py() > times[2].as_py()
 
 
 @pytest.mark.slow

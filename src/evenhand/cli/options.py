@@ -13,6 +13,7 @@ _READ_FLAGS = {
     "date_format": "how dates are written, such as %%d/%%m/%%Y",
     "sheet": "the worksheet to read",
     "header": "the columns' names, as a,b,c, for a file that has no header",
+    "id_case": "exact or ignore, for ids that differ by letter case alone",
     "query": "SQL to run, when the file is a database",
 }
 _SHARED_FLAGS: dict[str, dict[str, Any]] = {

@@ -6,9 +6,10 @@ from typing import Any
 
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
-from evenhand.labels import label_key
+from evenhand.labels import label_key, opposite_key
 from evenhand.readers.headers import name_words
 from evenhand.rows.ids import PERSON_ID
+from evenhand.rows.outcomes import affirmative
 from evenhand.rows.protected import is_placeholder, may_be_missing
 
 _MOST_OUTCOMES = 5
@@ -22,7 +23,8 @@ _NAMES = {
     "score": r"\b(score|prob|proba|probability|risk)\b",
     "id": r"^(?!ip )(\w+ )?(id|uuid)$",
     "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
-    "count": r"^(n|count|freq|frequency)$",
+    "count": r"^(n|count|freq|frequency|headcount)$"
+    r"|^(n|num|number)( of)? (people|persons|applicants|rows|cases)$",
     "weight": r"^(survey|sample|sampling|design) (weight|wt|wgt)$|^pweight$",
 }
 # For each characteristic: a pattern for a column's name, and one for its groups.
@@ -37,6 +39,12 @@ _ATTRIBUTES = {
     r"\b(nationality|national origin)\b": "",
     r"\bveteran\b": "",
 }
+_BIRTH = r"\b(birth|born|dob|birthday|birthdate)\b"
+_RACES = re.compile(
+    r"\b(white|caucasian|black|african|asian|indian|native|hawaiian|islander|aian|nhpi|nhopi)\b"
+)
+_NO_PART_OF_A_RACE = re.compile(r"\b(is|race|applicant|flag|ind|indicator|q|\d+)\b")
+_HISPANIC = r"\b(hispanic|latin[aox])\b"
 _OLDEST = 130
 _USUALLY_PRIVILEGED = re.compile(
     r"males?|m[ae]n|m|(non.hispanic )?white|cauc(asian)?|no[nt].hispanic( or latino)?"
@@ -64,19 +72,55 @@ def evident(role: str, columns: Iterable[Column]) -> Column | None:
 
 def attributes(columns: Sequence[Column]) -> list[Column]:
     """For each protected characteristic, the column named most like it, or else with its groups."""
-    found = {}
+    found, boxes = {}, indicators(columns).values()
+    columns = [column for column in columns if column not in boxes]
     for name, groups in _ATTRIBUTES.items():
         named = [c for c in columns if _mentions(name, c) and (is_age(c) or _suits("protected", c))]
         if suited := named or [c for c in columns if groups and _holds(groups, c)]:
             best = min(suited, key=lambda column: len(column.name))
             found[best.name] = best
+    if not any(map(is_age, found.values())):
+        found |= {column.name: column for column in [*filter(is_birth_date, columns)][:1]}
     return list(found.values())
+
+
+def indicators(columns: Sequence[Column]) -> dict[str, Column]:
+    """By race, the column that says who is of it: by its name, or by its one answer."""
+    found = {}
+    for column in columns:
+        words = " ".join(_NO_PART_OF_A_RACE.sub("", name_words(column.name)).split())
+        is_named = _RACES.search(words) or _mentions(r"\brace\b", column)
+        if len(column.labels) == 1 and _RACES.search(column.labels[0].casefold()):
+            found[column.labels[0]] = column
+        elif is_named and words and column.outcomes and all(map(opposite_key, column.outcomes)):
+            found[words.title()] = column
+    return found if sum(bool(_RACES.search(race.casefold())) for race in found) > 1 else {}
+
+
+def hispanic_origin(columns: Sequence[Column]) -> tuple[Column, list[str]] | None:
+    """The question on ethnicity that US forms ask apart from race, and its answers that say yes."""
+    for column in (column for column in columns if _suits("protected", column)):
+        if _mentions(_HISPANIC, column) and (yes := affirmative(column.outcomes[:2])):
+            return column, [yes]
+        said = [label for label in column.labels if re.search(_HISPANIC, label_key(label))]
+        denied = [label for label in said if re.match(r"no[nt]?\b", label_key(label))]
+        if denied and said != denied and not any(map(_RACES.search, map(label_key, said))):
+            return column, [label for label in said if label not in denied]
+    return None
+
+
+def is_race(column: Column) -> bool:
+    return sum(bool(_RACES.search(label_key(group))) for group in column.groups) > 1
+
+
+def is_birth_date(column: Column) -> bool:
+    return _mentions(_BIRTH, column) and column.kind == "date"
 
 
 def overlooked(columns: Sequence[Column]) -> list[Column]:
     """Those named for a characteristic for which no column has contents that fit."""
     named = [[column for column in columns if _mentions(name, column)] for name in _ATTRIBUTES]
-    return [each[0] for each in named if each and not attributes(each)]
+    return [each[0] for each in named if each and not (attributes(each) or indicators(each))]
 
 
 def factors(columns: Sequence[Column]) -> list[Column]:
@@ -186,7 +230,7 @@ def _suits(role: str, column: Column) -> bool:
         case "prediction" | "target":
             return 1 <= len(column.outcomes) <= _MOST_OUTCOMES
         case "protected":
-            return 2 <= len(column.labels) <= _MOST_GROUPS
+            return 2 <= len(column.groups) <= _MOST_GROUPS
         case "score" | "weight":
             is_flag = 0 < len(column.outcomes) <= 2 and all(map(str.isdigit, column.outcomes))
             return column.kind == "number" and not is_flag

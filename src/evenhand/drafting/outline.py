@@ -5,7 +5,10 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
+
+import pandas as pd
 
 from evenhand.drafting import clues
 from evenhand.drafting.profile import Column, Profile
@@ -15,8 +18,8 @@ from evenhand.readers.headers import name_key
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.outcomes import label_listing
 
-_ROLES = ("target", "prediction", "score", "id", "time", "count", "weight", "cluster")
-_RIVALS = {"score": "prediction", "count": "id", "weight": "count"}
+_ROLES = ("target", "prediction", "score", "count", "id", "time", "weight", "cluster")
+_RIVALS = {"score": "prediction", "id": "count", "weight": "count"}
 
 _MOST_SUGGESTED = 10
 
@@ -116,7 +119,8 @@ class Outline:
     @property
     def unused(self) -> list[Column]:
         used = {column.name for column in self.roles.values()}
-        used |= {column.name for column, _ in self.protected.values()}
+        for column, given in self.protected.values():
+            used |= {column.name, *given.get("indicators", {}).values(), *given.get("override", ())}
         return [column for column in self.profile.sampled if column.name not in used]
 
     def ask_for(self, role: str, text: str, *, optional: bool = False) -> Question:
@@ -143,7 +147,7 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
         "prediction": decided or choices.threshold is not None,
         "score": decided,
         "id": choices.count,
-        "count": choices.features or choices.weight or choices.cluster,
+        "count": choices.features or choices.weight or choices.cluster or choices.id,
     }
     for role in _ROLES:
         if given[role] is not None or ruled_out.get(role) or _RIVALS.get(role) in roles:
@@ -166,7 +170,12 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
 def _bears_out(role: str, column: Column, profile: Profile) -> bool:
     """A count must sit in a table of labels, and no guess may get the run refused."""
     if role == "count":
-        return all(other.labels for other in profile.sampled if other.name != column.name)
+        others = [other for other in profile.sampled if other.name != column.name]
+        labels = pd.DataFrame({o.name: o.batch.labels(o.name) for o in others if o.labels})
+        # Row numbers or percentages may stand beside the labels, if those never repeat.
+        return labels.shape[1] == len(others) or (
+            labels.shape[1] > 1 and not labels.duplicated().any()
+        )
     if role == "weight":
         return bool((column.numbers > 0).all())
     try:
@@ -180,10 +189,20 @@ def draft_factors(outline: Outline, choices: Choices) -> None:
     profile = outline.profile
     items = {item for scale in outline.scales.values() for item in scale["items"]}
     factors = clues.factors([column for column in outline.unused if column.name not in items])
-    numbers_first = sorted(factors, key=lambda column: column.kind != "number")
+    numbers_first = sorted(
+        factors, key=lambda column: column.kind != "number" or column.reading == "code"
+    )
     for key, suited in ("controls", numbers_first), ("search", numbers_first[::-1]):
         if given := split_names(getattr(choices, key), profile.names):
             outline.factors[key] = [profile.column(name).name for name in given]
         elif suited:
             first = suited[:_MOST_SUGGESTED]
             outline.suggestions[key] = [column.name for column in factors if column in first]
+    used = dict.fromkeys(chain(*outline.factors.values(), outline.features))
+    columns = [profile.column(name) for name in used if name not in outline.scales]
+    for column in (column for column in columns if column.kind == "number"):
+        if column.reading is None:
+            outline.suggestions.setdefault("categorical", []).append(column.name)
+        elif column.reading == "code":
+            outline.factors.setdefault("categorical", []).append(column.name)
+            outline.guesses["categorical"] = f"{listing(outline.factors['categorical'])}, as codes"

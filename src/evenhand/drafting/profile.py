@@ -14,13 +14,15 @@ from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, label_keys
 from evenhand.limits import MAX_GROUPS
 from evenhand.readers.headers import match_columns
-from evenhand.readers.options import ReadOptions
-from evenhand.readers.parts import concatenate
+from evenhand.readers.options import ColumnKind, ReadOptions
+from evenhand.readers.parts import concatenate, is_list_of_text
 from evenhand.readers.source import Source, open_source
-from evenhand.readers.values import MISSING_WORDS, to_days
+from evenhand.readers.values import MISSING_WORDS
 from evenhand.rows.batch import Batch, in_words, missing_outcomes
 from evenhand.rows.contingency import in_usual_spellings
-from evenhand.rows.protected import is_placeholder
+from evenhand.rows.groups import combine_answers
+from evenhand.rows.kinds import kind_of
+from evenhand.rows.protected import Protected, is_placeholder
 
 SAMPLE_ROWS = 20_000
 
@@ -35,14 +37,17 @@ class Column:
     """What an SPSS or Stata file says that the column holds."""
 
     @cached_property
+    def reading(self) -> ColumnKind | None:
+        """What a run would take it for."""
+        return kind_of(self.batch, self.name)
+
+    @cached_property
     def kind(self) -> Literal["number", "date", "text"]:
-        if self.batch.looks_numeric(self.name):
+        """How its cells are written."""
+        is_list = is_list_of_text(self.batch.table[self.name].type)
+        if not is_list and self.batch.looks_numeric(self.name):
             return "number"
-        try:
-            days = to_days(self.batch.table[self.name][:200], options=self.batch.options)
-        except RefusedError:  # They are dates, in an order that these rows do not show.
-            return "date"
-        return "text" if days.unreadable.any() or np.isnat(days.values).all() else "date"
+        return "date" if self.reading == "time" else "text"
 
     @cached_property
     def labels(self) -> list[str]:
@@ -68,6 +73,13 @@ class Column:
 
         return self.batch.once((self, count, ids), tally)
 
+    @cached_property
+    def groups(self) -> list[str]:
+        """Its labels, with those that list several answers as one."""
+        return list(
+            combine_answers(pd.Categorical(self.labels), Protected(privileged="-")).categories
+        )
+
     @property
     def outcomes(self) -> list[str]:
         """Its labels without those that, in a column of outcomes, mean missing."""
@@ -79,7 +91,9 @@ class Column:
         """Whether it holds numbers, but for such placeholders as "Prefer not to say"."""
         labels = self.batch.labels(self.name).categories if self.kind == "text" else ()
         placeholders = [*filter(is_placeholder, labels)] if len(labels) <= MAX_GROUPS else []
-        return self.batch.looks_numeric(self.name, placeholders)
+        return self.kind == "number" or (
+            bool(placeholders) and self.batch.looks_numeric(self.name, placeholders)
+        )
 
     @property
     def numbers(self) -> NDArray[np.float64]:

@@ -33,6 +33,8 @@ _NOTES = {
     "threshold": "a score of at least this is positive",
     "controls": "legitimate factors that may explain a gap",
     "search": "columns in which to look for where a gap concentrates",
+    "categorical": "numbers that are codes; `numeric` says the opposite",
+    "join": "if outcomes are in a table that lists only the events",
     "model.features": "a decision tree learns from these",
     "policy.metrics": "selection rates; see `evenhand choose`",
     "policy.band": "the ratios that count as parity",
@@ -90,6 +92,8 @@ def _further(outline: Outline) -> dict[str, Any]:
         further["intersections"] = [names[:2]]
     if "target" in outline.roles and not outline.roles.keys() & {"count", "prediction"}:
         further["mitigation"] = {"sensitive": names[0]}
+    if "target" not in outline.roles and (key := outline.roles.get("id")):
+        further["join"] = [{"data": "events.csv", "on": key.name, "otherwise": {"happened": 0}}]
     return further | {"impact_table": True, "schedule": {"cron": "0 2 * * *", "timezone": "UTC"}}
 
 
@@ -97,7 +101,7 @@ def contract_text(outline: Outline) -> str:
     """Only a wrong type stops a run. Whatever honest data may do tomorrow is a warning."""
     columns = [
         *outline.roles.values(),
-        *(column for column, _ in outline.protected.values()),
+        *(column for column, given in outline.protected.values() if "indicators" not in given),
         *(outline.profile.column(name) for name in outline.features if name not in outline.scales),
     ]
     counted = outline.roles.get("count")
@@ -113,7 +117,11 @@ def contract_text(outline: Outline) -> str:
 def labelled_columns(outline: Outline) -> list[Column]:
     """The columns whose labels are listed: groups and outcomes. Other values may be personal."""
     columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
-    columns += [column for column, given in outline.protected.values() if "bands" not in given]
+    columns += [
+        column
+        for column, given in outline.protected.values()
+        if not given.keys() & {"bands", "multiple"}
+    ]
     return [c for c in columns if len(c.labels) <= _MOST_ALLOWED and len(outline.shared(c)) >= 2]
 
 
@@ -134,9 +142,9 @@ def _rules(column: Column, outline: Outline) -> list[dict[str, Any]]:
         warnings["allowed"] = sorted(labels.difference(unknown))
     elif roles & {"id", "cluster"}:
         warnings |= {"unique": True} if column.is_unique and "id" in roles else {}
-    elif "time" in roles:
+    elif "time" in roles or "birth_date" in attribute:
         required["type"] = "date"
-    elif column.kind == "number":
+    elif column.kind == "number" and (roles or attribute or column.reading != "code"):
         required["type"] = "number"
         if column.span[0] >= 0:
             warnings["range"] = [0, 1 if "score" in roles and column.span[1] <= 1 else None]
@@ -169,7 +177,7 @@ def _node(value: Any, notes: Mapping[str, str], levels: int, place: str = "") ->
             if note := notes.get(place + key):
                 node.yaml_add_eol_comment(note, _scalar(key), _COMMENT_COLUMN)
     elif isinstance(value, list | tuple):
-        node = CommentedSeq(_node(inner, notes, levels - 1) for inner in value)
+        node = CommentedSeq(_node(inner, {}, levels - 1) for inner in value)
         levels *= any(isinstance(inner, Mapping) for inner in value)
     else:
         return _scalar(value)

@@ -1,6 +1,6 @@
 """The arguments of a parity test: their checks, and the labels taken when none is named."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -14,9 +14,11 @@ from evenhand.labels import find_label
 from evenhand.limits import MAX_PEOPLE
 from evenhand.readers.source import Data
 from evenhand.rows.contingency import merge_spellings, people_by_label
+from evenhand.rows.groups import combine_answers
 from evenhand.rows.intake import Normalised, take_in
 from evenhand.rows.needs import Needs
 from evenhand.rows.outcomes import affirmative, choose_positive, shared_labels
+from evenhand.rows.protected import is_placeholder
 from evenhand.rows.scan import Scan
 from evenhand.rows.spec import Spec
 from evenhand.settings import parse_settings
@@ -73,13 +75,13 @@ def _concentration(prior: object) -> float | None:
 def read_rows(
     data: Data,
     keys: dict[str, Any],
-    column: str,
+    shape: Mapping[str, Any],
     privileged: object,
     positive: object,
     needs: Needs,
 ) -> Normalised:
     """`keys` are the spec's, but for the groups and the positive label."""
-    group = {"column": column, "privileged": "first" if privileged is None else privileged}
+    group = {**shape, "privileged": "first" if privileged is None else privileged}
     given = {**keys, "protected": {GROUP: group}, "positive": 1 if positive is None else positive}
     spec = parse_settings(Spec, given, "The arguments")
     return take_in(
@@ -93,10 +95,14 @@ def _defaults(data: Data, privileged: bool, positive: bool, spec: Spec, scan: Sc
     counts = merge_spellings(merge_spellings(scan.contingency, GROUP), *roles)
     if not (people := scan.people_with(counts, GROUP)):
         raise RefusedError(f"Column {column!r} is empty. Name a column of groups.")
-    groups = shared_labels(people) or list(people)
+    settings = spec.protected[GROUP]
+    answers = combine_answers(counts[GROUP].array, settings).categories
+    groups = [g for g in shared_labels(people) if g in answers and not is_placeholder(g)] or [
+        *people
+    ]
     if privileged:
         first = _first_category(data, column, groups) or min(groups, key=_sort_order)
-        settings = spec.protected[GROUP].model_copy(update={"privileged": first})
+        settings = settings.model_copy(update={"privileged": first})
         spec = spec.model_copy(update={"protected": {GROUP: settings}})
     if positive:
         (role, name), labels = next(iter(roles.items())), scan.people_with(counts, *roles)

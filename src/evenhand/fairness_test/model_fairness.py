@@ -1,9 +1,10 @@
 """One fairness metric, tested across the groups of one column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ _SEQUENCE_STEPS = 100
 
 def model_fairness(
     data: Data,
-    protected: str,
+    protected: str | Mapping[str, Any],
     target: str | None = None,
     predictions: str | None = None,
     privileged: object = None,
@@ -63,7 +64,7 @@ def model_fairness(
 
     Args:
         data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
-        protected: The column of groups.
+        protected: The column of groups, or a block of keys such as `indicators` or `birth_date`.
         target: The column of true labels. `pp` and `dp` need none.
         predictions: The column of predicted labels.
         privileged: The group that the others are compared with; by default the first.
@@ -90,7 +91,8 @@ def model_fairness(
     0.5
     """
     method = check_method(metric, alternative, conf_level, prior)
-    if not all(name and isinstance(name, str) for name in (protected, predictions)):
+    shape = {"column": protected} if isinstance(protected, str) else protected
+    if not (protected and isinstance(shape, Mapping) and isinstance(predictions, str)):
         raise RefusedError("`protected` and `predictions` must each be the name of one column.")
     if target is None and method.metric.needs_labels:
         raise RefusedError(f"`metric` {metric!r} needs `target`. Without it, choose 'pp' or 'dp'.")
@@ -98,7 +100,8 @@ def model_fairness(
     columns |= {"id": id, "weight": weight, "cluster": cluster}
     keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
     del keys["timezone"]
-    read = partial(read_rows, data, keys, protected, privileged, positive)
+    privileged, name = shape.get("privileged", privileged), shape.get("column", GROUP)
+    read = partial(read_rows, data, keys, shape, privileged, positive)
     normalised = read(Needs())
     population = with_decisions(normalised.population)
     (attribute,) = population.attributes
@@ -116,9 +119,9 @@ def model_fairness(
     return FairnessTest(
         data=data,
         data_name=_name(data),
-        protected=protected,
+        protected=name,
         target=target,
-        predictions=str(predictions),
+        predictions=predictions,
         privileged=attribute.privileged,
         unprivileged=groups.groups[1:],
         positive=" or ".join(normalised.positive),
@@ -136,7 +139,7 @@ def model_fairness(
         parity=parity,
         odds_ratio=odds_ratio,
         confusion=groups,
-        running_confusion=partial(_running_confusion, read, protected, groups),
+        running_confusion=partial(_running_confusion, read, predictions, groups),
         rare=[label for label in people if label not in named],
         **overall_test(groups, method),
     )
@@ -160,7 +163,7 @@ def _tested(population: Population, method: Method) -> Population:
 
 
 def _running_confusion(
-    read: Callable[[Needs], Normalised], protected: str, whole: GroupStats
+    read: Callable[[Needs], Normalised], column: str, whole: GroupStats
 ) -> GroupStats:
     """The confusion matrices after each of up to a hundred even steps through the rows."""
     if whole.moments:
@@ -168,7 +171,7 @@ def _running_confusion(
             "The sequential plot takes each row for new evidence, so it cannot allow for `id`, "
             "`weight` or `cluster`. Choose another plot."
         )
-    population = with_decisions(read(Needs(covariates=(protected,))).population)
+    population = with_decisions(read(Needs(covariates=(column,))).population)
     rows = population.whole()
     counts = rows.contingency.take(rows.cell).assign(n=1 if rows.count is None else rows.count)
     steps = np.arange(len(rows)) * min(_SEQUENCE_STEPS, len(rows)) // len(rows)

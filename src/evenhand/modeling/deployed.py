@@ -16,6 +16,7 @@ from evenhand.modeling.sample import ids_of
 from evenhand.modeling.scales import score
 from evenhand.modeling.scoring_keys import ScoringKey, raw_features, scoring_keys_of
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
+from evenhand.readers.options import SourceOptions
 from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.rows import Rows
@@ -89,6 +90,8 @@ class Deployed:
         if self.model is None:
             return cells.numbers(self.columns[0]).values
         scales = score(cells, self.keys)
+        numbers = {f.name: "quantity" for f in self.model.features if f.categories is None}
+        cells = cells.reading(SourceOptions(**{**vars(cells.options), "kinds": numbers}))
         features = feature_table(cells, scales.scores, self.model.feature_names)
         return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))
 

@@ -1,6 +1,5 @@
 """Raw columns as a model's inputs: a number stays one, and text becomes a 0/1 per category."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +12,9 @@ from numpy.typing import NDArray
 from evenhand.errors import RefusedError, refuse_rows
 from evenhand.labels import label_key, usual_spellings
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.values import looks_numeric, to_labels, to_numbers
+from evenhand.readers.values import to_labels, to_numbers
+from evenhand.rows.batch import Batch
+from evenhand.rows.kinds import kind_of
 from evenhand.rules.arguments import Indices
 from evenhand.statistics.pairs import Floats
 
@@ -22,10 +23,6 @@ Matrix = NDArray[np.float32]
 MOST_CATEGORIES = 100
 # A rarer value teaches a model nothing, and could name a person in the model file or the report.
 FEWEST_ROWS = 5
-
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b")
-_MANY_NUMBERS = 10
-_STRAY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,13 +63,13 @@ def _inputs_of(feature: Feature) -> tuple[str | None, ...]:
 
 def learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
     """Decide, once for the life of the model, whether a column is a number or categories."""
-    options = options.of_column(name)
-    if looks_numeric(column, options=options) or _numbers_with_strays(name, column, options):
+    kind = options.kind_of(name) or kind_of(Batch(pa.table({name: column}), options), name)
+    if kind in ("quantity", None):
         return Feature(name, None, bool(np.isnan(_numbers(name, column, options)).any()))
     labels = to_labels(column)
     if labels.categories.empty:
         raise RefusedError(f"The feature {name!r} is empty. Take it out of model.features.")
-    if all(_DATE.match(label) for label in labels.categories[:100]):
+    if kind == "time":
         raise RefusedError(
             f"The feature {name!r} holds dates, which new rows would not share. Take it out of "
             "model.features, or give a number in its place, such as an age in days."
@@ -90,14 +87,6 @@ def learn_feature(name: str, column: Any, options: ReadOptions) -> Feature:
     return Feature(name, tuple(sorted(common)), bool(labels.isna().any()))
 
 
-def _numbers_with_strays(name: str, column: Any, options: ReadOptions) -> bool:
-    """One typing slip must not turn incomes into categories, though `0, 1, 2, 3+` are that."""
-    parsed = to_numbers(column, options=options, column=name)
-    numbers = parsed.values[~np.isnan(parsed.values)]
-    few_strays = parsed.unreadable.sum() <= _STRAY_SHARE * numbers.size
-    return bool(few_strays and np.unique(numbers).size > _MANY_NUMBERS)
-
-
 def _numbers(name: str, column: Any, options: ReadOptions) -> Floats:
     parsed = to_numbers(column, options=options, column=name)
     refuse_rows(
@@ -113,6 +102,12 @@ def _places(feature: Feature, column: Any) -> Indices:
     labels = to_labels(column)
     by_key = {label_key(category): place for place, category in enumerate(_inputs_of(feature))}
     # An empty cell has the code -1, and the key of None.
-    places = [by_key.get(label_key(label), -1) for label in [*labels.categories, None]]
+    keys = [label_key(label) for label in [*labels.categories, None]]
+    # A code may have lost its leading zeros on its way here, or on its way to training.
+    by_number = {int(key): place for key, place in by_key.items() if key.isdecimal()}
+    is_code = all(key.isdecimal() for key in filter(None, by_key))
+    places = [
+        by_key.get(k, by_number.get(int(k), -1) if is_code and k.isdecimal() else -1) for k in keys
+    ]
     found: Indices = np.array(places, dtype=np.intp)[labels.codes]
     return found

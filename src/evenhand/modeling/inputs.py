@@ -73,6 +73,7 @@ def study_needs(audit: Audit) -> Needs:
         score=bool(audit.mitigation),
         covariates=tuple(names),
         guards=(*(g for key in keys for g in answer_guards(key)), *map(has_values, features)),
+        explanatory=tuple((name, "features") for name in features),
     )
 
 
@@ -82,7 +83,7 @@ def feature_table(cells: Batch, scores: pd.DataFrame, names: Sequence[str]) -> p
     def column(name: str) -> Any:
         if name in scores:
             return pa.array(scores[name], from_pandas=True)
-        if name in cells.value_labels and _is_fully_worded(cells, name):
+        if cells.is_worded(name) and cells.options.kind_of(name) != "quantity":
             return pa.array(cells.labels(name))
         if cells.unknown_in(name):
             unknown = to_labels(cells.table[name], missing=cells.unknown_in(name)).isna()
@@ -90,7 +91,3 @@ def feature_table(cells: Batch, scores: pd.DataFrame, names: Sequence[str]) -> p
         return cells.table[name]
 
     return pa.table({name: column(name) for name in names})
-
-
-def _is_fully_worded(cells: Batch, name: str) -> bool:
-    return set(to_labels(cells.table[name]).categories) <= set(cells.value_labels[name])

@@ -71,9 +71,9 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
             audit.model,
             seed=audit.seed,
             with_mitigation=with_mitigation or searches,
-            options=audit.read_options,
+            options=rows.covariates.options,
         )
-    columns = {label_key(audit.column_of(name)) for name in audit.protected}
+    columns = set(map(label_key, audit.group_columns))
     protected = [name for name in audit.model.features if label_key(name) in columns]
     tables, search = {"grid": training.grid}, None
     if (tree := tree_nodes(training, sample.identities)) is not None:

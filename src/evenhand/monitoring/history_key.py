@@ -5,14 +5,16 @@ from typing import Any
 
 from evenhand.audit_file.schema import Audit
 from evenhand.labels import label_key
+from evenhand.readers.headers import name_key
+from evenhand.rows.protected import Protected
 from evenhand.store.manifest import Manifest, sha256
 
 _DEFINING: dict[str, Any] = {
     "columns": {"target", "prediction", "score", "time", "count", "weight"},
-    "protected": {"__all__": {"column", "unknown", "merge", "bands"}},
+    "protected": {"__all__": {*Protected.model_fields} - {"privileged"}},
     **dict.fromkeys(["positive", "negative", "unknown", "where", "scales", "model"], True),
     "mitigation": {"sensitive"},
-    "join": {"__all__": {"on", "latest", "columns"}},
+    "join": {"__all__": {"on", "latest", "columns", "otherwise"}},
 }
 
 
@@ -40,6 +42,12 @@ def threshold_of(earlier: Manifest, audit: Audit) -> float | None:
 def _key(audit: Audit, threshold: float | str | None) -> str:
     defining = audit.model_dump(mode="json", exclude_defaults=True, include=_DEFINING)
     defining["positive"] = "|".join(sorted(map(label_key, audit.positive)))
+    if "exact" in (audit.id_case, *(join.id_case for join in audit.join)):
+        defining["id_case"] = "exact"
+    features = {*map(name_key, audit.model.features if audit.model else ())}
+    for key in "categorical", "numeric":  # Only through a model do they bear on the counts.
+        if declared := sorted(features.intersection(map(name_key, getattr(audit, key)))):
+            defining[key] = declared
     if threshold is not None:
         defining["threshold"] = threshold
     return sha256(json.dumps(defining, sort_keys=True).encode())[:16]

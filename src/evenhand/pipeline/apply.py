@@ -14,10 +14,14 @@ from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.modeling.deployed import MODEL_FILES, Deployed
 from evenhand.policy.attributes import group_names
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
+from evenhand.readers.dates import with_date_orders
+from evenhand.readers.headers import match_columns
+from evenhand.readers.keys import id_keys_of
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Source, open_source, read_all_columns
 from evenhand.rows.batch import Batch
-from evenhand.rows.reading import read_groups
+from evenhand.rows.groups import combine_answers, read_groups
+from evenhand.rows.guards import group_guards
 from evenhand.rules.rule import Rule
 from evenhand.store.run_folder import RunFolder
 
@@ -60,8 +64,14 @@ def apply_run(
             "Give the audit `columns.id` and run it again, or use common_threshold."
         )
     options = _overlaid(audit.read_options, given)
-    wanted = [*deployed.columns, *map(audit.column_of, sensitive), *filter(None, [id_column])]
+    grouping = [column for name in sensitive for column in audit.columns_of(name)]
+    wanted = [*deployed.columns, *grouping, *filter(None, [id_column])]
     source = open_source(data, wanted, options, keep_rest=True)
+    if births := [name for name in (audit.protected[n].birth_date for n in sensitive) if name]:
+        # Ages are taken at the rows' time if they have one, and otherwise today.
+        times = match_columns(source.header, [*filter(None, [audit.columns.time])], data)[0]
+        source = open_source(data, [*wanted, *times], options, keep_rest=True)
+        options = with_date_orders(options, source.parts, [*births, *times])
     if output and output.exists():
         _refuse_overwriting(output, data, source, folder)
     if (read := read_all_columns(source)) is None:
@@ -72,13 +82,28 @@ def apply_run(
     with read.places.in_refusals(range(1, len(cells) + 1)):
         scores = _scores(deployed, cells)
         if rule:
-            parts = [pd.Series(read_groups(cells, audit, name)) for name in sensitive]
+            parts = [pd.Series(_groups(cells, deployed, name)) for name in sensitive]
             groups = group_names(parts) if parts else None
             ids = cells.labels(id_column) if id_column else None
+            if id_column:
+                id_keys_of(cells.table[id_column], id_column, ())  # It refuses ids that were cut.
             decisions = rule.decide(np.nan_to_num(scores), groups, ids)
         else:
             decisions = deployed.cutoff.decide(scores)
     return Applied(_with_decisions(read.whole, decisions, np.isnan(scores)), method)
+
+
+def _groups(cells: Batch, deployed: Deployed, attribute: str) -> pd.Categorical:
+    """A cell of several answers is read by the groups that the run found."""
+    settings = deployed.audit.protected[attribute]
+    is_derived = settings.indicators or settings.birth_date
+    for guard in group_guards(attribute, deployed.audit) if is_derived else ():
+        refuse_rows(
+            guard.offends(cells), f'{guard.column!r} breaks the rule "{guard.rule}"', guard.remedy
+        )
+    known = deployed.folder.table("counts")[attribute].dropna().unique()
+    groups = read_groups(cells, deployed.audit, attribute)
+    return combine_answers(groups, settings, known)
 
 
 def _load_rule(folder: RunFolder, name: str) -> Rule:

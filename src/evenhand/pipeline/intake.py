@@ -90,14 +90,16 @@ def _terms(job: Job, needs: Needs) -> Terms:
 def _of_unmatched(match: Match, audit: Audit) -> Remarks:
     """Rows that `where` drops for want of a match never get to count as unknown."""
     name, share = match.data, 1 - match.matched / match.rows if match.rows else 0
-    groups = set(map(audit.column_of, audit.protected))
-    if share == 1 and groups.intersection(match.columns):
+    groups, left_empty = set(audit.group_columns), {*match.columns} - {*match.filled}
+    if share == 1 and groups & left_empty:
         raise RefusedError(
             f"No row of the data has a match in {name}, so nobody's group is known. Check that "
             f"the table has rows, and that {listing(match.on)} holds the same ids in both."
         )
+    if share == 1 and match.filled:
+        return Remarks(warnings=(f"No row has a match in {name}, so all take its “otherwise”.",))
     needed = [c for c, keeps in audit.where.items() if keeps.among or keeps.bounds]
-    if round(share, 12) <= audit.policy.max_unknown or not {*needed} & {*match.columns}:
+    if round(share, 12) <= audit.policy.max_unknown or not {*needed} & left_empty:
         return Remarks()
     lost = f"{share:.1%} of the rows have no match in {name}, so “where” leaves them out"
     # A table that gives nothing else may be meant as the list of who is audited.

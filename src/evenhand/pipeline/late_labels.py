@@ -23,7 +23,11 @@ def labelled_like(normalised: Normalised, own: Population) -> Normalised:
         spellings = [usual.get(label_key(label), label) for label in labels.categories]
         renamed[name] = labels.rename_categories(spellings)
     attributes = [
-        replace(mine, doubtful=tuple(dict.fromkeys(mine.doubtful + theirs.doubtful)))
+        replace(
+            mine,
+            doubtful=tuple(dict.fromkeys(mine.doubtful + theirs.doubtful)),
+            mixed=tuple(dict.fromkeys(mine.mixed + theirs.mixed)),
+        )
         for mine, theirs in zip(own.attributes, population.attributes, strict=True)
     ]
     population = replace(population.relabelled(**renamed), attributes=attributes)

@@ -23,19 +23,27 @@ class Attribute:
     privileged: str
     doubtful: tuple[str, ...] = ()
     """Labels such as NA, which stay groups but may mean that the group is not known."""
+    mixed: tuple[str, ...] = ()
+    """Labels such as HMDA's Joint, which are shown and not judged."""
 
     @property
     def is_intersection(self) -> bool:
         return len(self.columns) > 1
 
     def doubts(self, groups: Sequence[str]) -> Flags:
-        if not self.doubtful:
-            return np.zeros(len(groups), dtype=bool)
-        parts = (group.split(INTERSECTION_JOINER) for group in groups)
-        return np.array([not set(each).isdisjoint(self.doubtful) for each in parts], dtype=bool)
+        """Which of the groups no other is compared with."""
+        return having(groups, self.doubtful + self.mixed)
 
 
 EVERYONE = Attribute("", (), "everyone")
+
+
+def having(groups: Sequence[str], labels: Sequence[str]) -> Flags:
+    """Which groups are one of the labels, or an intersection with one."""
+    if not labels:
+        return np.zeros(len(groups), dtype=bool)
+    parts = (group.split(INTERSECTION_JOINER) for group in groups)
+    return np.array([not set(each).isdisjoint(labels) for each in parts], dtype=bool)
 
 
 def group_names(parts: Sequence[pd.Series]) -> pd.Series:

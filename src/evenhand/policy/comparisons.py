@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.policy import reasons
-from evenhand.policy.attributes import Attribute
+from evenhand.policy.attributes import Attribute, having
 from evenhand.policy.tables import Columns, stack_columns
 from evenhand.statistics.contingency import log_bayes_factor
 from evenhand.statistics.estimates import Estimate, Rates
@@ -64,6 +64,7 @@ class Comparisons:
             "privileged": attribute.privileged,
             "metric": metric.code,
             "is_doubtful": attribute.doubts(groups),
+            "is_mixed": having(groups, attribute.mixed),
             "reference": np.zeros(len(groups), np.intp) if reference is None else reference,
             "people": columns["group_size"],
         }

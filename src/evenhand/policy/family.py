@@ -124,6 +124,7 @@ def judge_family(
     rows, estimate = compared.rows, compared.estimate
     reference, places = rows["reference"], np.arange(len(estimate.value))
     in_policy = np.isin(rows["metric"], policy.all_metrics) & (reference != places)
+    in_policy &= ~rows["is_mixed"]
     tested = in_policy & rows["is_tested"]
     is_paired = (rows["group_size"] >= policy.min_group_size) & (policy.compare == "all")
     has_value = estimate.against(places, places).comparable

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel, ConfigDict
 from scipy.special import ndtri
 
-from evenhand.policy.attributes import EVERYONE, Attribute
+from evenhand.policy.attributes import EVERYONE, Attribute, having
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import OWN, Summaries
 from evenhand.statistics.group_stats import GroupStats
@@ -93,7 +93,7 @@ def _unknown_groups(
 ) -> Iterator[Hole]:
     for attribute in attributes:
         stats = summaries.group_stats(attribute)
-        doubtful = stats.sizes[attribute.doubts(stats.groups)].sum()
+        doubtful = stats.sizes[having(stats.groups, attribute.doubtful)].sum()
         if (share := (stats.unknown.sum() + doubtful) / summaries.rows) > policy.max_unknown:
             kind, like = "doubtful_group" if doubtful else "unknown_group", attribute.doubtful
             yield Hole(kind=kind, attribute=attribute.name, share=share, detail=" or ".join(like))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evenhand.errors import RefusedError
@@ -33,12 +34,11 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
 
 def _read(file: File, places: Sequence[int]) -> Iterator[pa.Table]:
     with file.for_arrow() as stream:
-        _, batches = _batches(stream, file)
-        yield from (pa.Table.from_batches([batch.select(places)]) for batch in batches)
+        yield from map(pa.table, _batches(stream, file, places)[1])
 
 
-def _batches(stream: Any, file: File) -> tuple[Any, Iterator[Any]]:
-    """The schema and the record batches of Feather, or the stripes of ORC."""
+def _batches(stream: Any, file: File, places: Sequence[int] = ()) -> tuple[Any, Iterator[Any]]:
+    """The schema, and some columns of Feather's record batches or ORC's stripes."""
     stream.seek(0)
     start = stream.read(3)
     stream.seek(0)
@@ -46,14 +46,39 @@ def _batches(stream: Any, file: File) -> tuple[Any, Iterator[Any]]:
         from pyarrow.orc import ORCFile
 
         orc = ORCFile(stream)
-        return orc.schema, map(orc.read_stripe, range(orc.nstripes))
+        names = [orc.schema.names[place] for place in places]
+        return orc.schema, (_stripe(orc, number, names, file) for number in range(orc.nstripes))
     if start == b"ARR":
         feather = pa.ipc.open_file(stream)
-        return feather.schema, map(feather.get_batch, range(feather.num_record_batches))
+        batches = map(feather.get_batch, range(feather.num_record_batches))
+        return feather.schema, (batch.select(places) for batch in batches)
     if start == b"\xff\xff\xff":
-        batches = pa.ipc.open_stream(stream)
-        return batches.schema, batches
+        reader = pa.ipc.open_stream(stream)
+        return reader.schema, (batch.select(places) for batch in reader)
     raise RefusedError(f"{file.name} is Parquet, Feather or ORC inside an archive. Unpack it.")
+
+
+def _stripe(orc: Any, number: int, names: list[str], file: File) -> Any:
+    """Arrow reads ORC's times as nanoseconds, which end in 2262. pyorc, though slow, goes on."""
+    try:
+        return orc.read_stripe(number, names).select(names)
+    except pa.ArrowInvalid as error:
+        if "out of range" not in str(error):
+            raise
+    try:
+        import pyorc
+    except ImportError:
+        raise RefusedError(
+            f"To read the far dates in {file.name}, install evenhand[orc]."
+        ) from None
+    with file.open() as stream:
+        reader = pyorc.Reader(stream, column_names=names, struct_repr=pyorc.StructRepr.DICT)
+        fields = map(orc.schema.field, names)
+        kinds = [
+            f.with_type(pa.timestamp("us", f.type.tz)) if pa.types.is_timestamp(f.type) else f
+            for f in fields
+        ]
+        return pa.Table.from_pylist(list(reader.read_stripe(number)), pa.schema(kinds))
 
 
 def _read_parquet(
@@ -71,10 +96,19 @@ def _read_parquet(
             read_dictionary=_repetitive(metadata.row_group(groups[0]), set(names)),
             pre_buffer=not file.is_local,
             page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # As nanoseconds, the year 9999 wraps to 1816.
         )
+        instants = {column.path for column in metadata.schema if column.physical_type == "INT96"}
+        described = (parquet.schema_arrow.pandas_metadata or {}).get("columns", ())
+        categories = {each["name"] for each in described if each["pandas_type"] == "categorical"}
         threads = metadata.num_rows > 100_000
         for batch in parquet.iter_batches(BATCH_ROWS, groups, names, use_threads=threads):
-            yield pa.Table.from_batches([batch]).select(names)
+            columns = {name: batch[name] for name in names}
+            for name in instants.intersection(names):  # Spark stores them in UTC, and says nothing.
+                columns[name] = columns[name].cast(pa.timestamp("us", "UTC"))
+            for name in categories.intersection(names):  # Arrow restores only those of text.
+                columns[name] = pc.dictionary_encode(columns[name])
+            yield pa.table(columns)
 
 
 def _repetitive(group: Any, names: set[str]) -> list[str]:

@@ -104,6 +104,8 @@ def _formatted_day(text: str, date_format: str, zone: ZoneInfo) -> date | None:
 
 def _day(text: str, orders: frozenset[str], zone: ZoneInfo, column: str) -> date | None:
     """The day that `text` means, which must be the same under all of the `orders`."""
+    if text.removeprefix("-") == "infinity":  # PostgreSQL's "no date".
+        return date.max
     if re.match(_EPOCH_TIME, text):
         return datetime.fromtimestamp(int(text[:10]), zone).date()
     if _SPREADSHEET_SERIAL.fullmatch(text):

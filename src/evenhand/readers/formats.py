@@ -5,9 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
+from pandas.util import hash_pandas_object
 
 from evenhand.errors import RefusedError
 from evenhand.readers.files import File, hashed
@@ -48,6 +52,8 @@ _COPY_MARK = re.compile(r"([ _-]+copy)?( ?\(\d+\))?$", re.IGNORECASE)
 class _Opened(NamedTuple):
     parts: list[Part]
     start_hash: int
+    lines_hash: int | None
+    """Of a text file, what the order of its lines does not change: their hash, or else its size."""
     accents: frozenset[str]
     """The characters beyond ASCII at the start of a text file."""
     encoding_is_guessed: bool
@@ -66,7 +72,8 @@ def open_files(
                 f"{each.parts[0].name} is not Unicode, as other files are, so its labels may not "
                 "match theirs. Set `encoding:` to the one that it is in, such as cp1252 or cp1250."
             )
-    _refuse_copies(dict(zip(files, opened, strict=True)))
+    _refuse_copies(by_file := dict(zip(files, opened, strict=True)))
+    _refuse_reordered(by_file)
     return [part for each in opened for part in each.parts]
 
 
@@ -82,11 +89,14 @@ def _open_file(
         parts: list[Part] = import_module(f"evenhand.readers.{reader}").parts(file, wanted, options)
     partition = {key: value for key, value in file.partition.items() if key not in parts[0].header}
     parts = [replace(part, partition=partition, is_small=file.size < SMALL_BYTES) for part in parts]
-    if reader not in {"delimited", "json_lines"} or options.encoding or start.isascii():
-        return _Opened(parts, hash(start), frozenset(), False)
+    if reader not in {"delimited", "json_lines"}:
+        return _Opened(parts, hash(start), None, frozenset(), False)
+    lines = sum(map(hash, start.splitlines())) if len(start) < HEAD_BYTES else file.size
+    if options.encoding or start.isascii():
+        return _Opened(parts, hash(start), lines, frozenset(), False)
     encoding = find_encoding(start, None, file)
     accents = frozenset(c for c in set(start.decode(encoding, "ignore")) if not c.isascii())
-    return _Opened(parts, hash(start), accents, encoding == "cp1252")
+    return _Opened(parts, hash(start), lines, accents, encoding == "cp1252")
 
 
 def _reader_name(start: bytes, name: str) -> str:
@@ -111,13 +121,48 @@ def _refuse_copies(files: Mapping[File, _Opened]) -> None:
 
     for suspects in _alike(files, lambda file: files[file].start_hash):
         for same in _alike(suspects, _content):
-            named_alike = next(_alike(same, lambda file: _COPY_MARK.sub("", _stem(file))), None)
+            named_alike = next(_alike(same, _original), None)
             if rows(same[0]) >= (1 if named_alike else _ALIKE_BY_CHANCE):
                 raise _twice(named_alike or same, "hold the same rows")
     for suspects in _alike(files, _stem):
         for same in _alike(suspects, rows):
             if rows(same[0]):
                 raise _twice(same, "seem to be one table, since they have equally many rows")
+
+
+def _refuse_reordered(files: Mapping[File, _Opened]) -> None:
+    """In another order, rows can be alike by chance, unless most of them differ from each other."""
+
+    @cache
+    def contents(file: File) -> tuple[int, int, int]:
+        whole = (
+            replace(p, places={str(n): n for n in range(len(p.header))}) for p in files[file].parts
+        )
+        frames = (batch.to_pandas().astype(str) for part in whole for batch in part.batches())
+        hashes = np.concatenate(
+            [np.zeros(0, np.uint64), *(hash_pandas_object(f, False) for f in frames)]
+        )
+        return int(hashes.sum()), len(hashes), len(np.unique(hashes))
+
+    by_size = _alike(files, lambda file: files[file].lines_hash or file)
+    for suspects in chain(_alike(files, _original), *(_alike(each, _byte_sum) for each in by_size)):
+        for same in _alike(suspects, contents):
+            _, rows, distinct = contents(same[0])
+            if rows >= _ALIKE_BY_CHANCE and (
+                distinct >= max(_ALIKE_BY_CHANCE, rows / 2) or any(_alike(same, _original))
+            ):
+                raise _twice(same, "hold the same rows")
+
+
+def _byte_sum(file: File) -> int:
+    """It tells shards of one size apart far sooner than their rows do."""
+    with refusing_damage(file.name), file.unpacked() as stream:
+        chunks = iter(lambda: stream.read(2**20), b"")
+        return sum(int(np.frombuffer(chunk, np.uint8).sum()) for chunk in chunks)
+
+
+def _original(file: File) -> str:
+    return _COPY_MARK.sub("", _stem(file))
 
 
 def _alike(files: Iterable[File], key: Callable[[File], Hashable]) -> Iterator[list[File]]:

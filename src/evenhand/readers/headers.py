@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import islice, pairwise, zip_longest
@@ -27,6 +27,7 @@ _QUALTRICS_NAMES = {
     ("responseid", "response id"),
     ("v1", "responseid"),
 }
+_SURVEYMONKEY_NAMES = {"respondent id", "collector id"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Header:
     """Larger for the likelier of two separators or sheets."""
     unquotable: frozenset[str] = frozenset()
     """All of the names, unless the other rows show that these are not a person's cells."""
+    import_ids: tuple[str, ...] = ()
+    """What Qualtrics says of each column, as JSON."""
 
     def part(self, name: str, read: Any, row_numbers: Any) -> Part:
         if self.first_data_row == 0 and not self.fit[0]:  # Names would be over the wrong columns.
@@ -46,8 +49,25 @@ class Header:
                 f"`header:` has {len(self.names):,} names, but most rows of {name} have another "
                 "number of cells. Name every column, in order."
             )
-        part = Part(name, self.names, read, row_numbers=row_numbers)
-        return replace(part, has_guessed_header=True, unquotable=self.unquotable)
+        zones = [re.search(r'"timeZone": ?"([^"]+)"', said) for said in self.import_ids]
+        return Part(
+            name,
+            self.names,
+            read,
+            has_guessed_header=True,
+            unquotable=self.unquotable,
+            row_numbers=row_numbers,
+            zones={place: zone[1] for place, zone in enumerate(zones) if zone},
+            status=self._qualtrics_status,
+        )
+
+    @property
+    def _qualtrics_status(self) -> int | None:
+        said = [name_key(name).replace(" ", "") for name in self.names]
+        ids = [n for n, each in enumerate(self.import_ids) if '"status"' in each]
+        if "responseid" in said and {"startdate", "recordeddate"} <= {*said}:
+            ids += [n for n, name in enumerate(said) if name in ("status", "responsetype")]
+        return next(iter(ids), None)
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -109,7 +129,9 @@ def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> 
     first_data_row = place + 2 if place == two_row_header else _first_data_row(rows, place)
     resembles = named or not keys or any(_nearest(key, names) is not None for key in keys)
     sure = resembles and _stands_out(names, [*rows[:place], *rows[first_data_row:]])
-    return Header(names, first_data_row, fit, frozenset(() if sure else names))
+    last = rows[:first_data_row][-1]
+    import_ids = tuple(last) if any(cell.startswith('{"ImportId"') for cell in last) else ()
+    return Header(names, first_data_row, fit, frozenset(() if sure else names), import_ids)
 
 
 def extent(row: Sequence[str]) -> int:
@@ -214,7 +236,15 @@ def _with_one_header(rows: Sequence[Sequence[str]]) -> tuple[Sequence[Sequence[s
     """SurveyMonkey's questions and the row of their parts as one row, and its place."""
     for place, (questions, parts) in enumerate(pairwise(rows[:10])):
         kinds = _SURVEYMONKEY_KINDS.intersection(parts) if parts and not parts[0] else set()
-        if kinds and extent(questions) and all(map(kinds.isdisjoint, rows[place + 2 :])):
+        # An export of one matrix has no such word: its parts stand under the usual first names.
+        is_matrix = (
+            extent(parts)
+            and not parts[0]
+            and {*map(name_words, questions[:4])} >= _SURVEYMONKEY_NAMES
+        )
+        if is_matrix or (
+            kinds and extent(questions) and all(map(kinds.isdisjoint, rows[place + 2 :]))
+        ):
             uses, question, names = Counter([*questions, *parts]), "", []
             for asked, part in zip_longest(questions, parts, fillvalue=""):
                 question = asked or question

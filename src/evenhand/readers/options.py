@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
+
+ColumnKind = Literal["id", "code", "quantity", "time"]
 
 
 @dataclass(frozen=True)
@@ -16,9 +19,13 @@ class ReadOptions:
     header: tuple[str, ...] | None = None
     query: str | None = None
     timezone: str = "UTC"
+    id_case: Literal["exact", "ignore"] | None = None
 
     def of_column(self, name: str) -> "ReadOptions":
         return self
+
+    def kind_of(self, column: str) -> ColumnKind | None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,14 @@ class SourceOptions(ReadOptions):
     """By column, the orders of day, month and year that all of its dates allow."""
     joined: Mapping[str, ReadOptions] = field(default_factory=dict, hash=False)
     """By column, the settings of the joined table that it comes from."""
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict, hash=False)
+    """What each column is, where that has been decided."""
 
     def of_column(self, name: str) -> ReadOptions:
         return self.joined.get(name, self)
+
+    def kind_of(self, column: str) -> ColumnKind | None:
+        return self.kinds.get(column)
 
 
 DEFAULT_OPTIONS = ReadOptions()

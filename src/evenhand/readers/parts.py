@@ -27,6 +27,8 @@ _MOST_BUNDLED = 100
 _LEAST_BUNDLES = 16  # So that every thread or worker still gets some.
 
 _PLAIN_NUMBERS = {pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float64()}
+PREVIEW = "_qualtrics_status"
+"""The name under which a batch has the column that marks previews of a survey."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Part:
     column_labels: Mapping[str, str] = field(default_factory=dict)
     row_numbers: Callable[[], Iterable[Sequence[int]]] | None = field(default=None, repr=False)
     """Yields the numbers that an editor shows beside the rows. Without it they count from 1."""
+    zones: Mapping[int, str] = field(default_factory=dict)
+    """By place in the header, the zone of times that are written without one."""
+    status: int | None = None
+    """The place of the column that tells a survey's previews from its answers."""
     is_small: bool = False
     partition: Mapping[str, str | None] = field(default_factory=dict)
     """Columns that the file's folders give. They count as coming after the header's."""
@@ -73,6 +79,8 @@ class Part:
         with refusing_damage(self.name):
             for table in self.read(stored or [0]):
                 columns = dict(zip(stored, map(_computable, table.columns), strict=False))
+                for place in self.zones.keys() & columns.keys():
+                    columns[place] = _in_zone(columns[place], self.zones[place])
                 for place, value in enumerate(self.partition.values(), len(self.header)):
                     columns[place] = _constant(value, table.num_rows)
                 wanted = {name: columns[place] for name, place in self.places.items()}
@@ -126,6 +134,14 @@ def _computable(column: Any) -> Any:
     if pa.types.is_dictionary(kind) and (plain := _WITHOUT_VIEWS.get(str(kind.value_type))):
         return column.cast(pa.dictionary(pa.int32(), plain))
     return column.cast(plain) if (plain := _WITHOUT_VIEWS.get(str(kind))) else column
+
+
+def _in_zone(text: Any, zone: str) -> Any:
+    """Local times as instants. Those that a spreadsheet has rewritten stay as they are."""
+    with suppress(pa.ArrowInvalid):
+        local = text.cast(pa.string()).cast(pa.timestamp("us"))
+        return pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest")
+    return text
 
 
 def _uuid_text(ids: Any) -> Any:
@@ -216,3 +232,7 @@ def is_number(kind: Any) -> bool:
 def value_type(column: Any) -> Any:
     """The type of a column's values, whether or not it is stored as a dictionary."""
     return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+
+
+def is_list_of_text(kind: Any) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind)) and is_text(kind.value_type)

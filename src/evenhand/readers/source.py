@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +17,7 @@ from evenhand.readers.formats import open_files
 from evenhand.readers.headers import column_names, match_columns, name_key, told_apart
 from evenhand.readers.lakehouse.finding import find_snapshot, refuse_files_of_tables
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import Part, cells_to_array, concatenate
+from evenhand.readers.parts import PREVIEW, Part, cells_to_array, concatenate
 from evenhand.readers.places import Places
 from evenhand.readers.values import Window
 
@@ -53,6 +53,8 @@ class Source:
     """What to read the batches' cells with, so that all of them are read alike."""
     untyped_columns: frozenset[str] = frozenset()
     """Those whose text may spell numbers, as it comes from CSV, a sheet or a folder's name."""
+    passed_over: int = 0
+    """Rows that are not read, since they all have a time outside the window."""
     tables: tuple["Source", ...] = ()
     """Those that were joined to it."""
 
@@ -60,6 +62,14 @@ class Source:
     def columns(self) -> Collection[str]:
         """The wanted columns that it has."""
         return self.parts[0].places.keys()
+
+    def with_previews_marked(self) -> Self:
+        """The same, with the column `PREVIEW` in those of its batches that have previews."""
+        marks = ({} if part.status is None else {PREVIEW: part.status} for part in self.parts)
+        pairs = zip(self.parts, marks, strict=True)
+        return replace(
+            self, parts=tuple(replace(p, places={**p.places, **m}) if m else p for p, m in pairs)
+        )
 
     def read(self) -> pa.Table:
         """All rows, in one table."""
@@ -103,26 +113,26 @@ def open_source(
         keep_rest: Whether the parts must be able to read their other columns too.
     """
     wanted = None if columns is None else list(dict.fromkeys(columns))
-    held, fingerprint, files = None if keep_rest else wanted, None, tuple[File, ...]()
+    held = None if keep_rest else wanted
+    origin: dict[str, Any] = {}
     if isinstance(data, Frame):
-        parts, data = [_frame_part(data, held)], ""
+        parts = [_frame_part(data, held)]
     elif not isinstance(data, str | Path):
         raise RefusedError(
             "The data must be a path, or a frame of pandas, polars, Arrow or DuckDB, "
             f"not {type(data).__name__}. Collect a lazy frame first."
         )
     elif options.query is not None:
-        parts, fingerprint = run_query(str(data), options.query, held)
+        parts, origin["fingerprint"] = run_query(str(data), options.query, held)
     elif snapshot := find_snapshot(str(data), options, window):
-        parts, fingerprint = snapshot.parts, snapshot.fingerprint()
+        parts = snapshot.parts
+        origin = {"fingerprint": snapshot.fingerprint(), "passed_over": snapshot.passed_over}
     else:
         refuse_files_of_tables(files := list_files(str(data)))
         parts = open_files(files, wanted, options, keep_rest)
-    source = _select(parts, wanted, missing_ok)
+        origin = {"location": str(data), "files": files}
     options = replace(options, query=None)  # It may hold a secret, and options go to workers.
-    return replace(
-        source, location=str(data), files=files, fingerprint=fingerprint, options=options
-    )
+    return replace(_select(parts, wanted, missing_ok), options=options, **origin)
 
 
 def _select(parts: Sequence[Part], wanted: Sequence[str] | None, missing_ok: bool) -> Source:

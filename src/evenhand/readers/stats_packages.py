@@ -1,5 +1,6 @@
 """The files of SPSS, Stata and SAS. Batches hold the codes, and user-missing codes are empty."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from io import BytesIO
@@ -19,6 +20,15 @@ _READERS: dict[bytes, Callable[..., Any]] = {
     b"\0": pyreadstat.read_sas7bdat,
     b"H": pyreadstat.read_xport,
 }
+# pyreadstat knows few of the formats that mark a number as seconds, or as days, since an origin.
+_TIME_FORMAT = re.compile(
+    r"%-?t[cC]|NLDATM|DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|EURDFDT|YMDHMS"
+    r"|(E|B|IS)8601(D[NTXZ]|LX)"
+)
+_DAY_FORMAT = re.compile(
+    r"%-?t?d|NLDATE|[AEJS]?DATE|DDMMYY|MMDDYY|YYMM|YYDDMM|MMYY|MONYY|YYMON|YYQ|WEEKDAT|WORDDAT"
+    r"|JULIAN|EURDF(D[DE]|W[DK]X|MY)|(E|B|IS)8601DA"
+)
 
 
 def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> list[Part]:
@@ -34,15 +44,25 @@ def parts(file: File, wanted: Sequence[str] | None, options: ReadOptions) -> lis
         for name, labels in metadata.variable_value_labels.items()
     }
     column_labels = {name: text for name, text in metadata.column_names_to_labels.items() if text}
-    read = partial(_read, file, options.encoding, header)
+    formats = set(filter(None, metadata.original_variable_types.values()))
+    times = set(filter(_TIME_FORMAT.match, formats))
+    days = list(filter(_DAY_FORMAT.match, formats - times))
+    read = partial(
+        _read,
+        file,
+        options.encoding,
+        header,
+        extra_datetime_formats=[*times],
+        extra_date_formats=days,
+    )
     return [Part(file.name, header, read, value_labels, column_labels=column_labels)]
 
 
 def _read(
-    file: File, encoding: str | None, header: Sequence[str], places: Sequence[int]
+    file: File, encoding: str | None, header: Sequence[str], places: Sequence[int], **formats: Any
 ) -> list[pa.Table]:
     names = [header[place] for place in places]
-    cells, metadata = _load(file, encoding, usecols=names)
+    cells, metadata = _load(file, encoding, usecols=names, **formats)
     columns = {name: cells_to_array(cells[name]) for name in names}
     for name, column in columns.items():  # Stata's usual 0.7 has 32 bits, and is not 0.699999988.
         if metadata.readstat_variable_types[name] == "float" and column.type == pa.float64():

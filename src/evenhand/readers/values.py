@@ -3,6 +3,7 @@
 Text is parsed once per distinct value, so a million rows of ten spellings cost ten parses.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -105,6 +106,9 @@ def to_days(
         text, codes = _distinct_text(array, missing)
         parsed = _spread(parse_days(text, options, column), text, codes)
         days, unreadable = parsed.values, parsed.unreadable
+    if declared := [word for word in missing if re.fullmatch(r"\d{4}-\d\d-\d\d", word)]:
+        is_declared = np.isin(np.datetime_as_string(days), declared)
+        days = np.where(is_declared, np.datetime64("NaT", "D"), days)
     if (odd := (days < _EARLIEST) | (days >= _NEVER)).any():
         unreadable = unreadable | (odd & (days >= _AFTER_YEAR_ONE) & (days < _NEVER))
         days = np.where(odd, np.datetime64("NaT", "D"), days)

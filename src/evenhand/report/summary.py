@@ -16,6 +16,7 @@ _DECISIONS = {
     "inconclusive": "The evidence is not enough to promote the candidate model.",
 }
 _EXCLUSIONS = {
+    "preview": "that are previews or tests of the survey",
     "outside_window": "outside the window",
     "no_time": "with no date",
     "filtered": "that “where” filters out",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
@@ -15,7 +16,7 @@ from evenhand.errors import RefusedError
 from evenhand.labels import find_label, label_key, label_keys, label_text
 from evenhand.limits import MAX_GROUPS, MAX_LABELS, MAX_PEOPLE
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
-from evenhand.readers.parts import is_number
+from evenhand.readers.parts import is_list_of_text, is_number
 from evenhand.readers.source import Source
 from evenhand.readers.values import (
     MISSING_WORDS,
@@ -45,6 +46,8 @@ class Batch:
     options: ReadOptions = DEFAULT_OPTIONS
     unknown: Unknown = ()
     value_labels: ValueLabels = field(default_factory=dict)
+    day: date | None = None
+    """The audited day, if it is not today."""
     row_numbers: Any = None
     """While the data is scanned, each row's number in its part."""
     count: NDArray[np.int64] | None = None
@@ -64,6 +67,12 @@ class Batch:
         if self.count is not None:
             return int(self.count.sum() if among is None else self.count[among].sum())
         return len(self) if among is None else int(np.count_nonzero(among))
+
+    def reading(self, options: ReadOptions) -> Self:
+        """The same rows, and what has been converted of them, with more known of their columns."""
+        batch = replace(self, options=options)
+        batch._converted.update(self._converted)
+        return batch
 
     def where(self, keep: Flags) -> Self:
         return self if keep.all() else self.take(keep)
@@ -85,7 +94,10 @@ class Batch:
         missing = (*self.unknown_in(column), *missing)
 
         def convert() -> pd.Categorical:
-            labels = to_labels(self.table[column], missing=missing)
+            cells = self.table[column]
+            if is_list_of_text(cells.type):
+                cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "; ")
+            labels = to_labels(cells, missing=missing)
             if column not in self.value_labels:
                 return labels
             unknown = label_keys(missing)
@@ -121,9 +133,18 @@ class Batch:
         options, missing = self.options.of_column(column), (*self.unknown_in(column), *missing)
         return looks_numeric(self.table[column], options=options, missing=missing)
 
+    def is_worded(self, column: str) -> bool:
+        """Whether SPSS or Stata has a label for each of its values."""
+        words = self.value_labels.get(column)
+        return bool(
+            words
+            and words.keys()
+            >= {*to_labels(self.table[column], missing=self.unknown_in(column)).categories}
+        )
+
     def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
-        """Numbers if the column holds nothing else; otherwise labels, each in one spelling."""
-        if column not in self.value_labels and self.looks_numeric(column):
+        """Numbers if the column is a quantity; otherwise labels, each in one spelling."""
+        if self.options.kind_of(column) == "quantity":
             return self.numbers(column).values
         return in_usual_spellings(self.labels(column, missing_outcomes(())))
 
@@ -142,8 +163,8 @@ class Batch:
             return self.numbers(column, missing).empty
         return np.asarray(self.trimmed(column, missing).is_null())
 
-    def days(self, column: str) -> Parsed:
-        return self._parse(to_days, column, ())
+    def days(self, column: str, missing: Collection[str] = ()) -> Parsed:
+        return self._parse(to_days, column, missing)
 
     def bad_counts(self, column: str) -> NDArray[np.bool_]:
         """Which cells are not a whole number of people."""

@@ -1,5 +1,6 @@
 """The rules that every row must keep, whichever way it comes in."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,8 @@ import numpy as np
 from evenhand.readers.values import MISSING_WORDS, to_labels
 from evenhand.rows.batch import Batch, missing_outcomes
 from evenhand.rows.contingency import ROWS_NAMED
-from evenhand.rows.protected import are_codes, is_ordinary_code
+from evenhand.rows.groups import OLDEST, ages, birth_days
+from evenhand.rows.protected import Protected, are_codes, is_ordinary_code
 from evenhand.rows.spec import Spec
 from evenhand.statistics.pairs import Flags
 
@@ -109,7 +111,7 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
         if windowed:
             yield replace(mostly_filled(time, MISSING_WORDS), before_window=True)
     for name in spec.protected:
-        yield from _group_guards(name, spec)
+        yield from group_guards(name, spec)
     for column, condition in spec.where.items():
         if condition.bounds:
             yield holds_dates(column) if condition.is_of_days else holds_numbers(column)
@@ -132,12 +134,29 @@ def has_values(column: str, missing: Collection[str] = ()) -> Guard:
     return Guard(column, "is not entirely empty", is_empty, remedy, NOT_NULL, ALL_BUT_ONE)
 
 
-def _group_guards(name: str, spec: Spec) -> Iterator[Guard]:
+def group_guards(name: str, spec: Spec) -> Iterator[Guard]:
     column, settings = spec.column_of(name), spec.protected[name]
     labels = [*spec.named_labels, *(each.privileged for each in spec.protected.values())]
     is_coded = sum(label.isdecimal() for label in labels) > 1 and isinstance(spec.unknown, tuple)
     shared_codes = tuple(filter(is_ordinary_code, spec.unknown)) if is_coded else ()
-    if settings.bands:
+    for other in settings.override:
+        yield replace(has_values(other), severity="warning")
+    if settings.indicators:
+        for box in settings.indicators.values():
+            remedy = f"List any other number under {name}'s `unknown:`."
+            yield Guard(
+                box, "marks a group with 1 or 0", partial(_other_number, box, settings), remedy
+            )
+    elif settings.birth_date:
+        time = spec.columns.time
+        yield replace(holds_dates(column), offends=lambda b: birth_days(b, settings).unreadable)
+        yield Guard(
+            column,
+            f"gives an age from 0 to {OLDEST}",
+            lambda batch: abs(ages(batch, settings, time) - OLDEST / 2) > OLDEST / 2,
+            f"A day such as 1900-01-01 is a code. List it under {name}'s `unknown:`.",
+        )
+    elif settings.bands:
         yield holds_numbers(column, settings.unknown)
         yield Guard(
             column,
@@ -190,3 +209,9 @@ def _no_label(batch: Batch, column: str, missing: Collection[str]) -> Flags:
 
 def _unweighed(column: str, batch: Batch) -> Flags:
     return np.asarray(~(batch.numbers(column).values >= 0))
+
+
+def _other_number(column: str, settings: Protected, batch: Batch) -> Flags:
+    """A 2 may mean no."""
+    labels = batch.labels(column, (*settings.unknown, "0", "1"))
+    return np.asarray(labels.isin([c for c in labels.categories if re.fullmatch(r"-?[\d.]*\d", c)]))

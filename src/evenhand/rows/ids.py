@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from evenhand.errors import RefusedError
+from evenhand.errors import RefusedError, listing
 from evenhand.executor import on_threads
-from evenhand.labels import label_keys
+from evenhand.readers.keys import id_keys_of
+from evenhand.readers.parts import is_text
 from evenhand.readers.values import MISSING_WORDS
 from evenhand.rows.batch import Batch
 from evenhand.rows.spill_buffer import Loader, SpillBuffer, Values
-from evenhand.statistics.draws import Fingerprints, id_keys, splitmix
+from evenhand.statistics.draws import Fingerprints, splitmix
 
 HASHED = "person", "unit"
 NO_ID = 0
@@ -35,9 +37,11 @@ def id_hashes(batch: Batch, columns: Sequence[str]) -> Fingerprints:
 
 
 def _hashes(batch: Batch, column: str) -> Fingerprints:
-    keys = id_keys(batch.table[column])
-    no_id = label_keys((*NO_ID_WORDS, *batch.unknown_in(column)))
-    missing = pc.is_in(keys, pa.array(no_id, keys.type)).to_numpy(zero_copy_only=False)
+    keys = _keys(batch, column)
+    missing = np.asarray(keys.is_null())
+    if batch.options.id_case != "exact" and is_text(keys.type):
+        keys = pc.ascii_lower(keys)
+    keys = keys.cast(pa.large_string())
     offsets = np.frombuffer(keys.buffers()[1], np.int64)[keys.offset :][: len(keys) + 1]
     text = bytes(keys.buffers()[2] or b"") + bytes(8)
     # Eight bytes at a time, from any place in the text.
@@ -50,6 +54,47 @@ def _hashes(batch: Batch, column: str) -> Fingerprints:
         longer = left > 8
         rows, starts, left = rows[longer], starts[longer] + 8, left[longer] - 8
     return np.where(missing, NO_ID, hashes)
+
+
+def capitals(batch: Batch, columns: Sequence[str]) -> NDArray[np.uint8]:
+    """How many each id has, which tells most of its spellings apart."""
+    counts = np.zeros(len(batch), np.uint8)
+    for keys in (_keys(batch, column) for column in columns):
+        if is_text(keys.type):
+            _, offsets, text = keys.buffers()
+            is_capital = np.frombuffer(text or b"", np.uint8) - np.uint8(ord("A")) < 26
+            so_far = np.append(np.uint8(0), is_capital.cumsum(dtype=np.uint8))
+            counts += np.diff(
+                so_far[np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset)]
+            )
+    return counts
+
+
+def _keys(batch: Batch, column: str) -> pa.Array:
+    no_id = (*NO_ID_WORDS, *batch.unknown_in(column))
+    return batch.once(("ids", column), lambda: id_keys_of(batch.table[column], column, no_id))
+
+
+def require_one_case(
+    batches: Sequence[Loader], groups: pd.DataFrame, person: Sequence[str]
+) -> None:
+    """Ids that differ by letter case alone are one person's, unless their `groups` differ too."""
+    codes = np.column_stack([groups[name].cat.codes for name in groups])
+    pairs = unlike = 0
+    for values in (load() for load in batches):
+        if np.ptp(case := values["capitals"]):
+            who = pd.factorize(values["person"])[0]
+            last = np.empty(len(who), np.intp)
+            last[who] = np.arange(len(who))
+            rows = np.flatnonzero(case != case[last[who]])
+            one, other = codes[values["cell"][rows]], codes[values["cell"][last[who[rows]]]]
+            pairs += len(rows)
+            unlike += ((one != other) & (one >= 0) & (other >= 0)).any(axis=1).sum()
+    if unlike > _MOST_OVERLOOKED * pairs:
+        raise RefusedError(
+            f"Some ids in {listing(person)} differ by letter case alone, and are in different "
+            "groups. Set `id_case: exact` if they are different people, or else `id_case: ignore`."
+        )
 
 
 def or_own(hashes: Fingerprints, first_row: int) -> Fingerprints:

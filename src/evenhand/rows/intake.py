@@ -1,7 +1,7 @@
 """The one way in: plan, scan, validate, and normalise the labels into a population."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,13 +20,15 @@ from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import refuse_many_groups
 from evenhand.rows.contingency import merge_spellings, people_by_label
 from evenhand.rows.cutoff import Cutoff
-from evenhand.rows.ids import people_repeat, require_nested
+from evenhand.rows.groups import combine_answers
+from evenhand.rows.ids import people_repeat, require_nested, require_one_case
+from evenhand.rows.kinds import with_kinds
 from evenhand.rows.median import median_score
 from evenhand.rows.needs import Needs
 from evenhand.rows.outcomes import label_listing, shared_labels
 from evenhand.rows.plan import Plan, Request, plan_scan
 from evenhand.rows.population import Population
-from evenhand.rows.protected import is_no_answer, may_be_missing
+from evenhand.rows.protected import is_mixed, is_no_answer, may_be_missing
 from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.spec import Spec
@@ -100,6 +102,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     raw_labels = merge_spellings(raw_labels, *spec.outcome_columns)
     placeholders = {}
     for name, settings in spec.protected.items():
+        raw_labels = raw_labels.assign(**{name: combine_answers(raw_labels[name].array, settings)})
         rows = people_by_label(raw_labels, name)
         if found := [label for label in rows if is_no_answer(label, settings)]:
             people = scan.people_with(raw_labels, name)
@@ -125,6 +128,8 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     if plan.person and spec.columns.cluster:
         require_nested(scan.batches, plan.person, spec.columns.cluster)
     repeats = bool(plan.person) and people_repeat(scan.batches)
+    if repeats and not spec.id_case:
+        require_one_case(scan.batches, contingency[list(spec.protected)], plan.person)
     population = Population(
         _attributes(spec, contingency),
         contingency,
@@ -138,6 +143,9 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     )
     if FILE_DAY in contingency and len(plan.sources) > 1:
         population = population.without(_repeated_days(contingency), "day_in_another_file")
+    if needs.explanatory:
+        untyped = {name for source in plan.sources.values() for name in source.untyped_columns}
+        population = with_kinds(population, needs.explanatory, {*needs.covariates} - untyped)
     return Normalised(
         population,
         raw_labels,
@@ -176,17 +184,18 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
                 f"{INTERSECTION_JOINER.join(parts)} has more than {MAX_INTERSECTION_GROUPS:,} "
                 "groups, the limit for an intersection. Merge groups, or cross fewer attributes."
             )
+
+    def unnamed(parts: Sequence[str], is_such: Callable[[str], bool]) -> tuple[str, ...]:
+        groups = ((name, group) for name in parts for group in contingency[name].cat.categories)
+        return tuple(g for name, g in groups if is_such(g) and not spec.protected[name].names(g))
+
     return [
         Attribute(
             INTERSECTION_JOINER.join(parts),
             parts,
             INTERSECTION_JOINER.join(privileged[p] for p in parts),
-            tuple(
-                group
-                for name in parts
-                for group in contingency[name].cat.categories
-                if may_be_missing(group) and not spec.protected[name].names(group)
-            ),
+            unnamed(parts, may_be_missing),
+            unnamed(parts, is_mixed),
         )
         for parts in [*((name,) for name in spec.protected), *spec.intersections]
     ]
@@ -195,6 +204,7 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
 def _with_units(load: Loader, people_repeat: bool) -> Values:
     """Ids matter only if they repeat. A person is then the unit, unless there are clusters."""
     values = load()
+    values.pop("capitals", None)
     person = values.pop("person", np.empty(0))
     return {"unit": person, "person": person} | values if people_repeat else values
 

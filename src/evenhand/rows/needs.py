@@ -22,6 +22,8 @@ class Needs:
     most_rows: tuple[tuple[int, str], ...] = ()
     """Limits on the audited rows, each with its refusal. Reading stops at the first one passed."""
     guards: tuple[Guard, ...] = ()
+    explanatory: tuple[tuple[str, str], ...] = ()
+    """The covariates that must be codes or quantities, each with the key that lists it."""
 
     @classmethod
     def holding(cls, columns: tuple[str, ...], key: str) -> "Needs":
@@ -31,7 +33,8 @@ class Needs:
             f"`{key}` holds its columns in memory, and the limit for {len(columns)} of them is "
             f"{most:,} rows. List fewer columns, or audit a sample or a shorter window."
         )
-        return cls(covariates=columns, most_rows=((most, refusal),))
+        explanatory = tuple((column, key) for column in columns)
+        return cls(covariates=columns, most_rows=((most, refusal),), explanatory=explanatory)
 
     def __add__(self, other: "Needs") -> "Needs":
         return Needs(
@@ -40,4 +43,5 @@ class Needs:
             tuple(dict.fromkeys(self.covariates + other.covariates)),
             self.most_rows + other.most_rows,
             self.guards + other.guards,
+            self.explanatory + other.explanatory,
         )

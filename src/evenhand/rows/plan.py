@@ -13,7 +13,7 @@ from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import match_columns, name_words
 from evenhand.readers.joins.joined import Day, columns_to_open, join_sources
 from evenhand.readers.joins.table import Join, Match, on_day
-from evenhand.readers.options import ReadOptions
+from evenhand.readers.options import ReadOptions, SourceOptions
 from evenhand.readers.source import Data, Source, open_source
 from evenhand.readers.values import Window
 from evenhand.rows.account import Remarks
@@ -21,6 +21,7 @@ from evenhand.rows.batch import Batch, ValueLabels, in_words, unknown_in
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.guards import HOLDS_DATES, Guard, guards_of
 from evenhand.rows.ids import NO_ID_WORDS
+from evenhand.rows.kinds import declared_kinds
 from evenhand.rows.needs import Needs
 from evenhand.rows.spec import Spec
 from evenhand.urls import without_credentials
@@ -45,7 +46,7 @@ class Request:
     days: Sequence[Day] = (None,)
     """What {date} stands for in the data and its query, oldest first. Some may be absent."""
     day: Day = None
-    """The day whose tables are joined to data that has no days."""
+    """The audited day. Its tables are joined to data that has no days."""
     window: tuple[date, date] | None = None
     """The first and last day whose rows are wanted."""
     if_needed: bool = False
@@ -68,6 +69,7 @@ class Plan:
     options: ReadOptions
     value_labels: ValueLabels
     window: tuple[date, date] | None
+    day: Day
     cutoff: Cutoff | None
     person: list[str]
     """The columns that say who a row is about."""
@@ -75,8 +77,8 @@ class Plan:
     terms: "Terms | None"
     remarks: Remarks
 
-    def batch(self, table: pa.Table) -> Batch:
-        return Batch(table, self.options, self.spec.unknown, self.value_labels)
+    def batch(self, table: pa.Table, day: Day = None) -> Batch:
+        return Batch(table, self.options, self.spec.unknown, self.value_labels, day or self.day)
 
     @property
     def outline(self) -> str:
@@ -92,10 +94,12 @@ def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" 
     sources, joins = open_sources(request, spec, read, dates)
     opened, newest = list(sources.values()), list(sources.values())[-1]
     named = [spec.columns.score, *(spec.unknown if isinstance(spec.unknown, dict) else ())]
+    named += [*spec.categorical, *spec.numeric]
     unread = [name for name in named if name and name not in read]
     missing = {name: why for source in opened for name, why in source.missing.items()}
     missing |= match_columns(newest.header, unread, "The data", newest.parts[0].nameable_columns)[1]
 
+    options = SourceOptions(**{**vars(newest.options), "kinds": declared_kinds(spec, read)})
     words = _outcome_words(spec, opened[0].value_labels)
     spec = _for_workers(spec, words, set(missing))
     guards = [*guards_of(spec, windowed=bool(request.window), reads_score=needs.score), *further]
@@ -106,9 +110,10 @@ def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" 
         joins,
         spec,
         Needs() if missing else needs,
-        newest.options,
+        options,
         words,
         request.window if spec.columns.time else None,
+        request.day,
         spec.cutoff,
         person,
         [guard for guard in guards if guard.column not in missing],
@@ -127,14 +132,16 @@ def open_sources(
     time = spec.columns.time
     window = Window(time, *request.window) if time and request.window else None
     ranged = (column for column, condition in spec.where.items() if condition.is_of_days)
-    dates = list(dict.fromkeys(filter(None, [time, *ranged, *dates])))
+    births = (settings.birth_date for settings in spec.protected.values())
+    dates = list(dict.fromkeys(filter(None, [time, *ranged, *births, *dates])))
     tables, wanted = _named_tables(request, spec), columns_to_open(columns, spec.join)
     sources: dict[Day, Source] = {}
     for day in request.days:
         options = replace(spec.read_options, query=on_day(spec.query, day))
         try:
             data = on_day(request.data, day)
-            sources[day] = open_source(data, wanted, options, missing_ok=True, window=window)
+            source = open_source(data, wanted, options, missing_ok=True, window=window)
+            sources[day] = source.with_previews_marked()
         except DataAbsentError:
             if day == request.days[-1] and (request.needs_last_day or not sources):
                 raise
@@ -156,7 +163,7 @@ def _named_tables(request: Request, spec: Spec) -> list[Join]:
     names, tables = [request.shown(join.data) for join in spec.join], []
     for number, (name, join) in enumerate(zip(names, spec.join, strict=True), start=1):
         own = name if names.count(name) == 1 else f"{name} (join {number})"
-        table = join.reading(join.source, data=own)
+        table = join.reading(join.source, data=own, id_case=join.id_case or spec.id_case)
         tables.append(table.of_day(request.day) if None in request.days else table)
     return tables
 
@@ -164,7 +171,7 @@ def _named_tables(request: Request, spec: Spec) -> list[Join]:
 def _columns_read(spec: Spec, needs: Needs) -> list[str]:
     columns = spec.columns
     names = [
-        *map(spec.column_of, spec.protected),
+        *spec.group_columns,
         *needs.count_by.values(),
         *(columns.time, columns.count, columns.weight, columns.cluster),
         *(columns.target, columns.prediction),
@@ -177,7 +184,7 @@ def _columns_read(spec: Spec, needs: Needs) -> list[str]:
 
 def _person_key(spec: Spec, matches: Sequence[Match]) -> list[str]:
     """The columns that say who a row is about: the id, or else the key of the table of groups."""
-    columns, groups = spec.columns, set(map(spec.column_of, spec.protected))
+    columns, groups = spec.columns, set(spec.group_columns)
     if columns.id or columns.count:
         return [columns.id] if columns.id else []
     for match in sorted(matches, key=lambda match: -match.repeated):
@@ -215,7 +222,7 @@ def _for_workers(spec: Spec, words: ValueLabels, missing: set[str]) -> Spec:
         "protected": {
             name: each.model_copy(update={"privileged": in_words(each.privileged, column, words)})
             for name, each in spec.protected.items()
-            if (column := spec.column_of(name)) not in missing
+            if (column := spec.column_of(name)) and missing.isdisjoint(spec.columns_of(name))
         },
     }
     return Spec.model_construct(**{key: getattr(spec, key) for key in Spec.model_fields} | changes)

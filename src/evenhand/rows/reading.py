@@ -2,16 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from evenhand.labels import label_key
 from evenhand.limits import MAX_STRATA
-from evenhand.rows.batch import Batch, in_words
-from evenhand.rows.contingency import relabel
-from evenhand.rows.ids import NO_ID, id_hashes
+from evenhand.rows.batch import Batch
+from evenhand.rows.groups import read_groups
+from evenhand.rows.ids import NO_ID, capitals, id_hashes
 from evenhand.rows.plan import Plan
-from evenhand.rows.protected import Protected
-from evenhand.rows.spec import Spec
 from evenhand.rows.spill_buffer import Values
 
 FILE_DAY = "_file_day"
@@ -47,29 +43,11 @@ def row_values(batch: Batch, plan: Plan) -> Values:
         values["weight"] = batch.numbers(columns.weight).values
     if plan.person:
         values["person"] = id_hashes(batch, plan.person)
+    if plan.person and not plan.spec.id_case:
+        values["capitals"] = capitals(batch, plan.person)
     if columns.cluster:
         clusters = id_hashes(batch, [columns.cluster])
         values["unit"] = np.where(clusters == NO_ID, values.get("person", clusters), clusters)
     if plan.needs.covariates:
         values["row_number"] = batch.row_numbers
     return values | {"count": batch.count} if values and batch.count is not None else values
-
-
-def read_groups(batch: Batch, spec: Spec, attribute: str) -> pd.Categorical:
-    """Each row's group, after `unknown`, `bands` and `merge`."""
-    settings, column = spec.protected[attribute], spec.column_of(attribute)
-    if settings.bands:
-        groups = _cut(batch.numbers(column, settings.unknown).values, settings)
-    else:
-        groups = batch.groups(column, settings.unknown)
-    merged = {
-        label_key(in_words(spelling, column, batch.value_labels)): name
-        for name, spellings in settings.merge.items()
-        for spelling in (name, *spellings)
-    }
-    return relabel(groups, lambda group: merged.get(label_key(group), group)) if merged else groups
-
-
-def _cut(numbers: NDArray[np.float64], settings: Protected) -> pd.Categorical:
-    band = np.where(np.isnan(numbers), -1, np.searchsorted(settings.bands, numbers, side="right"))
-    return pd.Categorical.from_codes(band, settings.band_names, validate=False)

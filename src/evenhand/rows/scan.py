@@ -15,7 +15,7 @@ from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
 from evenhand.progress import report_progress
 from evenhand.readers.joins.joined import Day
-from evenhand.readers.parts import Part, bundle, bundled_batches
+from evenhand.readers.parts import PREVIEW, Part, bundle, bundled_batches
 from evenhand.readers.places import Places
 from evenhand.rows.batch import Batch
 from evenhand.rows.contingency import (
@@ -25,7 +25,7 @@ from evenhand.rows.contingency import (
     first_of_each,
     people_by_label,
 )
-from evenhand.rows.guards import Breaches
+from evenhand.rows.guards import NOT_NULL, Breaches
 from evenhand.rows.ids import HASHED, or_own
 from evenhand.rows.plan import Plan
 from evenhand.rows.reading import FILE_DAY, label_rows, row_values
@@ -38,6 +38,7 @@ _WAITING_CELLS = 100_000
 _WAITING_BATCHES = 16
 # More rows than this are taken to be several people's, so that common labels cost no pass.
 _MOST_ROWS_OF_FEW = 10_000
+_PREVIEWS = ("Survey Preview", "Survey Test", "Offline Preview", "1", "2", "17")  # Or their codes.
 
 
 @dataclass
@@ -105,7 +106,9 @@ class Scan:
 def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
     """Read the plan's sources: on threads, or else on the `executor`'s workers."""
     parts = [part for source in plan.sources.values() for part in source.parts]
-    scan = Scan(Places(parts), [Breaches()] * len(plan.guards))
+    unread = Breaches(total=sum(source.passed_over for source in plan.sources.values()))
+    on_time = (g.before_window and g.expectation == NOT_NULL for g in plan.guards)
+    scan = Scan(Places(parts), [unread if counts else Breaches() for counts in on_time])
     together = "unit" if plan.spec.columns.cluster else "person" if plan.person else None
     buffer = SpillBuffer(together, is_whole=bool(plan.needs.covariates))
     waiting: list[tuple[pd.DataFrame, Values]] = []
@@ -171,11 +174,11 @@ def _scan_bundle(plan: Plan, dated: tuple[Day, list[Part]]) -> list[Scan]:
 def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) -> Scan:
     spec, (table, files) = plan.spec, read
     count = plan.batch(table).counts(spec.columns.count)
-    received = replace(plan.batch(table), row_numbers=_from_one(len(table)), count=count)
+    received = replace(plan.batch(table, file_day), row_numbers=_from_one(len(table)), count=count)
     if count is not None:  # A row that stands for nobody is no row.
         received = received.where(count > 0)
     batch, excluded = received, Counter[str]()
-    for reason, rejects in _exclusions(plan):
+    for reason, rejects in _exclusions(plan, received):
         which = rejects(batch)
         excluded[reason] += batch.size(which)
         batch = batch.where(~which)
@@ -202,9 +205,11 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
     return scan
 
 
-def _exclusions(plan: Plan) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:
+def _exclusions(plan: Plan, batch: Batch) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:
     """Each reason for which a row is not selected, in the order in which they are tried."""
     time, weight = plan.spec.columns.time, plan.spec.columns.weight
+    if PREVIEW in batch.table.column_names:
+        yield "preview", lambda batch: batch.labels(PREVIEW).isin(_PREVIEWS)
     if plan.window and time:
         first, last = map(np.datetime64, plan.window)
         yield (

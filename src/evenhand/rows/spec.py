@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.limits import MAX_ATTRIBUTES, MAX_JOINS
+from evenhand.readers.headers import name_key
 from evenhand.readers.joins.table import Join, ReadSettings
 from evenhand.readers.options import ReadOptions
 from evenhand.rows.batch import unknown_in
@@ -64,6 +65,10 @@ class Spec(ReadSettings):
     """All the other labels, where there is more than one."""
     unknown: dict[str, Several[Label]] | Several[Label] = ()
     """Values that mean "not known": a list for every column, or a list under each column's name."""
+    categorical: Several[str] = ()
+    """Columns of numbers that are codes, for `controls`, `search` and a model's features."""
+    numeric: Several[str] = ()
+    """Columns of numbers that are quantities."""
     threshold: float | Below | None = None
     """A row is predicted positive when its score is at least this, or else `below` it."""
     candidate_threshold: float | None = None
@@ -116,7 +121,18 @@ class Spec(ReadSettings):
         return [*self.protected, *map(INTERSECTION_JOINER.join, self.intersections)]
 
     def column_of(self, attribute: str) -> str:
-        return self.protected[attribute].column or attribute
+        """Of several indicators, the first."""
+        return self.columns_of(attribute)[0]
+
+    def columns_of(self, attribute: str) -> list[str]:
+        """All that an attribute's groups are read from."""
+        given = self.protected[attribute]
+        own = given.indicators.values() or [given.birth_date or given.column or attribute]
+        return [*own, *given.override]
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [column for name in self.protected for column in self.columns_of(name)]
 
     def is_positive(self, label: str) -> bool:
         return label_key(label) in map(label_key, self.positive)
@@ -141,6 +157,8 @@ class Spec(ReadSettings):
         unknown = [unknown_in(self.unknown, column) for column in self.outcome_columns.values()]
         if any(map(self.is_positive, sum(unknown, self.negative))):
             yield "`positive` is also listed under `negative` or `unknown`"
+        if {*map(name_key, self.categorical)} & {*map(name_key, self.numeric)}:
+            yield "a column is listed under both `categorical` and `numeric`"
         yield from self._attribute_mistakes()
 
     def _attribute_mistakes(self) -> Iterator[str]:

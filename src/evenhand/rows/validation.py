@@ -10,6 +10,7 @@ from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.labels import find_label
 from evenhand.readers.places import Place
 from evenhand.rows.contingency import ROWS_NAMED, people_by_label
+from evenhand.rows.groups import combine_answers
 from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
@@ -114,7 +115,8 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     shared = partial(scan.people_with, scan.contingency)
     for name, settings in spec.protected.items():
         column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
-        is_there = bool(find_label(privileged, groups))
+        combined = combine_answers(scan.contingency[name].array, settings).dropna()
+        is_there = bool(find_label(privileged, combined.unique()))
         remedy = (
             f"`privileged` is {privileged!r}, but the groups in {column!r} are "
             f"{label_listing(groups if is_there else shared(name))}. Name one."

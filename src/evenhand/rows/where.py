@@ -6,14 +6,16 @@ from datetime import date
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from evenhand.errors import RefusedError
 from evenhand.labels import label_key, label_keys
 from evenhand.limits import SHARED_BY
 from evenhand.readers.headers import name_words
-from evenhand.readers.keys import to_keys
+from evenhand.readers.keys import to_keys, without_zeros
 from evenhand.rows.batch import Batch, in_words
 from evenhand.rows.ids import PERSON_ID, id_hashes, or_own
 from evenhand.settings import Label, Settings, Several
@@ -70,9 +72,9 @@ class Condition(Settings):
         """A cell that should be a number or a day, and is none, is kept for a guard to refuse."""
         kept = np.ones(len(batch), bool)
         if self.among:
-            kept &= _spells_any(batch, column, self.among)
+            kept &= has_any(batch, column, self.among)
         if self.but:
-            kept &= ~_spells_any(batch, column, self.but)
+            kept &= ~has_any(batch, column, self.but)
         if self.bounds:
             parsed = batch.days(column) if self.is_of_days else batch.numbers(column)
             for bound, meets in (self.min, np.greater_equal), (self.max, np.less_equal):
@@ -82,14 +84,25 @@ class Condition(Settings):
         return ~kept
 
 
-def _spells_any(batch: Batch, column: str, values: tuple[str, ...]) -> Flags:
-    """By code or by value label, and whether or not `unknown` lists the value."""
-    keys = label_keys(values)
-    worded = batch.value_labels.get(column, {}).items()
-    keys |= label_keys(tuple(code for code, word in worded if label_keys((word,)) <= keys))
-    found = to_keys(batch.table[column]).dictionary_encode()
-    listed = pc.is_in(found.dictionary.cast(pa.string()), pa.array(keys, pa.string()))
-    return np.asarray(listed.take(found.indices).fill_null(False))
+def has_any(batch: Batch, column: str, values: tuple[str, ...]) -> Flags:
+    """Which rows have one of the values: by code or value label, and with or without its zeros."""
+    is_exact = batch.options.id_case == "exact"
+    keep_case = is_exact and batch.options.kind_of(column) == "id"
+    keys, worded = label_keys(values), batch.value_labels.get(column, {}).items()
+    codes = [code for code, word in worded if label_key(word) in keys]
+    listed = to_keys(pa.array([*values, *codes]), keep_case=keep_case).cast(pa.string())
+    found = to_keys(batch.table[column], keep_case=keep_case).dictionary_encode()
+    written = found.dictionary.cast(pa.string())
+    exactly = np.asarray(pc.is_in(written, listed))
+    loosely = np.array(pc.is_in(bare := without_zeros(written), without_zeros(listed)))
+    is_contested = pd.Series(bare.filter(loosely)).duplicated(keep=False).to_numpy()
+    if (is_contested & ~exactly[loosely]).any() and not is_exact:
+        raise RefusedError(
+            f"Column {column!r} has values that differ by leading zeros alone, and only some are "
+            "named. Name them all, or set `id_case: exact` if they are different values."
+        )
+    loosely[np.flatnonzero(loosely)[is_contested]] = False
+    return np.asarray(pa.array(exactly | loosely).take(found.indices).fill_null(False))
 
 
 def shared_values(batch: Batch, column: str, person: Sequence[str]) -> set[str]:
@@ -103,4 +116,5 @@ def shared_values(batch: Batch, column: str, person: Sequence[str]) -> set[str]:
     found = to_keys(sample.table[column]).cast(pa.string()).fill_null("").dictionary_encode()
     people = np.bincount(found.indices, sample.count, len(found.dictionary))
     shared = found.dictionary.filter(people >= SHARED_BY).to_pylist()
+    shared += [key.lstrip("0") for key in shared if key.isdecimal()]
     return {*shared, *(label_key(in_words(key, column, batch.value_labels)) for key in shared)}

@@ -54,7 +54,7 @@ class Controls(Analysis):
         adjusted, drivers, notes = [], [], []
         for attribute in parameters.attributes:
             # An attribute may be held equal while another is examined, but not against itself.
-            own = {context.audit.column_of(name) for name in attribute.columns}
+            own = {c for name in attribute.columns for c in context.audit.columns_of(name)}
             others = [each for each in controls if each.name not in own]
             if regression := others and _regression(rows, attribute, others):
                 adjusted += list(regression.adjusted(parameters.policy.conf_level))

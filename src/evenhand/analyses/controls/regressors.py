@@ -32,7 +32,8 @@ class Control:
         if len(values.categories) > MAX_CONTROL_CATEGORIES:
             raise RefusedError(
                 f"Control {name!r} has more than {MAX_CONTROL_CATEGORIES} different values, the "
-                "limit for categories. If it holds numbers, list its words under `unknown`. "
+                "limit for categories. If it holds a quantity, list it under `numeric`, and "
+                "its words under `unknown`. "
                 "Otherwise merge its values, or remove it from `controls`."
             )
         return cls(name, values.codes)

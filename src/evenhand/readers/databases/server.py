@@ -20,8 +20,15 @@ _READ_ONLY = {
     "mysql": "SET SESSION TRANSACTION READ ONLY",
     "oracle": "SET TRANSACTION READ ONLY",
 }
-_COMMENTS_AND_QUOTES = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
-_ONE_SELECT = re.compile(r"[\s(]*(select|with)\b(?!.*\binto\b)[^;]*[;\s]*", re.I | re.DOTALL)
+_COMMENTS_AND_QUOTES = r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|\[[^]'"]*\]"""
+_SQL_SERVER_NAMES = r"\[([^]]|\]\])*\]|"
+# SQL Server needs no semicolon between statements. MySQL has functions called insert and truncate.
+_WRITING = (
+    r"(?<![.\w@#$])(into|update|delete|merge|drop|alter|create|exec(ute)?|grant|revoke|deny|commit"
+    r"|dbcc|shutdown|(backup|restore)\s+(database|log)|(insert|truncate)(?!\s*\())\b"
+)
+_ONE_SELECT = re.compile(rf"[\s(;]*(select|with)\b(?!.*{_WRITING})[^;]*[;\s]*", re.I | re.DOTALL)
+
 _NOT_ALLOWED = "this user may not read what it asks for"
 # SQLSTATE codes and their classes, and then MySQL's numbers.
 _CAUSES = {
@@ -43,12 +50,15 @@ def executing(database: str, query: str) -> Iterator[Part]:
     name, backend = without_credentials(url.render_as_string()), url.get_backend_name()
     is_postgresql = backend in ("postgres", "postgresql")
     # PostgreSQL's own cursor takes one SELECT and nothing else.
-    if not (is_postgresql or _ONE_SELECT.fullmatch(_COMMENTS_AND_QUOTES.sub(" ", query))):
+    quoted = (_SQL_SERVER_NAMES if backend == "mssql" else "") + _COMMENTS_AND_QUOTES
+    if not (is_postgresql or _ONE_SELECT.fullmatch(re.sub(quoted, " ", query, flags=re.DOTALL))):
         raise failed(name, Cause.NOT_A_SELECT)
     with _connect(_engine(url, is_postgresql), name) as connection:
         try:
             if backend in _READ_ONLY:
                 connection.exec_driver_sql(_READ_ONLY[backend])
+            if is_postgresql:
+                _read_any_time(connection)
             streamed = {"stream_results": True, "no_parameters": True}
             with connection.exec_driver_sql(query, execution_options=streamed) as rows:
                 yield Part(name, tuple(rows.keys()), partial(fetched, rows))
@@ -56,6 +66,35 @@ def executing(database: str, query: str) -> Iterator[Part]:
             raise _refusal(error, name) from None
         except exc.ResourceClosedError:
             raise failed(name, Cause.NOT_A_SELECT) from None
+
+
+def _read_any_time(connection: sqlalchemy.Connection) -> None:
+    """psycopg reads only ISO dates, and no infinity. That becomes the year 9999, or the year 1."""
+    from psycopg import pq
+
+    connection.exec_driver_sql("set DateStyle to ISO")  # The order of day and month stays.
+    adapters = connection.connection.driver_connection.adapters  # type: ignore[union-attr]
+    for name, time in ("date", ""), ("timestamp", " 00:00:00"), ("timestamptz", " 00:00:00+00"):
+        ends = {
+            b"infinity": f"9999-12-30{time}".encode(),
+            b"-infinity": f"0001-01-02{time}".encode(),
+        }
+        adapters.register_loader(
+            name, _with_ends(adapters.get_loader(adapters.types[name].oid, pq.Format.TEXT), ends)
+        )
+
+
+def _with_ends(usual: Any, ends: dict[bytes, bytes]) -> Any:
+    from psycopg.adapt import Loader
+
+    class WithEnds(Loader):
+        def __init__(self, *arguments: Any) -> None:
+            self.usual = usual(*arguments)
+
+        def load(self, data: Any) -> Any:
+            return self.usual.load(ends.get(bytes(data), data))
+
+    return WithEnds
 
 
 def _url(database: str) -> sqlalchemy.URL:

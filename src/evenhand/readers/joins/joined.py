@@ -13,10 +13,11 @@ import pyarrow as pa
 from evenhand.errors import DataAbsentError, RefusedError, listing
 from evenhand.executor import on_threads
 from evenhand.readers.headers import match_columns, name_key
-from evenhand.readers.joins.lookup import KEY, RANK, Latest, look_up, values_found
+from evenhand.readers.joins.lookup import KEY, RANK, Latest, Wanted, look_up, values_found
 from evenhand.readers.joins.sides import StoredBatch, Unknown, as_parts, keys_of, load, store_rows
 from evenhand.readers.joins.table import Join, Match
 from evenhand.readers.options import SourceOptions
+from evenhand.readers.parts import PREVIEW
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
 from evenhand.readers.spill import Run, SpillStore, in_runs
@@ -61,6 +62,8 @@ def join_sources(
     everywhere = [*([source for _, source in days] for _, days in opened), [*sources.values()]]
     missing = _missing(columns, owners, everywhere)  # `everywhere[_DATA]` is the data's.
     _require_keys(opened, owners, missing)
+    if PREVIEW in in_data:
+        columns, owners = [*columns, PREVIEW], owners | {PREVIEW: _DATA}
     names = [name for name in columns if name not in missing]
 
     def given_by(place: int) -> list[str]:
@@ -75,7 +78,10 @@ def join_sources(
             batches = [batch for day in days for batch in rows[day]]
             found, used = _join(batches, table, source, given, unknown, store)
             matched += found
-        matches.append(Match(table.data, [*table.on], given, asked, matched, matched - used))
+        filled = [name for name in given if table.value_otherwise(name)]
+        matches.append(
+            Match(table.data, [*table.on], given, filled, asked, matched, matched - used)
+        )
 
     from_tables = {name: everywhere[owners[name]][-1] for name in names if owners[name] != _DATA}
     joined: dict[Day, Source] = {}
@@ -170,7 +176,7 @@ def _missing(
 
 
 def _absent_keys(table: Join, opened: Opened) -> list[str]:
-    names = [*table.on.values(), *filter(None, [table.latest])]
+    names = [*table.on.values(), *filter(None, [table.latest]), *table.otherwise]
     return [each.missing[name] for _, each in opened for name in names if name in each.missing]
 
 
@@ -213,7 +219,9 @@ def _join(
 
     runs = in_runs(batch for batch in batches if batch.wanted_rows)
     latest = Latest(table.latest, source.options) if table.latest else None
-    buckets = look_up((runs, load_left), (in_runs(its_batches), load_right), list(stored), latest)
+    otherwise = {key: table.value_otherwise(name) for key, name in stored.items()}
+    wanted = Wanted(table.data, otherwise, latest, table.id_case)
+    buckets = look_up((runs, load_left), (in_runs(its_batches), load_right), wanted)
     if len(conflicts := np.concatenate([bucket.conflicts for bucket in buckets])):
         places = Places(source.parts)
         for batch in its_batches:

@@ -4,7 +4,7 @@ A bucket is small enough for its hash table to stay in the processor's cache, wh
 quicker than one large table even when everything fits in memory.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
-from evenhand.readers.keys import to_keys
+from evenhand.readers.keys import to_keys, without_zeros
 from evenhand.readers.options import ReadOptions
-from evenhand.readers.parts import concatenate
+from evenhand.readers.parts import concatenate, is_text, value_type
 from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
 from evenhand.readers.values import looks_numeric, to_days, to_numbers
 
@@ -30,7 +30,9 @@ _BUCKET_BYTES = 2**25
 _MOST_BUCKETS_FOR_SPEED = 128
 _MOST_BUCKETS = 2**12
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-_BYTE_HASHES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobytes()
+# Letter case and zeros count for nothing, so that the spellings of a key share a bucket.
+_RANDOM_BYTES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobytes()
+_BYTE_HASHES = bytes(0 if b == ord("0") else _RANDOM_BYTES[b] for b in bytes(range(256)).lower())
 
 Side = tuple[Sequence[Run], Callable[[Run], pa.Table]]
 """At least one run, and what gives a run's `KEY` and, on the right, its values and any `RANK`."""
@@ -77,10 +79,23 @@ class Latest:
                 "Correct them, or give their form as the join's `date_format`."
             )
         # Elsewhere the year 9999 is no date. Here it ends the row that is still current.
-        is_current = days.empty & local.str.contains("9999").to_numpy(bool, na_value=False)
+        is_current = days.empty & local.str.contains("9999|^infinity").to_numpy(
+            bool, na_value=False
+        )
         times = _microseconds(pd.Series(days.values)) + 1e6 * seconds
         ranks[np.isnan(ranks)] = np.where(is_current, np.inf, times)
         return ranks
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is taken from the right, and how its row is chosen."""
+
+    name: str
+    columns: Mapping[str, str | None]
+    """Each with its value for a key that is not there."""
+    latest: Latest | None
+    id_case: str | None
 
 
 class Bucket(NamedTuple):
@@ -98,8 +113,8 @@ class _KeysAreTextError(Exception):
     """Keys are taken for whole numbers, which is quicker, until one is not."""
 
 
-def look_up(left: Side, right: Side, columns: Sequence[str], latest: Latest | None) -> list[Bucket]:
-    """Find the right's `columns` for every key on the left."""
+def look_up(left: Side, right: Side, wanted: Wanted) -> list[Bucket]:
+    """Find the right's `wanted` values for every key on the left."""
     table = Run(right[0])
     for_speed = min(table.num_rows // BUCKET_ROWS, _MOST_BUCKETS_FOR_SPEED)
     buckets = max(1, for_speed, min(table.nbytes // _BUCKET_BYTES, _MOST_BUCKETS))
@@ -116,7 +131,7 @@ def look_up(left: Side, right: Side, columns: Sequence[str], latest: Latest | No
     del pieces
 
     def join_next(_: int) -> Bucket:
-        return _join_bucket(*sides.pop(), columns, latest, store)  # Popped, its memory is freed.
+        return _join_bucket(*sides.pop(), wanted, store)  # Popped, its memory is freed.
 
     return list(on_threads(join_next, range(buckets)))
 
@@ -157,50 +172,85 @@ def _hashes(keys: pa.Array) -> NDArray[Any]:
 
 
 def _join_bucket(
-    right: Sequence[StoredTable],
-    left: Sequence[StoredTable],
-    columns: Sequence[str],
-    latest: Latest | None,
-    store: SpillStore,
+    right: Sequence[StoredTable], left: Sequence[StoredTable], wanted: Wanted, store: SpillStore
 ) -> Bucket:
     table = Run(right).load().combine_chunks()
     found: list[StoredTable] = []
     matched, conflicts, is_used = 0, [], np.zeros(len(table) + 1, bool)
     for run in in_runs(left):  # Every row on the left may have the same key.
-        wanted = run.load()
-        places, pairs = _match(table, wanted[KEY], columns, latest)
+        asking = run.load()
+        places, pairs = _match(table, asking[KEY], wanted)
         rows = _indices(places)
-        values = {_ROW: wanted[_ROW], **{name: table[name].take(rows) for name in columns}}
-        found += map(store.put, run.cut(pa.table(values)))
+        values = {n: _taken(table[n], rows, otherwise) for n, otherwise in wanted.columns.items()}
+        found += map(store.put, run.cut(pa.table({_ROW: asking[_ROW], **values})))
         matched += len(rows) - rows.null_count
         is_used[places] = True
         conflicts.append(np.asarray(table[_ROW], np.int64)[pairs])
     return Bucket(found, matched, int(is_used[:-1].sum()), np.concatenate(conflicts))
 
 
-def _match(
-    table: pa.Table, keys: Any, columns: Sequence[str], latest: Latest | None
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _taken(column: Any, rows: pa.Array, otherwise: str | None) -> Any:
+    if otherwise is None:
+        return column.take(rows)
+    try:
+        kind = pa.scalar(otherwise).cast(value_type(column)).type
+    except pa.ArrowException:
+        kind = pa.string()
+    return pc.if_else(rows.is_null(), pa.scalar(otherwise).cast(kind), column.cast(kind).take(rows))
+
+
+def _codes(keys: Any, size: int, wanted: Wanted) -> NDArray[np.intp]:
+    """Number the right's `size` keys and then the left's, in order, and alike where they match.
+
+    Spellings of a key match across the sides. Where one side has several, so must the other.
+    """
+    if wanted.id_case == "ignore" and is_text(keys.type):
+        keys = pc.ascii_lower(keys)
+    codes, distinct = pd.factorize(keys.to_pandas(), size_hint=size)
+    if not (is_text(keys.type) and len(keys)):
+        return np.asarray(codes)
+    bare = written = pa.chunked_array([pa.array(distinct)]).combine_chunks().cast(pa.string())
+    if not (wanted.id_case or written.equals(pc.ascii_upper(written))):
+        bare = pc.ascii_lower(written)
+    if (bare := without_zeros(bare)).equals(written):
+        return np.asarray(codes)
+    key_of = np.asarray(bare.dictionary_encode().indices)
+    right, left = (
+        np.bincount(key_of[pd.unique(side)], minlength=len(bare))
+        for side in np.split(codes, [size])
+    )
+    is_contested = (right > 1) | (left > 1)
+    is_uneven = np.bincount(key_of, minlength=len(bare)) > np.minimum(right, left)
+    if wanted.id_case != "exact" and (is_contested & is_uneven & (right > 0) & (left > 0)).any():
+        raise RefusedError(
+            f"{wanted.name} cannot be joined: some keys differ by letter case or leading zeros "
+            "alone. If those are different keys, set `id_case: exact`. If they are one, set "
+            "`id_case: ignore`, or write their zeros alike."
+        )
+    own_codes = len(bare) + np.arange(len(bare))
+    return np.asarray(pd.factorize(np.where(is_contested[key_of], own_codes, key_of)[codes])[0])
+
+
+def _match(table: pa.Table, keys: Any, wanted: Wanted) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Each key's row in the table or -1, and pairs of conflicting rows among those keys."""
     size = table.num_rows
     both = pa.chunked_array([*table[KEY].chunks, *keys.chunks] if size else keys.chunks, keys.type)
-    codes, distinct = pd.factorize(both.to_pandas(), size_hint=size)
-    own, wanted = codes[:size], codes[size:]
+    own, asked = np.split(codes := _codes(both, size, wanted), [size])
     no_pairs = np.empty((0, 2), np.intp)
     if not size or own[-1] == size - 1:  # Codes go by first appearance, so no key is repeated.
-        return np.where(wanted < size, wanted, -1), no_pairs
-    row_of = np.full(len(distinct), -1)
+        return np.where(asked < size, asked, -1), no_pairs
+    row_of = np.full(codes.max() + 1, -1)
     row_of[own] = np.arange(size)
-    is_wanted = np.zeros(len(distinct), bool)
-    is_wanted[wanted] = True
+    is_wanted = np.zeros(len(row_of), bool)
+    is_wanted[asked] = True
     rivals = np.flatnonzero(is_wanted[own] & (np.bincount(own)[own] > 1))
     if not len(rivals):
-        return row_of[wanted], no_pairs
+        return row_of[asked], no_pairs
     contested = table.take(rivals)
-    ranks = latest.ranks(contested[RANK]) if latest else None
-    chosen, pairs = choose_rows(contested, own[rivals], columns, ranks)
+    ranks = wanted.latest.ranks(contested[RANK]) if wanted.latest else None
+    chosen, pairs = choose_rows(contested, own[rivals], list(wanted.columns), ranks)
     row_of[own[rivals[chosen]]] = rivals[chosen]
-    return row_of[wanted], rivals[pairs]
+    return row_of[asked], rivals[pairs]
 
 
 def _indices(places: NDArray[Any]) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenhand.executor import on_threads
-from evenhand.readers.keys import to_keys
+from evenhand.readers.keys import KEY_SEPARATOR, id_keys_of
 from evenhand.readers.parts import SMALL_BYTES, Part, concatenate
 from evenhand.readers.source import Source
 from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
@@ -19,8 +19,6 @@ from evenhand.readers.values import Window
 
 Unknown = Callable[[str], Collection[str]]
 """The values of a column that are no id."""
-
-_KEY_SEPARATOR = "\x1f"  # It counts as a space, so no key holds it.
 
 
 @dataclass
@@ -82,10 +80,10 @@ def keys_of(batches: Sequence[StoredBatch], columns: Sequence[str], unknown: Unk
     keys = []
     for name in columns:
         ids = load(batches, [name])[name]
-        keys.append(_midnights_as_days(to_keys(_wanted_only(ids, batches), unknown(name))))
+        keys.append(_midnights_as_days(id_keys_of(_wanted_only(ids, batches), name, unknown(name))))
     if len(keys) == 1:
         return keys[0]
-    return pc.binary_join_element_wise(*(key.cast(pa.string()) for key in keys), _KEY_SEPARATOR)
+    return pc.binary_join_element_wise(*(key.cast(pa.string()) for key in keys), KEY_SEPARATOR)
 
 
 def as_parts(
@@ -101,6 +99,7 @@ def as_parts(
                 header=header,
                 read=partial(_read, run, header),
                 partition={},
+                zones={},
                 places={name: n for n, name in enumerate(names)},
                 is_small=run.nbytes < SMALL_BYTES,
             )
@@ -110,7 +109,7 @@ def _midnights_as_days(keys: pa.Array) -> pa.Array:
     """pandas and spreadsheets store a day as its midnight."""
     if pa.types.is_integer(keys.type) or not pc.ends_with(keys, "00:00:00").true_count:
         return keys
-    return pc.replace_substring_regex(keys, r"^(\d{4}-\d\d-\d\d)[ t]00:00:00$", r"\1")
+    return pc.replace_substring_regex(keys, r"^(\d{4}-\d\d-\d\d)[ tT]00:00:00$", r"\1")
 
 
 def _wanted_only(ids: Any, batches: Sequence[StoredBatch]) -> Any:

@@ -11,7 +11,7 @@ from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import name_key
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source
-from evenhand.settings import Settings, Several
+from evenhand.settings import Label, Settings, Several
 
 A_FRAME = "a frame"
 
@@ -34,6 +34,8 @@ class ReadSettings(Settings):
     sheet: str | None = None
     header: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The names of the columns, in order, for a text file or a sheet that has no header."""
+    id_case: Literal["exact", "ignore"] | None = None
+    """Whether ids that differ by letter case alone are different ids, or one."""
 
     def read_options_in(self, timezone: str) -> ReadOptions:
         given = {key: getattr(self, key) for key in ReadSettings.model_fields}
@@ -55,6 +57,8 @@ class Join(ReadSettings):
     """A column of times or numbers. Of the rows with one key, that with the largest is taken."""
     columns: Several[str] | None = None
     """Take only these columns from this table, even if the data has them too."""
+    otherwise: dict[str, Label] = {}
+    """By column, the value of a row whose key the table does not have."""
 
     _source: Data | None = PrivateAttr(None)
 
@@ -76,6 +80,11 @@ class Join(ReadSettings):
         """With {date} filled in."""
         return self.reading(on_day(self.source, day), query=on_day(self.query, day))
 
+    def value_otherwise(self, column: str) -> str | None:
+        return {name_key(name): value for name, value in self.otherwise.items()}.get(
+            name_key(column)
+        )
+
     def offers(self, column: str, has: Collection[str]) -> bool:
         """Whether a column is to be taken from this table, which `has` these."""
         name = name_key(column)
@@ -88,7 +97,7 @@ class Join(ReadSettings):
     def open(self, wanted: Sequence[str], timezone: str, dates: Sequence[str] = ()) -> Source:
         """Its key, and whichever of the `wanted` columns it has, of which some are `dates`."""
         latest, options = [self.latest] if self.latest else [], self.read_options_in(timezone)
-        columns = [*self.on.values(), *latest, *wanted]
+        columns = [*self.on.values(), *latest, *self.otherwise, *wanted]
         source = open_source(self.source, columns, options, missing_ok=True)
         options = with_date_orders(source.options, source.parts, [*dates, *latest])
         return replace(source, options=options)
@@ -102,6 +111,8 @@ class Match:
     on: list[str]
     columns: list[str]
     """The columns that were taken from it."""
+    filled: list[str]
+    """Those of them that have a value `otherwise`."""
     rows: int
     matched: int
     repeated: int

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -24,6 +25,7 @@ def snapshot(root: str, within: str, options: ReadOptions, window: Window | None
     with refusing_failures(name, "delta"):
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaProtocolError
+        from pyarrow.dataset import ParquetReadOptions
 
         table = DeltaTable(root)
         schema = pa.schema(table.schema().to_arrow())
@@ -35,9 +37,14 @@ def snapshot(root: str, within: str, options: ReadOptions, window: Window | None
                 raise DataAbsentError(f"The Delta table has no live rows at {name}.")
             files = {path: file for path, file in files.items() if pattern.match(path)}
         part = partial(Part, name, tuple(schema.names))
-        try:
-            dataset = table.to_pyarrow_dataset(file_pruning_predicate=predicate)
-        except DeltaProtocolError:  # Deletion vectors and column mapping need its own engine.
+        dataset, int96 = None, ParquetReadOptions(coerce_int96_timestamp_unit="us")
+        # Deletion vectors, column mapping and a shallow clone's foreign files need its own engine.
+        if not any(re.match(r"\w+:/|/", path) for path in files):
+            with suppress(DeltaProtocolError):
+                dataset = table.to_pyarrow_dataset(
+                    None, None, int96, file_pruning_predicate=predicate
+                )
+        if dataset is None:
             if within:
                 raise RefusedError(
                     f"{name} is inside a Delta table whose files cannot be read alone. Name the "
@@ -51,7 +58,15 @@ def snapshot(root: str, within: str, options: ReadOptions, window: Window | None
                 for each in fragments
                 if not within or each.path in files
             ]
-        return Snapshot(name, str(table.version()), parts or [part(no_rows)], list(files.values()))
+        sizes = pa.table(table.get_add_actions()).select(["path", "num_records"]).to_pylist()
+        others = [
+            size
+            for size in sizes
+            if (path := unquote(size["path"])) not in files and (not within or pattern.match(path))
+        ]
+        passed_over = sum(size["num_records"] or 0 for size in others)
+        parts = parts or [part(no_rows)]
+        return Snapshot(name, str(table.version()), parts, list(files.values()), passed_over)
 
 
 def _files(table: Any, predicate: str | None) -> dict[str, tuple[str, int, str]]:

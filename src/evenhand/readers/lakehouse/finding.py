@@ -1,5 +1,6 @@
 """Telling a table from a folder of files."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from evenhand.readers.files import File, file_info, file_system, reaching
 from evenhand.readers.lakehouse import delta, iceberg
 from evenhand.readers.lakehouse.snapshot import Snapshot
 from evenhand.readers.options import ReadOptions
+from evenhand.readers.parts import refusing_damage
 from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
@@ -79,14 +81,26 @@ def _current_metadata(system: Any, root: str, shown: str) -> str | None:
     """Only a catalog knows for sure which is current, so any doubt is refused."""
     if not (versions := _metadata_files(system, root)):
         return None
+    ends = [path for number, path in versions if number in (versions[0][0], versions[-1][0])]
+    if len({_identity(system, path)[1] for path in ends}) > 1:  # It was dropped, and made again.
+        identities = {path: _identity(system, path) for _, path in versions}
+        newest = max(identities.values())[1]
+        versions = [each for each in versions if identities[each[1]][1] == newest]
     numbers = [number for number, _ in versions]
-    # Two of the first are two tables, and two of the last are a commit that lost a race.
-    if numbers.count(numbers[0]) > 1 or numbers.count(numbers[-1]) > 1:
+    # Two of the last are a commit that lost a race.
+    if numbers.count(numbers[-1]) > 1:
         raise RefusedError(
             f"The folder of the Iceberg table {shown} does not show which version is current. "
             "Name its .metadata.json file, or the table as iceberg://catalog/namespace.table."
         )
     return versions[-1][1]
+
+
+def _identity(system: Any, path: str) -> tuple[int, str]:
+    """When a metadata file was written, and for which table."""
+    with File(path, path, 0, (), system).unpacked() as stream, refusing_damage(path, ValueError):
+        metadata = json.loads(stream.read())
+    return metadata.get("last-updated-ms", 0), metadata.get("table-uuid", "")
 
 
 def _metadata_files(system: Any, root: str) -> list[tuple[int, str]]:

@@ -44,7 +44,9 @@ def snapshot(location: str, address: str, options: ReadOptions, window: Window |
         ]
         current = table.current_snapshot()
         parts = parts or [Part(name, header, no_rows)]
-        return Snapshot(name, current and str(current.snapshot_id), parts, files)
+        rows = int(current.summary.get("total-records") or 0) if current and current.summary else 0
+        passed_over = max(0, rows - sum(task.file.record_count for task in tasks))
+        return Snapshot(name, current and str(current.snapshot_id), parts, files, passed_over)
 
 
 def _load(address: str) -> Any:

@@ -19,6 +19,8 @@ class Snapshot:
     parts: list[Part]
     files: Sequence[tuple[str, int, str]]
     """The path and size of each file to be read, and what has been deleted from it."""
+    passed_over: int
+    """The rows of its other files, which all have a time outside the window."""
 
     def fingerprint(self) -> dict[str, Any]:
         """A table's files never change, so their names stand for their contents."""
