@@ -148,7 +148,8 @@ def parity_table(
     count: str | None = None,
     id: str | None = None,
     weight: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    design_stratum: str | None = None,
     intersections: Sequence[Sequence[str]] = (),
     **settings: Any,
 ) -> pd.DataFrame:
@@ -165,7 +166,8 @@ def parity_table(
         count: A column that says how many people each row stands for.
         id: A column of ids. Rows with one id are one person.
         weight: A column of sampling weights.
-        cluster: A column of units above the person, such as households.
+        cluster: A column of units above the person, such as households; or several, as one key.
+        design_stratum: A column of a survey's sampling strata. Clusters are taken within them.
         intersections: Lists of attributes to cross.
         **settings: `policy`, `prior`, `negative`, `unknown`, `join`, `where` and the read settings,
             as in an audit file. Any other key is refused.
@@ -181,9 +183,10 @@ def parity_table(
     if predictions is None and threshold is None:
         raise RefusedError("Name the column of `predictions`, or give `score` and `threshold`.")
     columns = {"target": target, "prediction": predictions, "score": score, "count": count}
+    columns |= {"id": id, "weight": weight, "design_stratum": design_stratum}
     given = {
         **settings,
-        "columns": columns | {"id": id, "weight": weight, "cluster": cluster},
+        "columns": {**columns, "cluster": cluster},
         "positive": 1 if positive is None else positive,
         "threshold": threshold,
         "protected": protected,

@@ -83,7 +83,8 @@ def sparse(seed):
         "unit": rng.integers(0, rng.choice([1, 3, n]), n),
         "w": rng.lognormal(0, 3, n),
     }
-    design = [{}, {"id": "unit"}, {"cluster": "unit", "weight": "w"}][seed % 3]
+    rows["home"] = np.where(np.arange(n) < 4, -1 - np.arange(n), rows["unit"])  # Five at least.
+    design = [{}, {"id": "unit"}, {"cluster": "home", "weight": "w"}][seed % 3]
     return pd.DataFrame(rows), {"target": "y", "score": "score", "prediction": "flag", **design}
 
 

@@ -65,7 +65,7 @@ def type_answers(monkeypatch, *answers):
 def test_a_plain_export_needs_no_flags(capsys):
     assert init(applicants()) == 0
     drafted = audit()
-    assert drafted.columns.model_dump(exclude_none=True) == {
+    assert drafted.columns.model_dump(exclude_defaults=True) == {
         "prediction": "hired",
         "id": "applicant_id",
         "time": "applied_on",
@@ -328,7 +328,7 @@ def test_several_labels_can_be_positive(flags):
 def test_weights_and_clusters():
     frame = applicants().assign(w=1.5, home=[f"PRIVATE{n % 9}" for n in range(200)])
     assert init(frame, "--weight", "w", "--cluster", "home") == 0
-    assert (audit().columns.weight, audit().columns.cluster) == ("w", "home")
+    assert (audit().columns.weight, audit().columns.cluster) == ("w", ("home",))
     assert "PRIVATE" not in drafts()
 
 

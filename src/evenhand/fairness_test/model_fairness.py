@@ -51,7 +51,8 @@ def model_fairness(
     count: str | None = None,
     id: str | None = None,
     weight: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    design_stratum: str | None = None,
     negative: Sequence[object] = (),
     unknown: Sequence[object] = (),
     options: ReadOptions = DEFAULT_OPTIONS,
@@ -76,7 +77,8 @@ def model_fairness(
         count: A column that says how many people each row stands for.
         id: A column of ids. Rows with one id are one person.
         weight: A column of sampling weights.
-        cluster: A column of units above the person, such as households.
+        cluster: A column of units above the person, such as households; or several, as one key.
+        design_stratum: A column of a survey's sampling strata. Clusters are taken within them.
         negative: All the other labels, where one of them would look like a mistake.
         unknown: Values that mean "not known".
         options: How to read a file that could mean two things.
@@ -96,8 +98,8 @@ def model_fairness(
         raise RefusedError("`protected` and `predictions` must each be the name of one column.")
     if target is None and method.metric.needs_labels:
         raise RefusedError(f"`metric` {metric!r} needs `target`. Without it, choose 'pp' or 'dp'.")
-    columns = {"target": target, "prediction": predictions, "count": count}
-    columns |= {"id": id, "weight": weight, "cluster": cluster}
+    columns: dict[str, object] = {"target": target, "prediction": predictions, "count": count}
+    columns |= {"id": id, "weight": weight, "cluster": cluster, "design_stratum": design_stratum}
     keys = {**asdict(options), "columns": columns, "negative": negative, "unknown": unknown}
     del keys["timezone"]
     privileged, name = shape.get("privileged", privileged), shape.get("column", GROUP)

@@ -27,6 +27,7 @@ PARITY_COLUMNS = {
     "group_size": "int64",
     **dict.fromkeys(["difference", "people_affected", "rate_se", "effective_n"], "float64"),
     "evidence": "str",
+    "population_affected": "float64",
 }
 
 
@@ -57,6 +58,7 @@ class Comparisons:
             reference: The place of each one's privileged row; by default the first.
             **columns: `group_size`, `reason` for any undefined figure, and whatever else a table
                 has. `people` are those whom the value is taken over; by default the whole group.
+                With weights, `population` is how many those stand for.
         """
         rows = {
             "group": groups,
@@ -67,6 +69,7 @@ class Comparisons:
             "is_mixed": having(groups, attribute.mixed),
             "reference": np.zeros(len(groups), np.intp) if reference is None else reference,
             "people": columns["group_size"],
+            "population": np.nan,
         }
         return cls(stack_columns([rows | columns]), estimate)
 
@@ -93,6 +96,7 @@ class Comparisons:
             rows["p_value"] = scatter(contrast[tested].p_value(), tested)
         rows["difference"] = estimate.value - estimate.value[reference]
         rows["people_affected"] = np.abs(rows["difference"]) * rows["people"]
+        rows["population_affected"] = np.abs(rows["difference"]) * rows["population"]
         return cls(rows, estimate)
 
     def with_odds_ratios(self, conf_level: float, prior: float) -> Self:
@@ -143,6 +147,7 @@ def rates_of(
         denominator=denominator,
         group_size=stats.people,
         people=np.nan_to_num(divide(stats.people * denominator, stats.sizes)),
+        population=stats.population(metric),
         reason=why,
         **keys,
     )

@@ -108,12 +108,14 @@ class Family:
         rows = self.rows
         difference = rows["rate"][own] - rows["rate"][other]
         is_favoured = _benefits(rows, own, self.positive_is) * difference > 0
+        worse_off = np.where(is_favoured, other, own)
         return {name: values[own] for name, values in rows.items() if name in TEST_COLUMNS} | {
             "against": rows["group"][other],
             "against_rate": rows["rate"][other],
             "against_size": rows["group_size"][other],
             "difference": difference,
-            "people_affected": abs(difference) * rows["people"][np.where(is_favoured, other, own)],
+            "people_affected": abs(difference) * rows["people"][worse_off],
+            "population_affected": abs(difference) * rows["population"][worse_off],
         }
 
 

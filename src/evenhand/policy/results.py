@@ -22,6 +22,7 @@ TEST_COLUMNS = {
     **dict.fromkeys(["reason", "privileged", "verdict", "evidence", "moved", "acceptance"], "str"),
     "standing": "str",  # The stored name of `disposition`.
     "scope": "str",
+    "population_affected": "float64",
 }
 OVERALL, STRATUM = "overall", "stratum"
 WORST_FIRST = ("fail", "inconclusive", "undefined", "pass", None)
@@ -79,6 +80,8 @@ class TestResult(TestKey):
     p_adjusted: float | None = None
     difference: float | None = None
     people_affected: float | None = None
+    population_affected: float | None = None
+    """With weights, how many people those stand for."""
     rows_needed: int | None = None
     group_size: int | None = None
     against_size: int | None = None
@@ -154,7 +157,7 @@ def results_of(tests: pd.DataFrame | pa.Table) -> list[TestResult]:
     rows = map(vars, rows_of(tests)) if is_frame else tests.to_pylist()
     names = TestResult.__dataclass_fields__.keys() & TEST_COLUMNS
     return [
-        TestResult(disposition=row["standing"], **{name: row[name] for name in names})
+        TestResult(disposition=row["standing"], **{name: row[name] for name in names & row.keys()})
         for row in rows
     ]
 

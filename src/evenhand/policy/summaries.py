@@ -139,30 +139,42 @@ def cell_codes(counts: pd.DataFrame, cells: Sequence[str] = CELLS) -> NDArray[np
     return np.asarray(codes)
 
 
-def product_columns(measures: Sequence[str]) -> dict[str, tuple[int, int]]:
+def product_columns(measures: Sequence[str], sign: str = "*") -> dict[str, tuple[int, int]]:
     places = combinations_with_replacement(range(len(measures)), 2)
-    return {f"{measures[i]}*{measures[j]}": (i, j) for i, j in places}
+    return {f"{measures[i]}{sign}{measures[j]}": (i, j) for i, j in places}
+
+
+def sum_columns(measures: Sequence[str]) -> list[str]:
+    """`a*b` is a product over units. The rest is empty without design strata: `a~b` is the
+    covariance of two totals within them."""
+    products, covariances = (product_columns(measures, sign) for sign in "*~")
+    return ["people", "units", *measures, *products, "design_df", *covariances]
 
 
 def moment_columns(measures: Sequence[str], **layers: str) -> dict[str, str]:
     """The columns of a table of moments. `layers` are further keys, with their types."""
     keys = {**dict.fromkeys(["model", "attribute", "group"], "str"), **layers}
-    return keys | dict.fromkeys(
-        ["people", "units", *measures, *product_columns(measures)], "float64"
-    )
+    return keys | dict.fromkeys(sum_columns(measures), "float64")
 
 
 def moments_at(
     table: pd.DataFrame, keys: pd.DataFrame, units: float, measures: Sequence[str] = CELLS
 ) -> tuple[Moments, Floats]:
     """The moments of each row of `keys`, and its people. They are 0 where the table has none."""
-    names = product_columns(measures)
     found = keys.astype(table.dtypes[keys.columns]).merge(table, "left", list(keys.columns))
-    found = found[["people", *measures, *names]].fillna(0)
-    products = np.zeros((len(keys), len(measures), len(measures)))
-    for name, (i, j) in names.items():
-        products[:, i, j] = products[:, j, i] = found[name]
-    return Moments(found[list(measures)].to_numpy(), products, units), found["people"].to_numpy()
+
+    def matrices(sign: str) -> Floats:
+        stacked = np.zeros((len(keys), len(measures), len(measures)))
+        for name, (i, j) in product_columns(measures, sign).items():
+            stacked[:, i, j] = stacked[:, j, i] = found[name].fillna(0)
+        return stacked
+
+    moments = Moments.unstratified(found[list(measures)].fillna(0).to_numpy(), matrices("*"), units)
+    # In a history, only some days may have design strata.
+    if (has_strata := np.asarray(pd.notna(found.get("design_df")))).any():
+        moments.covariance[has_strata] = matrices("~")[has_strata]
+        moments.design_df[has_strata] = found["design_df"][has_strata]
+    return moments, found["people"].fillna(0).to_numpy()
 
 
 def units_in(moments: pd.DataFrame) -> float:

@@ -13,6 +13,7 @@ from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS, IMPACT
 
 _MOST_PARTNERS = 3
+_LEAST_EXPANSION = 3
 _EVIDENCE = {
     "shown": "Shown, even allowing for chance and the number of tests.",
     "likely": "Likely: the gap is more than chance, but the true ratio may be inside the band.",
@@ -142,7 +143,11 @@ def _size(view: View, test: TestResult) -> str:
     if not (affected := round(test.people_affected or 0)):
         return f"That is {size}."
     held_out = " among those held out" if view.rows_tested != view.manifest.rows.audited else ""
-    return f"That is {size}, a gap of about {view.phrases.people(affected)}{held_out}."
+    gap = f"That is {size}, a gap of about {view.phrases.people(affected)}{held_out}"
+    # Weights that were scaled to a mean of 1 stand for no population.
+    if (population := test.population_affected or 0) >= _LEAST_EXPANSION * affected:
+        return f"{gap}, who stand for about {float(f'{population:.3g}'):,.0f} in the population."
+    return f"{gap}."
 
 
 def _times(view: View, test: TestResult) -> str:

@@ -12,6 +12,7 @@ from evenhand.readers.values import MISSING_WORDS, to_labels
 from evenhand.rows.batch import Batch, missing_outcomes
 from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.groups import OLDEST, ages, birth_days
+from evenhand.rows.ids import NO_ID_WORDS
 from evenhand.rows.protected import Protected, are_codes, is_ordinary_code
 from evenhand.rows.spec import Spec
 from evenhand.statistics.pairs import Flags
@@ -106,6 +107,8 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
     if weight := columns.weight:
         remedy = "Give every row a weight, and 0 to one that must not count."
         yield Guard(weight, "holds weights, 0 or more", partial(_unweighed, weight), remedy)
+    if columns.design_stratum:
+        yield mostly_filled(columns.design_stratum, NO_ID_WORDS, most_empty=0)
     if time := columns.time:
         yield replace(holds_dates(time), before_window=True)
         if windowed:

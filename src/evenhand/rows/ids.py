@@ -14,7 +14,7 @@ from evenhand.readers.keys import id_keys_of
 from evenhand.readers.parts import is_text
 from evenhand.readers.values import MISSING_WORDS
 from evenhand.rows.batch import Batch
-from evenhand.rows.spill_buffer import Loader, SpillBuffer, Values
+from evenhand.rows.spill_buffer import Loader
 from evenhand.statistics.draws import Fingerprints, splitmix
 
 HASHED = "person", "unit"
@@ -25,7 +25,7 @@ PERSON_ID = (
     r"|respondent|subject|participant|borrower|defendant) )?(id|uuid)$"
 )
 # The share of a variance that may be overlooked. It leaves room for a few people who move.
-_MOST_OVERLOOKED = 0.05
+MOST_OVERLOOKED = 0.05
 
 
 def id_hashes(batch: Batch, columns: Sequence[str]) -> Fingerprints:
@@ -90,7 +90,7 @@ def require_one_case(
             one, other = codes[values["cell"][rows]], codes[values["cell"][last[who[rows]]]]
             pairs += len(rows)
             unlike += ((one != other) & (one >= 0) & (other >= 0)).any(axis=1).sum()
-    if unlike > _MOST_OVERLOOKED * pairs:
+    if unlike > MOST_OVERLOOKED * pairs:
         raise RefusedError(
             f"Some ids in {listing(person)} differ by letter case alone, and are in different "
             "groups. Set `id_case: exact` if they are different people, or else `id_case: ignore`."
@@ -112,25 +112,3 @@ def people_repeat(batches: Sequence[Loader]) -> bool:
         return bool((hashes[1:] == hashes[:-1]).any())
 
     return any(on_threads(repeat, batches))
-
-
-def require_nested(batches: Sequence[Loader], person: Sequence[str], cluster: str) -> None:
-    """Clusters are taken as independent, so one person's rows must not be spread over several."""
-    by_person = SpillBuffer(together="person")
-    for load in batches:
-        by_person.add({name: hashes for name, hashes in load().items() if name in HASHED})
-    whole, parts = np.sum([_squared_sizes(load()) for load in by_person.batches()], axis=0)
-    if whole > parts * (1 + _MOST_OVERLOOKED):
-        raise RefusedError(
-            f"People with one {' and '.join(person)} have rows in several values of {cluster}, so "
-            "their rows would count as independent. A cluster must hold whole people: give each "
-            "person one, or remove `columns.cluster`."
-        )
-
-
-def _squared_sizes(values: Values) -> tuple[float, float]:
-    """Of each person's rows, and of those in each of their clusters."""
-    person, cluster = (pd.factorize(values[name])[0] for name in HASHED)
-    part = pd.factorize(person * (cluster.max() + 1) + cluster)[0]
-    whole, parts = (np.bincount(codes).astype(float) for codes in (person, part))
-    return float(whole @ whole), float(parts @ parts)

@@ -21,7 +21,7 @@ from evenhand.rows.batch import refuse_many_groups
 from evenhand.rows.contingency import merge_spellings, people_by_label
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.groups import combine_answers
-from evenhand.rows.ids import people_repeat, require_nested, require_one_case
+from evenhand.rows.ids import people_repeat, require_one_case
 from evenhand.rows.kinds import with_kinds
 from evenhand.rows.median import median_score
 from evenhand.rows.needs import Needs
@@ -30,6 +30,7 @@ from evenhand.rows.plan import Plan, Request, plan_scan
 from evenhand.rows.population import Population
 from evenhand.rows.protected import is_mixed, is_no_answer, may_be_missing
 from evenhand.rows.reading import FILE_DAY
+from evenhand.rows.sample_design import checked_design
 from evenhand.rows.scan import Scan, scan_data
 from evenhand.rows.spec import Spec
 from evenhand.rows.spill_buffer import Loader, Values
@@ -125,8 +126,8 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         people = scan.people_with(raw_labels, *spec.outcome_columns)
     warning = f"All of these count as negative: {label_listing(people, negative)}."
     remarks = Remarks(warnings=(warning,) if len(negative) > 1 and not spec.negative else ())
-    if plan.person and spec.columns.cluster:
-        require_nested(scan.batches, plan.person, spec.columns.cluster)
+    if spec.columns.sampled_by:
+        remarks += Remarks(notes=(checked_design(scan.batches, spec.columns, plan.person),))
     repeats = bool(plan.person) and people_repeat(scan.batches)
     if repeats and not spec.id_case:
         require_one_case(scan.batches, contingency[list(spec.protected)], plan.person)
@@ -139,7 +140,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         places=scan.places,
         counted_by=needs.count_by,
         people_repeat=repeats,
-        has_design=bool(repeats or spec.columns.cluster or spec.columns.weight),
+        has_design=bool(repeats or spec.columns.sampled_by or spec.columns.weight),
     )
     if FILE_DAY in contingency and len(plan.sources) > 1:
         population = population.without(_repeated_days(contingency), "day_in_another_file")

@@ -118,7 +118,7 @@ def declared_kinds(spec: Spec, columns: Iterable[str]) -> dict[str, ColumnKind]:
     """What the audit file says of some columns, by their part in it or in so many words."""
     roles, keys = spec.columns, [key for join in spec.join for key in join.on]
     named: dict[ColumnKind, Sequence[str | None]] = {
-        "id": [roles.id, roles.cluster, *keys],
+        "id": [roles.id, *roles.sampled_by, *keys],
         "code": spec.categorical,
         "quantity": spec.numeric,
     }

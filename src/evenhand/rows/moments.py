@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.policy.attributes import EVERYONE, Attribute, group_codes
-from evenhand.policy.summaries import cell_codes, product_columns
+from evenhand.policy.summaries import cell_codes, sum_columns
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
+from evenhand.statistics.design_effects import Units
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.pairs import Codes, Floats
 
@@ -69,26 +70,28 @@ def _summarise(places: Sequence[Codes], measures: Measures, rows: Rows) -> pd.Da
     found: Any = measures(rows)
     names = found.names if isinstance(found, _OneHot) else tuple(found)
     unit, person = rows.units.unit, rows.units.person
-    blocks = []
+    upper, blocks = np.triu_indices(len(names)), []
     for own in places:
         key, size = own[rows.cell], int(own.max()) + 1
-        if unit is None and isinstance(found, _OneHot):
-            units, totals, products = _of_cells(rows, key, size, found)
-        else:
-            units, totals, products = _of_units(rows, key, size, found)
+        units, totals, products = _of_units(rows.units, key, size, found)
         if person is None:
             people = np.bincount(key, rows.count, size)
         elif person is unit:
             people = units
         else:
             people = np.bincount(_parts(person, key, size)[1], minlength=size)
-        upper = products[:, *np.triu_indices(len(names))]
-        blocks.append(np.column_stack([people, units, totals, upper]))
-    columns = ["people", "units", *names, *product_columns(names)]
-    return pd.DataFrame(np.vstack(blocks), columns=columns)
+        block = [people, units, totals, products[:, *upper]]
+        if (n := rows.units.units_in_stratum) is not None:
+            whole, means = (_of_units(each, key, size, found)[2] for each in rows.units.centring)
+            # A stratum's mean costs a degree of freedom, which its units share.
+            free = pd.Series(np.maximum(n - 1, 1) / n).groupby(key).mean()
+            block += [units * free.reindex(range(size), fill_value=0), (whole - means)[:, *upper]]
+        blocks.append(np.column_stack(block))
+    sums, columns = np.vstack(blocks), sum_columns(names)
+    return pd.DataFrame(sums, columns=columns[: sums.shape[1]]).reindex(columns=columns)
 
 
-def _of_cells(rows: Rows, key: Codes, size: int, cells: _OneHot) -> tuple[Any, Any, Any]:
+def _of_cells(rows: Units, key: Codes, size: int, cells: _OneHot) -> tuple[Any, Any, Any]:
     count, weight = (1 if each is None else each for each in (rows.count, rows.weight))
     width = len(cells.names)
     totals, squares = (
@@ -110,12 +113,14 @@ def _parts(unit: Any, key: Any, size: int) -> tuple[Any, Any]:
     return part, distinct % size
 
 
-def _of_units(rows: Rows, key: Codes, size: int, measures: Any) -> tuple[Any, Any, Any]:
+def _of_units(units: Units, key: Codes, size: int, measures: Any) -> tuple[Any, Any, Any]:
     """Each unit's weighted totals, and their products. A row with no unit is `count` units."""
-    units, repeats = rows.units, None
+    if units.unit is None and isinstance(measures, _OneHot):
+        return _of_cells(units, key, size, measures)
+    repeats, weight = None, units.weight
     if units.unit is None:
-        within = [each if rows.weight is None else each * rows.weight for each in measures.values()]
-        repeats = rows.count
+        within = [each if weight is None else each * weight for each in measures.values()]
+        repeats = units.count
     elif isinstance(measures, _OneHot):
         (part, key), width = _parts(units.unit, key, size), len(measures.names)
         sums = np.bincount(measures.codes * len(key) + part, units.weights, width * len(key))

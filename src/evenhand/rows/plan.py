@@ -173,7 +173,7 @@ def _columns_read(spec: Spec, needs: Needs) -> list[str]:
     names = [
         *spec.group_columns,
         *needs.count_by.values(),
-        *(columns.time, columns.count, columns.weight, columns.cluster),
+        *(columns.time, columns.count, columns.weight, *columns.sampled_by),
         *(columns.target, columns.prediction),
         columns.score if needs.score or not columns.prediction else None,
         *(columns.candidate, *needs.covariates, columns.id),
@@ -189,7 +189,7 @@ def _person_key(spec: Spec, matches: Sequence[Match]) -> list[str]:
         return [columns.id] if columns.id else []
     for match in sorted(matches, key=lambda match: -match.repeated):
         key = [name for name in match.on if not _TIME_KEY.search(name_words(name))]
-        shared = [n for n in key if n == columns.cluster or _SHARED_KEY.search(name_words(n))]
+        shared = [n for n in key if n in columns.cluster or _SHARED_KEY.search(name_words(n))]
         if match.repeated and groups.intersection(match.columns) and key != shared:
             return key
     return []
@@ -208,7 +208,8 @@ def _for_workers(spec: Spec, words: ValueLabels, missing: set[str]) -> Spec:
 
     It has only the columns that exist, so that their faults are listed with the absences.
     """
-    gone = {role: None for role, column in spec.columns if column in missing}
+    gone: dict[str, Any] = {role: None for role, column in spec.columns if column in missing}
+    gone["cluster"] = tuple(name for name in spec.columns.cluster if name not in missing)
     if "prediction" in gone:
         gone |= {"score": None, "candidate": None}
     outcome = spec.columns.target or spec.columns.prediction

@@ -45,8 +45,12 @@ def row_values(batch: Batch, plan: Plan) -> Values:
         values["person"] = id_hashes(batch, plan.person)
     if plan.person and not plan.spec.id_case:
         values["capitals"] = capitals(batch, plan.person)
-    if columns.cluster:
-        clusters = id_hashes(batch, [columns.cluster])
+    if columns.design_stratum:
+        values["design_stratum"] = id_hashes(batch, [columns.design_stratum])
+    if columns.cluster or (columns.design_stratum and plan.person):
+        clusters = id_hashes(
+            batch, [*columns.sampled_by, *(() if columns.cluster else plan.person)]
+        )
         values["unit"] = np.where(clusters == NO_ID, values.get("person", clusters), clusters)
     if plan.needs.covariates:
         values["row_number"] = batch.row_numbers

@@ -88,7 +88,9 @@ class Rows:
         person = unit = None if self.unit is None else pd.factorize(self.unit)[0]
         if self.person is not self.unit:
             person = None if self.person is None else pd.factorize(self.person)[0]
-        return Units(len(self), self.count, self.weight, person, unit)
+        units = Units(len(self), self.count, self.weight, person, unit)
+        strata = self.values.get("design_stratum")
+        return units if strata is None else units.stratified(pd.factorize(strata)[0])
 
     @property
     def covariates(self) -> Batch:

@@ -110,6 +110,7 @@ def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
     on_time = (g.before_window and g.expectation == NOT_NULL for g in plan.guards)
     scan = Scan(Places(parts), [unread if counts else Breaches() for counts in on_time])
     together = "unit" if plan.spec.columns.cluster else "person" if plan.person else None
+    together = "design_stratum" if plan.spec.columns.design_stratum else together
     buffer = SpillBuffer(together, is_whole=bool(plan.needs.covariates))
     waiting: list[tuple[pd.DataFrame, Values]] = []
     for batch in _scan_all(plan, executor):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
@@ -40,8 +40,21 @@ class Columns(Settings):
     """How many people the row stands for."""
     weight: str | None = None
     """A sampling weight."""
-    cluster: str | None = None
-    """A unit above the person, such as a household, whose members may resemble each other."""
+    cluster: Several[str] = ()
+    """A unit above the person, such as a household, whose members may resemble each other.
+    Several columns make one key."""
+    design_stratum: str | None = None
+    """A survey's sampling stratum. Clusters are taken within it."""
+
+    @field_validator("cluster", mode="before")
+    @classmethod
+    def _null_is_no_cluster(cls, given: object) -> object:
+        return () if given is None else given
+
+    @property
+    def sampled_by(self) -> tuple[str, ...]:
+        """The design stratum, and then the cluster's columns."""
+        return tuple(dict.fromkeys(filter(None, [self.design_stratum, *self.cluster])))
 
 
 class Below(Settings):

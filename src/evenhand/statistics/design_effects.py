@@ -1,10 +1,12 @@
 """What weights and repeated units leave of a sample's size.
 
-A unit is a cluster, a person or a row. Its rows fall into cells, and `products` sums, over the
-units, the product of its weight in each two of them. Every variance is a quadratic form in it.
+A unit is a cluster, a person or a row. It has a weighted total of each measure, and every variance
+is a quadratic form in the products of those. With design strata, the totals are first centred in
+their stratum, as in R's survey with `nest = TRUE` and `survey.lonely.psu = "adjust"`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,24 +19,37 @@ from evenhand.statistics.pairs import Codes, Floats, divide
 
 @dataclass(frozen=True)
 class Moments:
-    """Cells lie along the last axes, and groups along any before them."""
+    """Groups lie along the first axes, and measures along the last."""
 
     totals: Floats
     products: Floats
-    units: float
-    """In the whole sample."""
+    """Of each two measures' totals in a unit, summed over the units."""
+    covariance: Floats
+    """Of the `totals`, under the design."""
+    design_df: Floats
+    """The degrees of freedom that design strata leave; without them, infinite."""
+
+    @classmethod
+    def unstratified(cls, totals: Floats, products: Floats, units: float) -> "Moments":
+        """`units` is their number in the whole sample."""
+        covariance = products * (units / max(units - 1, 1))
+        return cls(totals, products, covariance, np.full(totals.shape[:-1], np.inf))
 
     @classmethod
     def of_counts(cls, counts: Floats, units: float) -> "Moments":
         """Those of a simple random sample."""
-        return cls(counts, counts[..., None] * np.eye(counts.shape[-1]), units)
+        return cls.unstratified(counts, counts[..., None] * np.eye(counts.shape[-1]), units)
+
+    def regrouped(self, change: Callable[..., Floats], *others: "Moments") -> "Moments":
+        """With one change to the first axes of each field. It is given the `others`' too."""
+        return Moments(*map(change, *(vars(each).values() for each in (self, *others))))
 
     def __getitem__(self, which: Any) -> "Moments":
-        return Moments(self.totals[which], self.products[which], self.units)
+        return self.regrouped(lambda field: field[which])
 
     def variance(self, values: Floats) -> Floats:
-        """Of a weighted total of the cells' values, whose expectation is 0."""
-        return np.asarray(self._squares(values) * self.units / max(self.units - 1, 1))
+        """Of a weighted total of the measures' values, whose expectation is 0."""
+        return _quadratic_form(self.covariance, values)
 
     def mean(self, values: Floats, among: Floats) -> tuple[Floats, Floats]:
         """The weighted mean over the cells that `among` marks, and its linearised variance."""
@@ -44,7 +59,11 @@ class Moments:
 
     def kish_size(self, among: Floats) -> Floats:
         """How many units of equal weight would do as well."""
-        return divide((self.totals @ among) ** 2, self._squares(among))
+        return divide((self.totals @ among) ** 2, _quadratic_form(self.products, among))
+
+    def df(self, among: Floats) -> Floats:
+        """From Kish's size, since a few heavy units tell little of a variance."""
+        return np.asarray(np.minimum(self.kish_size(among) - 1, self.design_df))
 
     def effective_size(self, values: Floats, among: Floats, rows: Floats) -> Floats:
         """The simple random sample that would know the mean as well, of `rows` at most.
@@ -59,12 +78,12 @@ class Moments:
         return np.where(rows > 0, np.clip(size, 1, np.maximum(rows, 1)), 0)
 
     def shrinkage(self, among: Floats, rows: Floats) -> Floats:
-        """The degrees of freedom are Kish's, since a few heavy units tell little of a variance."""
-        simple, actual = (np.maximum(size - 1, 1) for size in (rows, self.kish_size(among)))
+        simple, actual = np.maximum(rows - 1, 1), np.maximum(self.df(among), 1)
         return np.asarray((stdtrit(simple, 0.975) / stdtrit(actual, 0.975)) ** 2)
 
-    def _squares(self, values: Floats) -> Floats:
-        return np.asarray(np.einsum("...i,...ij,...j", values, self.products, values)).clip(0)
+
+def _quadratic_form(matrix: Floats, values: Floats) -> Floats:
+    return np.asarray(np.einsum("...i,...ij,...j", values, matrix, values)).clip(0)
 
 
 def small_sample_correction(units: Floats, conf_level: float) -> Floats:
@@ -82,11 +101,14 @@ class Units:
     weight: Floats | None = None
     person: Codes | None = None
     unit: Codes | None = None
+    design_stratum: Codes | None = None
+    units_in_stratum: Floats | None = None
+    """For each row. Taking some rows leaves it as it is, since the other units were sampled too."""
 
     @property
     def is_simple(self) -> bool:
         """Whether the textbook's variances hold: no weights, and independent rows."""
-        return self.weight is None and self.unit is None
+        return self.weight is None and self.unit is None and self.design_stratum is None
 
     @cached_property
     def weights(self) -> Floats | None:
@@ -104,7 +126,26 @@ class Units:
 
     def take(self, rows: Codes) -> "Units":
         parts: list[Any] = [self.count, self.weight, self.person, self.unit]
+        parts += [self.design_stratum, self.units_in_stratum]
         return Units(len(rows), *(None if part is None else part[rows] for part in parts))
+
+    def stratified(self, design_stratum: Codes) -> "Units":
+        """The same rows, whose units were sampled apart in each of these strata."""
+        share = self.count if self.unit is None else 1 / np.bincount(self.unit)[self.unit]
+        units = np.bincount(design_stratum, share).round().astype(float)[design_stratum]
+        return replace(self, design_stratum=design_stratum, units_in_stratum=units)
+
+    @cached_property
+    def centring(self) -> tuple["Units", "Units"]:
+        """Two designs whose squares differ by the variance within design strata.
+
+        A stratum of n units adds n / (n - 1) times their squares, less the square of its own total
+        over n - 1. A lone unit adds its square, which centres it at the grand mean.
+        """
+        n, weight = np.asarray(self.units_in_stratum), 1 if self.weight is None else self.weight
+        weight = weight / np.sqrt(np.maximum(n - 1, 1))
+        strata = replace(self, weight=np.where(n > 1, weight, 0), unit=self.design_stratum)
+        return replace(self, weight=weight * np.sqrt(n)), strata
 
     def size(self) -> float:
         """The rows, with `count` multiplied out."""
@@ -127,6 +168,13 @@ class Units:
             return float(totals @ totals)
         weighted = self.weighted(values)
         return float(weighted @ (values * (1.0 if self.weight is None else self.weight)))
+
+    def variance(self, values: NDArray[Any]) -> float:
+        """Of a weighted total of the values, whose expectation is 0."""
+        if self.design_stratum is None:
+            return self.squares(values)
+        units, strata = self.centring
+        return max(units.squares(values) - strata.squares(values), 0)
 
     def weighted(self, values: NDArray[Any]) -> Floats:
         return np.asarray(values * (1.0 if self.weights is None else self.weights))

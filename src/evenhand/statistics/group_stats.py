@@ -55,6 +55,13 @@ class GroupStats:
         """A rate's numerators and denominators, in rows."""
         return self.sums @ self.among(metric.numerator), self.sums @ self.among(metric.denominator)
 
+    def population(self, metric: Metric) -> Floats:
+        """The people whom the weights of a rate's denominator stand for. NaN with no weights."""
+        if self.moments is None or np.array_equal(self.moments.totals, self.sums):
+            return np.full(self.sizes.shape, np.nan)
+        weight = self.moments.totals @ self.among(metric.denominator)
+        return np.nan_to_num(divide(self.people * weight, self.sizes))
+
     def fraction(self, metric: Metric) -> tuple[Floats, Floats]:
         """The same as effective counts: those of a simple sample that knows the rate as well."""
         x, n = self.counted(metric)
@@ -77,5 +84,5 @@ class GroupStats:
         if metric.is_of_decisions:
             x, n = self.fraction(metric)
             return Rates(divide(x, n), np.sqrt(variance), x, n)
-        df = self.design.kish_size(bottom) - 1
+        df = self.design.df(bottom)
         return Means(value, np.sqrt(np.where(df >= 1, variance, np.nan)), df)

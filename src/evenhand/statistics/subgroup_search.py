@@ -260,7 +260,7 @@ class Search:
                 units = batch.units.take(rows)
                 spread, sizes = hit[batch.cell[rows]] - rate, np.ones(len(rows))
                 people = batch.units.take(np.flatnonzero(member)).people()
-                sums.append([units.squares(spread), units.squares(sizes), people, units.people()])
+                sums.append([units.variance(spread), units.squares(sizes), people, units.people()])
             return np.array(sums).T
 
         spread, sizes, people, people_counted = np.asarray(sum(self._over_batches(add_up)))

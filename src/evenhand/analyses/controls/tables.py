@@ -160,7 +160,7 @@ class Regression:
         """A coefficient's variance over the units, and the effective units of its smaller side."""
         scale = self.units.size() / self.units.weighted(np.ones(len(self.group))).sum()
         leverage = self.matrix.times(self.logistic.covariance[self._term(group)])
-        variance = self.units.squares(scale * leverage * (self.decisions - expit(self._logits)))
+        variance = self.units.variance(scale * leverage * (self.decisions - expit(self._logits)))
         units = min(self.units.take(self.members[side]).effective() for side in (0, group))
         return variance * units / max(units - 1, 1), units
 

@@ -60,7 +60,7 @@ class History:
         )
         if self.moments is None:
             return stats
-        shape, units = stats.sums.shape, units_in(self.moments)
+        shape, units = stats.sizes.shape, units_in(self.moments)
         # A group's spelling may differ from night to night.
         keys = pd.MultiIndex.from_product(
             [[attribute.name], list(map(label_key, stats.groups)), self.days],
@@ -68,13 +68,13 @@ class History:
         )
         folded = self.moments.assign(group=self.moments["group"].map(label_key))
         found, people = moments_at(folded, keys.to_frame(index=False), units)
-        people, simple = people.reshape(shape[:2]), Moments.of_counts(stats.sums, units)
-        is_simple = (people == 0)[..., None]
-        totals = np.where(is_simple, simple.totals, found.totals.reshape(shape))
-        products = found.products.reshape(simple.products.shape)
-        products = np.where(is_simple[..., None], simple.products, products)
-        persons = np.where(people == 0, stats.sizes, people)
-        return replace(stats, moments=Moments(totals, products, units), persons=persons)
+        is_simple = people == 0
+        moments = Moments.of_counts(stats.sums.reshape(len(keys), -1), units).regrouped(
+            lambda simple, own: np.where(is_simple, simple.T, own.T).T, found
+        )
+        moments = moments.regrouped(lambda field: field.reshape(shape + field.shape[1:]))
+        persons = np.where(is_simple, stats.sizes.ravel(), people).reshape(shape)
+        return replace(stats, moments=moments, persons=persons)
 
     def match_rates(
         self, tonight: Sequence[Match], last_day: date, audit: Audit

@@ -87,7 +87,7 @@ class _Measures(NamedTuple):
             units = rows.units.take(members)
             sums[group] = [
                 (
-                    units.squares(np.where(counted, influence, 0)),
+                    units.variance(np.where(counted, influence, 0)),
                     units.weighted(counted).sum(),
                     units.squares(counted),
                 )
