@@ -1,5 +1,7 @@
 """Whether the parity interval and the verdicts keep their stated error rates."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
@@ -13,6 +15,7 @@ from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.statistics.pairs import Pairs, divide
+from tests.support import damage
 
 RUNS, RATE = 2_000, 0.3
 SIZES = [(20, 30), (50, 50), (100, 100), (500, 500), (100, 2_000), (2_000, 100)]
@@ -71,17 +74,47 @@ def verdicts(x, n, policy):
     return judge_family(rows, policy, cells.sum(), None).found
 
 
-def shares(size, rates, strata=1, policy=Policy()):  # noqa: B008
+def shares(size, rates, policy=Policy()):  # noqa: B008
     """The shares of runs that fail as `likely`, that fail as `shown`, and that pass every test."""
     outcomes = []
-    for x in rng.binomial(size // strata, rates, (RUNS, strata, len(rates))):
-        families = [verdicts(x.sum(axis=0, keepdims=True), size, policy)]
-        if strata > 1:
-            families.append(verdicts(x, size // strata, policy))
-        evidence = np.concatenate([family.evidence for family in families])
-        passes = (families[0].verdict == "pass").all()
+    for x in rng.binomial(size, rates, (RUNS, 1, len(rates))):
+        found = verdicts(x, size, policy)
+        evidence, passes = found.evidence, (found.verdict == "pass").all()
         outcomes.append([evidence.astype(bool).any(), (evidence == "shown").any(), passes])
     return np.mean(outcomes, axis=0)
+
+
+def fails_with_every_family(groups, strata, size=300):
+    """Whole audits of equal rates, with strata, a control and twenty small groups."""
+    group = np.append(np.repeat(np.arange(groups), size), groups + np.arange(200) // 10)
+    fails = 0
+    for _ in range(RUNS // 4):
+        rows = pd.DataFrame({"group": group, "job": rng.integers(strata, size=len(group))})
+        rows["skill"], rows["selected"] = rng.normal(size=len(rows)), rng.random(len(rows)) < RATE
+        fails += (
+            evenhand.audit(
+                rows,
+                columns={"prediction": "selected"},
+                positive=True,
+                positive_is="good",
+                protected={"group": 0},
+                strata="job",
+                controls="skill",
+                mask_below=0,
+            ).verdict
+            == "fail"
+        )
+    return fails / (RUNS // 4)
+
+
+def earned_passes():
+    unfair = Counter(damage.damaged(seed).verdict() for seed in range(RUNS))
+    report(f"unfair and damaged: {dict(unfair)}", met=not unfair["pass"])
+    seeds = [seed for seed in range(RUNS // 2) if damage.applicants(seed).verdict() == "pass"]
+    passes = np.mean([damage.with_random_holes(seed).verdict() == "pass" for seed in seeds])
+    report(
+        f"fair, with holes at random: {passes:.1%} of {len(seeds):,} still pass", met=passes >= 0.95
+    )
 
 
 def report(line, *, met):
@@ -89,6 +122,7 @@ def report(line, *, met):
 
 
 def main():
+    earned_passes()
     for n, n0 in SIZES:
         score, fixed = exact_coverage(n, n0)
         line = f"{n} against {n0}: score covers {score:.1%}, fixed {fixed:.1%}"
@@ -107,8 +141,8 @@ def main():
             f"equal rates, {groups} groups of 100, 300, 1,000: {sizes} fail", met=max(fails) <= 0.05
         )
     for groups, strata in [(2, 5), (2, 20), (6, 5)]:
-        fails = shares(300, [RATE] * groups, strata)[0]
-        print(f"equal rates, {groups} groups of 300 in {strata} strata: {fails:.1%} fail")
+        fails = fails_with_every_family(groups, strata)
+        report(f"equal rates, {groups} groups, {strata} strata: {fails:.1%} fail", met=fails <= 0.1)
     for parity in (0.9, 0.85, 0.7, 0.5):
         for size in (100, 300, 1_000):
             likely, shown, _ = shares(size, [RATE, RATE * parity])

@@ -128,7 +128,7 @@ def test_counts_repeats_and_the_scale_of_weights_change_nothing():
             lambda r: r.assign(job=r["approved"].map({0: "no", 1: "yes"})),
             "job alone gives the decision",
         ),
-        (lambda r: r.assign(approved=(r["income"] > 45) * 1), "income alone gives the decision"),
+        (lambda r: r.assign(approved=(r["income"] > 45) * 1), "fixed rule"),
         (lambda r: r.assign(job=r["sex"].str[0]), "can be read off job"),
         (
             lambda r: r.assign(approved=r["approved"] * (r["sex"] == "Male")),
@@ -145,7 +145,8 @@ def test_what_has_no_odds_ratio_says_why(change, reason):
     result = controlled(change(loans(600)))
     found = result.table("adjusted").iloc[0]
     assert reason in found["reason"]
-    assert found[["odds_ratio", "odds_ratio_ub", "p_value", "rate_if_privileged"]].isna().all()
+    assert found[["odds_ratio", "odds_ratio_ub"]].isna().all()
+    assert found[["p_value", "parity"]].isna().all() != ("penalised" in found["reason"])
     assert reason in report_text(result)
 
 

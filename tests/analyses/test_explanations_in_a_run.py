@@ -50,7 +50,7 @@ def test_a_drift_alert_names_the_top_finding(nights):
     ("settings", "unchecked"),
     [
         ({"strata": "channel"}, []),
-        ({"search": "channel", "controls": "income"}, ["adjusted", "drivers", "subgroups"]),
+        ({"search": "channel", "controls": "income"}, ["drivers", "subgroups"]),
         ({"columns": {**SCORED["columns"], "id": "id"}}, ["subgroups"]),
     ],
 )

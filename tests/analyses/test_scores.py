@@ -77,7 +77,7 @@ def test_a_score_that_passes_on_true_positives_is_still_seen_to_be_miscalibrated
     tests = judged.table("tests").set_index("metric")
     assert (judged.verdict, tests["verdict"].to_dict()) == (
         "fail",
-        {"auc": "pass", "calibration": "fail"},
+        {"auc": "inconclusive", "calibration": "fail", "slope": "fail"},
     )
     assert tests.loc["calibration", "parity"] == pytest.approx(1 / 1.6, abs=0.03)
     assert "Female" in report_text(judged)
@@ -123,6 +123,8 @@ def test_the_cutoffs_that_would_pass_do_pass():
     shift = pd.Series(race).map({"White": 0, "Black": -0.15, "Asian": 0.15})
     rows = pd.DataFrame({"race": race, "score": rng.normal(size=len(race)) + shift})
     settings = {"columns": {"score": "score"}, "protected": {"race": "White"}}
+    assert not audited(rows, threshold=0.0, **settings).table("sweep")["would_pass"].any()
+    settings["positive_is"] = "good"
     result = audited(rows, threshold=0.0, **settings)
     passes = result.table("sweep").groupby("threshold")["would_pass"].first()
     last = passes.index.get_loc(passes[passes].index.max())
@@ -271,6 +273,7 @@ def test_a_study_leaves_no_second_course_in_the_opening():
     score = rng.normal(size=len(sex)) - 0.35 * (sex == "Female")
     rows = pd.DataFrame({"sex": sex, "score": score, "y": rng.normal(score, 0.3) > 0})
     settings = {"columns": {"score": "score", "target": "y"}, "threshold": 0.0, "positive": True}
+    settings["positive_is"] = "good"
     study = {"sensitive": "sex", "repeats": 2, "constraints": []}
     assert "for everyone would put" in report_text(audited(rows, **settings))
     assert "for everyone would put" not in report_text(audited(rows, **settings, mitigation=study))

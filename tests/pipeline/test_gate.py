@@ -164,15 +164,11 @@ def test_an_acceptance_does_not_cover_a_candidate_that_is_worse_in_one_stratum(
     assert check(rows, strata="site", policy=policy).decision == decision
 
 
-def test_a_check_does_not_promote_what_an_audit_would_fail_by_the_impact_table(check):
+def test_a_check_holds_the_good_outcome_to_the_band_however_it_is_coded(check):
     rows = moved({"Male": (0.85, 0.85), "Female": (0.85, 0.92)})
-    settings = {"positive_is": "bad", "policy": {"max_accuracy_loss": 1}}
-    assert check(rows, **settings).decision == "promote"
-    result = check(rows, impact_table={"summary": {}}, **settings)
+    result = check(rows, positive_is="bad", policy={"max_accuracy_loss": 1})
     failed = result.table("tests").query("standing == 'failure'")
-    assert failed[["model", "metric", "group"]].values.tolist() == [
-        ["candidate", "impact", "Female"]
-    ]
+    assert failed[["model", "metric", "group"]].values.tolist() == [["candidate", "rrp", "Female"]]
     assert result.decision == "block"
     assert failed["parity"].item() == pytest.approx(8 / 15)
     assert "Female" in result.to_html()

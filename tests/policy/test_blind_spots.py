@@ -22,7 +22,7 @@ def test_a_group_that_lacks_most_of_its_labels_cannot_pass():
     rows.loc[(rows.sex == "Female") & (rows.id % 40 >= 10), "good"] = None
     result = audit(rows, policy={"metrics": "tprp"})
     assert result.verdict == "inconclusive"
-    assert "75% of Female (sex) have no actual label" in reasons(result)
+    assert "75% of Female (sex) who were predicted negative have no actual label" in reasons(result)
     assert audit(rows).verdict == "pass", "selection rates need no labels"
 
 

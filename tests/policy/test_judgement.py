@@ -14,7 +14,7 @@ from support.counts import judgement_of
 
 TEAM = [Attribute("team", ("team",), "a")]
 FAIR = {"a": (3000, 10_000), "b": (3000, 10_000)}
-UNFAIR = FAIR | {"c": (1234, 10_000)}
+UNFAIR = FAIR | {"c": (1834, 10_000)}
 TODAY = date(2026, 6, 30)
 KNOWN = {"attribute": "Team", "group": " C", "metric": "pp", "reason": "fix due", "until": TODAY}
 
@@ -61,7 +61,7 @@ def test_nothing_passes_without_a_test(selection, groups):
 
 @pytest.mark.parametrize(("unknown", "verdict"), [(5000, "pass"), (5001, "inconclusive")])
 def test_too_many_unknown_groups_prevent_a_pass(selection, unknown, verdict):
-    judgement = judged(selection(FAIR | {None: (0, unknown)}))
+    judgement = judged(selection(FAIR | {None: (1500, unknown)}))
     assert (judgement.verdict, judgement.unknown) == (verdict, {"team": unknown})
 
 
@@ -70,7 +70,7 @@ def test_missing_labels_matter_only_to_metrics_that_need_them(selection, confusi
     assert judged(counts).verdict == "pass"
     assert judged(counts).unlabelled == 20_000
     assert judged(counts, metrics="ap").verdict == "inconclusive"
-    assert judged(counts, metrics="ap", max_unknown=0.6).verdict == "pass"
+    assert judged(counts, metrics="ap", max_unknown=0.7).verdict == "pass"
     assert judged(selection(FAIR), metrics=["pp", "ap"], max_unknown=1).verdict == "inconclusive"
 
 

@@ -51,7 +51,7 @@ def test_a_bad_outcome_is_compared_by_its_absence_and_harms_the_group_that_gets_
     result = audit_counts(DENIALS, positive_is="bad", impact_table=True)
     black = result.table("impact").set_index("group").loc["Black"]
     assert (black.selected, round(black.impact_ratio, 3), black.shortfall) == (243, 0.79, 65)
-    (test,) = result.table("tests").itertuples()
+    (test,) = result.table("tests").query("metric == 'pp'").itertuples()
     gap = 96 / 339 - 189 / 2041
     assert (test.evidence, test.difference) == ("shown", pytest.approx(gap))
     assert test.people_affected == pytest.approx(339 * gap)

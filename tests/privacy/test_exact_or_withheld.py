@@ -142,6 +142,12 @@ class Reader:
 
 
 def members(rows, attribute, group, job):
+    if group == "(small groups)":
+        columns = ATTRIBUTES[attribute]
+        is_privileged = rows[columns].isin(["White", "Male"]).all(axis=1)
+        return ((rows.groupby(columns)["hired"].transform("size") < 30) & ~is_privileged).to_numpy(
+            float
+        )
     is_member = (rows[ATTRIBUTES[attribute]] == group.split(" & ")).all(axis=1)
     return (is_member & (rows["job"].fillna("(unknown)") == job if job else True)).to_numpy(float)
 

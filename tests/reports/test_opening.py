@@ -74,7 +74,7 @@ def test_a_pass_says_what_was_tested_and_who_was_not_judged(made):
 
 
 def test_a_pass_on_approvals_says_that_refusals_are_five_times_as_common(made):
-    run = made({"Men": hired(4850, 5000), "Women": hired(4250, 5000)})
+    run = made({"Men": hired(4850, 5000), "Women": hired(4250, 5000)}, positive_is="good")
     said = "15.0% of Women applicants were not hired, against 3.0% of Men applicants: 5.0 times as"
     assert in_order(run.opening, "Pass", said)
     assert "as common" not in made({"A": hired(2500, 5000), "B": hired(2300, 5000)}).opening
@@ -113,7 +113,7 @@ def test_a_pass_over_a_row_below_four_fifths_is_explained(made, policy, size, wh
 
 
 def test_accepted_and_expired_findings(made):
-    known = {"attribute": "team", "metric": "pp"}
+    known = {"attribute": "team", "metric": "pp", "down_to": 0.1}
     accept = [
         known | {"group": "Blue", "reason": "Under review", "until": "2999-01-01"},
         known | {"group": "Red", "reason": "Being replaced", "until": "2020-02-28"},

@@ -50,7 +50,7 @@ class Output:
 
     tables: Tables = field(default_factory=dict)
     """One called `tests` goes to the verdict."""
-    family: Family | None = None
+    families: Sequence[Family] = ()
     """Tests that go to the verdict, and that a check sets beside the champion's."""
     remarks: Remarks = field(default_factory=Remarks)
     slices: Mapping[str, Slice] = field(default_factory=dict)

@@ -10,11 +10,10 @@ from evenhand.audit_file.schema import Audit
 from evenhand.policy.holes import Hole
 from evenhand.policy.summaries import BASELINE, CANDIDATE, CHAMPION, JOINT
 from evenhand.policy.tables import Tables
-from evenhand.rows.account import Account, Remarks
+from evenhand.rows.account import Account
 from evenhand.rows.intake import with_decisions
 from evenhand.rows.people import people_by_cell
 from evenhand.rows.population import Population
-from evenhand.statistics.metrics import ALL_METRICS
 
 
 @dataclass(frozen=True)
@@ -50,36 +49,26 @@ class Decided:
         return "; ".join(f"{name}: {rows.size:,} rows" for name, rows in self.models.items())
 
 
-def given_decisions(audit: Audit, everyone: Population) -> Decided:
+def given_decisions(everyone: Population) -> Decided:
     """The models of an audit whose decisions came with the data."""
+    if "candidate_predicted" in everyone.contingency:
+        models = side_by_side(everyone)
+        return Decided(models, models[CANDIDATE].account)
     decided = with_decisions(everyone)
-    is_check = "candidate_predicted" in decided.contingency
-    models = side_by_side(decided) if is_check else {BASELINE: decided}
-    lost = Remarks(holes=tuple(lacking_decisions(audit, everyone)))
-    return Decided(models, decided.account.remarking(lost))
+    return Decided({BASELINE: decided}, decided.account)
 
 
 def side_by_side(both: Population) -> dict[str, Population]:
-    """A check's models, from rows that have both the champion's and the candidate's decision."""
+    """A check's models, each on the rows that it decided; and the rows that both did."""
+    own, theirs = (both.contingency[name] for name in ("predicted", "candidate_predicted"))
     alone = replace(both, contingency=both.contingency.drop(columns="candidate_predicted"))
     return {
-        CHAMPION: alone.relabelled(CHAMPION),
-        CANDIDATE: alone.relabelled(CANDIDATE, predicted=both.contingency["candidate_predicted"]),
-        JOINT: both.relabelled(JOINT),
+        CHAMPION: alone.relabelled(CHAMPION).without(own.isna(), "no_prediction"),
+        CANDIDATE: alone.relabelled(CANDIDATE, predicted=theirs).without(
+            theirs.isna(), "no_candidate"
+        ),
+        JOINT: with_decisions(both).relabelled(JOINT),
     }
-
-
-def lacking_decisions(audit: Audit, everyone: Population) -> Iterator[Hole]:
-    decisions = everyone.contingency.filter(["predicted", "candidate_predicted"])
-    return _lacking(audit, everyone, decisions.isna().any(axis=1), "no_prediction")
-
-
-def lacking_labels(audit: Audit, rows: Population) -> Iterator[Hole]:
-    """A few labels can give a group tight intervals, and say nothing of the rest of it."""
-    is_unlabelled = rows.contingency["actual"].isna()
-    are_needed = any(ALL_METRICS[code].needs_labels for code in audit.policy.all_metrics)
-    if are_needed and _share(rows.contingency["n"], is_unlabelled) <= audit.policy.max_unknown:
-        yield from _lacking(audit, rows, is_unlabelled, "no_label")
 
 
 def lacking_groups(audit: Audit, rows: Population) -> Iterator[Hole]:
@@ -98,19 +87,6 @@ def unknown_for_many(
     share = _share(pd.Series(people_by_cell(rows)), is_unknown)
     if share > audit.policy.max_unknown:
         yield Hole(kind="unknown_people", attribute=name, share=share)
-
-
-def _lacking(audit: Audit, rows: Population, lacks: pd.Series, kind: str) -> Iterator[Hole]:
-    if not lacks.any():
-        return
-    people = people_by_cell(rows)
-    counted = pd.DataFrame({"all": people, "lacking": people * lacks.to_numpy()})
-    for name in audit.protected:
-        groups = counted.groupby(rows.contingency[name].array, observed=True).sum().round(9)
-        large = groups[groups["all"] >= max(audit.policy.min_group_size, audit.mask_below)]
-        for group, share in (large["lacking"] / large["all"]).items():
-            if share > audit.policy.max_unknown:
-                yield Hole(kind=kind, attribute=name, group=group, share=share)
 
 
 def _share(sizes: pd.Series, among: pd.Series) -> float:

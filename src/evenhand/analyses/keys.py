@@ -19,7 +19,7 @@ from evenhand.policy.summaries import (
     judged_model,
 )
 from evenhand.policy.tables import stacked
-from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.statistics.metrics import ALL_METRICS, SCORE_METRICS
 from evenhand.store.manifest import RunParameters
 
 
@@ -42,9 +42,12 @@ def under_each_key(
     if len(periods) == 1:
         return {key: step(key, parameters) for key in keys}
     # Each period tests its own metrics, as a part of one family. A remedy has no other period.
-    policies = {OWN: parameters.policy.part(needing_labels=False), MATURED: parameters.policy}
+    policy = parameters.policy
+    codes = [code for code in policy.all_metrics if code not in SCORE_METRICS]
+    later = [code for code in codes if ALL_METRICS[code].needs_labels]
+    policies = {OWN: policy.part([c for c in codes if c not in later], codes), MATURED: policy}
     if all(key.model == judged for key in summaries):
-        policies[MATURED] = parameters.policy.part(needing_labels=True)
+        policies[MATURED] = policy.part(later, codes)
     return {k: step(k, parameters.model_copy(update={"policy": policies[k.period]})) for k in keys}
 
 
@@ -80,11 +83,12 @@ def _tests(
     parameters: RunParameters,
 ) -> pd.DataFrame:
     parts = [outputs[key].tables[TESTS]] if TESTS in outputs[key].tables else []
-    champion = outputs.get(Key(CHAMPION), Output()).family
-    if family := outputs[key].family:
-        if key.model == CANDIDATE and champion and "moved" not in parameters.waived:
+    champions = outputs.get(Key(CHAMPION), Output()).families
+    is_paired = key.model == CANDIDATE and champions and "moved" not in parameters.waived
+    for at, family in enumerate(outputs[key].families):
+        if is_paired:
             joint = summaries[Key(JOINT)]
-            parts.append(tests_beside_champion(family, champion, joint, parameters.attributes))
+            parts.append(tests_beside_champion(family, champions[at], joint, parameters.attributes))
         else:
             parts.append(family.tests())
     return stacked(parts).assign(model=key.model)

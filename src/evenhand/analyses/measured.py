@@ -65,7 +65,7 @@ class Measured(Analysis):
         compared = Comparisons.joined(parts, policy.conf_level)
         family = judge_family(compared, policy, summaries.rows, parameters.positive_is)
         rows = family.rows | {"model": summaries.key.model}
-        return Output({self.name: to_frame([rows], _COLUMNS)}, family)
+        return Output({self.name: to_frame([rows], _COLUMNS)}, [family])
 
     def sections(self, view: View) -> Iterator[Section]:
         own = (row for row in view.rows(self.name) if row.model == view.model)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from evenhand.disclosure.schema import INSIDE, OUTSIDE, Cell, Slice
 from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes
@@ -139,8 +140,10 @@ class Census:
         return np.asarray(sum(sums))
 
 
-def _crossed(codes: Codes, more: Codes) -> Codes:
-    return np.asarray(pd.factorize(codes)[0] * (more.max() + 1) + more)
+def _crossed(codes: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+    if codes.max() > np.iinfo(np.int32).max:
+        codes = pd.factorize(codes)[0]
+    return np.asarray(codes.astype(np.int64) * (int(more.max()) + 1) + more)
 
 
 def _atoms(population: Population, slices: Mapping[str, Slice]) -> tuple[pd.DataFrame, Floats]:
@@ -152,14 +155,14 @@ def _atoms(population: Population, slices: Mapping[str, Slice]) -> tuple[pd.Data
     if population.covariates is None and not population.people_repeat:
         population = replace(population, batches=[])  # The slices can only be of its labels.
 
-    def split(rows: Rows) -> pd.Series:
-        key = rows.cell.astype(np.int64) << len(slices)
-        for at, holds in enumerate(slices.values()):
-            key |= holds(rows).astype(np.int64) << at
-        places, keys = pd.factorize(key)
-        return pd.Series(np.bincount(places, rows.units.shares_of_people), keys)
+    def split(rows: Rows) -> pd.DataFrame:
+        sides = {f"slice {at}": holds(rows) for at, holds in enumerate(slices.values())}
+        places = pd.factorize(reduce(_crossed, sides.values(), rows.cell))[0]
+        a_row = np.empty(places.max() + 1, np.intp)
+        a_row[places] = np.arange(len(rows))
+        labels = {name: np.where(side[a_row], INSIDE, OUTSIDE) for name, side in sides.items()}
+        people = np.bincount(places, rows.units.shares_of_people).astype(float)
+        return rows.contingency.take(rows.cell[a_row]).assign(**labels, n=people)
 
-    people = pd.concat(population.map(split)).groupby(level=0).sum()
-    cell, bits = np.divmod(people.index.to_numpy(), 1 << len(slices))
-    sides = {f"slice {at}": np.where(bits >> at & 1, INSIDE, OUTSIDE) for at in range(len(slices))}
-    return population.contingency.take(cell).assign(**sides), people.to_numpy(dtype=float)
+    atoms = pd.concat(population.map(split), ignore_index=True)
+    return atoms, atoms["n"].to_numpy()

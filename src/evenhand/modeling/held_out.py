@@ -52,6 +52,7 @@ class HeldOut:
         drawn = _same_share(sample, split.measured, unlabelled, audit.seed)
         places = np.concatenate([split.measured, drawn])
         account = population.account.excluding("no_label", len(unlabelled) - len(drawn))
+        account = account.for_sample(len(places) / len(everyone))
         held = replace(population.holding(everyone.take(places)), account=account)
         return cls(audit, everyone, sample, split, places, held)
 

@@ -126,7 +126,7 @@ def mitigate(
             trained.sample, training=trained.training, alternative=alternative
         )
         return _studied(trained.hold_out(audit), run_study(experiment, executor), trained)
-    given = given_decisions(audit, population)
+    given = given_decisions(population)
     population = given.models[BASELINE]
     population = population.without_rows(np.isnan(population.whole().values["y_score"]), "no_score")
     rows = population.whole()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.errors import some
 from evenhand.monitoring.problems import Subject, comparison
-from evenhand.policy.results import STRATUM, TestResult, severity
+from evenhand.policy.results import OVERALL, STRATUM, TestResult, severity
 from evenhand.report import wording
 from evenhand.report.findings import is_harm, statement
 from evenhand.report.view import View
@@ -19,7 +19,7 @@ def failures(view: View) -> dict[TestResult, str]:
     failing = sorted((test for test in view.tests if test.disposition == "failure"), key=severity)
     strata: dict[object, list[TestResult]] = {}
     worst: dict[str, TestResult] = {}
-    for test in sorted(failing, key=lambda test: test.scope == STRATUM):
+    for test in sorted(failing, key=lambda test: (test.scope == STRATUM, test.scope != OVERALL)):
         worst.setdefault(Subject.of(test).key, test)
         if test.stratum and test.parity is not None:
             strata.setdefault(comparison(test, over_all=True), []).append(test)

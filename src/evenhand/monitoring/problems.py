@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from evenhand.labels import label_key
 from evenhand.policy.holes import Frozen
-from evenhand.policy.results import OVERALL, STRATUM, TestKey, TestResult
+from evenhand.policy.results import IN_PARTS, TestKey, TestResult
 from evenhand.report.phrases import group_name
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.alert_state import problem_key
 
 Trouble = Literal["refusal", "crash", "missed"]
@@ -32,18 +33,17 @@ class Subject(Frozen):
     column: str | None = None
     stratum: str | None = None
     detail: str | None = None
-    """The kind of a hole, or the scope of a test that is neither overall nor in a stratum."""
+    """The kind of a hole."""
 
     @classmethod
     def of(cls, test: TestKey) -> "Subject":
         return cls(
             attribute=test.attribute,
             group=test.group,
-            # A gap in selection rates is one problem, whichever of two tests shows it on a night.
-            metric="pp" if test.metric == "impact" else test.metric,
-            column=test.column,
+            # A gap in selection rates is one problem, whichever test shows it on a night.
+            metric=ALL_METRICS[test.metric].subject,
+            column=test.column if test.scope in IN_PARTS else None,
             stratum=test.stratum,
-            detail=None if test.scope in (OVERALL, STRATUM) else test.scope,
         )
 
     @property

@@ -5,13 +5,19 @@ from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
+import pandas as pd
+
 from evenhand.analyses.analysis import Analysis, Context
-from evenhand.analyses.decisions import Decided, Products, lacking_groups, lacking_labels
+from evenhand.analyses.decisions import Decided, Products, lacking_groups
 from evenhand.disclosure.withholding import Disclosed
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
+from evenhand.policy.holes import Hole
+from evenhand.policy.missing_data import EXCLUDED, UNACCOUNTED
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import (
+    CANDIDATE,
+    JOINT,
     MATURED,
     OWN,
     Key,
@@ -20,6 +26,7 @@ from evenhand.policy.summaries import (
     moment_columns,
     moments_of,
 )
+from evenhand.policy.tables import stacked
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
 from evenhand.rows.intake import Normalised
@@ -92,10 +99,9 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
         rows = row_counts(account, people)
         entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows)
     silence = _silence(job, days) if period == OWN else None
-    lacking = (
-        *lacking_groups(audit, context.population),
-        *lacking_labels(audit, context.population),
-    )
+    lacking = tuple(lacking_groups(audit, context.population))
+    if "split" not in decided.products.entries and account.audited != context.population.size:
+        lacking += (Hole(kind=UNACCOUNTED, size=abs(account.audited - context.population.size)),)
     return Counted(
         analyses,
         context,
@@ -117,7 +123,28 @@ def summarise(key: Key, rows: Population) -> Summaries:
     tables, (name, cells) = {"counts": count_table(rows)}, moments_of(key.model)
     if rows.has_design:
         tables[name] = moments_table(rows, measures=cells).astype(moment_columns(cells))
+    if rows.account.lost and key.model != JOINT:
+        tables[EXCLUDED] = _excluded_counts(rows)
     return Summaries(key, tables)
+
+
+def _excluded_counts(rows: Population) -> pd.DataFrame:
+    groups = [attribute.name for attribute in rows.attributes if not attribute.is_intersection]
+    keys = {**dict.fromkeys(["reason", *groups], "str"), "day": "datetime64[s]"}
+    keys |= dict.fromkeys(["actual", "predicted"], "boolean")
+    parts = (
+        cells.assign(predicted=cells["candidate_predicted"])
+        if rows.model == CANDIDATE and "candidate_predicted" in cells
+        else cells
+        for cells in rows.account.lost
+    )
+    lost = stacked(
+        c.reindex(columns=[*keys, "n"]).astype(object).astype(keys | {"n": "float64"})
+        for c in parts
+    )
+    lost = lost.groupby(list(keys), dropna=False, as_index=False).sum()
+    lost.insert(0, "model", rows.model)
+    return lost.assign(day=lost["day"].dt.date.astype(object).where(lost["day"].notna(), None))
 
 
 def _day_of_rows(days: list[date], last_complete: date) -> date | None:

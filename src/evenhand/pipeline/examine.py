@@ -128,7 +128,7 @@ def _decide(
         population, scales = scored.population, scored.products
     mitigates = audit.mitigation is not None and job.kind == "audit" and job.labels != "not yet"
     if not (audit.model or mitigates):
-        return given_decisions(audit, population).after(scales)
+        return given_decisions(population).after(scales)
     from evenhand.modeling import stages as study
 
     trained = None

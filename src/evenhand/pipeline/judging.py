@@ -1,8 +1,9 @@
 """From the analyses' tests to a run's verdict, and to what is stored and shown of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -10,15 +11,24 @@ import pandas as pd
 from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.decisions import Products
 from evenhand.analyses.keys import together, under_each_key
-from evenhand.disclosure.schema import Schema, Slice, everyone, groups
+from evenhand.disclosure.schema import INSIDE, Cell, Schema, Slice, everyone, groups
 from evenhand.disclosure.withholding import disclose
 from evenhand.pipeline.counting import Counted
-from evenhand.policy.attributes import EVERYONE
-from evenhand.policy.holes import holes_in
+from evenhand.policy.attributes import EVERYONE, UNKNOWN
+from evenhand.policy.further_tests import UNJUDGED, with_further_verdicts
+from evenhand.policy.holes import Hole
 from evenhand.policy.judgement import judge, with_disposition
+from evenhand.policy.missing_data import holes_in
 from evenhand.policy.movement import with_overall_moves
 from evenhand.policy.promotion import decide_promotion
-from evenhand.policy.results import TEST_COLUMNS, TESTS, results_of, telling, tests_table
+from evenhand.policy.results import (
+    SMALL_GROUPS,
+    TEST_COLUMNS,
+    TESTS,
+    results_of,
+    telling,
+    tests_table,
+)
 from evenhand.policy.summaries import (
     BASELINE,
     CANDIDATE,
@@ -33,15 +43,26 @@ from evenhand.policy.summaries import (
 )
 from evenhand.policy.tables import Tables, grouped
 from evenhand.rows.account import Remarks
-from evenhand.statistics.metrics import SCORE_METRICS
+from evenhand.statistics.metrics import SCORE_METRICS, SLOPE
 from evenhand.store.manifest import RunParameters
+
+
+def _cells_of_test(row: Any) -> Iterator[Cell]:
+    if row.group == SMALL_GROUPS:
+        yield Cell("", EVERYONE.privileged, f"{SMALL_GROUPS} {row.attribute}", INSIDE)
+    yield from groups("group", "against")(row)
+
 
 _TESTS = Schema(
     TEST_COLUMNS,
-    groups("group", "against"),
+    _cells_of_test,
     stated=("verdict", "evidence", "moved", "acceptance", "standing"),
 )
-_RECORDS = {TESTS: _TESTS, "accuracy": Schema(rests_on=everyone, needs_labels=True)}
+_RECORDS = {
+    TESTS: _TESTS,
+    "accuracy": Schema(rests_on=everyone, needs_labels=True),
+    "holes": Schema(rests_on=lambda row: [Cell(row.attribute, UNKNOWN)]),
+}
 _MATTER = ["failure", "accepted", "undecided"]
 
 
@@ -81,6 +102,10 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Counted:
     tests = tests_of([each.tables for each in analysed], context.summaries, parameters)
     tables = {name: table for each in analysed for name, table in each.tables.items()}
     tables[TESTS] = tests.assign(is_finding=tests["standing"].isin(_MATTER[:2]))
+    holes = holes_of(context.summaries, parameters)
+    about = {"model", "period", "attribute"}
+    fared = [hole for hole in chain(*holes.values()) if hole.rate is not None]
+    tables["holes"] = pd.DataFrame([hole.model_dump(include=about) for hole in fared])
     if Key(JOINT) in context.summaries:
         tables["accuracy"] = pd.DataFrame(index=[0])  # It stands for the promotion's figures.
     schemas = {
@@ -97,10 +122,16 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Counted:
     )
     shown = tests_table([disclosed.whole(TESTS)], is_named="bool")
     shows_accuracy = "accuracy" not in disclosed.withheld
+    hidden = [fared[at] for at in disclosed.withheld.get("holes", pd.DataFrame()).index]
+    holes = {
+        m: [h.model_copy(update={"rate": None}) if h in hidden else h for h in own]
+        for m, own in holes.items()
+    }
     entries = {
+        "holes": holes[context.key.model],
         "run_parameters": parameters,
         "withheld": disclosed.cells,
-        **verdicts_of(tests, shown, context.summaries, parameters, shows_accuracy),
+        **verdicts_of(tests, shown, holes, context.summaries, parameters, shows_accuracy),
     }
     # That a group too small to name passes, or is undecided, would say something of its outcomes.
     shown = tests_table([shown[shown["is_named"] | shown["standing"].isin(_MATTER)]])
@@ -117,23 +148,52 @@ def tests_of(
     outputs: Iterable[Tables], summaries: Mapping[Key, Summaries], parameters: RunParameters
 ) -> pd.DataFrame:
     """Every test of a run, with what it means for the verdict."""
-    tests = tests_table((tables[TESTS] for tables in outputs if TESTS in tables), period="str")
+    tests = tests_table(
+        (tables[TESTS] for tables in outputs if TESTS in tables), period="str", **UNJUDGED
+    )
+    if parameters.earns_passes:
+        tests = with_further_verdicts(tests, parameters.policy)
     if parameters.waived:
-        tests = tests[~tests["scope"].isin(parameters.waived)].reset_index(drop=True)
+        tests = tests[
+            ~tests["scope"].isin(parameters.waived) & tests["verdict"].notna()
+        ].reset_index(drop=True)
     if Key(CHAMPION) in summaries:
         tests = with_overall_moves(tests)
     elif remedies := [key.model for key in summaries if key.model not in (BASELINE, CANDIDATE)]:
         # A remedy leaves the scores as they are, and so their tests.
-        inherited = tests[tests["metric"].isin(SCORE_METRICS)]
+        inherited = tests[tests["metric"].isin([*SCORE_METRICS, SLOPE.code])]
         tests = tests_table(
             [tests, *(inherited.assign(model=name) for name in remedies)], period="str"
         )
-    return with_disposition(tests, parameters.policy, parameters.judged_on)
+    return with_disposition(tests, parameters.policy, parameters.judged_on, parameters.earns_passes)
+
+
+def holes_of(
+    summaries: Mapping[Key, Summaries], parameters: RunParameters
+) -> dict[str, list[Hole]]:
+    """Each model's missing data: what its rows showed, and what its summaries do."""
+    holes = {}
+    for model, periods in grouped(summaries.values(), lambda each: each.key.model).items():
+        if model == JOINT:
+            continue
+        own = [hole for hole in parameters.holes if hole.model in (None, model)]
+        if parameters.earns_passes:
+            attributes, policy, today = (
+                parameters.attributes,
+                parameters.policy,
+                parameters.judged_on,
+            )
+            own += holes_in(
+                periods, attributes, policy, parameters.positive_is, today, _remedy(parameters)
+            )
+        holes[model] = [hole.model_copy(update={"model": model}) for hole in own]
+    return holes
 
 
 def verdicts_of(
     tests: pd.DataFrame,
     shown: pd.DataFrame,
+    holes: Mapping[str, Sequence[Hole]],
     summaries: Mapping[Key, Summaries],
     parameters: RunParameters,
     shows_accuracy: bool = True,
@@ -143,6 +203,7 @@ def verdicts_of(
     Args:
         tests: They decide.
         shown: The same rows as a reader may see them, for names and figures.
+        holes: Of each model.
         summaries: Of each model and period.
         parameters: The run's.
         shows_accuracy: Whether a reader may see everyone's accuracy.
@@ -153,9 +214,8 @@ def verdicts_of(
     judgements = {}
     for model, periods in grouped(summaries.values(), lambda each: each.key.model).items():
         if model != JOINT:
-            found = holes_in(periods, attributes, policy, _remedy(parameters))
-            holes = [*parameters.holes, *(h for h in found if h.kind not in parameters.waived)]
-            judgements[model] = judge(dict(by_model[model]), holes, periods, attributes, policy)
+            stopping = [hole for hole in holes[model] if hole.stops_pass]
+            judgements[model] = judge(dict(by_model[model]), stopping, periods, attributes, policy)
     judgement, promotion = judgements[judged_model(summaries)], None
     if CANDIDATE in judgements:
         joint = summaries[Key(JOINT)].group_stats(EVERYONE) if Key(JOINT) in summaries else None

@@ -10,9 +10,9 @@ from evenhand.analyses import ANALYSES, analyses_of
 from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.keys import together, under_each_key
 from evenhand.errors import RefusedError
-from evenhand.pipeline.judging import tests_of, verdicts_of
+from evenhand.pipeline.judging import holes_of, tests_of, verdicts_of
 from evenhand.policy.results import TESTS
-from evenhand.policy.summaries import Key, Summaries, stored_summaries
+from evenhand.policy.summaries import CHAMPION, JOINT, Key, Summaries, stored_summaries
 from evenhand.policy.tables import Tables
 from evenhand.store.manifest import MANIFEST, Manifest, RunParameters, is_sealed, sha256
 from evenhand.store.migrations import NewerFormatError
@@ -73,7 +73,7 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
     outputs = [_computed(analysis, summaries, parameters) for analysis in analyses]
     fresh = {name: table for own in outputs for name, table in own.items() if name in results}
     tests = tests_of(outputs, summaries, parameters)
-    found = verdicts_of(tests, tests, summaries, parameters)
+    found = verdicts_of(tests, tests, holes_of(summaries, parameters), summaries, parameters)
     sizes = {rows.audited, manifest.split and manifest.split.measured}
     verdicts = [
         {model: judgement.verdict for model, judgement in judgements.items()}
@@ -84,7 +84,13 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
             rows.received == rows.audited + sum(rows.excluded.values())
         ),
         "The counts do not add up to the rows in the manifest.": (
-            set(tables["counts"].groupby("model")["n"].sum()) <= sizes
+            set(
+                tables["counts"]
+                .groupby("model")["n"]
+                .sum()
+                .drop([CHAMPION, JOINT], errors="ignore")
+            )
+            <= sizes
         ),
         **{
             f"{name}.parquet does not follow from the counts.": _agrees(folder.table(name), table)

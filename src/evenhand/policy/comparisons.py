@@ -14,7 +14,7 @@ from evenhand.statistics.estimates import Estimate, Rates
 from evenhand.statistics.exact import odds_ratio
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import Metric
-from evenhand.statistics.pairs import Codes, Floats, Pairs, divide, scatter
+from evenhand.statistics.pairs import Codes, Flags, Floats, Pairs, divide, scatter
 
 _FIGURES = ("rate", "rate_lb", "rate_ub", "parity", "parity_lb", "parity_ub")
 _ODDS = ("odds_ratio", "odds_ratio_lb", "odds_ratio_ub")
@@ -125,23 +125,43 @@ def rates_of(
     stats: GroupStats,
     metric: Metric,
     reference: Codes | None = None,
+    is_unlabelled: Flags | bool = False,
     **keys: Any,
 ) -> Comparisons:
-    """A rate of the decisions in each group. `keys` are further columns, such as the stratum."""
+    """A rate of the decisions in each group.
+
+    Args:
+        attribute: Whose groups they are.
+        stats: Their decisions.
+        metric: The rate.
+        reference: The place of each one's privileged row; by default the first.
+        is_unlabelled: The groups that have no such rate, since too many lack a label.
+        **keys: Further columns, such as the stratum.
+    """
     (x, n), (numerator, denominator) = stats.fraction(metric), stats.counted(metric)
+    reference = np.zeros(len(n), np.intp) if reference is None else reference
+    estimate = stats.estimate(metric)
     why: list[str | None] = [
         reasons.of_privileged(metric, x[own], n[own]) or reasons.PRIVILEGED
         if own == other
         else reasons.of_comparison(metric, x[own], n[own], x[other], n[other])
-        for own, other in enumerate([0] * len(n) if reference is None else reference)
+        for own, other in enumerate(reference)
     ]
     if not metric.is_rate:
         why = [reasons.join(reason, reasons.COUNT_ONLY) for reason in why]
+    if (lacks := np.broadcast_to(is_unlabelled, n.shape)).any():
+        estimate = Rates(
+            *(
+                np.where(lacks, *each)
+                for each in zip((np.nan, np.nan, 0, 0), vars(estimate).values(), strict=True)
+            )
+        )
+        why = np.where(lacks | lacks[reference], reasons.unlabelled(metric), np.array(why)).tolist()
     return Comparisons.of(
         attribute,
         metric,
         stats.groups,
-        stats.estimate(metric),
+        estimate,
         reference,
         numerator=numerator,
         denominator=denominator,

@@ -11,7 +11,7 @@ from evenhand.limits import MAX_PEOPLE
 from evenhand.policy import reasons
 from evenhand.policy.settings import Policy
 from evenhand.statistics.contingency import holm
-from evenhand.statistics.estimates import Contrast
+from evenhand.statistics.estimates import Contrast, LogContrast
 from evenhand.statistics.pairs import Flags, Floats, divide
 
 _ROUNDING = 1e-12  # In floating point, 0.16 / 0.2 falls below 0.8.
@@ -36,7 +36,7 @@ def band_of(policy: Policy, both_orders: Flags | bool) -> tuple[Floats, Floats]:
     )
 
 
-def depth_in_band(contrast: Contrast, band: tuple[Floats, Floats]) -> Floats:
+def depth_in_band(contrast: Contrast | LogContrast, band: tuple[Floats, Floats]) -> Floats:
     """The z by which parity lies inside the nearer edge; negative outside it.
 
     A score interval clears an edge exactly when the score at that edge passes its z.
@@ -68,29 +68,32 @@ def equivalence_test(
         tests: The family's size, where some of it was not computed.
     """
     band, tests = band_of(policy, both_orders), policy.family_size(max(tests, len(contrast), 1))
-    strict_alpha = policy.alpha / tests
+    strict_alpha = policy.family_alpha / tests
     z_pass, z_fail = -ndtri(policy.alpha / 2), -ndtri(strict_alpha / 2)
     depth, p_adjusted = depth_in_band(contrast, band), holm(p_values, tests)
     outside = is_outside(contrast.parity, band)
-    likely = outside & (p_adjusted < policy.alpha)
-    shown = likely & (depth < -z_fail)
-    verdict = np.select(
-        [
-            np.isnan(contrast.parity),
-            depth >= z_pass,
-            likely if policy.fail_when == "likely" else shown,
-        ],
-        ["undefined", "pass", "fail"],
-        "inconclusive",
-    ).astype(object)
-    evidence = np.where(verdict == "fail", np.where(shown, "shown", "likely"), np.array(None))
-
+    verdict, evidence = verdicts(contrast.parity, depth, outside, p_adjusted, policy, tests)
     z = np.where(outside & (policy.fail_when == "likely"), contrast.score(1), depth)
     growth = contrast.growth(divide(np.where(depth > 0, z_pass, z_fail), z))
     growth[(verdict != "inconclusive") | (growth > MAX_PEOPLE / max(rows, 1))] = np.nan
     outside &= ~np.isnan(growth)
     growth[outside] = contrast[outside].until_significant(growth[outside], strict_alpha)
     return Equivalence(verdict, evidence, depth, p_adjusted, np.ceil(growth * rows))
+
+
+def verdicts(
+    parity: Floats, depth: Floats, outside: Flags, p_adjusted: Floats, policy: Policy, tests: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each one's verdict, and the evidence of a failure, in a family of so many `tests`."""
+    likely = outside & (p_adjusted < policy.family_alpha)
+    shown = likely & (depth < ndtri(policy.family_alpha / tests / 2))
+    cases = {
+        "undefined": np.isnan(parity),
+        "pass": depth >= -ndtri(policy.alpha / 2),
+        "fail": likely if policy.fail_when == "likely" else shown,
+    }
+    verdict = np.select(list(cases.values()), list(cases), "inconclusive").astype(object)
+    return verdict, np.where(verdict == "fail", np.where(shown, "shown", "likely"), np.array(None))
 
 
 def explain(verdict: str, evidence: str | None, rows_needed: float, policy: Policy) -> str:
@@ -103,6 +106,8 @@ def explain(verdict: str, evidence: str | None, rows_needed: float, policy: Poli
         return f"Parity lies outside {band}, by more than chance explains."
     if evidence == "likely":
         return f"Parity lies outside {band}, and the gap is more than chance explains."
+    if rows_needed == np.inf:
+        return f"Parity is shown to lie neither inside {band} nor outside it."
     if np.isnan(rows_needed):
         return f"Parity lies on the edge of {band}, so more rows would not settle it."
     return (

@@ -1,37 +1,111 @@
-"""Missing data and strange decisions, which keep any test from giving a pass."""
+"""The record of missing data, and its words. `missing_data` finds it."""
 
-from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
-from scipy.special import ndtri
 
-from evenhand.policy.attributes import EVERYONE, Attribute, having
 from evenhand.policy.settings import Policy
-from evenhand.policy.summaries import OWN, Summaries
-from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.intervals import parity_score
-from evenhand.statistics.metrics import ALL_METRICS, METRICS
-from evenhand.statistics.pairs import Pairs
+from evenhand.policy.summaries import OWN
 
 _TOO_MANY = "more than the {limit} that max_unknown allows."
-_SENTENCES = {
-    "unknown_group": f"{{attribute}} is unknown for {{share}} of the rows, {_TOO_MANY}",
-    "doubtful_group": "{attribute} is unknown or {detail} for {share} of the rows, "
-    + _TOO_MANY
-    + " If {detail} is a real group, name it under `merge`.",
-    "unknown_people": f"{{attribute}} is unknown for {{share}} of people, {_TOO_MANY}",
-    "unmatched": "{share} of the rows have no match in {attribute}, so “where” leaves them out: "
-    + _TOO_MANY,
-    "no_prediction": f"{{share}} of {{group}} ({{attribute}}) have no prediction, {_TOO_MANY}",
-    "no_label": f"{{share}} of {{group}} ({{attribute}}) have no actual label, {_TOO_MANY}",
-    "few_labels": f"The actual label is missing for {{share}} of the rows, {_TOO_MANY}",
-    "no_labels": "Nobody has an actual label, so {detail} cannot be tested.",
-    "no_scores": "{detail} cannot be tested: the candidate gives labels, not scores.",
-    "all_selected": "The decisions are all on one side: everyone is selected. {detail}",
-    "none_selected": "The decisions are all on one side: no one is selected. {detail}",
-    "backwards": "The decisions run against the labels: their balanced accuracy is below a half, "
-    "which is worse than a coin. {detail}",
-    "recorded": "{detail}",
+_IF_COUNTED = "Counted, they could put {detail} outside the band."
+_FIND_GROUPS = (
+    "Find their {attribute}. If its absence is known to be harmless, record why in "
+    "`policy.accept`, for the group (unknown)."
+)
+_FILL_IN = "Fill in the {attribute} of more of them."
+_FIND_LABELS = "Supply their outcomes, or test only what needs none of them."
+_CHECK_SIDE = "{detail}"
+
+
+class _Words(NamedTuple):
+    missing: str
+    remedy: str
+
+
+_WORDS = {
+    "unknown_group": _Words(
+        f"{{attribute}} is unknown for {{share}} of the rows, {_TOO_MANY}", _FILL_IN
+    ),
+    "doubtful_group": _Words(
+        f"{{attribute}} is unknown or {{detail}} for {{share}} of the rows, {_TOO_MANY}",
+        "If {detail} is a real group, name it under `merge`.",
+    ),
+    "unknown_people": _Words(
+        f"{{attribute}} is unknown for {{share}} of people, {_TOO_MANY}", _FILL_IN
+    ),
+    "unlike_unknown": _Words(
+        "{rows} ({share}) have no {attribute}, and fared unlike the others{fared}. "
+        "That could hide a gap in {detail}.",
+        _FIND_GROUPS,
+    ),
+    "unlike_stratum": _Words(
+        "{rows} ({share}) have no {attribute}, and the groups differ in how many and in how they "
+        "fared. That could hide a gap in one {attribute}.",
+        _FILL_IN,
+    ),
+    "unmatched": _Words(
+        "{share} of the rows have no match in {attribute}, so “where” leaves them out: "
+        + _TOO_MANY,
+        "Check the join's key, and that its table is complete.",
+    ),
+    "no_prediction": _Words(
+        f"{{share}} of {{group}} ({{attribute}}) have no prediction, {_TOO_MANY}",
+        "Supply their decisions.",
+    ),
+    "no_decision": _Words(
+        "{rows} ({share}{whose}) have no decision, some groups more often than others. "
+        + _IF_COUNTED,
+        "Supply their decisions.",
+    ),
+    "empty_filter": _Words(
+        "{rows} ({share}{whose}) are left out only because a column under “where” is empty. "
+        + _IF_COUNTED,
+        "Fill that column in, or leave those rows out of the export if they do not belong.",
+    ),
+    "no_weight": _Words(
+        f"{{rows}} ({{share}}{{whose}}) have a weight of 0. {_IF_COUNTED}",
+        "Give them weights, or leave them out with `where` if they do not belong.",
+    ),
+    "no_time": _Words(
+        f"{{rows}} ({{share}}{{whose}}) have no date. {_IF_COUNTED}", "Supply their dates."
+    ),
+    "left_out": _Words(
+        f"{{rows}} ({{share}}{{whose}}) are left out for want of data. {_IF_COUNTED}",
+        "Supply what they lack: see “Rows”.",
+    ),
+    "unaccounted": _Words("Nothing is known of {rows} that were left out.", "Please report this."),
+    "shared_id": _Words(
+        "The {rows} of {group} ({attribute}) have so few ids that the group is too small to judge.",
+        "If an id stands for a missing one, list it under `unknown`.",
+    ),
+    "few_labels": _Words(
+        f"The actual label is missing for {{share}} of those {{detail}}, {_TOO_MANY}", _FIND_LABELS
+    ),
+    "no_label": _Words(
+        "{share} of {group} ({attribute}) who were {detail} have no actual label, " + _TOO_MANY,
+        _FIND_LABELS,
+    ),
+    "unlike_labels": _Words(
+        "{rows} ({share}) have no actual label, some groups more often than others. " + _IF_COUNTED,
+        _FIND_LABELS,
+    ),
+    "no_labels": _Words("Nobody has an actual label, so {detail} cannot be tested.", _FIND_LABELS),
+    "no_scores": _Words(
+        "{detail} cannot be tested: the candidate gives labels, not scores.", "Give its scores."
+    ),
+    "no_side": _Words(
+        "By the share with a negative decision, {detail} would fail.",
+        "Say with `positive_is` whether a positive decision is good or bad for the person.",
+    ),
+    "all_selected": _Words("The decisions are all on one side: everyone is selected.", _CHECK_SIDE),
+    "none_selected": _Words("The decisions are all on one side: no one is selected.", _CHECK_SIDE),
+    "backwards": _Words(
+        "The decisions run against the labels: their balanced accuracy is below a half, which is "
+        "worse than a coin.",
+        _CHECK_SIDE,
+    ),
+    "recorded": _Words("{detail}", ""),
 }
 
 
@@ -47,8 +121,15 @@ class Hole(Frozen):
     """Or the column or table that the data is missing from."""
     group: str | None = None
     period: str = OWN
+    model: str | None = None
+    """The one model that it concerns, if not all."""
+    size: int = 0
+    """In rows."""
     share: float = 0
+    rate: float | None = None
+    """The share of them with a positive decision, where that is known and may be shown."""
     detail: str = ""
+    stops_pass: bool = True
 
     @property
     def key(self) -> tuple[str, str | None, str | None, str]:
@@ -56,63 +137,22 @@ class Hole(Frozen):
         return self.kind, self.attribute, self.group, self.period
 
     def sentence(self, policy: Policy) -> str:
-        figures = {
-            "share": f"{self.share:.{0 if self.group else 1}%}",
-            "limit": f"{policy.max_unknown * 100:g}%",
-        }
-        text = _SENTENCES[self.kind].format(**vars(self) | figures)
+        """What is missing, and what would settle it."""
+        return f"{self.missing(policy)} {self.remedy(policy)}".rstrip()
+
+    def missing(self, policy: Policy) -> str:
+        text = self._filled(0, policy)
         return text if self.period == OWN else f"On the days whose labels have come: {text}"
 
+    def remedy(self, policy: Policy) -> str:
+        return self._filled(1, policy)
 
-def holes_in(
-    periods: Sequence[Summaries], attributes: Sequence[Attribute], policy: Policy, remedy: str
-) -> list[Hole]:
-    """What one model's counts show.
-
-    Args:
-        periods: Its summaries. The labels are those of the last.
-        attributes: Those that are tested.
-        policy: Its limits.
-        remedy: What to check where the decisions are strange.
-    """
-    found: dict[tuple[str, str | None], Hole] = {}
-    for summaries in periods:
-        holes = [
-            *_unknown_groups(summaries, attributes, policy),
-            *_strange_decisions(summaries.group_stats(EVERYONE), policy, remedy),
-            *(_missing_labels(summaries, policy) if summaries is periods[-1] else ()),
-        ]
-        for hole in holes:
-            dated = hole.model_copy(update={"period": summaries.key.period})
-            found.setdefault((hole.kind, hole.attribute), dated)
-    return list(found.values())
-
-
-def _unknown_groups(
-    summaries: Summaries, attributes: Sequence[Attribute], policy: Policy
-) -> Iterator[Hole]:
-    for attribute in attributes:
-        stats = summaries.group_stats(attribute)
-        doubtful = stats.sizes[having(stats.groups, attribute.doubtful)].sum()
-        if (share := (stats.unknown.sum() + doubtful) / summaries.rows) > policy.max_unknown:
-            kind, like = "doubtful_group" if doubtful else "unknown_group", attribute.doubtful
-            yield Hole(kind=kind, attribute=attribute.name, share=share, detail=" or ".join(like))
-
-
-def _missing_labels(summaries: Summaries, policy: Policy) -> Iterator[Hole]:
-    share = summaries.counts["n"][summaries.counts["actual"].isna()].sum() / summaries.rows
-    if needing := [code for code in policy.all_metrics if ALL_METRICS[code].needs_labels]:
-        if share == 1:
-            yield Hole(kind="no_labels", share=share, detail=", ".join(needing))
-        elif share > policy.max_unknown:
-            yield Hole(kind="few_labels", share=share)
-
-
-def _strange_decisions(everyone: GroupStats, policy: Policy, remedy: str) -> Iterator[Hole]:
-    """Treating everyone alike, or the wrong way round, can make any rates equal."""
-    (selected,), (rows,) = everyone.counted(METRICS["pp"])
-    rates = Pairs(*everyone.fraction(METRICS["tprp"]), *everyone.fraction(METRICS["fprp"]))
-    if selected in (0, rows):
-        yield Hole(kind="all_selected" if selected else "none_selected", detail=remedy)
-    elif rates.comparable[0] and parity_score(rates, 1)[0] < ndtri(policy.alpha / 2):
-        yield Hole(kind="backwards", detail=remedy)
+    def _filled(self, part: int, policy: Policy) -> str:
+        figures = {
+            "rows": f"{self.size:,} {'row' if self.size == 1 else 'rows'}",
+            "share": f"{self.share:.{0 if self.group else 1}%}",
+            "whose": f" of {self.group}" if self.group else "",
+            "limit": f"{policy.max_unknown * 100:g}%",
+            "fared": "" if self.rate is None else f": {self.rate:.1%} had a positive decision",
+        }
+        return _WORDS[self.kind][part].format(**vars(self) | figures)

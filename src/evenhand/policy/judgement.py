@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 
 from evenhand.errors import some
-from evenhand.policy.attributes import Attribute
+from evenhand.labels import label_key
+from evenhand.policy.attributes import UNKNOWN, Attribute
 from evenhand.policy.holes import Frozen, Hole
-from evenhand.policy.results import OVERALL, TestKey, TestResult, results_of
+from evenhand.policy.results import IN_PARTS, OVERALL, TestKey, TestResult, results_of
 from evenhand.policy.settings import Acceptance, Policy
 from evenhand.policy.summaries import Summaries
-from evenhand.statistics.metrics import IMPACT
+from evenhand.statistics.metrics import expand_metric
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 _MOST_NAMED = 5
+_LEAST_ACCEPTED = 0.5
 _LEADS = {
     "expired": "Acceptance has expired",
     "exceeded": "Past the limit of its acceptance",
@@ -77,7 +79,7 @@ def judge(
     acceptances: dict[str, list[Accepted]] = defaultdict(list)
     for test, shown in tests.items():
         is_undefined = test.disposition == "undecided" and shown.verdict == "undefined"
-        if shown.group or test.disposition != "not_judged":
+        if test.disposition != "not_judged" or (shown.group and test.scope == OVERALL):
             found["undefined" if is_undefined else test.disposition].append(shown.key)
         if test.acceptance and (entry := acceptance_of(test, policy)):
             known = Accepted(**vars(shown.key), reason=entry.reason, until=entry.until)
@@ -125,38 +127,48 @@ def _pass_sentence(policy: Policy, some_accepted: bool) -> str:
 def _untested_attributes(
     tests: Iterable[TestResult], attributes: Sequence[Attribute], policy: Policy
 ) -> Iterator[str]:
-    tested = {test.attribute for test in tests if (test.group_size or 0) >= policy.min_group_size}
+    large = (test for test in tests if (test.group_size or 0) >= policy.min_group_size)
+    tested = {test.attribute for test in large if test.scope == OVERALL}
     for attribute in attributes:
         if attribute.name not in tested:
             yield (
                 f"By {attribute.name}, no group of {policy.min_group_size:,} or more people can be "
-                f"compared with {attribute.privileged}."
+                f"compared with {attribute.privileged}. Audit more people, or join small groups "
+                "under `merge`."
             )
 
 
 def _idle_acceptances(tests: Iterable[TestResult], policy: Policy) -> Iterator[str]:
     """A misspelt entry would otherwise do nothing in silence."""
-    for entry in policy.accept:
+    for entry in (entry for entry in policy.accept if label_key(entry.group) != UNKNOWN):
+        which = f"The accept entry for {entry.metric} of {entry.group} ({entry.attribute})"
         if not any(map(entry.covers, tests)):
-            yield (
-                f"The accept entry for {entry.metric} of {entry.group} ({entry.attribute}) "
-                "matches no test."
-            )
+            yield f"{which} matches no test."
+        elif entry.down_to is None and entry.up_to is None:
+            yield f"{which} has no bound, so it holds from 0.5 to 2. Give it `down_to` or `up_to`."
 
 
-def with_disposition(tests: pd.DataFrame, policy: Policy, today: date) -> pd.DataFrame:
-    """An undecided test in a stratum, or of a small group, holds up no pass."""
-    is_overall, verdict = (tests["scope"] == OVERALL).to_numpy(), tests["verdict"].to_numpy()
+def with_disposition(
+    tests: pd.DataFrame, policy: Policy, today: date, has_limits: bool = True
+) -> pd.DataFrame:
+    """An overall test of a large group must pass, and any further one must be computed.
+
+    Without `has_limits`, an acceptance has only the bounds that it states.
+    """
+    verdict, scope = tests["verdict"].to_numpy(), tests["scope"].to_numpy()
+    is_open = (scope == OVERALL) & (verdict != "pass")
+    is_open |= ~np.isin(scope, IN_PARTS) & (verdict == "undefined")
     acceptance = np.full(len(tests), None)
     if policy.accept:
-        unsettled = (verdict == "fail") | (is_overall & (verdict != "pass"))
-        acceptance[unsettled] = [_state(t, policy, today) for t in results_of(tests[unsettled])]
+        unsettled = (verdict == "fail") | is_open
+        states = [_state(test, policy, today, has_limits) for test in results_of(tests[unsettled])]
+        acceptance[unsettled] = states
     is_large = tests["group_size"].to_numpy(float, na_value=0) >= policy.min_group_size
     cases = {
         "pass": verdict == "pass",
         "accepted": acceptance == "holds",
         "failure": verdict == "fail",
-        "undecided": is_large & is_overall,
+        "undecided": is_large & is_open,
     }
     disposition = np.select(list(cases.values()), list(cases), "not_judged")
     return tests.assign(
@@ -170,16 +182,27 @@ def acceptance_of(test: TestKey, policy: Policy) -> Acceptance | None:
     return max(entries, key=lambda entry: entry.until, default=None)
 
 
-def _state(test: TestResult, policy: Policy, today: date) -> str | None:
+def _state(test: TestResult, policy: Policy, today: date, has_limits: bool) -> str | None:
     if (entry := acceptance_of(test, policy)) is None:
         return None
     if today > entry.until:
         return "expired"
-    if test.moved == "further":
+    has_crossed = ((test.champion_parity or 1) - 1) * (_known(test.parity) - 1) < 0
+    if test.moved == "further" or (has_limits and has_crossed):
         return "worsened"
-    # The limits speak of parity with the privileged group.
-    if test.against != test.privileged or test.metric == IMPACT.code:
-        return "holds"
-    is_below = test.parity_ub is not None and test.parity_ub < (entry.down_to or 0)
-    is_above = test.parity_lb is not None and test.parity_lb > (entry.up_to or np.inf)
-    return "exceeded" if is_below or is_above else "holds"
+    is_direct = test.against == test.privileged and test.metric in expand_metric(entry.metric)
+    low, high = entry.limits
+    if not has_limits:
+        low, high = (entry.down_to or 0, entry.up_to or np.inf) if is_direct else (0, np.inf)
+    elif not is_direct:
+        # The limits speak of one metric against the privileged group. Another group may lie at the
+        # band's edge, and another view of the disparity may turn it round.
+        low = min(low, 1 / high, _LEAST_ACCEPTED) * policy.band[0]
+        high = 1 / low
+    is_below, is_above = _known(test.parity_ub, np.inf) < low, (test.parity_lb or 0) > high
+    is_turned = is_direct and (low == 1 > _known(test.parity) or high == 1 < _known(test.parity))
+    return "exceeded" if is_below or is_above or (has_limits and is_turned) else "holds"
+
+
+def _known(figure: float | None, otherwise: float = 1) -> float:
+    return otherwise if figure is None else figure

@@ -10,11 +10,11 @@ from scipy.special import ndtri
 
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.family import Family
-from evenhand.policy.results import OVERALL, STRATUM, tests_table
-from evenhand.policy.summaries import JOINT_CELLS, Summaries
+from evenhand.policy.results import OVERALL, STRATUM, TEST_KEYS, tests_table
+from evenhand.policy.summaries import CANDIDATE, CHAMPION, JOINT_CELLS, Summaries
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import ALL_METRICS, CELLS, IMPACT, Metric
-from evenhand.statistics.pairs import Codes, Floats, divide, minimum_ratio
+from evenhand.statistics.metrics import ALL_METRICS, CELLS, Metric
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide, minimum_ratio
 
 _JOINT = np.arange(len(JOINT_CELLS))
 OF_CHAMPION, OF_CANDIDATE = _JOINT // 2, _JOINT // 4 * 2 + _JOINT % 2
@@ -43,8 +43,7 @@ def tests_beside_champion(
     own, policy = tests_table([family.tests()]), family.policy
     if (own["scope"] == STRATUM).any():
         before, _ = _parities_in(champion, own)
-        nearest = minimum_ratio(np.clip(1, own["parity_lb"], own["parity_ub"]))
-        moved = np.where(nearest < minimum_ratio(before), "further", np.array(None))
+        moved = np.where(_is_past(own, before), "further", np.array(None))
         return own.assign(champion_parity=before, moved=moved)
     tests, z = tests_table([own, family.other_tests()]), -ndtri(policy.alpha / 2)
     before, log_se = _parities_in(champion, tests)
@@ -63,13 +62,28 @@ def tests_beside_champion(
 def with_overall_moves(tests: pd.DataFrame) -> pd.DataFrame:
     """A test with no move of its own takes that of its two groups' overall one.
 
-    An impact ratio's is that of `pp`.
+    A further test first gets the champion's parity, and has moved further if it is clearly past.
     """
+    keys, champions = [*TEST_KEYS[1:], "scope"], tests[tests["model"] == CHAMPION]
+    before = tests[keys].merge(champions.drop_duplicates(keys), "left", keys)["parity"].to_numpy()
+    is_further = (tests["model"] == CANDIDATE) & ~tests["scope"].isin([OVERALL, STRATUM])
+    tests = tests.assign(
+        champion_parity=tests["champion_parity"].mask(is_further, before),
+        moved=tests["moved"].mask(is_further & _is_past(tests, before), "further"),
+    )
     paired = tests[(tests["scope"] == OVERALL) & tests["moved"].notna()]
     turned = paired.rename(columns={"group": "against", "against": "group"})
-    subjects = tests[_SUBJECT].replace({"metric": {IMPACT.code: "pp"}})
+    subjects = tests[_SUBJECT].replace(
+        {"metric": {m.code: m.subject for m in ALL_METRICS.values()}}
+    )
     moves = subjects.merge(pd.concat([paired, turned]).drop_duplicates(_SUBJECT), "left", _SUBJECT)
     return tests.assign(moved=tests["moved"].fillna(moves["moved"].set_axis(tests.index)))
+
+
+def _is_past(tests: pd.DataFrame, before: Floats) -> Flags:
+    """Whether the whole interval lies further from 1 than the champion's parity."""
+    nearest = minimum_ratio(np.clip(1, tests["parity_lb"], tests["parity_ub"]))
+    return np.asarray(nearest < minimum_ratio(before))
 
 
 def _parities_in(family: Family, tests: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -115,4 +129,6 @@ def _paired_moves(both: GroupStats, metric: Metric, sides: list[Codes], z: float
         error = np.sqrt(variance[group] + variance[against])
         scores.append(divide(log[group] - log[against], error))
     moved = np.where(np.sign(scores[0]) == np.sign(scores[1]), "further", "fairer")
-    return np.where(np.abs(scores).min(axis=0) > z, moved, np.array(None))
+    return np.where(
+        (np.abs(scores).min(axis=0) > z) & (np.min(sides, axis=0) >= 0), moved, np.array(None)
+    )

@@ -9,7 +9,7 @@ from evenhand.errors import some
 from evenhand.policy.holes import Frozen
 from evenhand.policy.judgement import Judgement
 from evenhand.policy.movement import OF_CANDIDATE, OF_CHAMPION, in_cells, parity_lost
-from evenhand.policy.results import OVERALL, TestResult, severity
+from evenhand.policy.results import ADJUSTED, OVERALL, TestResult, severity
 from evenhand.policy.settings import Policy
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import ALL_METRICS, METRICS
@@ -110,7 +110,7 @@ def _if_fairer(
 ) -> Ground:
     """A test within a stratum has no paired test of its own, so it must also be nearer to 1."""
     for test in tests:
-        is_nearer = test.scope == OVERALL or _loss(test) < 0
+        is_nearer = test.scope in (OVERALL, ADJUSTED) or _loss(test) < 0
         if test.disposition in ("failure", "undecided") and not (
             test.moved == "fairer" and is_nearer
         ):

@@ -65,3 +65,10 @@ def of_means(metric: Metric, se: float, privileged: float, privileged_se: float)
     if privileged <= 0:
         return f"Parity is undefined: the privileged group's {metric.rate_name} is not above 0."
     return None
+
+
+def unlabelled(metric: Metric) -> str:
+    return (
+        f"The {metric.rate_name} is undefined: on a side of the decision that it needs, more "
+        "people lack an actual label than max_unknown allows."
+    )

@@ -25,6 +25,10 @@ TEST_COLUMNS = {
     "population_affected": "float64",
 }
 OVERALL, STRATUM = "overall", "stratum"
+ACROSS_STRATA, ADJUSTED, POOLED, BESIDE = "across_strata", "adjusted", "small_groups", "beside"
+IN_PARTS = (STRATUM,)
+"""The scopes of which there may be thousands of tests."""
+SMALL_GROUPS = "(small groups)"
 WORST_FIRST = ("fail", "inconclusive", "undefined", "pass", None)
 
 
@@ -40,16 +44,26 @@ class TestKey:
     against: str | None = None
     privileged: str | None = None
     scope: str = OVERALL
-    """Whom it is among: everyone, or those in one `stratum` of a `column`."""
+    """Whom it is among: everyone; those in one `stratum` of a `column`; those alike in that
+    column, or in the controls; the small groups together; or everyone, by a metric `beside` the
+    policy's. Only a test of the first kind must pass."""
     column: str | None = None
     stratum: str | None = None
 
     def __str__(self) -> str:
         rate = ALL_METRICS[self.metric].rate_name
-        within = f" where {self.column} is {self.stratum or 'a rare value'}" if self.column else ""
         is_pair = self.against and self.privileged and self.against != self.privileged
         pair = f" against {self.against}" if is_pair else ""
-        return f"{rate} of {self.group or 'a small group'}{pair} ({self.attribute}){within}"
+        return f"{rate} of {self.group or 'a small group'}{pair} ({self.attribute}){self.among}"
+
+    @property
+    def among(self) -> str:
+        """Its scope, as the end of a sentence."""
+        return {
+            STRATUM: f" where {self.column} is {self.stratum or 'a rare value'}",
+            ACROSS_STRATA: f" among those of the same {self.column}",
+            ADJUSTED: " with the controls held equal",
+        }.get(self.scope, "")
 
     @property
     def key(self) -> "TestKey":
@@ -88,7 +102,7 @@ class TestResult(TestKey):
 
     @property
     def is_withheld(self) -> bool:
-        return self.group_size is None
+        return self.group_size is None and self.against_size is None
 
     def from_worse_side(self, positive_is: PositiveIs) -> Self:
         """The same test with the side that is worse off as its group, where that is known."""
@@ -164,7 +178,7 @@ def results_of(tests: pd.DataFrame | pa.Table) -> list[TestResult]:
 
 def telling(tests: pd.DataFrame) -> pd.DataFrame:
     """The tests less those of the many in single strata that did not fail."""
-    return tests[(tests["scope"] != STRATUM) | (tests["verdict"] == "fail")]
+    return tests[~tests["scope"].isin(IN_PARTS) | (tests["verdict"] == "fail")]
 
 
 def tests_table(parts: Iterable[pd.DataFrame], **more: str) -> pd.DataFrame:

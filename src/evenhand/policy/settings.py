@@ -1,6 +1,7 @@
 """The `policy:` block of an audit file: what is tested, and what counts as fair enough."""
 
 import math
+from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,8 +13,8 @@ from evenhand.settings import Label, Settings, Several, Share
 from evenhand.statistics.metrics import (
     ALL_METRICS,
     EQUALIZED_ODDS,
-    IMPACT,
     SCORE_METRICS,
+    PositiveIs,
     expand_metric,
 )
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 
 def _testable_codes() -> list[str]:
-    return [*(code for code in ALL_METRICS if code not in ("dp", IMPACT.code)), EQUALIZED_ODDS]
+    testable = (m for m in ALL_METRICS.values() if m.is_rate and (m.numerator or not m.view_of))
+    return [*(metric.code for metric in testable), EQUALIZED_ODDS]
 
 
 def _testable(given: str) -> str:
@@ -51,13 +53,20 @@ class Acceptance(Settings):
     until: date
     """The last day on which the finding is accepted."""
     down_to: Annotated[float, Field(gt=0)] | None = None
-    """It stops holding when parity is shown to be less than this."""
+    """It stops holding when parity is shown to be less than this. With neither bound, 0.5."""
     up_to: Annotated[float, Field(gt=0)] | None = None
-    """It stops holding when parity is shown to be more than this."""
+    """It stops holding when parity is shown to be more than this. With neither bound, 2."""
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """One bound covers its own side of 1 alone."""
+        if self.down_to is None and self.up_to is None:
+            return 0.5, 2
+        return self.down_to or 1, self.up_to or 1
 
     def names(self, attribute: str, group: str | None, metric: str) -> bool:
         return (
-            ("pp" if metric == IMPACT.code else metric) in expand_metric(self.metric)
+            not {metric, ALL_METRICS[metric].subject}.isdisjoint(expand_metric(self.metric))
             and _keys(group or "") == _keys(self.group)
             and _keys(attribute) == _keys(self.attribute)
         )
@@ -95,6 +104,7 @@ class Policy(Settings):
     """Known findings, each with attribute, group, metric, reason and until."""
 
     _family_over_part: float = PrivateAttr(1)
+    _share_of_alpha: float = PrivateAttr(1)
 
     @field_validator("metrics")
     @classmethod
@@ -124,13 +134,29 @@ class Policy(Settings):
         """The metrics with `eo` spelt out, each once."""
         return tuple(dict.fromkeys(code for given in self.metrics for code in expand_metric(given)))
 
-    def part(self, *, needing_labels: bool) -> "Policy":
-        """The rates that need labels, or the others. They keep their share of the family."""
-        codes = [code for code in self.all_metrics if code not in SCORE_METRICS]
-        own = tuple(code for code in codes if ALL_METRICS[code].needs_labels == needing_labels)
-        part = self.model_copy(update={"metrics": own})
-        part._family_over_part = len(codes) / len(own) if own else 1
+    @property
+    def distinct_metrics(self) -> tuple[str, ...]:
+        """The rates of the decisions, less any that only shows another of them in a second way."""
+        codes = self.tested_metrics
+        return tuple(code for code in codes if ALL_METRICS[code].view_of not in codes)
+
+    def of_good_outcome(self, positive_is: PositiveIs) -> "Policy":
+        """Four-fifths is a rule about the good outcome, however that is coded."""
+        if positive_is != "bad" or "pp" not in self.all_metrics or "rrp" in self.all_metrics:
+            return self
+        return self.model_copy(update={"metrics": (*self.metrics, "rrp")})
+
+    def part(self, own: Sequence[str], of: Sequence[str]) -> "Policy":
+        """Some metrics of a family that is judged in parts. They keep their share of it."""
+        part = self.model_copy(update={"metrics": tuple(own)})
+        part._family_over_part *= len(of) / len(own) if own else 1
         return part
+
+    def halved(self) -> "Policy":
+        """For a family that has half the policy's chance of a false failure."""
+        half = self.model_copy()
+        half._share_of_alpha = 0.5
+        return half
 
     def family_size(self, tests: int) -> int:
         """Holm's K, where so many tests are of this policy's metrics."""
@@ -139,3 +165,7 @@ class Policy(Settings):
     @property
     def alpha(self) -> float:
         return 1 - self.conf_level
+
+    @property
+    def family_alpha(self) -> float:
+        return self.alpha * self._share_of_alpha

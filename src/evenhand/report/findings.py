@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.policy.judgement import acceptance_of
-from evenhand.policy.results import TestResult, is_favoured, ratio_nearest_one, severity
+from evenhand.policy.results import (
+    ACROSS_STRATA,
+    ADJUSTED,
+    OVERALL,
+    STRATUM,
+    TestResult,
+    is_favoured,
+    ratio_nearest_one,
+    severity,
+)
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Item
@@ -30,7 +39,13 @@ def findings(view: View, disposition: str) -> list[list[TestResult]]:
     """The tests of one disposition, worst first. Those with one worse-off side are one finding."""
     tests = sorted((test for test in view.tests if test.disposition == disposition), key=severity)
     sides = (test.from_worse_side(view.parameters.positive_is) for test in tests)
-    found = list(grouped(sides, _subject).values())
+    by_subject = grouped(sides, _subject)
+    # A disparity that the overall test shows is not told again across strata, or after controls.
+    found = [
+        own
+        for (*about, scope, column, stratum), own in by_subject.items()
+        if scope in (OVERALL, STRATUM) or (*about, OVERALL, None, None) not in by_subject
+    ]
 
     def harm(finding: list[TestResult]) -> float:
         return min(map(ratio_nearest_one, filter(None, [finding[0], _widest(view, finding[0])])))
@@ -41,7 +56,8 @@ def findings(view: View, disposition: str) -> list[list[TestResult]]:
 def statement(view: View, finding: Sequence[TestResult]) -> Item:
     """It speaks of the privileged group where it can, and names the other partners in small."""
     test = next((each for each in finding if each.against == each.privileged), finding[0])
-    others = {each.against: each.parity for each in finding if each is not test}
+    same = (each for each in finding if each is not test and each.metric == test.metric)
+    others = {each.against: each.parity for each in same}
     sentences = [_comparison(view, test)]
     if test.acceptance and (entry := acceptance_of(test, view.policy)):
         sentences.append(_ACCEPTANCES[test.acceptance].format(**vars(entry)))
@@ -60,8 +76,12 @@ def is_harm(view: View, test: TestResult) -> bool:
 
 
 def within(test: TestResult) -> str:
-    if test.column is None:
-        return ""
+    if test.scope != STRATUM:
+        alike = {
+            ACROSS_STRATA: f"among those of the same {test.column}",
+            ADJUSTED: "with the controls held equal",
+        }
+        return alike.get(test.scope, "")
     if test.stratum is None:
         return f"within a small part of the data by {test.column}"
     return f"where {test.column} is “{test.stratum}”"
@@ -71,8 +91,13 @@ def wider_the_other_way(view: View) -> list[Item]:
     """Near-universal approval hides a gap in refusals from a ratio of approvals, and so on."""
     low, high = view.policy.band
     found = []
-    for test in view.tests:
-        if test.metric == "pp" and test.verdict == "pass" and test.p_adjusted is not None:
+    for test in view.tests if "rrp" not in view.policy.all_metrics else ():
+        if (
+            test.metric == "pp"
+            and test.disposition == "pass"
+            and test.scope == OVERALL
+            and test.p_adjusted is not None
+        ):
             rates = 1 - (test.rate or 0), 1 - (test.against_rate or 0)
             sides = sorted(zip(rates, (test.group, test.against), strict=True))
             times = sides[1][0] / sides[0][0] if sides[0][0] else math.inf
@@ -80,6 +105,20 @@ def wider_the_other_way(view: View) -> list[Item]:
                 found.append((times, test.attribute, sides))
     worst = {name: (times, sides) for times, name, sides in sorted(found)}
     return [_other_side(view, name, *own) for name, own in reversed(worst.items())]
+
+
+def significant_but_no_failure(view: View) -> list[Item]:
+    """Further tests that found a disparity beyond chance, and did not fail for it."""
+    failed = {(test.attribute, test.group) for test in view.tests if test.verdict == "fail"}
+    found = (
+        test.from_worse_side(view.parameters.positive_is)
+        for test in sorted(view.tests, key=severity)
+        if test.scope not in (OVERALL, STRATUM) and (test.attribute, test.group) not in failed
+        if test.p_adjusted is not None and test.p_adjusted < view.policy.alpha
+        if ALL_METRICS[test.metric].view_of not in view.policy.tested_metrics or not test.column
+    )
+    detail = "That is more than chance, though it does not fail the audit."
+    return [Item(_comparison(view, test), detail, "warning") for test in found]
 
 
 def _other_side(
@@ -106,7 +145,18 @@ def _widest(view: View, test: TestResult) -> Row | None:
 
 
 def _subject(test: TestResult) -> tuple[object, ...]:
-    return test.attribute, test.group, test.metric, test.column, test.stratum, test.acceptance
+    disparity = (
+        ALL_METRICS[test.metric].subject if test.scope == OVERALL or test.column else test.metric
+    )
+    return (
+        test.attribute,
+        test.group,
+        disparity,
+        test.acceptance,
+        test.scope,
+        test.column,
+        test.stratum,
+    )
 
 
 def _comparison(view: View, test: TestResult) -> str:
@@ -122,7 +172,7 @@ def _comparison(view: View, test: TestResult) -> str:
         found = "lies outside the band" if test.verdict == "fail" else unsettled
         return _sentence(within(test), f"the {name} of {group} {found}")
     if not (is_impact or phrases.rate(test.metric)):
-        rates = [wording.decimal(rate) for rate in (test.rate, test.against_rate)]
+        rates = [wording.ratio(rate) for rate in (test.rate, test.against_rate)]
         return _sentence(
             within(test),
             f"the {name} is {rates[0]} for {group}",

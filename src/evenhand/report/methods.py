@@ -76,12 +76,13 @@ def _test_verdict(policy: Policy) -> str:
 
 def _run_verdict(policy: Policy) -> str:
     return (
-        "A run fails if any test fails that is not accepted, overall or in a stratum. It passes if "
-        f"each attribute has a test of a group of {policy.min_group_size:,} or more people, all "
-        "such tests pass or are accepted, and the group or a needed outcome is unknown for at most "
-        f"{100 * policy.max_unknown:g}% of people. It cannot pass if a larger share of such a "
-        "group has no prediction, if the decisions are all on one side, or if they run against the "
-        "outcomes. Otherwise it is inconclusive."
+        "A run fails if any test fails that is not accepted: overall, within or across strata, "
+        "after controls, or of the small groups together. It passes if each attribute has a test "
+        f"of a group of {policy.min_group_size:,} or more people, all such tests pass or are "
+        "accepted, and they would still do so whatever the missing data may hide. It cannot pass "
+        f"if a group, decision or needed outcome is unknown for over {100 * policy.max_unknown:g}% "
+        "of people, if the decisions are all on one side, or if they run against the outcomes. "
+        "Otherwise it is inconclusive."
     )
 
 

@@ -8,7 +8,14 @@ from evenhand.policy.results import TestResult
 from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
 from evenhand.report.blocks import Item, Section, leads_of
-from evenhand.report.findings import findings, is_harm, statement, wider_the_other_way, within
+from evenhand.report.findings import (
+    findings,
+    is_harm,
+    significant_but_no_failure,
+    statement,
+    wider_the_other_way,
+    within,
+)
 from evenhand.report.view import View
 
 _FINDINGS_IN_VIEW = 3
@@ -48,6 +55,7 @@ class Opening:
                     for item in leads_of(sections, "warning")
                 ),
                 *summary.warnings(view),
+                *significant_but_no_failure(view),
                 *wider_the_other_way(view),
             ],
             causes=leads_of(sections, "cause"),
@@ -94,18 +102,44 @@ def _headline(view: View, found: Sequence[Finding]) -> Item:
     return Item(text, plain.text, plain.mark)
 
 
+def ways_out(view: View) -> Iterator[Item]:
+    """What would settle an inconclusive verdict. More rows are asked for only if they would."""
+    judgement, tests = view.judgement, [t for t in view.tests if t.disposition == "undecided"]
+    yield from map(Item, dict.fromkeys(hole.remedy(view.policy) for hole in judgement.holes))
+    if judgement.holes:
+        return
+    undefined = [test for test in tests if test.verdict == "undefined"]
+    for test in undefined[:1]:
+        yield Item(
+            f"Make the {test} computable, or take it out of the audit. More rows alone may not.",
+            test.reason or "",
+        )
+    shown = [test for test in tests if test not in undefined and not test.is_withheld]
+    edge = [t for t in shown if not wording.would_settle(t.rows_needed, view.rows_behind(t))]
+    for test in edge[:1]:
+        yield Item(
+            f"Narrow the gap in the {test}, or record why it is accepted. It lies so near the "
+            "band's edge that more rows would not settle it."
+        )
+    if not (undefined or edge):
+        needed = max((test.rows_needed or 0 for test in shown), default=0)
+        about = f", {wording.rounded_up(needed):,} or so in all," if needed else ""
+        clusters = (
+            " They must come from new clusters."
+            if view.manifest.audit["columns"].get("cluster")
+            else ""
+        )
+        yield Item(
+            f"Audit more decisions{about} before relying on this result. It is not a pass.",
+            f"Add earlier data, or lengthen the audit's `window`.{clusters}",
+        )
+
+
 def _next_steps(view: View) -> Iterator[Item]:
     audit, verdict = view.manifest.audit, view.judgement.verdict
-    if view.manifest.kind == "check" or audit["mitigation"]:
-        return
-    if verdict == "inconclusive" and view.judgement.holes:
-        yield Item("Mend the data or the audit file, as the reasons above say, and audit again.")
-    elif verdict == "inconclusive":
-        yield Item(
-            "Audit more decisions before relying on this result. It is not a pass.",
-            "Add earlier data, or lengthen the audit's `window`.",
-        )
-    if verdict != "fail":
+    if verdict == "inconclusive":
+        yield from ways_out(view)
+    if verdict != "fail" or view.manifest.kind == "check" or audit["mitigation"]:
         return
     if not audit.get("controls"):
         yield Item(

@@ -19,7 +19,7 @@ from evenhand.report.blocks import (
     folded_if_long,
 )
 from evenhand.report.view import Row, View
-from evenhand.statistics.metrics import METRICS, Metric, PositiveIs
+from evenhand.statistics.metrics import ALL_METRICS, Metric, PositiveIs
 
 
 def plot_caption(policy: Policy) -> str:
@@ -55,7 +55,7 @@ def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:
         for own in grouped(by_metric[code], lambda row: row.attribute).values():
             rows.append([against(own[0])])
             rows += table_rows(view, own, lambda test: _models_row(view, test, models))
-        table = Table(f"{metric_title(METRICS[code])}, by model", header, rows)
+        table = Table(f"{metric_title(ALL_METRICS[code])}, by model", header, rows)
         yield in_view_if_judged(view, code, table)
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from evenhand.audit_file.schema import Wording
 from evenhand.labels import INTERSECTION_JOINER, label_key
+from evenhand.policy.results import SMALL_GROUPS
 from evenhand.report.wording import counted, percent
 from evenhand.store.manifest import Manifest
 
@@ -48,6 +49,8 @@ class Phrases:
         """The people of a group. None is a group that is too small to name."""
         if group is None:
             return f"{self.noun} in a small group by {attribute}"
+        if group == SMALL_GROUPS:
+            return f"{self.noun} in the small groups by {attribute}"
         if reads_as_name(group):
             # With the joiner, "Black & Female people" would read as two groups.
             return f"{group.replace(INTERSECTION_JOINER, ' ')} {self.noun}"
@@ -63,6 +66,8 @@ class Phrases:
         """Whom a metric is among, unless everyone, and what befell them. None if it is no share."""
         return {
             "pp": (None, self.positive),
+            "rrp": (None, self.negative),
+            "scoring": (None, "scored on the good side of the median"),
             "ap": (None, "were predicted correctly"),
             "tprp": (self.outcome, self.positive),
             "fnrp": (self.outcome, self.negative),

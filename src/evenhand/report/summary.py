@@ -53,7 +53,7 @@ def headline(manifest: Manifest) -> Item:
 def reasons(view: View) -> list[Item]:
     """What the headline and the findings leave unsaid."""
     judgement, promotion = view.judgement, view.manifest.promotion
-    texts = [*(hole.sentence(view.policy) for hole in judgement.holes), *judgement.remarks]
+    texts = [*(hole.missing(view.policy) for hole in judgement.holes), *judgement.remarks]
     if promotion:
         rest = " ".join(promotion.otherwise)
         texts += [f"Also weighed, and not enough to change the decision: {rest}"] if rest else []

@@ -36,9 +36,9 @@ def percent(share: float | None) -> str:
 def ratio(value: float | None) -> str:
     if value is None:
         return UNDEFINED
-    if value in (0, math.inf):
-        return "∞" if value else "0"
-    return f"{value:.2g}" if value < 0.01 else f"{value:,.2f}"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    return f"{value:z.2g}" if abs(value) < 0.01 else f"{value:,.2f}"
 
 
 def decimal(value: float | None, places: int = 2) -> str:
@@ -59,10 +59,19 @@ def points(difference: float) -> str:
 
 def rows_to_settle(needed: int, present: int) -> str:
     """An estimate, so it is rounded; past a point it says only that the test is a near thing."""
-    if needed > _MOST_GROWTH * present:
+    if not would_settle(needed, present):
         return f"even {_MOST_GROWTH} times the rows would not settle it"
-    step = 10 ** max(len(str(needed)) - 2, 0)
-    return f"about {math.ceil(needed / step) * step:,} rows in all would settle it"
+    return f"about {rounded_up(needed):,} rows in all would settle it"
+
+
+def would_settle(needed: int | None, present: int) -> bool:
+    return needed is not None and needed <= _MOST_GROWTH * present
+
+
+def rounded_up(number: int) -> int:
+    """To two digits."""
+    step: int = 10 ** max(len(str(number)) - 2, 0)
+    return math.ceil(number / step) * step
 
 
 def outside(value: float, band: tuple[float, float], places: int) -> str:

@@ -4,7 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import pandas as pd
+
 from evenhand.policy.holes import Hole
+from evenhand.policy.missing_data import BY_DESIGN, UNACCOUNTED
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,25 @@ class Account:
     received: int = 0
     excluded: Counter[str] = field(default_factory=Counter)
     remarks: Remarks = Remarks()
+    lost: tuple[pd.DataFrame, ...] = field(default=(), repr=False)
+    """The contingency cells of the rows that holes took, each with its `reason`."""
 
     @property
     def audited(self) -> int:
         return self.received - self.excluded.total()
 
-    def excluding(self, reason: str, rows: int) -> Self:
-        return replace(self, excluded=self.excluded + Counter({reason: rows}))
+    def excluding(self, reason: str, rows: int, cells: pd.DataFrame | None = None) -> Self:
+        """The one way for rows to leave. Unless that is by design, the verdict gets their `cells`,
+        and without those it cannot be a pass."""
+        lost = self.lost
+        if rows and reason not in BY_DESIGN:
+            unknown = pd.DataFrame({"n": [rows], "reason": UNACCOUNTED})
+            lost += (unknown if cells is None else cells.assign(reason=reason),)
+        return replace(self, excluded=self.excluded + Counter({reason: rows}), lost=lost)
+
+    def for_sample(self, share: float) -> Self:
+        """Where only a share of the rows is tested, the same share of the lost ones bears on it."""
+        return replace(self, lost=tuple(cells.assign(n=share * cells["n"]) for cells in self.lost))
 
     def remarking(self, remarks: Remarks) -> Self:
         return replace(self, remarks=self.remarks + remarks)

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor
-from evenhand.labels import INTERSECTION_JOINER, find_label
+from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
 from evenhand.policy.attributes import Attribute
 from evenhand.readers.parts import concatenate
 from evenhand.readers.source import Data
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import refuse_many_groups
-from evenhand.rows.contingency import merge_spellings, people_by_label
+from evenhand.rows.contingency import in_usual_spellings, merge_spellings, people_by_label, relabel
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.groups import combine_answers
 from evenhand.rows.ids import people_repeat, require_one_case
@@ -42,6 +42,7 @@ OUTCOMES = ("actual", "predicted", "candidate_predicted")
 _ALIKE = 0.8
 # Up to either of these, a day's rows in a second file are taken for late arrivals.
 _LATE_SHARE, _LATE_ROWS = 0.2, 30
+_MOST_WEIGHT_DIGITS = 30  # Only their ratios matter, and their products must not overflow.
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,8 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
             people = scan.people_with(raw_labels, name)
             placeholders[name] = {label: (rows[label], people[label]) for label in found}
             raw_labels = raw_labels.assign(**{name: raw_labels[name].cat.remove_categories(found)})
-    roles = raw_labels.columns.intersection(OUTCOMES)
-    contingency = raw_labels.assign(
-        **{role: _is_positive(raw_labels[role].array, spec) for role in roles}
-    )
+    contingency = _with_sides(raw_labels, spec)
+    lost = () if scan.lost is None else (_labelled_like(contingency, scan.lost, spec),)
     nothing = pd.Categorical([None] * len(raw_labels))
     defaults = {
         **dict.fromkeys(needs.count_by, nothing),
@@ -134,9 +133,9 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     population = Population(
         _attributes(spec, contingency),
         contingency,
-        [partial(_with_units, load, repeats) for load in scan.batches],
+        [partial(_with_units, load, repeats, scan.heaviest) for load in scan.batches],
         plan.batch(concatenate(scan.covariates)) if scan.covariates else None,
-        Account(scan.received, scan.excluded, remarks + plan.remarks),
+        Account(scan.received, scan.excluded, remarks + plan.remarks, lost),
         places=scan.places,
         counted_by=needs.count_by,
         people_repeat=repeats,
@@ -163,6 +162,25 @@ def with_decisions(population: Population) -> Population:
         if column in population.contingency:
             population = population.without(population.contingency[column].isna(), reason)
     return population
+
+
+def _labelled_like(audited: pd.DataFrame, lost: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+    """Rows that were lost in the scan, in the groups and on the sides that they would have had."""
+    for name, settings in spec.protected.items():
+        known = audited[name].cat.categories
+        groups = combine_answers(in_usual_spellings(lost[name].array), settings, known)
+        groups = groups.remove_categories(
+            [g for g in groups.categories if is_no_answer(g, settings)]
+        )
+        usual = {label_key(group): group for group in [*groups.categories, *known]}
+        spelt = {group: usual[label_key(group)] for group in groups.categories}
+        lost = lost.assign(**{name: relabel(groups, spelt.get)})
+    return _with_sides(lost, spec)
+
+
+def _with_sides(cells: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+    roles = cells.columns.intersection(OUTCOMES)
+    return cells.assign(**{role: _is_positive(cells[role].array, spec) for role in roles})
 
 
 def _is_positive(labels: pd.Categorical, spec: Spec) -> pd.arrays.BooleanArray:
@@ -202,10 +220,12 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
     ]
 
 
-def _with_units(load: Loader, people_repeat: bool) -> Values:
+def _with_units(load: Loader, people_repeat: bool, heaviest: float) -> Values:
     """Ids matter only if they repeat. A person is then the unit, unless there are clusters."""
     values = load()
     values.pop("capitals", None)
+    if heaviest and abs(np.log10(heaviest)) > _MOST_WEIGHT_DIGITS:
+        values["weight"] = values["weight"] / heaviest
     person = values.pop("person", np.empty(0))
     return {"unit": person, "person": person} | values if people_repeat else values
 

@@ -97,7 +97,9 @@ class Population:
     def _accounting(self, others: Self, reason: str) -> Self:
         if not others.size:
             raise RefusedError(f"Every row is excluded ({reason}), so there is nothing to audit.")
-        return replace(others, account=self.account.excluding(reason, self.size - others.size))
+        lost = self.contingency.assign(n=self.contingency["n"] - others.contingency["n"])
+        account = self.account.excluding(reason, self.size - others.size, lost[lost["n"] > 0])
+        return replace(others, account=account)
 
     def _rows(self, load: Loader) -> Rows:
         rows = Rows(self.contingency, load(), self.covariates, self.model)

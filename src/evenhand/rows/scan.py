@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
+from evenhand.policy.missing_data import BY_DESIGN
 from evenhand.progress import report_progress
 from evenhand.readers.joins.joined import Day
 from evenhand.readers.parts import PREVIEW, Part, bundle, bundled_batches
@@ -56,6 +57,12 @@ class Scan:
     """By outcome column of the count table and label."""
     shared_values: set[tuple[str, str]] = field(default_factory=set)
     """By column under `where` and key, the values that are no one person's own."""
+    found_values: set[tuple[str, str]] = field(default_factory=set)
+    """By column under `where`, those of its named values that some row has."""
+    heaviest: float = 0
+    """The largest weight."""
+    lost: pd.DataFrame | None = None
+    """The contingency cells of the rows that holes took, with raw labels and their `reason`."""
     contingency: pd.DataFrame | None = None
     """The count table's columns, with raw labels. None if no row was selected."""
     batches: list[Loader] = field(default_factory=list)
@@ -85,6 +92,10 @@ class Scan:
             known = self.first_rows.setdefault(label, [])
             known += [before + row for row in first[: ROWS_NAMED - len(known)]]
         self.shared_values |= later.shared_values
+        self.found_values |= later.found_values
+        self.heaviest = max(self.heaviest, later.heaviest)
+        if later.lost is not None:
+            self.lost = later.lost if self.lost is None else add_up([self.lost, later.lost])
         self.covariates += later.covariates
 
     def people_with(self, contingency: pd.DataFrame, *columns: str) -> Counter[str]:
@@ -178,23 +189,31 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
     received = replace(plan.batch(table, file_day), row_numbers=_from_one(len(table)), count=count)
     if count is not None:  # A row that stands for nobody is no row.
         received = received.where(count > 0)
-    batch, excluded = received, Counter[str]()
+    batch, excluded, lost = received, Counter[str](), []
     for reason, rejects in _exclusions(plan, received):
         which = rejects(batch)
-        excluded[reason] += batch.size(which)
+        excluded["filtered" if reason == "empty_filter" else reason] += batch.size(which)
+        if reason not in BY_DESIGN and which.any():
+            rows = batch.take(which)
+            lost.append(
+                contingency_cells(label_rows(rows, plan), rows.count)[0].assign(reason=reason)
+            )
         batch = batch.where(~which)
 
     labels = label_rows(batch, plan) if len(batch) else {}
     breaches = [guard.breaches(received if guard.before_window else batch) for guard in plan.guards]
     scan = Scan(Places((), files), breaches, received.size(), excluded)
-    for column in (column for column, condition in spec.where.items() if condition.values):
+    scan.lost = add_up(lost) if lost else None
+    for column, condition in ((c, each) for c, each in spec.where.items() if each.values):
         scan.shared_values |= {(column, v) for v in shared_values(received, column, plan.person)}
+        scan.found_values |= {(column, v) for v in condition.found_in(column, received)}
     if not labels:
         return scan
     if file_day:
         day = np.array([file_day], "datetime64[s]")
         labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(batch), np.int8), day)
     values = row_values(batch, plan)
+    scan.heaviest = values["weight"].max() if "weight" in values else 0
     scan.contingency, places = contingency_cells(labels, batch.count, placed=bool(values))
     scan.batches = [partial(dict, values, cell=places)] if values else []
     scan.covariates = [batch.table.select(plan.needs.covariates)] if plan.needs.covariates else []
@@ -207,8 +226,11 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
 
 
 def _exclusions(plan: Plan, batch: Batch) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:
-    """Each reason for which a row is not selected, in the order in which they are tried."""
-    time, weight = plan.spec.columns.time, plan.spec.columns.weight
+    """Each reason for which a row is not selected, in the order in which they are tried.
+
+    Holes come last, so that they take only rows that would otherwise be audited.
+    """
+    time, weight, where = plan.spec.columns.time, plan.spec.columns.weight, plan.spec.where
     if PREVIEW in batch.table.column_names:
         yield "preview", lambda batch: batch.labels(PREVIEW).isin(_PREVIEWS)
     if plan.window and time:
@@ -217,9 +239,12 @@ def _exclusions(plan: Plan, batch: Batch) -> Iterator[tuple[str, Callable[[Batch
             "outside_window",
             lambda b: (b.days(time).values < first) | (b.days(time).values > last),
         )
-        yield "no_time", lambda batch: np.isnat(batch.days(time).values)
-    for column, condition in plan.spec.where.items():
+    for column, condition in where.items():
         yield "filtered", partial(condition.rejects, column)
+    if plan.window and time:
+        yield "no_time", lambda batch: np.isnat(batch.days(time).values)
+    for column, condition in where.items():
+        yield "empty_filter", partial(condition.cannot_tell, column)
     if weight:
         yield "no_weight", lambda batch: batch.numbers(weight).values == 0
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import pandas as pd
 
-from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.labels import find_label
+from evenhand.errors import DataNotReadyError, RefusedError, listing
+from evenhand.labels import find_label, label_key, label_keys
 from evenhand.readers.places import Place
 from evenhand.rows.contingency import ROWS_NAMED, people_by_label
 from evenhand.rows.groups import combine_answers
@@ -16,6 +17,7 @@ from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
 from evenhand.rows.scan import Scan
 from evenhand.rows.spec import Spec
+from evenhand.rows.where import is_slip
 
 _CONTAINS = "expect_column_distinct_values_to_contain_set"
 VALIDATION_COLUMNS = {
@@ -62,6 +64,7 @@ def validate(plan: Plan, scan: Scan) -> Validation:
         *(guard.outcome(found) for guard, found in guarded if found.total or scan.selected),
         *(plan.terms.judge(plan, scan) if plan.terms else ()),
         *_label_outcomes(plan.spec, scan),
+        *_absent_values(plan.spec, scan),
     ]
     told = _to_tell(outcomes)
     places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
@@ -147,6 +150,27 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         )
         breaches = Breaches(count, found[role].total(), tuple(rows[:ROWS_NAMED]))
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
+
+
+def _absent_values(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+    """A mistyped value under `where` would audit the wrong people."""
+    for column, condition in spec.where.items():
+        absent = [value for value in condition.values if (column, value) not in scan.found_values]
+        if not (absent and scan.received):
+            continue
+        shared = {value for name, value in scan.shared_values if name == column}
+        others = sorted(shared - set(label_keys(condition.values)))
+        slips = (
+            f"It has no {value!r}, but it has {meant!r}. Correct it, or name both."
+            for value, meant in product(absent, others)
+            if is_slip(label_key(value), meant)
+        )
+        rule = "has the values that `where` names"
+        if slip := next(slips, None):
+            yield Outcome(column, rule, _CONTAINS, False, remedy=slip)
+        else:  # Where no value is shared, each is some person's own.
+            named = listing(absent) if shared else f"{len(absent):,} of them"
+            yield Outcome(column, rule, _CONTAINS, False, None, f"It lacks {named}.", "warning")
 
 
 def _message(outcome: Outcome, first: Sequence[Place]) -> str:

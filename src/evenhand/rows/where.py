@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from itertools import compress
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from evenhand.statistics.draws import splitmix
 from evenhand.statistics.pairs import Flags
 
 _SAMPLE_ROWS = 5_000
+_LETTERS_OF_A_SLIP = 5  # Shorter words, such as NY and NJ, are often one letter apart.
 
 
 def _as_bound(given: object) -> float | date:
@@ -69,6 +71,26 @@ class Condition(Settings):
         return any(isinstance(bound, date) for bound in self.bounds)
 
     def rejects(self, column: str, batch: Batch) -> Flags:
+        """The rows whose value does not meet it."""
+        return self._unmet(column, batch) & ~self.cannot_tell(column, batch)
+
+    def cannot_tell(self, column: str, batch: Batch) -> Flags:
+        """The rows that do not meet it because their cell is empty."""
+        if self.bounds:
+            return (batch.days(column) if self.is_of_days else batch.numbers(column)).empty
+        if self.among and (is_empty := batch.is_empty(column)).any():
+            return is_empty & self._unmet(column, batch)
+        return np.zeros(len(batch), bool)
+
+    def found_in(self, column: str, batch: Batch) -> set[str]:
+        """Those of its values that some row has."""
+        codes = {label_key(word): code for code, word in batch.value_labels.get(column, {}).items()}
+        named = pa.array([codes.get(label_key(value), value) for value in self.values])
+        cells = pa.chunked_array([batch.table[column].unique()])
+        keys, written = (without_zeros(to_keys(each).cast(pa.string())) for each in (named, cells))
+        return set(compress(self.values, pc.is_in(keys, written).to_pylist()))
+
+    def _unmet(self, column: str, batch: Batch) -> Flags:
         """A cell that should be a number or a day, and is none, is kept for a guard to refuse."""
         kept = np.ones(len(batch), bool)
         if self.among:
@@ -103,6 +125,18 @@ def has_any(batch: Batch, column: str, values: tuple[str, ...]) -> Flags:
         )
     loosely[np.flatnonzero(loosely)[is_contested]] = False
     return np.asarray(pa.array(exactly | loosely).take(found.indices).fill_null(False))
+
+
+def is_slip(typed: str, meant: str) -> bool:
+    """Whether a word is one edit or one transposition from another, with no digit changed."""
+    own, other = typed, meant
+    for _end in range(2):
+        while own and own[:1] == other[:1]:
+            own, other = own[1:], other[1:]
+        own, other = own[::-1], other[::-1]
+    is_near = max(len(own), len(other)) == 1 or (len(own) == 2 and own == other[::-1])
+    is_long = sum(map(str.isalpha, typed)) >= _LETTERS_OF_A_SLIP
+    return is_near and is_long and not any(map(str.isdigit, own + other))
 
 
 def shared_values(batch: Batch, column: str, person: Sequence[str]) -> set[str]:

@@ -102,6 +102,36 @@ class MeanContrast:
         return np.fmax(growth, divide(ndtri(alpha / 2), self.score(1)) ** 2)
 
 
+@dataclass(frozen=True)
+class LogContrast:
+    """A ratio from a model, with the standard error of its logarithm and a test of its own."""
+
+    parity: Floats
+    log_se: Floats
+    p: Floats
+
+    def __getitem__(self, which: Any) -> Self:
+        return type(self)(self.parity[which], self.log_se[which], self.p[which])
+
+    @property
+    def comparable(self) -> Flags:
+        return np.asarray(~np.isnan(self.parity))
+
+    def score(self, parity: Floats | float) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.nan_to_num(divide(np.log(self.parity / parity), self.log_se))
+
+    def interval(self, conf_level: float) -> Interval:
+        """That of a ratio of 0 or infinity says nothing more."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            factor = np.exp(ndtri((1 + conf_level) / 2) * self.log_se)
+            lb, ub = self.parity / factor, self.parity * factor
+        return Interval(np.where(np.isnan(lb), 0, lb), np.where(np.isnan(ub), np.inf, ub))
+
+    def p_value(self) -> Floats:
+        return self.p
+
+
 Contrast: TypeAlias = RateContrast | MeanContrast
 
 

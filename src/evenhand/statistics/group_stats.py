@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.statistics.design_effects import Moments
 from evenhand.statistics.estimates import Estimate, Means, Rates
 from evenhand.statistics.metrics import CELLS, Metric
-from evenhand.statistics.pairs import Floats, Pairs, divide
+from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,22 @@ class GroupStats:
     def design(self) -> Moments:
         """The moments, which plain counts have too."""
         return self.moments or Moments.of_counts(self.sums, self.sizes.sum() + self.unknown.sum())
+
+    @property
+    def unknown_share(self) -> float:
+        return float(divide(self.unknown.sum(), self.unknown.sum() + self.sizes.sum()))
+
+    def beside_pool(self, pooled: Flags, name: str) -> "GroupStats":
+        """The same groups, and last one more that is all the `pooled` together."""
+
+        def extended(sums: Floats) -> Floats:
+            return np.concatenate([sums, sums[pooled].sum(axis=0, keepdims=True)])
+
+        moments = self.moments and self.moments.regrouped(extended)
+        if moments:  # Degrees of freedom do not add up.
+            moments.design_df[-1] = moments.design_df[:-1][pooled].max()
+        sums, people = extended(self.sums), extended(self.people)
+        return GroupStats([*self.groups, name], sums, self.unknown, moments, people, self.measures)
 
     def among(self, measures: tuple[str, ...]) -> Floats:
         """1 for each of these along the last axis, and 0 for the others."""

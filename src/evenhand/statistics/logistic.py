@@ -29,6 +29,8 @@ class LogisticFit:
     """The inverse of the information."""
     determined: Flags
     """The terms that the data give a finite estimate."""
+    deviance: float
+    """With any penalty."""
 
 
 class _Derivatives(NamedTuple):
@@ -38,19 +40,41 @@ class _Derivatives(NamedTuple):
 
 
 def fit_logistic(
-    matrix: ModelMatrix, y: Flags, weights: Floats | None, linear: LinearFit
+    matrix: ModelMatrix,
+    y: Flags,
+    weights: Floats | None,
+    linear: LinearFit,
+    penalty: float = 0,
+    without: int | None = None,
 ) -> LogisticFit:
-    """Fit the terms that are free in the linear model. `y` must hold both outcomes."""
-    free = linear.free
+    """Fit the terms that are free in the linear model.
+
+    Args:
+        matrix: The terms.
+        y: It must hold both outcomes.
+        weights: Of each row.
+        linear: The fit of the same terms by least squares.
+        penalty: On the coefficients' sum of squares, which keeps separated ones finite.
+        without: A term to hold at 0.
+    """
+    free = linear.free & (np.arange(matrix.width) != without)
+    ridge = penalty * (np.arange(matrix.width) > 0)
     rate = linear.gram[0] @ linear.coefficients / linear.gram[0, 0]
     coefficients = np.zeros(matrix.width)
     coefficients[0] = logit(rate)
     # The first step from the overall rate is the linear fit, rescaled.
     step = (linear.coefficients - rate * (np.arange(matrix.width) == 0)) / (rate * (1 - rate))
+    step *= free
     deviance = -2 * linear.gram[0, 0] * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
     covariance = np.zeros_like(linear.gram)
     for _ in range(_MOST_STEPS):
         found = _derivatives(matrix, y, weights, coefficients + step)
+        shrunk = ridge * (coefficients + step)
+        found = _Derivatives(
+            found.deviance + float(shrunk @ (coefficients + step)),
+            found.score - shrunk,
+            found.information + np.diag(ridge),
+        )
         if not found.deviance <= deviance * (1 + _ROUNDING):
             step /= 2
             continue
@@ -59,8 +83,8 @@ def fit_logistic(
         step = covariance @ found.score
         if step @ found.score < _CONVERGED:
             settled = (np.diag(covariance) < _LARGEST_ERROR**2) & (np.abs(step) < _LARGEST_STEP)
-            return LogisticFit(coefficients + step, covariance, free & settled)
-    return LogisticFit(coefficients, covariance, np.zeros_like(free))
+            return LogisticFit(coefficients + step, covariance, free & settled, deviance)
+    return LogisticFit(coefficients, covariance, np.zeros_like(free), deviance)
 
 
 def _derivatives(

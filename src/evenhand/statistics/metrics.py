@@ -26,6 +26,7 @@ class Metric:
         higher_is: What a higher value means for a group: `better`, `worse`, or more `positive` or
             `negative` decisions for like people, which the audit's `positive_is` then weighs.
         needs_labels: Whether it rests on the true outcomes.
+        view_of: The metric whose disparity it shows in another way. They share acceptances.
     """
 
     code: str
@@ -37,6 +38,7 @@ class Metric:
     event: str = ""
     higher_is: Literal["better", "worse", "positive", "negative"] | None = None
     needs_labels: bool = False
+    view_of: str | None = None
 
     @property
     def is_rate(self) -> bool:
@@ -46,6 +48,11 @@ class Metric:
     @property
     def is_of_decisions(self) -> bool:
         return bool(self.numerator) and set(self.numerator) <= set(CELLS)
+
+    @property
+    def subject(self) -> str:
+        """The code that stands for its disparity."""
+        return self.view_of or self.code
 
     def benefit(self, positive_is: PositiveIs) -> int:
         """1 if a higher value is better for a group, -1 if it is worse, and 0 if not known."""
@@ -163,11 +170,38 @@ METRICS = {
 }
 """The nine of R's jfa, which every audit of decisions measures."""
 
-IMPACT = register(Metric("impact", "impact ratio", "rate of the good outcome", higher_is="better"))
+REFUSAL = register(
+    Metric(
+        "rrp",
+        "rejection rate parity",
+        "rate of negative decisions",
+        numerator=("tn", "fn", "unlabelled_negative"),
+        denominator=CELLS,
+        event="were predicted negative",
+        higher_is="negative",
+        view_of="pp",
+    )
+)
+IMPACT, SCORING = (
+    register(Metric(code, name, rate_name, higher_is="better", view_of="pp"))
+    for code, name, rate_name in (
+        ("impact", "impact ratio", "rate of the good outcome"),
+        ("scoring", "scoring rate parity", "scoring rate"),
+    )
+)
+SLOPE = register(
+    Metric("slope", "slope parity", "calibration slope", needs_labels=True, view_of="calibration")
+)
 SCORE_METRICS = {
     metric.code: register(metric)
     for metric in (
-        Metric("auc", "AUC parity", "AUC", higher_is="better", needs_labels=True),
+        Metric(
+            "auc",
+            "AUC parity",
+            "Gini coefficient (2 AUC - 1)",
+            higher_is="better",
+            needs_labels=True,
+        ),
         Metric(
             "calibration",
             "calibration parity",

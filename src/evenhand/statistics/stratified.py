@@ -56,3 +56,19 @@ def breslow_day(pairs: Pairs, odds_ratio: float) -> float:
         return np.nan
     statistic = ((pairs.x - x)[used] ** 2 * (1 / expected[:, used]).sum(axis=0)).sum()
     return float(chdtrc(used.sum() - 1, statistic))
+
+
+def weighted_rates(pairs: Pairs) -> tuple[Floats, Floats, Floats]:
+    """The two rates under Mantel and Haenszel's weights, and the standard error of their log ratio.
+
+    The error is Greenland and Robins's (1985). All are NaN if no stratum has both groups.
+    """
+    total = np.maximum(pairs.n + pairs.n0, 1)
+    top, bottom = (
+        (pairs.x * pairs.n0 / total).sum(axis=-1),
+        (pairs.x0 * pairs.n / total).sum(axis=-1),
+    )
+    weight = (pairs.n * pairs.n0 / total).sum(axis=-1)
+    spread = pairs.n * pairs.n0 * (pairs.x + pairs.x0) - pairs.x * pairs.x0 * total
+    variance = divide(np.maximum(spread / total**2, 0).sum(axis=-1), top * bottom)
+    return divide(top, weight), divide(bottom, weight), np.sqrt(variance)

@@ -26,6 +26,7 @@ _WHAT = {
     "volume": "The number of rows has shifted",
     "group_mix": "The share of people has shifted",
     "missing": "The share unknown has shifted",
+    "left_out": "The share left out for missing data has shifted",
     "match_rate": "A join's match rate has shifted",
     "new_group": "A new group",
     "hole": "The data is not fit to pass",

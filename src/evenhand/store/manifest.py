@@ -73,7 +73,12 @@ class RunParameters(Frozen):
     analyses: dict[str, dict[str, Any]] = {}
     """The settings of each analysis that was run."""
     waived: frozenset[str] = frozenset()
-    """The scopes of tests and kinds of holes that the run's release did not have, and `moved`."""
+    """What the run's release did not ask for: a scope of tests, `moved`, or `earned` passes."""
+
+    @property
+    def earns_passes(self) -> bool:
+        """Whether a pass must survive its holes and the further tests, under today's limits."""
+        return "earned" not in self.waived
 
     @classmethod
     def of(
@@ -81,7 +86,7 @@ class RunParameters(Frozen):
     ) -> Self:
         return cls(
             attributes=attributes,
-            policy=audit.policy,
+            policy=audit.policy.of_good_outcome(audit.positive_is),
             prior=audit.prior,
             judged_on=now.astimezone(ZoneInfo(audit.timezone)).date(),
             mask_below=audit.mask_below,
@@ -172,6 +177,8 @@ class Manifest(Frozen):
     withheld: Withheld | None = None
     run_parameters: RunParameters | None = Field(None, alias="basis")
     judgements: dict[str, Judgement] = {}
+    holes: list[Hole] = []
+    """Each kind of missing data, for the model that the verdict is about."""
     parameters: dict[str, Any] | None = None
     """What the grid search chose."""
     protected_features: list[str] = []

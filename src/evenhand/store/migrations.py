@@ -73,7 +73,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
             "drift": {} if "drift.parquet" in outputs else None,
         }
         upgraded["basis"] = parameters | {
-            "waived": [STRATUM, "moved", "all_selected", "none_selected", "backwards"],
+            "waived": [STRATUM, "moved"],
             "policy": parameters["policy"] | {"compare": "privileged", "fail_when": "shown"},
             "mask_below": stored["mask_below"],
             "analyses": {name: keys for name, keys in analyses.items() if keys is not None},
@@ -84,17 +84,17 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
-    """It kept its holes as sentences, and told a stratum's test by its column."""
+    """It kept its holes as sentences, and passed unless it found one of a list."""
 
-    def recorded(sentences: list[str]) -> list[dict[str, str]]:
-        return [{"kind": "recorded", "detail": sentence} for sentence in sentences]
-
-    for judgement in stored.get("judgements", {}).values():
-        judgement["holes"] = recorded(judgement["gaps"])
+    for model, judgement in stored.get("judgements", {}).items():
+        judgement["holes"] = [
+            {"kind": "recorded", "model": model, "detail": text} for text in judgement["gaps"]
+        ]
         for test in chain(*(judgement[name] for name in ("failures", "accepted", "expired"))):
             test["scope"] = STRATUM if test.get("column") else OVERALL
     if parameters := stored.get("basis"):
-        parameters["holes"] = recorded(parameters.get("blind_spots", []))
+        parameters["holes"] = [*chain(*(own["holes"] for own in stored["judgements"].values()))]
+        parameters["waived"] = [*parameters.get("waived", []), "earned"]
     return stored
 
 

@@ -39,11 +39,13 @@ def controls(view: View) -> Iterator[Block]:
     widest, own = told[0]
     if (widest.attribute, widest.group) in _failed(view) and _is_split(widest, own):
         yield Lead("cause", Item(_statement(view, widest, own).text, _caveat(own)))
+    if view.judgement.verdict != "fail":
+        yield from (Lead("cause", item) for item in _remaining_gaps(view, adjusted)[:_MOST_TOLD])
     yield Items([*(_statement(view, *each) for each in told), *_proxies(view, adjusted, parts)])
     yield Note(
         "A control can itself carry discrimination: an income or a credit history may reflect "
         "unequal treatment before this decision. A gap that the controls account for is therefore "
-        "not shown to be fair, and none of this changes the verdict."
+        "not shown to be fair. A gap that remains after them can fail the audit."
     )
     if panels := [_panel(row, own) for row, own in told if _is_split(row, own)]:
         yield Figure(
@@ -60,6 +62,20 @@ def controls(view: View) -> Iterator[Block]:
         yield Folded(title, [_parts(split, parts)])
     if len(split) < len(listed):
         yield Note("The controls' parts are withheld where a control sets only a few people apart.")
+
+
+def _remaining_gaps(view: View, adjusted: Sequence[Row]) -> list[Item]:
+    """Where most get one decision, a wide gap in the odds is a narrow one in the rates."""
+    found = [r for r in adjusted if r.odds_ratio and r.p_value * len(adjusted) < view.policy.alpha]
+    members = view.phrases.members
+    return [
+        Item(
+            f"The odds that {members(row.attribute, row.group)} {view.phrases.positive} are "
+            f"{wording.ratio(row.odds_ratio)} times those of like "
+            f"{members(row.attribute, row.privileged)}."
+        )
+        for row in sorted(found, key=lambda row: row.p_value)
+    ]
 
 
 def _widest(view: View, adjusted: Sequence[Row]) -> list[Row]:

@@ -6,13 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr, ndtri
+import pandas as pd
+from scipy.special import chdtrc, expit, ndtr, ndtri
 
 from evenhand.analyses.controls.regressors import Control, factor_of
 from evenhand.limits import MAX_REGRESSION_TERMS
+from evenhand.policy.further_tests import further_tests
 from evenhand.policy.reasons import join
+from evenhand.policy.results import ADJUSTED
+from evenhand.policy.settings import Policy
 from evenhand.report.wording import series
 from evenhand.statistics.design_effects import Units, small_sample_correction
+from evenhand.statistics.estimates import LogContrast
 from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
 from evenhand.statistics.logistic import LogisticFit, fit_logistic
 from evenhand.statistics.model_matrix import ModelMatrix
@@ -30,6 +35,7 @@ ADJUSTED_COLUMNS = {
     **dict.fromkeys(["log_odds_ratio", "log_odds_ratio_se", "raw_odds_ratio"], "float64"),
     **dict.fromkeys(["rate", "rate_if_privileged", "privileged_rate"], "float64"),
     "reason": "str",
+    **dict.fromkeys(["parity", "parity_lb", "parity_ub"], "float64"),
 }
 DRIVER_COLUMNS = {
     **_GROUP,
@@ -40,6 +46,8 @@ DRIVER_COLUMNS = {
 
 _MOSTLY = 0.5
 _COPY_AUC = 0.999
+_PENALTY = 1e-5
+_MOST_COPY_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,17 @@ class Regression:
         odds = divide(self.rates, 1 - self.rates)
         for group in range(1, len(self.groups)):
             reason = self._confounding(group) or self._separation(group)
+            fitted = {} if reason else self._fitted(group, conf_level)
+            if reason and not self._confounding(group) and self._has_units(group):
+                fitted = self._penalised(group, conf_level)
+                reason += " Its parity and p are from a penalised fit and its likelihood ratio."
             yield {
                 "attribute": self.attribute,
                 "group": self.groups[group],
                 "privileged": self.groups[0],
                 "n": round(self.units.take(self.members[group]).people()),
                 **dict.fromkeys(_FITTED, np.nan),
-                **({} if reason else self._fitted(group, conf_level)),
+                **fitted,
                 "raw_odds_ratio": divide(odds[group], odds[0]),
                 "rate": self.rates[group],
                 "privileged_rate": self.rates[0],
@@ -145,7 +157,6 @@ class Regression:
             variance, units = self._sandwich(group)
             widened = small_sample_correction(np.array(units), conf_level)
         error, z = np.sqrt(variance * widened), ndtri((1 + conf_level) / 2)
-        switched = expit(self._logits[rows] - log)
         return {
             "odds_ratio": np.exp(log),
             "odds_ratio_lb": np.exp(log - z * error),
@@ -153,8 +164,38 @@ class Regression:
             "p_value": 2 * ndtr(-abs(log) / error),
             "log_odds_ratio": log,
             "log_odds_ratio_se": np.sqrt(variance),
-            "rate_if_privileged": np.average(switched, weights=self.units.take(rows).weights),
+            **self._parity(group, self._logits[rows], log, z * error),
         }
+
+    def _penalised(self, group: int, conf_level: float) -> dict[str, float]:
+        """Different cut-offs by group separate the outcomes, and one for all does so without it."""
+        term, fit = self._term(group), self._penalised_fit
+        alike = fit_logistic(
+            self.matrix, self.decisions, self._weights, self.linear, _PENALTY, term
+        )
+        statistic = (
+            max(alike.deviance - fit.deviance, 0) * self.units.effective() / self.units.size()
+        )
+        log, z = fit.coefficients[term], ndtri((1 + conf_level) / 2)
+        error = np.fmin(divide(abs(log), np.sqrt(statistic)), np.sqrt(fit.covariance[term, term]))
+        logits = self.matrix.times(fit.coefficients)[self.members[group]]
+        return {"p_value": chdtrc(1, statistic), **self._parity(group, logits, log, z * error)}
+
+    @cached_property
+    def _penalised_fit(self) -> LogisticFit:
+        return fit_logistic(self.matrix, self.decisions, self._weights, self.linear, _PENALTY)
+
+    def _parity(self, group: int, logits: Floats, log: float, reach: float) -> dict[str, float]:
+        """The group's rate over that of the same people without its log odds ratio."""
+        weights = None if self._weights is None else self._weights[self.members[group]]
+        rates = [np.average(expit(logits - log + by), weights=weights) for by in (0, reach, -reach)]
+        parities = divide(self.rates[group], rates)
+        names = "parity", "parity_lb", "parity_ub"
+        return {"rate_if_privileged": rates[0], **dict(zip(names, parities, strict=True))}
+
+    def _has_units(self, group: int) -> bool:
+        sides = (self.units.take(self.members[side]) for side in (0, group))
+        return self.units.is_simple or all(side.effective() >= 1.5 for side in sides)
 
     def _sandwich(self, group: int) -> tuple[float, float]:
         """A coefficient's variance over the units, and the effective units of its smaller side."""
@@ -187,8 +228,8 @@ class Regression:
         for side, who in (group, "the group"), (0, "the privileged group"):
             if self.rates[side] in (0, 1):
                 return f"No odds ratio: everyone in {who} got the same decision."
-            if not self.units.is_simple and self.units.take(self.members[side]).effective() < 1.5:
-                return f"No odds ratio: {who} is all but one person or cluster."
+        if not self._has_units(group):
+            return "No odds ratio: one of the two groups is all but one person or cluster."
         if self.logistic.determined[self._term(group)]:
             return None
         return (
@@ -202,7 +243,13 @@ class Regression:
         if self.obstacle or self.logistic.determined[self.matrix.spans[-1]].any():
             return []
         sides = [np.flatnonzero(self.decisions == side) for side in (False, True)]
-        return [each.name for each in self.controls if self._aucs(each, sides)[0] >= _COPY_AUC]
+        # A number with many values is a rule that has a cut-off, and no copy.
+        coarse = (
+            c
+            for c in self.controls
+            if not c.is_numeric or len(np.unique(c.values)) <= _MOST_COPY_VALUES
+        )
+        return [each.name for each in coarse if self._aucs(each, sides)[0] >= _COPY_AUC]
 
     @cached_property
     def _proxy_aucs(self) -> Floats:
@@ -248,4 +295,31 @@ class Regression:
 _FITTED = (
     *("odds_ratio", "odds_ratio_lb", "odds_ratio_ub", "p_value"),
     *("log_odds_ratio", "log_odds_ratio_se", "rate_if_privileged"),
+    *("parity", "parity_lb", "parity_ub"),
 )
+
+
+def adjusted_tests(adjusted: pd.DataFrame, policy: Policy) -> Iterator[pd.DataFrame]:
+    """The rate over that of like privileged people, for each selection metric of the policy."""
+    rate, like = (adjusted[name].to_numpy() for name in ("rate", "rate_if_privileged"))
+    # The parity's bounds are those of the rate of like people.
+    bounds = divide(rate, adjusted[["parity_lb", "parity_ub"]].to_numpy().T)
+    sides = {"pp": (rate, like, bounds), "rrp": (1 - rate, 1 - like, 1 - bounds)}
+    for code in filter(sides.__contains__, policy.tested_metrics if len(adjusted) else ()):
+        own, against, (one, other) = sides[code]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_se = np.abs(np.log(one / other)) / (2 * ndtri(1 - policy.alpha / 2))
+        yield further_tests(
+            LogContrast(divide(own, against), log_se, adjusted["p_value"].to_numpy()),
+            policy,
+            ADJUSTED,
+            **adjusted[["attribute", "group", "privileged"]].to_dict("list"),
+            against=adjusted["privileged"].tolist(),
+            metric=code,
+            column="controls",
+            rate=own,
+            against_rate=against,
+            group_size=adjusted["n"].to_numpy(),
+            against_size=np.nan,
+            reason=np.where(np.isnan(like), adjusted["reason"], np.array(None)),
+        )

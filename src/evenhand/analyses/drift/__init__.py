@@ -6,11 +6,12 @@ import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.drift import section
-from evenhand.analyses.drift.history import DAY_MOMENTS, History, read_history
+from evenhand.analyses.drift.history import DAY_MOMENTS, NONE_EXCLUDED, History, read_history
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, cells_of_check, detect_drift
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema
 from evenhand.errors import listing
+from evenhand.policy.missing_data import EXCLUDED
 from evenhand.policy.summaries import BASELINE, moment_columns
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
@@ -56,8 +57,15 @@ class Drift(Analysis):
                 _DAY_MOMENT_COLUMNS
             )
         matured = counts[1]["day"].dropna().unique() if len(counts) > 1 else ()
+        excluded = context.summaries[keys[0]].tables.get(EXCLUDED, NONE_EXCLUDED)
         history = read_history(
-            context.history, context.audit, tonight, max(days), tables.get(DAY_MOMENTS), matured
+            context.history,
+            context.audit,
+            tonight,
+            max(days),
+            tables.get(DAY_MOMENTS),
+            matured,
+            excluded,
         )
         rates = history.match_rates(context.joins, max(days), context.audit)
         tables["drift"] = detect_drift(

@@ -15,11 +15,13 @@ from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.missing_data import EXCLUDED
 from evenhand.policy.summaries import BASELINE, MATURED, group_stats, moments_at, units_in
 from evenhand.readers.joins.table import Match
 from evenhand.rows.protected import is_no_answer
 from evenhand.statistics.design_effects import Moments
 from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.pairs import Floats
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
@@ -29,6 +31,7 @@ from evenhand.store.tables import to_arrow
 HISTORY_DAYS = 128
 DAY_MOMENTS = "day_moments"
 """Where rows have weights or share units: each day's moments."""
+NONE_EXCLUDED = pd.DataFrame(columns=["day"])
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class History:
     """The latest run whose counts were defined otherwise."""
     moments: pd.DataFrame | None = None
     """Of the days that have any."""
+    excluded: Mapping[date, pd.DataFrame] = field(default_factory=dict)
+    """The rows that holes took, on the days whose runs kept them."""
 
     @cached_property
     def days(self) -> list[date]:
@@ -75,6 +80,17 @@ class History:
         moments = moments.regrouped(lambda field: field.reshape(shape + field.shape[1:]))
         persons = np.where(is_simple, stats.sizes.ravel(), people).reshape(shape)
         return replace(stats, moments=moments, persons=persons)
+
+    def left_out(self, attribute: str, stats: GroupStats) -> Floats:
+        """By group and day, the rows that holes took; NaN on a day whose run did not say."""
+        rows, keys = np.full(stats.sizes.shape, np.nan), list(map(label_key, stats.groups))
+        for at, day in enumerate(self.days):
+            if (own := self.excluded.get(day)) is not None:
+                rows[:, at] = 0
+                if len(own):
+                    sizes = own["n"].groupby(own[attribute].map(label_key, "ignore")).sum()
+                    rows[:, at] = sizes.reindex(keys, fill_value=0)
+        return rows
 
     def match_rates(
         self, tonight: Sequence[Match], last_day: date, audit: Audit
@@ -106,6 +122,7 @@ class _Run:
     moments: pd.DataFrame | None = None
     matured: frozenset[date] = frozenset()
     """Under `label_delay`, the days that it has with their labels."""
+    excluded: pd.DataFrame | None = None
 
     def rows_by_day(self) -> dict[date, int]:
         sums = self.counts.group_by("day", use_threads=False).aggregate([("n", "sum")]).to_pydict()
@@ -140,11 +157,12 @@ def read_history(
     last_day: date,
     moments: pd.DataFrame | None = None,
     matured: Collection[date] = (),
+    excluded: pd.DataFrame = NONE_EXCLUDED,
 ) -> History:
     """Each day up to `last_day`, from the latest run that has the whole of it."""
     days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
     threshold = audit.cutoff.value if audit.cutoff else None
-    own = _Run(to_arrow(tonight), last_day, threshold, False, moments, frozenset(matured))
+    own = _Run(to_arrow(tonight), last_day, threshold, False, moments, frozenset(matured), excluded)
     chosen = {day: version for day, version in _versions(own, audit) if day in days}
     runs: dict[date, Manifest] = {}
     damaged, set_aside = [], None
@@ -170,6 +188,11 @@ def read_history(
         damaged=damaged,
         set_aside=set_aside,
         moments=pd.concat(designs, ignore_index=True) if designs else None,
+        excluded={
+            day: run.excluded[run.excluded["day"] == day]
+            for day, run in kept.items()
+            if run.excluded is not None and day not in run.matured
+        },
     )
 
 
@@ -220,7 +243,12 @@ def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
         matured = later["day"].unique().drop_null().to_pylist()
         own = counts.filter(pc.invert(pc.is_in(counts["day"], pa.array(matured, pa.date32()))))
         counts = pa.concat_tables([own, later.cast(own.schema)])
-    return _Run(counts, folder.day, threshold, is_sampled, moments, frozenset(matured))
+    excluded = (
+        NONE_EXCLUDED if manifest.run_parameters and manifest.run_parameters.earns_passes else None
+    )
+    if f"{EXCLUDED}.parquet" in manifest.outputs:
+        excluded = table(EXCLUDED).to_pandas()
+    return _Run(counts, folder.day, threshold, is_sampled, moments, frozenset(matured), excluded)
 
 
 def _versions(run: _Run, audit: Audit) -> Iterator[tuple[date, _Version]]:

@@ -98,6 +98,7 @@ class _Checks:
         alpha = SHARES_ALPHA / max(tests + len(self.match_rates), 1)
         for name in columns:
             yield from self._shares(name, alpha)
+            yield from self._left_out(name, alpha)
         for name in columns:
             yield from self._new_groups(name)
         for join, rates in self.match_rates.items():
@@ -137,7 +138,7 @@ class _Checks:
         return f"{group} ({attribute})" if is_named else f"a rare value of {attribute}", key
 
     def _parities(self) -> Iterator[_Row]:
-        metrics = [ALL_METRICS[code] for code in self.policy.tested_metrics]
+        metrics = [ALL_METRICS[code] for code in self.policy.distinct_metrics]
         tests = len(metrics) * sum(len(stats.groups) - 1 for stats in self._everyone.values())
         for name, stats in self._everyone.items():
             for metric in metrics:
@@ -218,6 +219,22 @@ class _Checks:
             "missing", f"The share of people whose {name} is unknown", missing, 0, self._days
         )
         yield self._row(found, missing, 0) | {"attribute": name}
+
+    def _left_out(self, name: str, alpha: float) -> Iterator[_Row]:
+        stats = self._everyone[name]
+        rows = self.history.left_out(name, stats)
+        people = rows * np.fmin(divide(stats.people, stats.sizes), 1)
+        days = shares(np.nan_to_num(people), np.nan_to_num(people + stats.people))
+        if not len(places := np.flatnonzero((rows > 0).any(axis=1))):
+            return
+        shifts = find_shifts(days[places], share_split, self._ages, alpha)
+        for index, place in enumerate(places.tolist()):
+            who, key = self._about(name, place)
+            subject = f"The share of {who} who are left out for missing data"
+            yield (
+                self._row(_check("left_out", subject, shifts, index, self._days), shifts, index)
+                | key
+            )
 
     def _new_groups(self, name: str) -> Iterator[_Row]:
         key, stats = {"kind": "new_group", "attribute": name}, self._everyone[name]

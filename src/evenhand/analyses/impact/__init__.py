@@ -11,6 +11,7 @@ from evenhand.analyses.impact.summary_table import (
     SCORING_COUNTS,
     SUMMARY_COLUMNS,
     scoring_counts,
+    scoring_tests,
     summary_table,
 )
 from evenhand.analyses.impact.tables import (
@@ -23,7 +24,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import BASELINE, Summaries
-from evenhand.policy.tables import Tables
+from evenhand.policy.tables import Tables, stacked
 from evenhand.report.blocks import Document, Section
 from evenhand.report.view import View
 from evenhand.rows.needs import Needs
@@ -72,7 +73,7 @@ class Impact(Analysis):
     def summarise(self, context: Context) -> Tables:
         if context.key.model != BASELINE or not self._has_scoring_table(context.audit):
             return {}
-        return {SCORING_COUNTS: scoring_counts(context.population)}
+        return {SCORING_COUNTS: scoring_counts(context.population, context.parameters)}
 
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
         side, least = parameters.positive_is, self.settings.leave_out_below
@@ -81,7 +82,8 @@ class Impact(Analysis):
         if summaries.key.model == BASELINE:  # Any other has the tests alone.
             tables["impact"] = impact_table(rates, least)
             if self.settings.summary:
-                tables["public_summary"] = summary_table(summaries, parameters, least)
+                summary = tables["public_summary"] = summary_table(summaries, parameters, least)
+                tables[TESTS] = stacked([tables[TESTS], *scoring_tests(summary, parameters)])
         return Output(tables)
 
     def sections(self, view: View) -> Iterator[Section]:

@@ -9,7 +9,7 @@ from datetime import date
 from functools import cached_property
 
 from evenhand.analyses.impact.section import impact_ratio, who_is_selected
-from evenhand.analyses.impact.summary_table import SELECTION
+from evenhand.analyses.impact.summary_table import SELECTION, is_low_good
 from evenhand.disclosure.suppression import MOST_STRATA
 from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
@@ -117,11 +117,14 @@ class PublicSummary:
 
     def _section(self, rows: Sequence[Row]) -> Iterator[Block]:
         measure, median = rows[0].measure, next((r.median for r in rows if r.is_shown), None)
+        side = "below" if is_low_good(self.view.parameters) else "above"
+        if side == "below" and self.view.manifest.median_score is not None:
+            side = "at or below"
         if measure == SELECTION:
             yield who_is_selected(self.view)
         elif median is not None:
-            yield f"The scoring rate is the share who scored above the median, {median:.6g}."
-        counted = "Selected" if measure == SELECTION else "Above the median"
+            yield f"The scoring rate is the share who scored {side} the median, {median:.6g}."
+        counted = "Selected" if measure == SELECTION else f"{side.capitalize()} the median"
         header = ["Category", "Assessed", counted, measure, "Impact ratio"]
         for (column, job), tables in grouped(rows, lambda row: (row.column, row.stratum)).items():
             if column:

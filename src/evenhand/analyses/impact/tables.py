@@ -150,6 +150,7 @@ def _tests(
     if is_judged := "pp" in policy.tested_metrics:
         others = Pairs(pairs.n - pairs.x, pairs.n, pairs.n0 - pairs.x0, pairs.n0)
         is_tested = is_outside((others if positive_is == "bad" else pairs).parity, band)
+        is_tested |= "rrp" in policy.tested_metrics
         is_below &= ~is_tested | (attribute.doubts(groups.groups) & (top > 0))
     if not len(own := np.flatnonzero(is_below)):
         return pd.DataFrame()

@@ -1,23 +1,30 @@
 """Every metric of every group, and the policy's tests."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Output
 from evenhand.analyses.parity import section
-from evenhand.disclosure.schema import Schema, every_group, groups
+from evenhand.analyses.parity.small_groups import in_pool, pool_of, pooled_tests
+from evenhand.disclosure.schema import Schema, Slice, every_group, groups
 from evenhand.policy import reasons
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
 from evenhand.policy.family import Family, judge_family
+from evenhand.policy.missing_data import lacks_labels
+from evenhand.policy.results import SMALL_GROUPS, TESTS
+from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries
-from evenhand.policy.tables import to_frame
+from evenhand.policy.tables import stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import METRICS, Metric
+from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 from evenhand.store.manifest import RunParameters
 
 OVERALL_COLUMNS = {
@@ -49,7 +56,11 @@ class Parity(Analysis):
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
         family, model = judged_rates(summaries, parameters), summaries.key.model
         overall = (
-            _overall(summaries.group_stats(attribute), _metrics(summaries), parameters.prior)
+            _overall(
+                summaries.group_stats(attribute),
+                _metrics(summaries, parameters.policy),
+                parameters.prior,
+            )
             | {"model": model, "attribute": attribute.name}
             for attribute in parameters.attributes
         )
@@ -58,7 +69,13 @@ class Parity(Analysis):
             "pairs": to_frame([{**family.worst_pairs(), "model": model}], PAIRS_COLUMNS),
             "overall": to_frame(overall, OVERALL_COLUMNS),
         }
-        return Output(tables, family)
+        pooled, slices = list[pd.DataFrame](), dict[str, Slice]()
+        for attribute in parameters.attributes:
+            stats = summaries.group_stats(attribute)
+            pooled += pooled_tests(attribute, stats, parameters.policy)
+            if pool := set(compress(stats.groups, pool_of(stats, parameters.policy))):
+                slices[f"{SMALL_GROUPS} {attribute.name}"] = partial(in_pool, attribute, pool)
+        return Output({**tables, TESTS: stacked(pooled)}, [family], slices=slices)
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Champion and candidate", list(section.comparison(view)))
@@ -66,25 +83,35 @@ class Parity(Analysis):
 
     def appendices(self, view: View) -> Iterator[Section]:
         yield Section("What could not be decided", list(section.undecided_tests(view)))
-        yield Section("All metrics", list(section.metric_tables(view)))
+        yield Section(
+            "All metrics", [*section.metric_tables(view), *section.beyond_the_policy(view)]
+        )
 
 
 def judged_rates(summaries: Summaries, parameters: RunParameters) -> Family:
     """One model's rates in every group. The family's rows are those of the parity table."""
-    policy, metrics = parameters.policy, _metrics(summaries)
+    policy = parameters.policy
     parts = (
-        rates_of(attribute, summaries.group_stats(attribute), metric, model=summaries.key.model)
+        rates_of(
+            attribute,
+            summaries.group_stats(attribute),
+            metric,
+            is_unlabelled=parameters.earns_passes
+            and lacks_labels(summaries, attribute, metric, policy),
+            model=summaries.key.model,
+        )
         for attribute in parameters.attributes
-        for metric in metrics
+        for metric in _metrics(summaries, policy)
     )
     compared = Comparisons.joined(parts, policy.conf_level)
     compared = compared.with_odds_ratios(policy.conf_level, parameters.prior)
     return judge_family(compared, policy, summaries.rows, parameters.positive_is)
 
 
-def _metrics(summaries: Summaries) -> list[Metric]:
+def _metrics(summaries: Summaries, policy: Policy) -> list[Metric]:
     has_labels = summaries.counts["actual"].notna().any()
-    return [metric for metric in METRICS.values() if has_labels or not metric.needs_labels]
+    metrics = (ALL_METRICS[code] for code in dict.fromkeys([*METRICS, *policy.tested_metrics]))
+    return [metric for metric in metrics if has_labels or not metric.needs_labels]
 
 
 def _overall(stats: GroupStats, metrics: Sequence[Metric], prior: float) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from evenhand.report.blocks import (
     Entry,
     Figure,
     Item,
+    Lead,
     Note,
     Panel,
     Point,
@@ -44,7 +45,7 @@ _MOST_PAIRS_PLOTTED = 5
 
 def comparison(view: View) -> Iterator[Block]:
     if CHAMPION in view.manifest.judgements:
-        yield from side_by_side(view, list(METRICS))
+        yield from side_by_side(view, list(ALL_METRICS))
 
 
 def parity_plot(view: View) -> Iterator[Block]:
@@ -58,6 +59,33 @@ def parity_plot(view: View) -> Iterator[Block]:
         [Panel(metric_title(ALL_METRICS[code]), axis, own) for code, own in points.items()],
         plot_caption(view.policy) + (" 0 and ∞ lie past a dotted break." if axis.breaks else ""),
     )
+
+
+def beyond_the_policy(view: View) -> Iterator[Block]:
+    """A clear disparity in a rate that the policy does not test is still a line in the opening."""
+    policy = view.policy
+    others = [
+        row
+        for row in view.rows("parity")
+        if row.model == view.model and row.verdict is None and row.p_value is not None
+        if row.group_size >= policy.min_group_size
+    ]
+    found = [
+        row
+        for row in sorted(others, key=severity)
+        if row.p_value * len(others) < policy.alpha
+        and not policy.band[0] <= row.parity <= policy.band[1]
+    ]
+    if found and view.judgement.verdict != "fail":
+        worst = [own[0] for own in grouped(found, lambda row: row.metric).values()]
+        parts = [
+            f"the {ALL_METRICS[row.metric].rate_name} of "
+            f"{view.phrases.members(row.attribute, row.group)} ({wording.ratio(row.parity)} times)"
+            for row in worst
+        ]
+        text = f"Outside the band, but not tested by the policy: {wording.series(parts, 3)}."
+        detail = "Each is against the privileged group, and beyond chance."
+        yield Lead("warning", Item(text, detail))
 
 
 def undecided_tests(view: View) -> Iterator[Block]:
@@ -91,13 +119,13 @@ def metric_tables(view: View) -> Iterator[Block]:
     if len(view.manifest.judgements) > 1:
         yield Note(f"These are the figures of the {view.model} model.")
     for code in policy_first(view, by_metric):
-        yield in_view_if_judged(view, code, _metric_table(view, METRICS[code], by_metric[code]))
+        yield in_view_if_judged(view, code, _metric_table(view, ALL_METRICS[code], by_metric[code]))
     withheld = {row.metric for row in view.withheld("parity")}
     if hidden := [
         METRICS[code].rate_name for code in METRICS if code in withheld - by_metric.keys()
     ]:
         yield Note(f"Withheld for every group: {wording.series(hidden)}.")
-    if len(withheld | by_metric.keys()) < len(METRICS):
+    if METRICS.keys() - withheld - by_metric.keys():
         yield Note("The other metrics need actual outcomes, and this data has none.")
 
 
@@ -132,7 +160,11 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
         label = test.group if is_direct else f"{test.group} against {test.against}"
         if test.verdict == "fail" and is_favoured(test, view.parameters.positive_is):
             label += " (better off)"
-        if is_direct and test.metric in METRICS and CHAMPION in view.manifest.judgements:
+        if (
+            is_direct
+            and ALL_METRICS[test.metric].is_of_decisions
+            and CHAMPION in view.manifest.judgements
+        ):
             if before := view.parity(CHAMPION, test):
                 yield replace(parity_point(view, f"{label}, champion", before), mark="in use")
             label += ", candidate"
@@ -180,7 +212,7 @@ def _count_note(view: View, metric: Metric) -> str:
 
 def _metric_row(view: View, row: Row) -> list[Entry]:
     who: list[Entry] = [row.group, f"{row.group_size:,}"]
-    if not METRICS[row.metric].is_rate:
+    if not ALL_METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
     rate: list[Entry] = [
         Item(f"{row.numerator:,}", f"of {row.denominator:,}"),
@@ -204,7 +236,7 @@ def _is_undefined(row: Row) -> bool:
     """Whether a figure of the row is undefined or infinite, which its reason then explains."""
     if not row.reason or row.group == row.privileged:
         return False
-    no_odds = row.odds_ratio is None and METRICS[row.metric].is_rate
+    no_odds = row.odds_ratio is None and ALL_METRICS[row.metric].is_rate
     return no_odds or row.parity in (None, float("inf"))
 
 

@@ -1,12 +1,16 @@
 """The scores themselves: their means, AUC and calibration by group, and parity at each cut-off."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.scores import section, sweep_section
 from evenhand.analyses.scores.estimates import GroupScores
-from evenhand.analyses.scores.gathering import gather_scores, thresholds_in_use
+from evenhand.analyses.scores.gathering import Gathered, gather_scores, thresholds_in_use
 from evenhand.analyses.scores.histogram import SUMMARIES, from_tables, to_tables
+from evenhand.analyses.scores.slopes import SLOPE_COLUMNS
 from evenhand.analyses.scores.sweep import (
     CUTOFF_COLUMNS,
     SWEEP_COLUMNS,
@@ -20,14 +24,16 @@ from evenhand.analyses.scores.tables import (
     calibration,
     score_parity,
     score_tests,
+    slope_tests,
 )
 from evenhand.analyses.scores.variances import VARIANCE_COLUMNS, design_variances
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, every_group, groups, nobody
 from evenhand.errors import listing
 from evenhand.policy.holes import Hole
+from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import BASELINE, CANDIDATE, Summaries, judged_model
-from evenhand.policy.tables import Tables, to_frame
+from evenhand.policy.tables import Tables, stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
@@ -48,6 +54,7 @@ class Scores(Analysis):
             _MODEL | SUMMARIES["score_histogram"], groups("group"), needs_labels=True
         ),
         "score_ranks": Schema(_MODEL | SUMMARIES["score_ranks"]),
+        "score_slopes": Schema(_MODEL | SLOPE_COLUMNS),
         "score_variances": Schema(_MODEL | VARIANCE_COLUMNS),
     }
     tables = {
@@ -93,6 +100,7 @@ class Scores(Analysis):
         gathered = gather_scores(population, cutoff)
         variances = design_variances(population, gathered, metrics, thresholds_in_use(cutoff))
         tables = {**to_tables([each.histogram for each in gathered]), "score_variances": variances}
+        tables["score_slopes"] = to_frame(map(_slopes, gathered), SLOPE_COLUMNS)
         return {
             name: table.assign(model=context.key.model).astype(_MODEL)
             for name, table in tables.items()
@@ -102,11 +110,11 @@ class Scores(Analysis):
         if not len(summaries.tables.get("score_scale", ())):
             return Output()
         policy, level = parameters.policy, parameters.policy.conf_level
-        today, variances = thresholds_in_use(parameters.cutoff), summaries.tables["score_variances"]
+        today = thresholds_in_use(parameters.cutoff)
         histograms = from_tables(summaries.tables, parameters.attributes, today)
-        measured = [GroupScores.of(histogram, variances, level) for histogram in histograms]
+        measured = [GroupScores.of(histogram, summaries.tables, level) for histogram in histograms]
         is_swept = summaries.key.model == BASELINE
-        passes = would_pass(measured, policy) if is_swept and policy.tested_metrics else None
+        passes = would_pass(measured, parameters) if is_swept and policy.tested_metrics else None
         tables = {
             "score_parity": score_parity(measured, parameters),
             "calibration": to_frame(
@@ -117,7 +125,9 @@ class Scores(Analysis):
             ),
             "cutoffs": cutoffs_table(measured[0].histogram, passes, parameters),
         }
-        return Output(tables, score_tests(measured, parameters) if policy.score_metrics else None)
+        if "calibration" in policy.score_metrics:
+            tables[TESTS] = stacked(slope_tests(each, policy) for each in measured)
+        return Output(tables, list(score_tests(measured, parameters)))
 
     def sections(self, view: View) -> Iterator[Section]:
         if "score_scale" not in view.frames:
@@ -130,6 +140,15 @@ class Scores(Analysis):
         yield Section("The scores", list(section.scores(view, histograms, is_probability)))
         if view.model == BASELINE:
             yield Section("At other cut-offs", list(sweep_section.cutoffs(view, histograms)))
+
+
+def _slopes(gathered: Gathered) -> dict[str, Any]:
+    return {
+        "attribute": gathered.grouping.attribute.name,
+        "group": gathered.grouping.groups,
+        "slope": np.array([each.slope for each in gathered.slopes]),
+        "slope_se": np.sqrt([each.covariance[1, 1] for each in gathered.slopes]),
+    }
 
 
 def _candidate_scores(audit: Audit) -> tuple[str, ...]:

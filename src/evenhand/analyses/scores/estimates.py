@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.special import ndtr
 
 from evenhand.analyses.scores.histogram import LABELLED, POSITIVE, ScoreHistogram
+from evenhand.policy.tables import Tables
 from evenhand.statistics.design_effects import small_sample_correction
-from evenhand.statistics.estimates import RateContrast, Rates
+from evenhand.statistics.estimates import Means, RateContrast, Rates
 from evenhand.statistics.intervals import rate_interval
 from evenhand.statistics.pairs import Flags, Floats, Interval, divide, scatter
 
@@ -87,15 +88,32 @@ class GroupScores(NamedTuple):
     histogram: ScoreHistogram
     design: Design
     estimates: dict[str, Trials]
+    slopes: Means
 
     @classmethod
-    def of(cls, histogram: ScoreHistogram, variances: pd.DataFrame, level: float) -> "GroupScores":
-        design = Design(variances[variances["attribute"] == histogram.attribute.name])
+    def of(cls, histogram: ScoreHistogram, tables: Tables, level: float) -> "GroupScores":
+        name, rows = histogram.attribute.name, histogram.rows_by_outcome[:, LABELLED].sum(axis=1)
+        variances, slopes = tables["score_variances"], tables.get("score_slopes")
+        design = Design(variances[variances["attribute"] == name])
+        slope, se = np.full((2, len(rows)), np.nan)
+        if slopes is not None:
+            slope, se = slopes[slopes["attribute"] == name][["slope", "slope_se"]].to_numpy().T
+        found = design.variance("slope", Variance(se**2, rows))
         estimates = {
             "auc": _auc(histogram, design, level),
             "calibration": _calibration(histogram, design, level),
         }
-        return cls(histogram, design, estimates)
+        return cls(
+            histogram, design, estimates, Means(slope, np.sqrt(found.variance), found.units - 1)
+        )
+
+    @property
+    def gini(self) -> Means:
+        """Chance is an AUC of a half. A perfect ranking is still uncertain by its few trials."""
+        auc = self.estimates["auc"]
+        near = (auc.x + 0.5) / (auc.n + 1)
+        se = np.where(auc.n > 0, np.sqrt(divide(near * (1 - near), auc.n)), np.nan)
+        return Means(2 * auc.value - 1, 2 * se, np.full(len(se), np.inf))
 
 
 def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Trials:

@@ -17,6 +17,7 @@ from evenhand.analyses.scores.histogram import (
     ScoreScale,
     Sums,
 )
+from evenhand.analyses.scores.slopes import Slope, fit_slope
 from evenhand.policy.attributes import Attribute, group_codes
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.population import Population
@@ -66,6 +67,7 @@ class Gathered(NamedTuple):
     histogram: ScoreHistogram
     grouping: Grouping
     rank_edges: Sequence[Floats]
+    slopes: Sequence[Slope]
 
 
 def thresholds_in_use(cutoff: Cutoff | None) -> list[float]:
@@ -106,8 +108,11 @@ def gather_scores(population: Population, cutoff: Cutoff | None) -> list[Gathere
             ),
             grouping,
             own,
+            [fit_slope(*sides, scale) for sides in _by_outcome(grouping, sketches)],
         )
-        for grouping, found, own in zip(groupings, filled, edges, strict=True)
+        for grouping, found, own, sketches in zip(
+            groupings, filled, edges, survey.sketches, strict=True
+        )
     ]
 
 
@@ -164,10 +169,13 @@ def _scale(survey: _Survey, everyone: Sample, cutoff: Cutoff | None) -> ScoreSca
 
 
 def _rank_edges(grouping: Grouping, sketches: dict[int, Sample]) -> list[Floats]:
-    return [
-        auc_edges(*(sketches.get(first + outcome, EMPTY) for outcome in (NEGATIVE, POSITIVE)))
-        for first in range(0, len(grouping.groups) * len(OUTCOMES), len(OUTCOMES))
-    ]
+    return [auc_edges(*sides) for sides in _by_outcome(grouping, sketches)]
+
+
+def _by_outcome(grouping: Grouping, sketches: dict[int, Sample]) -> Iterator[tuple[Sample, Sample]]:
+    """Each group's negatives and positives."""
+    for first in range(0, len(grouping.groups) * len(OUTCOMES), len(OUTCOMES)):
+        yield sketches.get(first + NEGATIVE, EMPTY), sketches.get(first + POSITIVE, EMPTY)
 
 
 class _Filled(NamedTuple):

@@ -134,6 +134,22 @@ class ScoreHistogram:
     def observed_and_expected(self) -> tuple[Floats, Floats]:
         return self.sums.weight[:, POSITIVE].sum(axis=1), self.expected_sums[0].sum(axis=1)
 
+    @property
+    def brier(self) -> Floats:
+        """The mean squared error of scores that are probabilities."""
+        (chances, squares), weight = self.expected_sums, self.sums.weight[:, LABELLED].sum(axis=2)
+        errors = squares.sum(axis=1) - 2 * chances[:, POSITIVE] + weight[:, POSITIVE]
+        return divide(errors, weight.sum(axis=1))
+
+    def net_benefit(self, today: Sequence[float]) -> Floats:
+        """True positives less false ones at the odds of the threshold, a person (Vickers, 2006)."""
+        if not today:
+            return np.full(len(self.groups), np.nan)
+        cells = self.confusion.sums[:, np.searchsorted(self.thresholds, today[0]), :4]
+        chance = self.expected(np.array(today[0]))
+        with np.errstate(invalid="ignore"):
+            return divide(cells[:, 3] - cells[:, 1] * divide(chance, 1 - chance), cells.sum(axis=1))
+
     @cached_property
     def confusion(self) -> GroupStats:
         """By group and threshold."""

@@ -53,6 +53,8 @@ def scores(
         items += _nothing_shown(compared, calibration=not miscalibrated, auc=not ranked)
         for row in [r for r in miscalibrated if _factor(r.calibration_parity) >= _LEAST_WARNED][:1]:
             yield Lead("warning", _miscalibration(view, row, is_probability))
+        for row in [r for r in ranked if _factor(r.gini_parity) >= _LEAST_WARNED][:1]:
+            yield Lead("warning", _ranking(view, row, first[row.attribute]))
     yield Items(items)
     charts = (_curves(view, each) for each in histograms if not each.attribute.is_intersection)
     if drawn := [chart for chart in charts if chart.lines][:MOST_CHARTS]:
@@ -103,7 +105,7 @@ def _differing(view: View, compared: Sequence[Row], code: str) -> list[Row]:
 
 
 def _factor(parity: float | None) -> float:
-    return 1 if parity is None else max(parity, 1 / parity) if parity else math.inf
+    return 1 if parity is None else max(parity, 1 / parity) if parity > 0 else math.inf
 
 
 def _miscalibration(view: View, row: Row, is_probability: bool) -> Item:

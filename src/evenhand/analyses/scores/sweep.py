@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from evenhand.analyses.scores.estimates import Design, GroupScores, Variance
 from evenhand.analyses.scores.gathering import thresholds_in_use
 from evenhand.analyses.scores.histogram import GROUP, LABELLED, ScoreHistogram
-from evenhand.policy.equivalence import band_of, depth_in_band
+from evenhand.policy.equivalence import band_of, depth_in_band, is_outside
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import to_frame
 from evenhand.statistics.estimates import RateContrast
@@ -43,7 +43,7 @@ _USABLE_SHARES = 0.5, 1.5
 def sweep(
     attributes: Sequence[GroupScores], policy: Policy, today: Sequence[float], passes: Flags | None
 ) -> Iterator[dict[str, Any]]:
-    for histogram, _, _ in attributes:
+    for histogram, *_ in attributes:
         groups, thresholds = np.array(histogram.groups, dtype=object), histogram.thresholds
         has_labels = histogram.rows_by_outcome[:, LABELLED].any()
         usual = ["pp", "tprp", "fprp"] if has_labels else ["pp"]
@@ -70,9 +70,12 @@ def sweep(
             }
 
 
-def would_pass(attributes: Sequence[GroupScores], policy: Policy) -> Flags:
+def would_pass(attributes: Sequence[GroupScores], parameters: RunParameters) -> Flags:
     """By threshold."""
-    each = [_would_pass(histogram, design, policy) for histogram, design, _ in attributes]
+    policy = parameters.policy
+    each = [_would_pass(histogram, design, policy) for histogram, design, *_ in attributes]
+    if parameters.earns_passes and not parameters.positive_is and "pp" in policy.tested_metrics:
+        each += [_refuses_alike(histogram, policy) for histogram, *_ in attributes]
     return np.asarray(np.all(each, axis=0))
 
 
@@ -121,6 +124,14 @@ def _would_pass(histogram: ScoreHistogram, design: Design, policy: Policy) -> Fl
         passes &= (n > 1).all(axis=0)
         passes[passes] = _inside_band(x[:, passes], n[:, passes], policy)
     return np.asarray(passes)
+
+
+def _refuses_alike(histogram: ScoreHistogram, policy: Policy) -> Flags:
+    """Where either side may be the good one, a disparity on the negative side may stop a pass."""
+    rates = divide(*histogram.confusion.fraction(ALL_METRICS["rrp"]))
+    rates = rates[histogram.people >= policy.min_group_size]
+    least, most = rates.min(axis=0, initial=1), rates.max(axis=0, initial=0)
+    return ~is_outside(divide(least, most), band_of(policy, True))
 
 
 def _inside_band(x: Floats, n: Floats, policy: Policy) -> Flags:

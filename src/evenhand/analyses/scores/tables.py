@@ -9,19 +9,35 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from evenhand.analyses.scores.estimates import GroupScores, Trials, Variance
-from evenhand.analyses.scores.histogram import GROUP, LABELLED, POSITIVE, ScoreHistogram, Sums
+from evenhand.analyses.scores.gathering import thresholds_in_use
+from evenhand.analyses.scores.histogram import (
+    GROUP,
+    LABELLED,
+    POSITIVE,
+    ScoreHistogram,
+    ScoreScale,
+    Sums,
+)
 from evenhand.policy.comparisons import Comparisons
 from evenhand.policy.family import Family, judge_family
+from evenhand.policy.further_tests import further_tests
 from evenhand.policy.reasons import BOTH_ZERO, join
-from evenhand.policy.tables import to_frame
+from evenhand.policy.results import BESIDE
+from evenhand.policy.settings import Policy
+from evenhand.policy.tables import grouped, to_frame
 from evenhand.statistics.intervals import rate_interval
 from evenhand.statistics.means import standardised_difference
-from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.statistics.metrics import ALL_METRICS, SLOPE
 from evenhand.statistics.pairs import Floats, divide, scatter
 from evenhand.statistics.sketch import pooled_starts
 from evenhand.store.manifest import RunParameters
 
 _CURVE_BINS, _MOST_UNPOOLED = 10, 20
+_NO_SLOPE = (
+    "The slopes cannot be compared: in one of the groups the score does not vary, or parts the "
+    "outcomes perfectly; or it runs against the privileged group's outcomes."
+)
+_NO_BETTER = "The ratio is undefined: the score ranks the privileged group no better than chance."
 
 
 def _bounded(*names: str) -> dict[str, str]:
@@ -37,6 +53,7 @@ SCORE_PARITY_COLUMNS = {
     **_bounded("auc_parity", "observed_expected", "calibration_parity"),
     "calibration_p_value": "float64",
     "reason": "str",
+    **dict.fromkeys(["gini_parity", "slope", "slope_se", "brier", "net_benefit"], "float64"),
 }
 CALIBRATION_COLUMNS = {
     **GROUP,
@@ -55,45 +72,74 @@ def score_parity(attributes: Sequence[GroupScores], parameters: RunParameters) -
         labelled = histogram.sums.people[:, LABELLED].sum(axis=(1, 2)).round(6)
         sizes = np.where(labelled > 0, labelled, histogram.people)
         is_few = (sizes > 0) & (sizes < parameters.mask_below)
-        blocks.append(
-            _parity(measured, parameters.policy.conf_level) | {"is_private": is_few | is_few[0]}
-        )
+        blocks.append(_parity(measured, parameters) | {"is_private": is_few | is_few[0]})
     return to_frame(blocks, SCORE_PARITY_COLUMNS | {"is_private": "bool"})
 
 
-def score_tests(attributes: Sequence[GroupScores], parameters: RunParameters) -> Family:
-    """The policy's tests of `auc` and `calibration`, a Holm family of their own."""
-    policy = parameters.policy
-    parts = (_compared(each, code) for each in attributes for code in policy.score_metrics)
-    size = attributes[0].histogram.sums.rows.sum()
-    family = judge_family(
-        Comparisons.joined(parts, policy.conf_level), policy, size, parameters.positive_is
-    )
-    shares = [each.histogram.share_unscored for each in attributes for _ in policy.score_metrics]
-    why = "More people lack a score than max_unknown allows."
-    return family.unable_to_pass(np.concatenate(shares) > policy.max_unknown, why)
+def score_tests(attributes: Sequence[GroupScores], parameters: RunParameters) -> Iterator[Family]:
+    """The policy's tests of `auc` and `calibration`, a Holm family of their own.
+
+    It is judged in parts, one for each kind of estimate.
+    """
+    codes, size = parameters.policy.score_metrics, attributes[0].histogram.sums.rows.sum()
+    for own in grouped(codes, lambda code: code == "auc" and parameters.earns_passes).values():
+        policy = parameters.policy.part(own, codes)
+        parts = (_compared(each, code, parameters) for each in attributes for code in own)
+        compared = Comparisons.joined(parts, policy.conf_level)
+        family = judge_family(compared, policy, size, parameters.positive_is)
+        shares = np.concatenate([each.histogram.share_unscored for each in attributes for _ in own])
+        why = "More people lack a score than max_unknown allows."
+        yield family.unable_to_pass(shares > policy.max_unknown, why)
 
 
-def _compared(measured: GroupScores, code: str) -> Comparisons:
+def slope_tests(measured: GroupScores, policy: Policy) -> pd.DataFrame:
+    """A score can be right on average in a group, and still say nothing of any one of them."""
+    histogram, slopes = measured.histogram, measured.slopes
+    own = np.arange(1, len(histogram.groups))
+    contrast = slopes.against(own, np.zeros_like(own))
+    return further_tests(
+        contrast,
+        policy,
+        BESIDE,
+        attribute=histogram.attribute.name,
+        group=histogram.groups[1:],
+        against=histogram.groups[0],
+        privileged=histogram.groups[0],
+        metric=SLOPE.code,
+        rate=slopes.value[1:],
+        against_rate=slopes.value[0],
+        group_size=histogram.people[1:].round(),
+        against_size=histogram.people[0].round(),
+        reason=np.where(contrast.comparable, np.array(None), _NO_SLOPE),
+    ).assign(people_affected=np.nan)
+
+
+def _compared(measured: GroupScores, code: str, parameters: RunParameters) -> Comparisons:
     histogram, estimate = measured.histogram, measured.estimates[code]
     why = [why_unmeasured(histogram, estimate, code, at) for at in range(len(histogram.groups))]
+    people = (histogram.people + histogram.unscored).round()
+    sizes: dict[str, Any] = {"group_size": people, "people": np.nan}
+    about = histogram.attribute, ALL_METRICS[code], histogram.groups
+    if code == "auc" and parameters.earns_passes:
+        chance = _NO_BETTER if measured.gini.value[0] <= 0 else None
+        reason = [own or why[0] or chance for own in why]
+        return Comparisons.of(*about, measured.gini, None, reason=reason, **sizes)
     both_zero = np.where(estimate.x + estimate.x[0] == 0, BOTH_ZERO, "")
     return Comparisons.of(
-        histogram.attribute,
-        ALL_METRICS[code],
-        histogram.groups,
+        *about,
         estimate,
+        None,
         p_value=scatter(2 * ndtr(-np.abs(estimate.compared.score(1))), estimate.is_compared),
-        group_size=(histogram.people + histogram.unscored).round(),
-        people=np.nan,
         reason=[
             own or why[0] or str(zero) or None for own, zero in zip(why, both_zero, strict=True)
         ],
+        **sizes,
     )
 
 
-def _parity(measured: GroupScores, level: float) -> dict[str, Any]:
-    histogram, design, estimates = measured
+def _parity(measured: GroupScores, parameters: RunParameters) -> dict[str, Any]:
+    level, gini = parameters.policy.conf_level, measured.gini.value
+    histogram, design, estimates, slopes = measured
     moments, scale, z = histogram.moments, histogram.scale, ndtri((1 + level) / 2)
     of_mean = design.variance("mean", Variance(moments.variance_of_mean, moments.rows))
     variance = of_mean.widened(level)
@@ -122,10 +168,16 @@ def _parity(measured: GroupScores, level: float) -> dict[str, Any]:
             for column, values in zip(_bounded(name), three, strict=True)
         },
         "auc_se": auc.se,
+        "gini_parity": divide(gini, gini[0]),
+        "slope": slopes.value,
+        "slope_se": slopes.se,
+        "brier": histogram.brier * if_probable,
+        "net_benefit": histogram.net_benefit(thresholds_in_use(parameters.cutoff)) * if_probable,
         "auc_p_value": auc.p_value,
         "calibration_p_value": calibration.p_value,
         "reason": [
-            join(*_reasons(histogram, estimates, group, smd)) or None
+            join(*_reasons(histogram, estimates, group, smd, slopes.value, bool(parameters.cutoff)))
+            or None
             for group in range(len(histogram.groups))
         ],
     }
@@ -152,7 +204,12 @@ def why_unmeasured(histogram: ScoreHistogram, estimate: Trials, code: str, group
 
 
 def _reasons(
-    histogram: ScoreHistogram, estimates: Mapping[str, Trials], group: int, smd: Floats
+    histogram: ScoreHistogram,
+    estimates: Mapping[str, Trials],
+    group: int,
+    smd: Floats,
+    slope: Floats,
+    has_cutoff: bool,
 ) -> Iterator[str]:
     rows = histogram.moments.rows
     if not rows[group]:
@@ -173,8 +230,17 @@ def _reasons(
         )
     if group and estimates["auc"].is_compared[group] and np.isnan(estimates["auc"].p_value[group]):
         yield "The AUCs have no test: neither has any variance."
-    if not histogram.scale.is_probability:
+    yield from _calibration_reasons(histogram.scale, slope[group], has_cutoff)
+
+
+def _calibration_reasons(scale: ScoreScale, slope: float, has_cutoff: bool) -> Iterator[str]:
+    if np.isnan(slope):
+        yield "There is no calibration slope: the score does not vary, or parts the outcomes."
+    if not scale.is_probability:
         yield "The scores are not probabilities, so outcomes are compared at the same score."
+        yield "A Brier score and a net benefit need probabilities."
+    elif not has_cutoff:
+        yield "A net benefit needs a threshold."
 
 
 def curve_starts(histogram: ScoreHistogram) -> NDArray[np.intp]:
@@ -192,7 +258,7 @@ def pooled_outcomes(sums: Sums, starts: NDArray[np.intp]) -> tuple[Sums, Floats]
 
 
 def calibration(measured: GroupScores, level: float) -> dict[str, Any]:
-    histogram, design, _ = measured
+    histogram, design, *_ = measured
     scale, starts = histogram.scale, curve_starts(histogram)
     sums, observed = pooled_outcomes(histogram.sums, starts)
     group, point = occupied = np.nonzero(sums.rows)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from evenhand.analyses.scores.gathering import Gathered, scored
 from evenhand.analyses.scores.histogram import GROUP, OUTCOMES, POSITIVE, UNLABELLED
+from evenhand.analyses.scores.slopes import predictor
 from evenhand.policy.tables import to_frame
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
@@ -28,7 +30,7 @@ _ANCHORS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 class _Measures(NamedTuple):
-    """What is measured for an attribute: the mean, the AUC, the calibration, and then rates."""
+    """What an attribute measures: the mean, the AUC, the calibration, its slope, then rates."""
 
     gathered: Gathered
     rates: list[tuple[Metric, float, Floats, Floats]]
@@ -50,7 +52,7 @@ class _Measures(NamedTuple):
 
     @property
     def keys(self) -> list[tuple[str, float]]:
-        whole = [(name, np.nan) for name in ("mean", "auc", "calibration")]
+        whole = [(name, np.nan) for name in ("mean", "auc", "calibration", "slope")]
         return whole + [(metric.code, threshold) for metric, threshold, _, _ in self.rates]
 
     def influences(
@@ -72,6 +74,10 @@ class _Measures(NamedTuple):
         with np.errstate(invalid="ignore"):
             residual = side - divide(observed, expected) * histogram.expected(scores)
         yield divide(residual, expected), labelled
+
+        (intercept, slope, covariance), term = self.gathered.slopes[group], predictor(scores, scale)
+        leverage = covariance[1, 0] + covariance[1, 1] * term
+        yield leverage * (side - expit(intercept + slope * term)), labelled
 
         for metric, threshold, x, n in self.rates:
             cell = 2 * outcome + ((scores >= threshold) != scale.is_reversed)

@@ -13,12 +13,18 @@ from evenhand.analyses.strata.tables import (
     STRATA_COLUMNS,
     layers_of,
     stratified_tests,
+    tests_across_strata,
     tests_by_stratum,
+    unlike_unknown,
     with_unknown,
 )
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_ATTRIBUTES
+from evenhand.policy.attributes import Attribute
+from evenhand.policy.holes import Hole
+from evenhand.policy.missing_data import LEAST_UNKNOWN_GROUP, unknown_as_a_group
+from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Summaries, moment_columns
 from evenhand.policy.tables import Tables, stacked, to_frame
 from evenhand.report.blocks import Section
@@ -27,7 +33,7 @@ from evenhand.rows.account import Remarks
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
 from evenhand.settings import Several
-from evenhand.statistics.metrics import CELLS
+from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.store.manifest import Kind, RunParameters
 
 
@@ -72,16 +78,40 @@ class Strata(Analysis):
         return {"stratum_moments": stacked(parts).astype(self.summaries["stratum_moments"].columns)}
 
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
-        layers, policy = (
-            list(layers_of(summaries, self.columns, parameters.attributes)),
-            parameters.policy,
-        )
+        layers = list(layers_of(summaries, self.columns, parameters.attributes))
+        policy = parameters.policy
         family = tests_by_stratum(layers, summaries, parameters) if policy.tested_metrics else None
         tables = {
             "strata": to_frame(stratified_tests(layers, policy), STRATA_COLUMNS),
             "by_stratum": to_frame([family.rows] if family else [], BY_STRATUM_COLUMNS),
         }
-        return Output(tables, family)
+        if not family:
+            return Output(tables)
+        across = stacked(tests for each in layers for tests in tests_across_strata(each, policy))
+        own = (each for each in layers if not each.attribute.is_intersection)
+        holes = [h for each in own for h in unlike_unknown(each, tables["by_stratum"], policy)][:1]
+        for attribute in (each for each in parameters.attributes if not each.is_intersection):
+            holes += self._unknown_group(summaries, attribute, parameters)
+        return Output({**tables, TESTS: across}, [family], Remarks(holes=tuple(holes)))
+
+    def _unknown_group(
+        self, summaries: Summaries, attribute: Attribute, parameters: RunParameters
+    ) -> Iterator[Hole]:
+        stats, counts = summaries.group_stats(attribute), summaries.counts
+        if stats.unknown_share < LEAST_UNKNOWN_GROUP:
+            return
+        counts = counts[
+            counts[attribute.name].isna() | (counts[attribute.name] == attribute.privileged)
+        ]
+        worth = stats.fraction(METRICS["pp"])[1].sum() / max(stats.sizes.sum(), 1)
+        counts = counts.assign(
+            **{attribute.name: with_unknown(counts[attribute.name])}, n=worth * counts["n"]
+        )
+        layers = layers_of(Summaries(summaries.key, {"counts": counts}), self.columns, [attribute])
+        tests = stacked(t for each in layers for t in tests_across_strata(each, parameters.policy))
+        yield from unknown_as_a_group(
+            tests, attribute, stats, parameters.policy, parameters.judged_on
+        )
 
     def run(self, context: Context) -> Output:
         """Disparities may cancel among people whose stratum is unknown, so many withhold a pass."""
@@ -91,7 +121,8 @@ class Strata(Analysis):
             for name, column in self.columns.items()
             for hole in unknown_for_many(context.audit, rows, rows.contingency[name].isna(), column)
         )
-        return replace(super().run(context), remarks=Remarks(holes=tuple(untested)))
+        output = super().run(context)
+        return replace(output, remarks=output.remarks + Remarks(holes=tuple(untested)))
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Within strata", list(section.strata(view, list(self.columns.values()))))

@@ -23,7 +23,7 @@ from evenhand.report.blocks import (
 )
 from evenhand.report.parities import parity_point, plot_caption
 from evenhand.report.view import Row, View
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 
 _MOST_PLOTTED = 12
 _MOST_LISTED = 200
@@ -86,7 +86,7 @@ def _remains(view: View, row: Row) -> Item:
 
 def _gap(view: View, row: Row) -> str:
     sides = (view.phrases.members(row.attribute, group) for group in (row.group, row.privileged))
-    return f"gap in {METRICS[row.metric].rate_name} between {' and '.join(sides)}"
+    return f"gap in {ALL_METRICS[row.metric].rate_name} between {' and '.join(sides)}"
 
 
 def _each_stratum(view: View) -> Iterator[Block]:
@@ -115,7 +115,7 @@ def _each_stratum(view: View) -> Iterator[Block]:
 
 
 def _label(view: View, test: TestResult) -> str:
-    rate = f", {METRICS[test.metric].rate_name}" if len(view.policy.tested_metrics) > 1 else ""
+    rate = f", {ALL_METRICS[test.metric].rate_name}" if len(view.policy.tested_metrics) > 1 else ""
     return f"{test.column} {test.stratum}: {test.group} against {test.against}{rate}"
 
 
@@ -133,7 +133,7 @@ def _test_row(view: View, test: TestResult) -> list[Entry]:
 def _over_strata(tests: list[Row], withheld: list[str]) -> Table:
     rows: list[list[Entry]] = []
     for own in grouped(tests, lambda test: (test.column, test.attribute, test.metric)).values():
-        first, rate = own[0], METRICS[own[0].metric].rate_name.capitalize()
+        first, rate = own[0], ALL_METRICS[own[0].metric].rate_name.capitalize()
         rows.append(
             [f"{rate} by {first.attribute}, against {first.privileged}, within {first.column}"]
         )
@@ -156,7 +156,8 @@ def _over_strata(tests: list[Row], withheld: list[str]) -> Table:
         "An odds ratio above 1 means a higher rate than the privileged group's. The last column is "
         "Breslow-Day's test of whether the strata share one odds ratio.",
         *(
-            f"{wording.series([f'{t.group} ({METRICS[t.metric].rate_name})' for t in own])}: {why}"
+            wording.series([f"{t.group} ({ALL_METRICS[t.metric].rate_name})" for t in own])
+            + f": {why}"
             for why, own in readings.items()
         ),
         *withheld,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,29 @@ from numpy.typing import NDArray
 
 from evenhand.policy.attributes import UNKNOWN, Attribute, group_codes
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
+from evenhand.policy.equivalence import band_of, is_outside
 from evenhand.policy.family import Family, judge_family
-from evenhand.policy.results import STRATUM
+from evenhand.policy.further_tests import further_tests
+from evenhand.policy.holes import Hole
+from evenhand.policy.missing_data import lacks_labels
+from evenhand.policy.results import ACROSS_STRATA, STRATUM
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries, cell_codes, moments_at, units_in
+from evenhand.statistics.contingency import chi_squared
+from evenhand.statistics.estimates import LogContrast
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import ALL_METRICS, CELLS, METRICS, Metric
-from evenhand.statistics.pairs import Pairs, divide
-from evenhand.statistics.stratified import breslow_day, mantel_haenszel
+from evenhand.statistics.metrics import ALL_METRICS, CELLS, Metric
+from evenhand.statistics.pairs import Floats, Pairs, divide
+from evenhand.statistics.stratified import breslow_day, mantel_haenszel, weighted_rates
 from evenhand.store.manifest import RunParameters
 
+_COMMON = ("common_parity", "common_parity_lb", "common_parity_ub")
+_MOST_PAIRED = 20
+_CELLS_AT_ONCE = 1_000_000
+_HOLE_ALPHA = 0.01
+_NOT_SHARED = (
+    "The groups cannot be compared within strata, since they share none. Use coarser strata."
+)
 STRATA_COLUMNS = {
     **dict.fromkeys(["attribute", "group", "privileged", "metric"], "str"),
     **dict.fromkeys(["statistic", "p_value", "odds_ratio"], "float64"),
@@ -29,6 +43,7 @@ STRATA_COLUMNS = {
     "group_size": "int64",
     "column": "str",
     "homogeneity_p_value": "float64",
+    **dict.fromkeys(_COMMON, "float64"),
 }
 BY_STRATUM_COLUMNS = {"column": "str", "stratum": "str", **PARITY_COLUMNS}
 
@@ -98,12 +113,15 @@ def tests_by_stratum(
 ) -> Family:
     """One family, over all the strata of all the columns."""
     policy, keys = parameters.policy, {"model": summaries.key.model, "scope": STRATUM}
+    policy = policy.halved() if parameters.earns_passes else policy
     parts = (
         rates_of(
             each.attribute,
             each.cells,
             ALL_METRICS[code],
             each.reference,
+            parameters.earns_passes
+            and lacks_labels(summaries, each.attribute, ALL_METRICS[code], policy)[each.group],
             column=each.column,
             stratum=each.strata,
             **keys,
@@ -127,7 +145,7 @@ def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[
         order = known[np.argsort(each.group[known], kind="stable")]
         ends = np.bincount(each.group[known], minlength=len(each.pooled.groups)).cumsum()
         rows_of = np.split(order, ends[:-1])
-        for metric in (METRICS[code] for code in policy.tested_metrics):
+        for metric in (ALL_METRICS[code] for code in policy.tested_metrics):
             x, n = _within_pooled_size(each, metric)
             for place, rows in enumerate(rows_of[1:], start=1):
                 pairs = Pairs(x[rows], n[rows], x[each.reference[rows]], n[each.reference[rows]])
@@ -145,6 +163,71 @@ def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[
                 }
 
 
+def tests_across_strata(layers: Layers, policy: Policy) -> Iterator[pd.DataFrame]:
+    """The Mantel-Haenszel rate ratio against the privileged group, and between the largest."""
+    pooled, known = layers.pooled, layers.strata != UNKNOWN
+    stratum = pd.factorize(layers.strata[known])[0]
+    strata = stratum.max(initial=-1) + 1
+    is_paired = (pooled.people >= policy.min_group_size) & ~layers.attribute.doubts(pooled.groups)
+    paired = [at for at in np.argsort(-pooled.people)[:_MOST_PAIRED] if at and is_paired[at]]
+    pairs = [(own, 0) for own in range(1, len(pooled.groups))]
+    pairs += combinations(paired, 2) if policy.compare == "all" else ()
+    for code in policy.tested_metrics if pairs else ():
+        x, n = (each[known] for each in _within_pooled_size(layers, ALL_METRICS[code]))
+        for own, other in (np.transpose(some) for some in _chunks(pairs, strata)):
+            used, places = np.unique([own, other], return_inverse=True)
+            row, sums = (
+                pd.Index(used).get_indexer(layers.group[known]),
+                np.zeros((2, len(used) + 1, strata)),
+            )
+            sums[:, row, stratum] = x, n
+            both = Pairs(*sums[:, places[0]], *sums[:, places[1]])
+            contrast, rate, against_rate = _common(both, policy)
+            yield further_tests(
+                contrast,
+                policy,
+                ACROSS_STRATA,
+                attribute=layers.attribute.name,
+                group=[pooled.groups[at] for at in own],
+                against=[pooled.groups[at] for at in other],
+                privileged=layers.attribute.privileged,
+                metric=code,
+                column=layers.column,
+                rate=rate,
+                against_rate=against_rate,
+                group_size=pooled.people[own],
+                against_size=pooled.people[other],
+                reason=np.where(np.isnan(rate), _NOT_SHARED, np.array(None)),
+            )
+
+
+def unlike_unknown(layers: Layers, tests: pd.DataFrame, policy: Policy) -> Iterator[Hole]:
+    """Blanking the stratum of a group's refused would move a disparity out of its stratum."""
+    pooled, is_blank = layers.pooled, layers.strata == UNKNOWN
+    blank = np.bincount(layers.group[is_blank], layers.cells.sizes[is_blank], len(pooled.groups))
+    is_large = pooled.people >= policy.min_group_size
+    if not chi_squared(blank[is_large].astype(float), pooled.sizes[is_large]).p_value < _HOLE_ALPHA:
+        return
+    own = tests[(tests["stratum"] == UNKNOWN) & (tests["column"] == layers.column)]
+    own = own[(own["attribute"] == layers.attribute.name) & own["verdict"].notna()]
+    parity = own["parity"].to_numpy()
+    if not len(parity) or (np.isnan(parity) | is_outside(parity, band_of(policy, True))).any():
+        size, rows = blank.sum(), pooled.sizes.sum()
+        yield Hole(kind="unlike_stratum", attribute=layers.column, size=size, share=size / rows)
+
+
+def _chunks(pairs: Sequence[Any], strata: int) -> Iterator[Sequence[Any]]:
+    step = max(1, _CELLS_AT_ONCE // max(strata, 1))
+    return (pairs[start : start + step] for start in range(0, len(pairs), step))
+
+
+def _common(pairs: Pairs, policy: Policy) -> tuple[LogContrast, Floats, Floats]:
+    """The ratio, and the two rates. Where all fare alike in each stratum, nothing differs."""
+    rate, against, log_se = weighted_rates(pairs)
+    p_value = np.nan_to_num(mantel_haenszel(pairs, policy.conf_level).p_value, nan=1)
+    return LogContrast(divide(rate, against), log_se, p_value), rate, against
+
+
 def _within_pooled_size(layers: Layers, metric: Metric) -> tuple[Any, Any]:
     """A person who is in several strata must not count once in each."""
     (x, n), (_, pooled) = layers.cells.fraction(metric), layers.pooled.fraction(metric)
@@ -160,7 +243,9 @@ def _figures(pairs: Pairs, whole: Pairs, metric: Metric, policy: Policy) -> dict
     reason = _explain(
         float(within.odds_ratio), float(within.p_value), differ, turned, metric, policy
     )
+    common = _common(pairs[None], policy)[0]
     return within._asdict() | {
+        **dict(zip(_COMMON, (common.parity, *common.interval(policy.conf_level)), strict=True)),
         "pooled_odds_ratio": pooled,
         "homogeneity_p_value": differ,
         "reversed": turned,

@@ -129,4 +129,4 @@ def _task(
 def _metrics(parameters: RunParameters) -> tuple[str, ...]:
     """A policy that tests only the scores is searched on its selection rates."""
     policy = parameters.policy
-    return policy.tested_metrics or (("pp",) if policy.score_metrics else ())
+    return policy.distinct_metrics or (("pp",) if policy.score_metrics else ())

@@ -12,7 +12,7 @@ from evenhand.modeling.alternatives.candidates import Candidate
 from evenhand.modeling.model import Model
 from evenhand.policy.settings import Policy
 from evenhand.rules.arguments import Indices
-from evenhand.statistics.metrics import CELLS, METRICS
+from evenhand.statistics.metrics import ALL_METRICS, CELLS
 from evenhand.statistics.pairs import Floats, divide
 
 _SHARE_SLACK = 0.1
@@ -44,8 +44,8 @@ class Disparities:
             return summed
 
         return cls(
-            np.array([total(METRICS[code].numerator) for code in metrics]),
-            np.array([total(METRICS[code].denominator) for code in metrics]),
+            np.array([total(ALL_METRICS[code].numerator) for code in metrics]),
+            np.array([total(ALL_METRICS[code].denominator) for code in metrics]),
         )
 
     @property

@@ -11,7 +11,7 @@ import pandas as pd
 from fairlearn.reductions import DemographicParity, FalsePositiveRateParity, TruePositiveRateParity
 
 from evenhand.rules.arguments import Indices
-from evenhand.statistics.metrics import METRICS
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.statistics.pairs import Flags, Floats
 
 _MOMENTS = {
@@ -117,7 +117,7 @@ def _rates_of(code: str) -> list[tuple[tuple[int, ...], bool]]:
 
     A metric with no moment of its own, such as precision, is approached through equalized odds.
     """
-    metric = METRICS[code]
+    metric = ALL_METRICS[code]
     selects = bool({"tp", "fp"} & set(metric.numerator))
     if not metric.needs_labels:
         return [((0, 1), selects)]
