@@ -1,6 +1,7 @@
 # evenhand on a team's own Prefect server and process worker. See docs/operations.md.
 #
 #   export AUDIT_FILE=/srv/audits/hiring.yaml AUDIT_NAME=hiring AUDIT_OUT=/srv/audits/runs
+#   prefect worker start --pool audits --type process --run-once  # Makes the pool.
 #   prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
 #   prefect worker start --pool audits --type process
 #

@@ -11,10 +11,12 @@ from pathlib import Path
 
 from evenhand.audit_file.schedule import parse_day
 from evenhand.audit_file.secrets import as_parameter
-from evenhand.errors import EvenhandError
+from evenhand.errors import EvenhandError, RefusedError
 from evenhand.flows.guest import load_prefect, loopback_unproxied
 from evenhand.flows.server import Server, temporary_server
+from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit
+from evenhand.pipeline.recording import run_job
 from evenhand.pipeline.result import RunResult
 from evenhand.progress import report_progress
 from evenhand.urls import without_credentials
@@ -28,6 +30,7 @@ def run(
     out: str | Path = "runs",
     record: bool = False,
     dask: str | None = None,
+    prefect: bool = True,
 ) -> RunResult:
     """Run an audit file as a Prefect flow, as `evenhand run` does.
 
@@ -38,6 +41,7 @@ def run(
         out: The folder or URL that keeps the runs.
         record: Let a run on other `data` into history, alerts and status.
         dask: The address of a Dask scheduler, whose workers then share the work.
+        prefect: False leaves Prefect out, as --no-prefect does, for a scheduler of your own.
 
     Returns:
         The run, whatever its verdict.
@@ -48,10 +52,15 @@ def run(
     file = load_audit(audit, alerts=not data, own_data=not data)
     day = None if date is None else parse_day(str(date))
     out, data = as_parameter(out), None if data is None else as_parameter(data)
-    with warnings.catch_warnings(), connected():  # Libraries add filters as they load.
-        from evenhand.flows.audit import audit_flow
+    if dask and not prefect:
+        raise RefusedError("A Dask cluster is reached through Prefect. Leave out one of the two.")
+    with warnings.catch_warnings():  # Libraries add filters as they load.
+        if not prefect:
+            return run_job(make_job("audit", file, out=out, day=day, data=data, record=record))
+        with connected():
+            from evenhand.flows.audit import audit_flow
 
-        return audit_flow(str(file.path), out, day, data, record, dask)
+            return audit_flow(str(file.path), out, day, data, record, dask)
 
 
 def configured_api() -> str | None:

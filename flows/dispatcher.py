@@ -3,7 +3,7 @@
 Prefect's own runner would start a new interpreter for each run.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -32,12 +32,14 @@ _UNDER_WAY = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 @dataclass
 class Dispatcher:
     client: SyncPrefectClient
-    flows: Mapping[UUID, Flow[..., Any]]
+    flows: dict[UUID, Flow[..., Any]]
     """By deployment."""
     limit: int
     unlimited: Collection[UUID]
     """The deployments whose runs need no slot."""
     start_worker: Callable[[], Worker]
+    before_starting: Callable[[], None] = lambda: None
+    """It raises an error if no run may start for now."""
     _busy: dict[Worker, FlowRun] = field(default_factory=dict)
     _idle: list[Worker] = field(default_factory=list)
     _unsettled: list[FlowRun] = field(default_factory=list)
@@ -46,7 +48,7 @@ class Dispatcher:
     def poll(self) -> None:
         """Bring Prefect and the workers up to date. If Prefect does not answer, nothing is lost."""
         self._stop_cancelled()
-        self._settle(Crashed(message="Its process was killed."))
+        self._settle(Crashed(message="Its process was killed, or lost this server."))
         self._start_due()
         while self._idle:
             self._idle.pop().dismiss()
@@ -73,18 +75,23 @@ class Dispatcher:
             self._end(run, Crashed(message="evenhand serve or its server was killed."))
 
     def _start_due(self) -> None:
-        due = self.client.get_scheduled_flow_runs_for_deployments(
-            list(self.flows), scheduled_before=datetime.now(UTC)
-        )
-        for found in due:
-            run = FlowRun.model_validate(found.model_dump())
-            if not self._has_room(run):
-                continue
-            if self.client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT:
-                self._unsettled.append(run)  # In case no process can be started.
-                worker = self._idle.pop() if self._idle else self.start_worker()
-                worker.take(self.flows[UUID(str(run.deployment_id))], run.id)
-                self._busy[worker] = self._unsettled.pop()
+        # The server gives only the 200 earliest, among which the unlimited would wait their turn.
+        for deployments in filter(None, [self.unlimited, self.flows.keys() - self.unlimited]):
+            for found in self.client.get_scheduled_flow_runs_for_deployments(
+                list(deployments), scheduled_before=datetime.now(UTC)
+            ):
+                run = FlowRun.model_validate(found.model_dump())
+                if self._has_room(run):
+                    self._start(run)
+
+    def _start(self, run: FlowRun) -> None:
+        self.before_starting()
+        self._unsettled.append(run)  # In case the claim's answer is lost, or no process starts.
+        if self.client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT:
+            worker = self._idle.pop() if self._idle else self.start_worker()
+            worker.take(self.flows[UUID(str(run.deployment_id))], run.id)
+            self._busy[worker] = run
+        self._unsettled.pop()
 
     def _has_room(self, run: FlowRun) -> bool:
         running = {other.deployment_id for other in self._busy.values()}

@@ -25,7 +25,7 @@ from evenhand.flows.events import (
 )
 from evenhand.monitoring.delivery import report_event
 from evenhand.monitoring.messages import candidate_name, check_message
-from evenhand.pipeline.loading import load_owners
+from evenhand.pipeline.ownership import load_owners
 from evenhand.pipeline.result import RunResult
 from evenhand.settings import parse_settings
 from evenhand.store.store import Store

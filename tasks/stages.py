@@ -1,5 +1,6 @@
 """A run's stages as Prefect tasks, which show Prefect their order and their counts, and no data."""
 
+import logging
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -8,7 +9,7 @@ from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
-from evenhand.errors import DataAbsentError, DataNotReadyError, recordable_errors
+from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError, recordable_errors
 from evenhand.pipeline.stages import Stages
 from evenhand.progress import report_progress
 
@@ -17,6 +18,17 @@ R = TypeVar("R")
 
 _READING = ("find data", "find median", "read")
 _SECONDS_BETWEEN_TRIES = [1.0, 4.0]
+
+
+def _without_refusals_traceback(record: logging.LogRecord) -> bool:
+    """A refusal says what to do, and a traceback would make it look like a crash."""
+    if record.exc_info and isinstance(record.exc_info[1], RefusedError):
+        record.msg, record.args, record.exc_info = "Refused. %s", (record.exc_info[1],), None
+    return True
+
+
+for _runs in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_runs).addFilter(_without_refusals_traceback)
 
 
 class _Sealed:

@@ -4,7 +4,9 @@ A message names the cause and the remedy. It may name columns, groups, labels an
 never a cell that could identify a person: messages reach logs, alerts and Prefect's database.
 """
 
+import errno
 import os
+import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,6 +41,8 @@ def describe(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno:
         path = f": {error.filename}" if error.filename else ""
+        if not path and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            path = f" in the temporary folder, {tempfile.gettempdir()}, which TMPDIR chooses"
         return f"{os.strerror(error.errno)}{path}. Put that right and try again."
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames[:-1] if "evenhand" in PurePath(frame.filename).parts]

@@ -5,7 +5,7 @@ import pytest
 import evenhand
 from evenhand.audit_file.yaml_file import audit_paths, extend, read_yaml
 from evenhand.errors import RefusedError
-from evenhand.flows.fleet import load_fleet
+from evenhand.flows.fleet import Fleet
 from evenhand.pipeline.loading import load_audit
 from evenhand.store.store import Store
 from support.audits import HIRING, applicants, write_audit
@@ -80,12 +80,12 @@ def test_a_folder_has_audits_beside_shared_files_and_broken_ones_stop_no_other(t
     for twin in ("twin1", "twin2"):
         write(tmp_path / f"{twin}.yaml", extends="shared.yaml", name="twin")
     (tmp_path / "torn.yaml").write_text("name: [")
-    audits, refusals = load_fleet(
-        [tmp_path, tmp_path / "team/good.YML"], Store(str(tmp_path / ".runs"))
-    )
-    schedules = {audit.name: audit.schedule.cron for audit in audits.values()}
-    assert schedules == {"good": "0 2 * * *", "misspelt": "0 2 * * *"}
-    assert {path.stem for path in refusals} == {"misspelt", "nameless", "twin1", "twin2", "torn"}
+    store = Store(str(tmp_path / ".runs"))
+    fleet = Fleet([tmp_path, tmp_path / "team/good.YML"], store, print)
+    fleet.load()
+    assert {a.name: a.schedule.cron for a in fleet.audits.values()} == {"good": "0 2 * * *"}
+    refused = {path.stem for path in fleet.refusals}
+    assert refused == {"misspelt", "nameless", "twin1", "twin2", "torn"}
     (tmp_path / "empty").mkdir()
     with pytest.raises(RefusedError, match="holds no audit file"):
         audit_paths(tmp_path / "empty")

@@ -1,14 +1,17 @@
+import json
 import logging
 import threading
 from datetime import timedelta
+from urllib.parse import unquote_plus
 
 import pandas as pd
 import pytest
+import requests
 
 from evenhand.errors import RefusedError
 from evenhand.monitoring.delivery import report_event, send_alerts
 from evenhand.monitoring.messages import check_message
-from evenhand.pipeline.loading import load_owners
+from evenhand.pipeline.ownership import load_owners
 from support.nights import EMPTY, FAIL, PASS, hired
 from support.services import Webhook
 
@@ -130,6 +133,8 @@ def test_each_destination_gets_its_own_kinds(nights, webhook):
     [
         ({"notify": {"url": "json://x/secret", "on": "failures"}}, "notify.on"),
         ({"notify": {"url": "json://x/secret", "remind": 7}}, "a number and a unit"),
+        ({"notify": "slak://secret/b/c"}, "entry 1 is not an Apprise URL"),
+        ({"notify": "json://x/secret, slak://b"}, "entry 1 is not an Apprise URL"),
         ({"report_url": "https://x/{day}"}, "{name} and {run}"),
     ],
 )
@@ -191,7 +196,7 @@ def test_an_alert_too_long_for_its_service_is_cut_and_holds_up_no_other(nights, 
     nights.edit(notify=webhook.url)
     tell(nights, "long " * 10_000, "short")
     long, short = webhook.alerts
-    assert "…\n\nRaised " in long["message"]
+    assert long["message"].endswith("…")
     assert texts([short]) == ["short"]
 
 
@@ -254,3 +259,58 @@ def test_the_hosts_loggers_stay_as_they_were_and_never_get_the_url(nights, webho
     assert [record.message for record in loud] == ["the host's own request", "afterwards"]
     assert {logging.getLogger(name).level for name in ("apprise", "urllib3")} == {logging.NOTSET}
     assert not caplog.handler.filters
+
+
+@pytest.fixture
+def posted(monkeypatch):
+    """What Apprise would post to any service. Nothing leaves the process."""
+    bodies = []
+
+    def post(_session, method, url, data=None, json=None, **options):
+        bodies.append(str(data or json))
+        answer = requests.Response()
+        answer.status_code, answer._content = 200, b'{"ok": true, "requestId": "1"}'
+        return answer
+
+    monkeypatch.setattr(requests.Session, "request", post)
+    return bodies
+
+
+PAGERDUTY = "pagerduty://routing@key"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "workflows://teams.invalid/workflow/signature",
+        f"discord://{'1' * 24}/{'t' * 64}",
+        f"wxteams://{'t' * 80}",
+        "tgram://123456789:abcdefg_hijklmnop/100",
+        f"twilio://AC{'a' * 32}:{'b' * 32}@15551230000/15551230001",
+        PAGERDUTY,
+    ],
+    ids=lambda url: url.partition(":")[0],
+)
+@pytest.mark.parametrize("length", [100, 925, 1900, 5000])
+def test_the_link_is_whole_however_a_service_escapes_and_cuts(nights, posted, url, length):
+    nights.edit(notify=url, report_url="https://audits.example/{name}/{run}/report.html")
+    run = "20260103T020004.118220Z_2026-01-02"
+    report_event(nights.store, nights.audit, "failure", ("0.6 (a_b) <c>. " * 400)[:length], run)
+    sent = unquote_plus(posted[-1]).replace("\\", "")
+    assert f"https://audits.example/hiring/{run}/report.html" in sent
+
+
+@pytest.mark.parametrize(
+    ("url", "actions"),
+    [
+        (PAGERDUTY, ["trigger"]),
+        (f"{PAGERDUTY}?action=map&dedup=hiring", ["trigger", "resolve"]),
+        ("opsgenie://key", [None]),
+        ("jira://key", [None]),
+    ],
+)
+def test_a_recovery_closes_an_incident_or_is_not_sent_to_a_pager(nights, posted, url, actions):
+    nights.run(1, FAIL, notify=url)
+    assert nights.alerts(2, PASS) == ["recovery"]
+    assert [json.loads(body).get("event_action") for body in posted] == actions
+    assert nights.status.unsent_alerts == 0

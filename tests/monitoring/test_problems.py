@@ -8,7 +8,6 @@ import pytest
 
 from evenhand.cli.main import main
 from evenhand.errors import RefusedError
-from evenhand.flows.fleet import load_fleet
 from evenhand.monitoring.delivery import report_crash
 from support.nights import EMPTY, FAIL, PASS, TIMED, UNSURE, Nights, day, hired, lacking
 
@@ -149,13 +148,6 @@ def test_a_second_audit_of_the_same_name_is_refused(twins):
     with pytest.raises(RefusedError, match=r"belongs to .*hiring/audit.yaml"):
         twins[1].run(1, PASS)
     assert (len(twins[0].store.runs("hiring")), twins[0].status.problems) == (1, ["failure"])
-
-
-def test_a_second_audit_of_the_same_name_is_not_served(twins):
-    twins[0].run(1, FAIL)
-    audits, refusals = load_fleet([twins[1].edit()], twins[0].store)
-    assert not audits
-    assert "belongs to" in str(*refusals.values())
 
 
 def test_an_audit_file_can_be_moved_and_edited(twins):

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import psutil
@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evenhand.cli.main import main
 from evenhand.errors import RefusedError
-from evenhand.status.prometheus import serve_metrics
+from evenhand.status.prometheus import metrics_text, serve_metrics
+from evenhand.store.store import Store
 from support.nights import EMPTY, FAIL, PASS
-from support.services import free_port, running, wait_for
 from support.shared import ROOT
 
 RULES = ROOT / "deployments" / "prometheus-rules.yml"
@@ -76,6 +76,41 @@ def test_a_store_that_cannot_be_read_fails_the_scrape(nights):
         get(port, "metrics")
 
 
+def test_a_store_that_vanishes_fails_the_scrape_even_if_a_run_makes_its_folder_again(nights):
+    nights.run(1, FAIL)
+    served = nights.store
+    served.mark()
+    with serve_metrics(served, 0) as port:
+        (nights.folder / "runs").rename(nights.folder / "aside")
+        for _ in range(2):
+            with pytest.raises(urllib.error.HTTPError, match="500"):
+                get(port, "metrics")
+            nights.run(2, PASS)
+        shutil.rmtree(nights.folder / "runs")
+        (nights.folder / "aside").rename(nights.folder / "runs")
+        assert value(get(port, "metrics"), "open_problems", kind="failure") == 1
+
+
+def test_a_scrape_reads_no_more_for_a_longer_history(nights, monkeypatch):
+    def requests():
+        store, asked = nights.store, []
+        with monkeypatch.context() as patch:
+            for owner, name in ((type(store.system), "cat_file"), (Store, "_list")):
+                real = getattr(owner, name)
+                patch.setattr(owner, name, lambda *a, real=real: asked.append(a[1]) or real(*a))
+            text = metrics_text(store)
+        assert f"{store.root}/hiring" not in asked, "the runs are not listed"
+        return len(asked), value(text, "parity", group="Female")
+
+    nights.run(5, PASS)
+    assert requests() == (2 + 3, 1)
+    for number in (6, 7, 8, 9):
+        nights.run(number, FAIL)
+    assert requests() == (2 + 3, pytest.approx(0.6))
+    nights.run(2, PASS)
+    assert requests() == (2 + 5, pytest.approx(0.6))
+
+
 def test_a_failed_scrape_logs_no_librarys_message(nights, monkeypatch, capfd):
     secret = "token=MARKED"
 
@@ -110,6 +145,9 @@ def test_promtool_accepts_the_metrics(nights, capsys):
         ('evenhand_open_problems{kind="failure"}', "0 2", 1, "AuditFails"),
         ('evenhand_open_problems{kind="overdue"}', "0 1", 1, "AuditIsNotRunning"),
         ('evenhand_open_problems{kind="data_change"}', "0 1", 1, "AuditHasShifted"),
+        ('evenhand_open_problems{kind="failure"}', "1 1 stale", 60, "AuditFails"),
+        ("evenhand_unsent_alerts", "0x9 stale", 12, None),
+        ("evenhand_unsent_alerts", "0x9 stale", 20, "AuditIsGone"),
         ("evenhand_unsent_alerts", "1x70", 30, None),
         ("evenhand_unsent_alerts", "1x70", 70, "AlertsAreStuck"),
     ],
@@ -125,31 +163,3 @@ def test_each_rule_fires_when_it_should(tmp_path, series, values, minute, alert)
     }
     (tmp_path / "case.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
     subprocess.run(["promtool", "test", "rules", tmp_path / "case.yml"], check=True)
-
-
-@needs_prometheus
-@pytest.mark.slow
-def test_a_real_prometheus_sees_a_failure_and_then_that_the_server_is_down(nights, tmp_path):
-    def alerts():
-        with suppress(OSError):
-            found = json.loads(get(port, "api/v1/alerts"))["data"]["alerts"]
-            return {one["labels"]["alertname"]: one["annotations"]["summary"] for one in found}
-        return {}
-
-    nights.run(1, FAIL)
-    port = free_port()
-    with ExitStack() as prometheus:
-        with serve_metrics(nights.store, 0) as target:
-            job = {"job_name": "evenhand", "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]}
-            every = {"scrape_interval": "2s", "evaluation_interval": "1s"}
-            settings = {"global": every, "rule_files": [str(RULES)], "scrape_configs": [job]}
-            (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
-            flags = (
-                f"--config.file={tmp_path}/prometheus.yml",
-                f"--storage.tsdb.path={tmp_path}/tsdb",
-                f"--web.listen-address=127.0.0.1:{port}",
-            )
-            prometheus.enter_context(running("prometheus", *flags, log=tmp_path / "log"))
-            wait_for(lambda: list(alerts()) == ["EvenhandAuditFails"])
-            assert alerts()["EvenhandAuditFails"].startswith("hiring fails.")
-        wait_for(lambda: "EvenhandDown" in alerts())

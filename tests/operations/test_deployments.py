@@ -1,14 +1,14 @@
 """The files in deployments/, used as their comments say."""
 
 import configparser
+import json
+import re
 import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 from prefect import get_client
-from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.workers.process import ProcessWorker
 
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.cli.main import build_parser
@@ -42,22 +42,12 @@ def test_a_worker_runs_every_flow_of_prefect_yaml(tmp_path, manifests):
             )
             assert done.returncode == 0, done.stdout + done.stderr
 
-        with get_client(sync_client=True) as client:
-            # Made here because `prefect work-pool create` looks up worker types on the internet.
-            template = ProcessWorker.get_default_base_job_template()
-            client.create_work_pool(
-                WorkPoolCreate(name="audits", type="process", base_job_template=template)
-            )
-        call(
-            "prefect",
-            "--no-prompt",
-            "deploy",
-            "--all",
-            "--prefect-file",
-            DEPLOYMENTS / "prefect.yaml",
-        )
-        worker = "worker", "start", "--pool", "audits", "--type", "process"
-        with running(BIN / "prefect", *worker, log=tmp_path / "worker.log", **options):
+        header = re.findall(r"^#   (prefect .*)", (DEPLOYMENTS / "prefect.yaml").read_text(), re.M)
+        *preparing, worker = (shlex.split(line, comments=True) for line in header)
+        (tmp_path / "deployments").symlink_to(DEPLOYMENTS)
+        for command in preparing:
+            call(*command)
+        with running(*worker, log=tmp_path / "worker.log", **options):
             call("prefect", "deployment", "run", "evenhand-nightly/hiring")
             with get_client(sync_client=True) as client:
                 wait_for(lambda: "AwaitingRetry" in [r.state_name for r in client.read_flow_runs()])
@@ -91,3 +81,16 @@ def test_the_systemd_unit_serves_into_its_state_directory():
     arguments = build_parser().parse_args(shlex.split(unit["Service"]["ExecStart"])[1:])
     assert arguments.execute.__module__ == "evenhand.cli.serve"
     assert arguments.out.startswith(f"/var/lib/{unit['Service']['StateDirectory']}/")
+    assert unit["Service"]["OOMPolicy"] == "continue"
+
+
+def test_the_image_holds_the_whole_package_and_serves():
+    lines = [line.split(maxsplit=1) for line in (DEPLOYMENTS / "Dockerfile").open() if line.strip()]
+    copied = {path for word, *rest in lines if word == "COPY" for path in rest[0].split()[:-1]}
+    linked = {
+        path.resolve().name for path in (ROOT / "src/evenhand").iterdir() if path.is_symlink()
+    }
+    assert linked | {"src", "pyproject.toml", "README.md", "LICENSE"} <= copied
+    assert all((ROOT / path).exists() for path in copied if path[0] not in "-/")
+    command = next(json.loads(rest[0]) for word, *rest in lines if word == "CMD")
+    assert build_parser().parse_args(command).execute.__module__ == "evenhand.cli.serve"

@@ -3,26 +3,30 @@
 import socket
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from unittest.mock import Mock
 
+import httpx
 import pytest
 from prefect import get_client
 from prefect.flow_engine import run_flow
-from prefect.states import Cancelling, Pending, Scheduled
+from prefect.states import Cancelled, Cancelling, Crashed, Pending, Scheduled
 
-from evenhand.errors import RefusedError
+from evenhand.errors import EvenhandError, RefusedError
+from evenhand.flows import nightly
+from evenhand.flows.deploying import deployments
 from evenhand.flows.dispatcher import Dispatcher
-from evenhand.flows.fleet import Fleet
+from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
-from evenhand.flows.serving import _deploy_nightly
 from evenhand.flows.worker import Worker
+from evenhand.monitoring.alerts import AlertState, save_state
 from evenhand.pipeline.loading import load_audit
-from support.audits import write_audit
+from evenhand.store.store import Store
+from support.audits import applicants, write_audit
 
 
-def deploy(folder, **settings):
-    path = write_audit(folder, name="dispatched", **settings)
-    fleet = Fleet({path: load_audit(path).audit}, {}, str(folder / "runs"), 1, None, False)
-    return _deploy_nightly(fleet, path)
+def deploy(folder, name="dispatched", **settings):
+    path = write_audit(folder, name=name, **settings)
+    return next(deployments({path: load_audit(path).audit}, str(folder / "runs"), None)).apply()
 
 
 def test_a_schedule_that_is_removed_stops(workspace):
@@ -78,3 +82,41 @@ def test_late_data_is_tried_again_by_later_runs_of_the_same_day(workspace):
         assert client.get_scheduled_flow_runs_for_deployments([deployment], tomorrow) == []
     (refused,) = workspace.path.glob("runs/dispatched/*")
     assert refused.name.endswith("_2026-03-01")
+
+
+def test_the_monitor_starts_however_many_runs_are_due(workspace):
+    crowded, monitor = deploy(workspace.path, "crowded"), deploy(workspace.path, "watching")
+    with get_client(sync_client=True) as client:
+        for deployment in [crowded] * 201 + [monitor]:
+            client.create_flow_run_from_deployment(deployment)
+        flows, worker = {crowded: nightly_flow, monitor: monitor_flow}, Mock()
+        Dispatcher(client, flows, 0, {monitor}, lambda: worker).poll()
+    assert [call.args[0] for call in worker.take.call_args_list] == [monitor_flow]
+
+
+@pytest.mark.parametrize(("ending", "is_started_again"), [(Crashed, True), (Cancelled, False)])
+def test_the_monitor_starts_a_lost_night_again_and_once(workspace, ending, is_started_again):
+    name, now = ending.__name__, datetime.now(UTC)
+    deployment = deploy(workspace.path, name, schedule={"cron": "0 2 1 1 *"})
+    save_state(Store("runs"), name, AlertState(watched_since=now - timedelta(400)))
+    with get_client(sync_client=True) as client:
+        lost = client.create_flow_run_from_deployment(deployment)
+
+        def waiting():
+            monitor_flow(["audit.yaml"])
+            return client.get_scheduled_flow_runs_for_deployments([deployment], datetime.now(UTC))
+
+        assert [run.id for run in waiting()] == [lost.id]
+        client.set_flow_run_state(lost.id, ending(), force=True)
+        assert len(waiting()) == len(waiting()) == is_started_again
+
+
+def test_a_night_that_loses_prefect_alerts_and_is_audited_later(workspace, webhook, monkeypatch):
+    audit = str(write_audit(workspace.path, applicants(), notify=webhook.url))
+    with monkeypatch.context() as patch:
+        patch.setattr(nightly, "audit_flow", Mock(side_effect=httpx.ConnectError("refused")))
+        with pytest.raises(EvenhandError):
+            nightly_flow(audit)
+    assert "Prefect's server does not answer." in webhook.alerts[0]["message"]
+    nightly_flow(audit)
+    assert webhook.kinds == ["crash", "recovery"]

@@ -6,8 +6,9 @@ from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, LogFil
 
 from evenhand.errors import DataNotReadyError
 from evenhand.flows import audit
+from evenhand.flows.nightly import nightly_flow
 from evenhand.pipeline import intake
-from support.audits import applicants, daily_counts
+from support.audits import applicants, daily_counts, write_audit
 from support.services import wait_for
 
 
@@ -75,3 +76,37 @@ def test_a_long_report_is_cut_short(workspace, client, monkeypatch):
     assert 0 < len(start) <= 1_000 < len(report)
     assert report.startswith(start)
     assert "report.html" in ending
+
+
+def reports_of(client, run):
+    own = ArtifactFilter(flow_run_id={"any_": [run.id]}, type={"any_": ["markdown"]})
+    return client.read_artifacts(artifact_filter=own)
+
+
+def test_a_trial_is_marked_and_is_not_the_audits_newest_report(workspace, client):
+    workspace.run(applicants(0.3), name="tried")
+    (nightly,) = reports_of(client, last_run(client)[0])
+    applicants().to_csv("other.csv", index=False)
+    assert workspace.cli("run", "audit.yaml", "--data", "other.csv").code == 0
+    run = client.read_flow_runs(sort="START_TIME_DESC", limit=1)[0]
+    assert run.name.startswith("tried trial ")
+    assert set(run.tags) == {"trial", "trial: pass"}
+    assert nightly.key == "evenhand-audit-tried" != reports_of(client, run)[0].key
+
+
+@pytest.mark.parametrize(("rows", "outcome"), [(2000, "fail"), (0, "refused")])
+def test_a_scheduled_run_has_its_outcome_and_report(workspace, client, rows, outcome):
+    audit = write_audit(workspace.path, applicants(0.3)[:rows])
+    state = nightly_flow(str(audit), return_state=True)
+    inner, scheduled = client.read_flow_runs(sort="START_TIME_DESC", limit=2)
+    assert (scheduled.name.split()[1], scheduled.tags) == ("nightly", [outcome])
+    assert reports_of(client, scheduled)[0].data == reports_of(client, inner)[0].data
+    assert state.is_completed() == (outcome == "fail")
+
+    def log():
+        own = LogFilter(flow_run_id={"any_": [inner.id, scheduled.id]})
+        return [entry.message for entry in client.read_logs(log_filter=own)]
+
+    if outcome == "refused":  # By the stage, the audit's flow and the scheduled one.
+        wait_for(lambda: sum(line.startswith("Refused. ") for line in log()) == 3, 30)
+    assert not any("Traceback" in line for line in log())

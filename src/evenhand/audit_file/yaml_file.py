@@ -44,6 +44,18 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise RefusedError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def legible_keys(path: Path) -> dict[str, Any]:
+    """Those of a file's keys that can be read, whatever is wrong with the others."""
+    with suppress(RefusedError):
+        return read_yaml(path)
+    found: dict[str, Any] = {}
+    with suppress(OSError), path.open("rb") as file:
+        for block in re.finditer(rb"(?m)^\w+:.*(\n[- #].*)*", file.read(MAX_YAML_BYTES)):
+            with suppress(RefusedError):
+                found |= parse_yaml(block[0], path)
+    return found
+
+
 def parse_yaml(content: bytes, path: Path) -> dict[str, Any]:
     if len(content) > MAX_YAML_BYTES:
         raise RefusedError(
@@ -167,12 +179,7 @@ def audit_paths(location: Path) -> list[Path]:
     """A file itself, or the audit files in and under a folder, the broken ones among them."""
     if not location.is_dir():
         return [location]
-    paths = [
-        path
-        for path in sorted(location.rglob("*"))
-        if path.suffix.lower() in (".yaml", ".yml")
-        and not any(part.startswith(".") for part in path.relative_to(location).parts)
-    ]
+    paths = yaml_files(location)
     keys: dict[Path, set[str]] = {}
     extended = set()
     for path in paths:
@@ -183,6 +190,15 @@ def audit_paths(location: Path) -> list[Path]:
     if audits := [p for p in paths if _is_audit(keys.get(p), p.resolve() in extended)]:
         return audits
     raise RefusedError(f"{location} holds no audit file: a .yaml with `name`, `data` and so on.")
+
+
+def yaml_files(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.rglob("*.[yY]*"))
+        if path.suffix.lower() in (".yaml", ".yml")
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
 
 
 def _is_audit(keys: set[str] | None, is_extended: bool) -> bool:

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from evenhand.cli.options import add_check_options, add_shared
-from evenhand.cli.run import prefect_ready, run_and_show
+from evenhand.cli.run import run_and_show, runner
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("audit", metavar="AUDIT", help="an audit file")
     add_check_options(parser)
-    add_shared(parser, "out")
+    add_shared(parser, "out", "no-prefect")
 
 
 def execute(arguments: Namespace) -> int:
@@ -22,11 +22,9 @@ def execute(arguments: Namespace) -> int:
     day = arguments.date and parse_day(arguments.date)
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
     tags = parse_tags(arguments.tag)
-    with prefect_ready():
-        from evenhand.flows.audit import check_flow
-
-        candidate = arguments.candidate, arguments.candidate_threshold
-        check = partial(check_flow, str(file.path), out, day, data, *candidate, tags)
+    candidate = {key: vars(arguments)[key] for key in ("candidate", "candidate_threshold")}
+    with runner("check", arguments) as run:
+        check = partial(run, file, day, out=out, data=data, tags=tags, **candidate)
         return run_and_show(
             file.audit.name, check, arguments, lambda result: result.decision == "promote"
         )

@@ -13,6 +13,7 @@ from evenhand.cli.output import print_error
 
 COMMANDS = (
     "init",
+    "validate",
     "run",
     "check",
     "serve",
@@ -22,6 +23,7 @@ COMMANDS = (
     "choose",
     "apply",
     "verify",
+    "prune",
     "schema",
 )
 

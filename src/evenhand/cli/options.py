@@ -19,6 +19,7 @@ _READ_FLAGS = {
 _SHARED_FLAGS: dict[str, dict[str, Any]] = {
     "out": {"default": "runs", "metavar": "DIR", "help": "the runs' folder or URL (default: runs)"},
     "dask": {"metavar": "ADDRESS", "help": "spread the work over this Dask scheduler's workers"},
+    "no-prefect": {"action": "store_true", "help": "leave Prefect out, as under cron or Airflow"},
     "port": {"default": 4200, "type": int, "help": "of serve's own Prefect server (default: 4200)"},
 }
 
@@ -56,6 +57,6 @@ def add_check_options(parser: ArgumentParser) -> None:
     add_data(parser, "the day whose rows to use, as 2026-03-31")
 
 
-def add_shared(parser: ArgumentParser, *flags: str) -> None:
+def add_shared(parser: Any, *flags: str) -> None:
     for flag in flags:
         parser.add_argument(f"--{flag}", **_SHARED_FLAGS[flag])

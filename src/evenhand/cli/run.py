@@ -1,10 +1,10 @@
-"""Run audits as Prefect flows."""
+"""Run audits, and keep each run with its history and alerts."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evenhand.cli import exit_codes
 from evenhand.cli.options import add_data, add_shared
@@ -13,6 +13,7 @@ from evenhand.errors import EvenhandError, RefusedError
 
 if TYPE_CHECKING:
     from evenhand.pipeline.result import RunResult
+    from evenhand.store.manifest import Kind
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--record", action="store_true", help="let a --data run into history, alerts and status"
     )
     parser.add_argument("--strict", action="store_true", help="exit 1 unless the verdict is pass")
-    add_shared(parser, "dask")
+    add_shared(parser.add_mutually_exclusive_group(), "dask", "no-prefect")
 
 
 def execute(arguments: Namespace) -> int:
@@ -40,16 +41,13 @@ def execute(arguments: Namespace) -> int:
         except RefusedError as error:
             print_error(error, arguments.debug)
             statuses.append(exit_codes.REFUSED)
+    options = {"out": out, "data": data, "record": arguments.record}
     if files:
-        with prefect_ready():
-            from evenhand.flows.audit import audit_flow
-
+        with runner("audit", arguments) as run:
             statuses += [
                 run_and_show(
                     file.audit.name,
-                    partial(
-                        audit_flow, str(file.path), out, day, data, arguments.record, arguments.dask
-                    ),
+                    partial(run, file, day, **options),
                     arguments,
                     lambda result: result.verdict == "pass" or not arguments.strict,
                 )
@@ -60,13 +58,23 @@ def execute(arguments: Namespace) -> int:
 
 
 @contextmanager
-def prefect_ready() -> Iterator[None]:
+def runner(kind: "Kind", arguments: Namespace) -> Iterator[Callable[..., "RunResult"]]:
+    """A function that runs an audit file for a day, with the options of `make_job`."""
+    if arguments.no_prefect:
+        from evenhand.pipeline.job import make_job
+        from evenhand.pipeline.recording import run_job
+
+        yield lambda file, day, **options: run_job(make_job(kind, file, day=day, **options))
+        return
     from evenhand.flows.connection import connected
 
     with ExitStack() as stack:
         with showing_progress("evenhand"):
             stack.enter_context(connected())
-        yield
+        from evenhand.flows.audit import audit_flow, check_flow
+
+        flow: Any = check_flow if kind == "check" else partial(audit_flow, dask=arguments.dask)
+        yield lambda file, day, **options: flow(str(file.path), date=day, **options)
 
 
 def run_and_show(

@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.secrets import as_parameter
-    from evenhand.flows.fleet import Fleet, load_fleet
+    from evenhand.flows.fleet import Fleet
     from evenhand.flows.guest import load_prefect
     from evenhand.pipeline.loading import locate
     from evenhand.status.prometheus import serve_metrics
@@ -55,31 +55,33 @@ def execute(arguments: Namespace) -> int:
     if arguments.limit < 1:
         raise RefusedError("--limit must be at least 1.")
     out = locate(as_parameter(arguments.out), Path.cwd())
-    audits, refusals = load_fleet(map(Path, arguments.audits), Store(out))
-    for error in refusals.values():
-        print_error(error, arguments.debug)
-    if audits.keys() <= refusals.keys():
+    store, metrics = Store(out), None
+    locations = [Path(location).absolute() for location in arguments.audits]
+    fleet = Fleet(locations, store, partial(print_error, debug=arguments.debug))
+    fleet.refresh()
+    if not fleet.audits:
         return exit_codes.REFUSED
-    fleet = Fleet(audits, refusals, out, arguments.limit, arguments.dask, arguments.debug)
+    store.mark()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        store, metrics = Store(out), None
         if arguments.metrics_port is not None:
             host = arguments.metrics_host
             port = stack.enter_context(serve_metrics(store, arguments.metrics_port, host))
             metrics = f"http://{host}:{port}/metrics"
         load_prefect()
-        from evenhand.flows.serving import serve
+        from evenhand.flows.serving import Options, serve
 
-        serve(fleet, arguments.port, partial(_announce, fleet, metrics, arguments.json))
+        options = Options(out, arguments.limit, arguments.port, arguments.dask, arguments.debug)
+        serve(fleet, options, partial(_announce, fleet, out, metrics, arguments.json))
     return exit_codes.DONE
 
 
-def _announce(fleet: "Fleet", metrics: str | None, as_json: bool, server: "Server | None") -> None:
+def _announce(
+    fleet: "Fleet", out: str, metrics: str | None, as_json: bool, server: "Server | None"
+) -> None:
     from evenhand.flows.server import PASSWORD_FILE
 
-    usable = [audit for path, audit in fleet.audits.items() if path not in fleet.refusals]
-    schedules = {audit.name: audit.schedule for audit in usable}
+    schedules = {audit.name: audit.schedule for audit in fleet.audits.values()}
     is_given = "PREFECT_API_AUTH_STRING" in os.environ
     password = server and (
         "PREFECT_API_AUTH_STRING" if is_given else str(server.home / PASSWORD_FILE)
@@ -89,7 +91,7 @@ def _announce(fleet: "Fleet", metrics: str | None, as_json: bool, server: "Serve
             {
                 "audits": list(schedules),
                 "refused": list(fleet.refusals),
-                "out": fleet.out,
+                "out": out,
                 "url": server and server.url,
                 "password_in": password,
                 "metrics_url": metrics,
@@ -102,7 +104,7 @@ def _announce(fleet: "Fleet", metrics: str | None, as_json: bool, server: "Serve
         for name, when in schedules.items()
     ]
     lines += [f"Refused, as said above: {path}" for path in fleet.refusals]
-    lines.append(f"Runs go to {fleet.out}")
+    lines.append(f"Runs go to {out}")
     if metrics:
         lines.append(f"Metrics: {metrics}")
     if server:

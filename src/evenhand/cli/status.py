@@ -24,19 +24,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.status.audits import NIGHTS_SHOWN, audit_statuses
+    from evenhand.status.audits import audit_statuses
     from evenhand.store.store import Store
 
     if arguments.prometheus and arguments.json:
         raise RefusedError("Give --prometheus or --json, not both.")
     store, now = Store(arguments.out), datetime.now(UTC)
-    statuses = audit_statuses(store, now, 1 if arguments.prometheus else NIGHTS_SHOWN)
-    if not any(status.nights or status.open for status in statuses):
+    statuses = [] if arguments.prometheus else audit_statuses(store, now)
+    if not (statuses or (arguments.prometheus and store.audit_names())):
         raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
     if arguments.prometheus:
         from evenhand.status.prometheus import metrics_text
 
-        print(metrics_text(statuses), end="")
+        print(metrics_text(store), end="")
         return exit_codes.DONE
 
     from evenhand.status.page import write_status_page

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import filterfalse
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +13,7 @@ from pydantic import BaseModel
 from evenhand.audit_file.schedule import AlertKind
 from evenhand.errors import RefusedError, some
 from evenhand.monitoring.observing import Observation, stored_view
-from evenhand.monitoring.problems import Problem, Trouble
+from evenhand.monitoring.problems import FILE, Problem, Subject, Trouble
 from evenhand.policy.tables import grouped
 from evenhand.progress import logger
 from evenhand.report.view import View
@@ -56,8 +57,13 @@ class AlertState(BaseModel):
     """The days of problems that a later day has ended. Auditing one again is no news."""
     owes_recovery: bool = False
     last_run: str | None = None
+    latest_run: str | None = None
+    """The run about the `latest_day`. With it, a scrape need not list the runs."""
+    latest_day: dt.date | None = None
     watched_since: dt.datetime | None = None
     """When the monitor first looked, which tells it if a first run is overdue."""
+    overdue_after: dt.datetime | None = None
+    """By the schedule as the monitor last saw it, which may have been edited since the last run."""
     outbox: list[Waiting] = []
 
     @property
@@ -97,9 +103,28 @@ class AlertState(BaseModel):
             self.open.pop(problem_key("missed", {}), None)
         return [self.post(kind, message, run_id, [problem])] if is_news else []
 
+    def note_unusable(self, file: Path, why: str) -> None:
+        subject, today = Subject(check=FILE, detail=str(file)), dt.datetime.now(dt.UTC).date()
+        summary = f"The audit cannot run. {why}"
+        problem = Problem(kind="refusal", subject=subject, summary=summary, began=today)
+        if self._see(problem, None):
+            self.post("refusal", summary, about=[problem])
+
+    def note_usable(self, file: Path) -> None:
+        """The file has been mended or removed."""
+        self.open = {key: p for key, p in self.open.items() if p.subject.detail != str(file)}
+        if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
+            self.owes_recovery = False
+            self.post("recovery", f"{file} is no longer refused.")
+
+    @property
+    def unusable_files(self) -> list[Path]:
+        return [Path(str(p.subject.detail)) for p in self.open.values() if p.subject.check == FILE]
+
     def note_run(self, view: View, day: dt.date | None, **context: Any) -> list[Alert]:
         """Take in a run about `day`, and return its alerts. `context` is an `Observation`'s."""
-        run, self.last_run = view.manifest, view.manifest.run_id
+        run = view.manifest
+        self._note_folder(run.run_id, day)
         if run.refusal:
             message = f"The run of {run.name}{f' for {day}' if day else ''} was refused."
             return self.note_trouble("refusal", f"{message} {run.refusal}", day, run.run_id)
@@ -143,6 +168,11 @@ class AlertState(BaseModel):
                 told = (problem.told or {}).items()
                 problem.told = {to: when for to, when in told if not waiting.is_for(to)}
         self.outbox = list(filter(is_owed, self.outbox))
+
+    def _note_folder(self, run_id: str, day: dt.date | None) -> None:
+        self.last_run, self.overdue_after = run_id, None
+        if not (day and self.latest_day and day < self.latest_day):
+            self.latest_run, self.latest_day = run_id, day
 
     def _is_part_of_another(self, problem: Problem, shown: set[str]) -> bool:
         """While a test fails over all rows, its strata that fail are no further news."""

@@ -1,12 +1,12 @@
 """Which days a scheduled run has to audit, and whether a run has been missed."""
 
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.monitoring.alerts import AlertState
+from evenhand.monitoring.alerts import AlertState, load_state
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
@@ -77,13 +77,25 @@ def awaits_data(store: Store, audit: Audit, now: datetime) -> bool:
     return last in runs and not all(_was_audited(audit, day, runs) for day in days)
 
 
+def is_behind(store: Store, audit: Audit, now: datetime) -> bool:
+    """Whether the latest scheduled run is not on record, though the audit was in use by then."""
+    if audit.schedule is None:
+        return False
+    due = audit.schedule.time_before(now)
+    signs = [run.made_at for run in store.runs(audit.name) if run.is_recorded][:1]
+    signs += filter(None, [load_state(store, audit.name).watched_since])
+    return min(signs, default=now) < due and bool(days_to_audit(store, audit, due))
+
+
 def note_if_missed(store: Store, audit: Audit, now: datetime, state: AlertState) -> None:
     if audit.schedule is None:
+        state.overdue_after = datetime.max.replace(tzinfo=UTC)
         return
     state.watched_since = state.watched_since or now
     newest = store.newest_recorded(audit.name)
     last = newest.manifest.started_at if newest else state.watched_since
-    if now > audit.schedule.overdue_after(last):
+    state.overdue_after = audit.schedule.overdue_after(last)
+    if now > state.overdue_after:
         due = next(audit.schedule.times_after(last))
         state.note_trouble(
             "missed", f"The run that was due at {due:%Y-%m-%d %H:%M %Z} has not come."

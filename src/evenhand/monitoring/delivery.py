@@ -8,11 +8,15 @@ from evenhand.audit_file.schedule import AlertKind, Destination, last_complete_d
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.monitoring.alerts import AlertState, Waiting, load_state, save_state
-from evenhand.monitoring.destinations import Message, fingerprint, is_apprise_url, send_in_order
+from evenhand.monitoring.destinations import (
+    NO_APPRISE_URL,
+    Message,
+    fingerprint,
+    is_apprise_url,
+    send_in_order,
+)
 from evenhand.progress import logger
 from evenhand.store.store import Store
-
-_NO_APPRISE_URL = "not an Apprise URL, such as slack://..., or jsons://... for a webhook"
 
 
 def send_alerts(
@@ -67,10 +71,14 @@ def report_event(
     send_alerts(store, audit, lambda state: state.post(kind, message, run_id))
 
 
-def require_valid_destinations(audit: Audit) -> None:
-    for number, destination in enumerate(audit.notify, start=1):
-        if not is_apprise_url(destination.url):
-            raise RefusedError(f"{audit.name}: `notify` entry {number} is {_NO_APPRISE_URL}.")
+def send_test(audit: Audit) -> list[bool]:
+    """Whether each destination takes a message. No alert state is touched."""
+    text = f"This is a test of the alerts of {audit.name}. Nothing is wrong."
+    title = f"evenhand: {audit.name}: test"
+    return [
+        bool(send_in_order(to.url, [Message("test", title, text, "", "", [])], lambda: None))
+        for to in audit.notify
+    ]
 
 
 def _remind(audit: Audit, state: AlertState) -> None:
@@ -93,7 +101,7 @@ def _deliver(audit: Audit, state: AlertState, save: Callable[[], None]) -> None:
             waiting.sent_to.append(fingerprint(destination.url))
         if sent < len(owed):
             is_valid = is_apprise_url(destination.url)
-            why = "It will be tried again" if is_valid else f"It is {_NO_APPRISE_URL}"
+            why = "It will be tried again" if is_valid else f"It is {NO_APPRISE_URL}"
             logger.warning("An alert could not be sent to `notify` entry %d. %s.", number, why)
     state.drop_unless(lambda waiting: any(_is_owed(waiting, to) for to in audit.notify))
 
@@ -103,10 +111,9 @@ def _is_owed(waiting: Waiting, destination: Destination) -> bool:
 
 
 def _message(audit: Audit, waiting: Waiting) -> Message:
-    kind, footer = waiting.alert.kind, [f"Raised {waiting.raised_at:%Y-%m-%d %H:%M} UTC."]
+    kind, link = waiting.alert.kind, f"Run: {waiting.run_id}" if waiting.run_id else ""
     if waiting.run_id and audit.report_url:
-        footer.append(f"Report: {report_link(audit.report_url, audit.name, waiting.run_id)}")
-    elif waiting.run_id:
-        footer.append(f"Run: {waiting.run_id}")
+        link = f"Report: {report_link(audit.report_url, audit.name, waiting.run_id)}"
     title = f"evenhand: {audit.name}: {kind.replace('_', ' ')}"
-    return Message(kind, title, waiting.alert.message, "\n".join(footer), waiting.sent_to)
+    raised = f"Raised {waiting.raised_at:%Y-%m-%d %H:%M} UTC."
+    return Message(kind, title, waiting.alert.message, raised, link, waiting.sent_to)

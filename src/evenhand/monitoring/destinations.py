@@ -8,14 +8,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.audit_file.schedule import Destination
+from evenhand.errors import RefusedError
 from evenhand.plain_text import terminal_text
 from evenhand.store.manifest import sha256
 
 # Where chat services would see a mention or a link in a group's name.
 _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>)|(?<=@)(?=\w)|(?<=\])(?=\()")
-_TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning"}
+_TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning", "test": "warning"}
 # For a second try, since a webhook does not say how much it takes.
 _SHORT = 500
+_LONGEST_ESCAPE = len("&nbsp;")
+# Beside those whose URL takes a `dedup` key, these open an incident for whatever they are sent.
+_PAGERS = ("Opsgenie", "Jira", "Better Stack", "Spike.sh", "xMatters")
+NO_APPRISE_URL = "not an Apprise URL, such as slack://..., or jsons://... for a webhook"
 
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
 
@@ -25,17 +31,20 @@ class Message:
     kind: str
     title: str
     text: str
-    footer: str
+    raised: str
+    link: str
+    """Where the whole report is, if there is one."""
     sent_to: list[str]
     """Hashes of the services and targets that have it. Sending adds to them."""
 
     def body(self, most: int) -> str:
-        """The text gives way to the footer, which says where the whole report is."""
+        """Apprise escapes a body and then cuts its end. Where it might, the link comes first."""
         text = _MARKUP.sub("\N{ZERO WIDTH SPACE}", terminal_text(self.text))
-        room = most - len(self.title) - len(self.footer) - len("\r\n\n\n")
-        if room < most // 2:
-            return text
-        return f"{text if len(text) <= room else text[: room - 1] + '…'}\n\n{self.footer}"
+        whole = f"{text}\n\n{self.raised}\n{self.link}".strip()
+        if _LONGEST_ESCAPE * len(self.title + whole) <= most:
+            return whole
+        body, room = f"{self.link}\n{text}\n\n{self.raised}".strip(), most - len(self.title) - 2
+        return body if len(body) <= room else f"{body[: max(room - 1, len(self.link) + 1)]}…"
 
 
 def fingerprint(text: str) -> str:
@@ -44,8 +53,20 @@ def fingerprint(text: str) -> str:
 
 
 def is_apprise_url(url: str) -> bool:
+    """Of one that still holds a ${NAME}, only the scheme can be checked."""
+    from apprise.plugins import N_MGR
+
     with _without_logs():
-        return bool(_apprise(url))
+        if "${" in url:
+            scheme = url.partition("://")[0]
+            return "${" in scheme or scheme in ("http", "https") or scheme in N_MGR
+        return bool(_apprise(None).add(url))
+
+
+def require_valid_destinations(notify: Sequence[Destination], where: str) -> None:
+    for number, destination in enumerate(notify, start=1):
+        if not is_apprise_url(destination.url):
+            raise RefusedError(f"{where}: `notify` entry {number} is {NO_APPRISE_URL}.")
 
 
 def send_in_order(url: str, messages: Sequence[Message], save: Callable[[], None]) -> int:
@@ -79,7 +100,7 @@ class _Sender:
     def send_in_order(self, messages: Sequence[Message]) -> int:
         whole, done = fingerprint(f"service {self._service.url()}"), 0
         for message in messages:
-            if whole not in message.sent_to:
+            if whole not in message.sent_to and self._takes(message):
                 was_taken = self._send(message)
                 reached = self._asked & set(message.sent_to)
                 if not (was_taken or reached):
@@ -93,6 +114,13 @@ class _Sender:
                 self._save()
             done += not self._behind
         return done
+
+    def _takes(self, message: Message) -> bool:
+        """A recovery would page someone anew, unless the URL says which incident it closes."""
+        service = self._service
+        is_pager = "dedup" in service.template_args or str(service.service_name) in _PAGERS
+        closes = "dedup=" in service.url() and "action=map" in service.url()
+        return message.kind != "recovery" or closes or not is_pager
 
     def _send(self, message: Message) -> bool:
         self._sent_to, self._asked = message.sent_to, set()

@@ -16,8 +16,9 @@ Trouble = Literal["refusal", "crash", "missed"]
 """Why a run did not complete."""
 ProblemKind = Literal["failure", "drift", "data_change", "damaged", Trouble]
 
-HOLE, SILENCE = "hole", "silence"
-"""The checks that the data is complete enough to judge, and that it still comes."""
+HOLE, SILENCE, FILE = "hole", "silence", "file"
+"""The checks that the data is complete enough to judge, that it still comes, and that the audit
+file can be used."""
 
 
 class Subject(Frozen):
@@ -52,7 +53,7 @@ class Subject(Frozen):
 
     @property
     def is_shift(self) -> bool:
-        return self.check not in (None, HOLE, SILENCE)
+        return self.check not in (None, HOLE, SILENCE, FILE)
 
     @property
     def who(self) -> str:
@@ -102,7 +103,7 @@ class Problem(BaseModel):
     @property
     def holds_up_recovery(self) -> bool:
         """A shift fades into the history, and some audits always have holes."""
-        return self.subject.check in (None, SILENCE)
+        return self.subject.check in (None, SILENCE, FILE)
 
 
 def comparison(test: TestKey, over_all: bool = False) -> tuple[str, ...]:

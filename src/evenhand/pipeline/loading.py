@@ -3,7 +3,6 @@
 import ast
 import inspect
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +17,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
 from evenhand.audit_file.yaml_file import extend, read_yaml
 from evenhand.errors import RefusedError
+from evenhand.monitoring.destinations import require_valid_destinations
 from evenhand.pipeline.analyses import audit_model
 from evenhand.readers.joins.table import A_FRAME
 from evenhand.readers.source import Frame
@@ -46,7 +46,10 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
     """
     written = extend(read_yaml(Path(path)), Path(path))
     unused = {"notify": not alerts, "report_url": not alerts, "data": not own_data}
-    return parse_audit(written, Path(path), str(path), {key for key in unused if unused[key]})
+    file = parse_audit(written, Path(path), str(path), {key for key in unused if unused[key]})
+    if alerts:
+        require_valid_destinations(file.audit.notify, str(path))
+    return file
 
 
 def parse_audit(
@@ -81,30 +84,6 @@ def parse_spec(
         raise RefusedError(conceal(str(error), variables)) from None
     tables = tuple(join.reading(frames.get(place)) for place, join in enumerate(spec.join))
     return spec.model_copy(update={"join": tables}), written, variables
-
-
-def load_owners(path: str | Path) -> Audit:
-    """Of a file that may be wrong: its `name`, and those keys of alerts that are right."""
-    written = read_yaml(Path(path))
-    with suppress(RefusedError):
-        written = extend(written, Path(path))
-    placeholder = {
-        "data": "-",
-        "positive": 1,
-        "protected": {"-": "-"},
-        "columns": {"prediction": "-"},
-    }
-
-    def parse(*keys: str) -> Audit:
-        given, _ = expand_variables({key: written[key] for key in keys if key in written})
-        return parse_settings(Audit, placeholder | given, str(path))
-
-    keys, owners = ["name"], parse("name")
-    for key in "notify", "schedule", "report_url":
-        with suppress(RefusedError):
-            owners = parse(*keys, key)
-            keys.append(key)
-    return owners
 
 
 def locate(location: str, folder: Path) -> str:

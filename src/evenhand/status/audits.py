@@ -1,6 +1,6 @@
 """Where every audit stands: its open problems, its latest runs and its checks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -65,19 +65,34 @@ class AuditStatus:
 
 def audit_statuses(store: Store, now: datetime, nights: int = NIGHTS_SHOWN) -> list[AuditStatus]:
     """Every audit that has a recorded run, a check or a problem, with its last `nights` runs."""
-    statuses = (_status(store, name, now, nights) for name in store.audit_names())
+    # The state comes first, so that a run that it names is in the listing.
+    statuses = (
+        _status(store, name, load_state(store, name), store.runs(name), now, nights)
+        for name in store.audit_names()
+    )
     return [status for status in statuses if status.nights or status.checks or status.open]
 
 
-def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
-    # The state comes first, so that a run that it names is in the listing.
-    state, runs = load_state(store, name), store.runs(name)
+def present_statuses(store: Store, now: datetime) -> Iterator[AuditStatus]:
+    """Every audit, even one that has yet to run, at a cost that does not grow with its history."""
+    for name in store.audit_names():
+        state = load_state(store, name)
+        ids = sorted({*filter(None, [state.latest_run, state.last_run])})
+        runs = [store.run(name, run_id) for run_id in ids] if state.latest_run else store.runs(name)
+        yield _status(store, name, state, [run for run in runs if run.is_recorded], now, 1)
+
+
+def _status(
+    store: Store, name: str, state: AlertState, runs: list[RunFolder], now: datetime, most: int
+) -> AuditStatus:
     recorded = [run for run in runs if run.is_recorded]
     nights = [_night(run, state.open.values()) for run in _latest_by_day(recorded, most)]
     checks = (run for run in reversed(runs) if run.tag == "check" and run.is_published)
-    newest = next((_night(run) for run in reversed(recorded) if run.is_published), None)
+    known = {night.folder.run_id: night for night in nights}
+    published = (run for run in reversed(recorded) if run.is_published)
+    newest = next((known.get(run.run_id) or _night(run) for run in published), None)
     problems = [*state.open.values(), *_damage(store, name, state, [*nights[-1:], newest])]
-    deadline = newest and newest.manifest and newest.manifest.overdue_after
+    deadline = state.overdue_after or (newest and newest.manifest and newest.manifest.overdue_after)
     if deadline and now > deadline and not any(one.kind == "missed" for one in problems):
         late = "A scheduled run has not happened. Check that the schedule is being served."
         problems.append(Problem(kind="missed", summary=late, began=deadline.date()))
@@ -93,7 +108,7 @@ def _status(store: Store, name: str, now: datetime, most: int) -> AuditStatus:
 
 def _damage(store: Store, name: str, state: AlertState, last: list[Night | None]) -> list[Problem]:
     """A latest run that cannot be read, or is gone, may have found anything."""
-    if state.last_run:
+    if state.last_run and state.last_run not in [night.folder.run_id for night in last if night]:
         last = [*last, _night(store.run(name, state.last_run))]
     unread = {night.folder.run_id: night.folder for night in last if night and not night.manifest}
     why = "The latest run cannot be read. See why with: evenhand verify"

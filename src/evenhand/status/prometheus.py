@@ -1,6 +1,6 @@
 """Every audit's status as Prometheus metrics. They hold only what a reader may see."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, time
 
@@ -8,7 +8,7 @@ from prometheus_client import generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from evenhand.errors import RefusedError, recordable_errors
-from evenhand.status.audits import KINDS, AuditStatus, audit_statuses
+from evenhand.status.audits import KINDS, AuditStatus, present_statuses
 from evenhand.store.store import Store
 
 _MOST_STRATA = 50
@@ -29,10 +29,10 @@ Sample = tuple[str, list[str], float]
 
 
 class StatusCollector:
-    """Asks for the statuses at each scrape, so a store that cannot be read fails the scrape."""
+    """Reads the store at each scrape, so one that cannot be read fails the scrape."""
 
-    def __init__(self, statuses: Callable[[], Sequence[AuditStatus]]) -> None:
-        self._statuses = statuses
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -40,23 +40,22 @@ class StatusCollector:
             for name, (meaning, labels) in _METRICS.items()
         }
         with recordable_errors():  # The server prints whatever fails a scrape.
-            statuses = self._statuses()
+            statuses = list(present_statuses(self._store, datetime.now(UTC)))
         for status in statuses:
             for name, labels, value in (*_of_audit(status), *_of_latest_run(status)):
                 families[name].add_metric([status.name, *labels], value)
         yield from families.values()
 
 
-def metrics_text(statuses: Sequence[AuditStatus]) -> str:
-    return generate_latest(StatusCollector(lambda: statuses)).decode()
+def metrics_text(store: Store) -> str:
+    return generate_latest(StatusCollector(store)).decode()
 
 
 @contextmanager
 def serve_metrics(store: Store, port: int, host: str = "127.0.0.1") -> Iterator[int]:
     """Answer scrapes from a thread. Yields the port, which the system chooses if given 0."""
-    collector = StatusCollector(lambda: audit_statuses(store, datetime.now(UTC), nights=1))
     try:
-        server, _ = start_http_server(port, host, collector)
+        server, _ = start_http_server(port, host, StatusCollector(store))
     except (OSError, OverflowError):
         raise RefusedError(
             f"The metrics cannot be served on {host}:{port}. Choose another --metrics-port."

@@ -30,6 +30,7 @@ _WHAT = {
     "match_rate": "A join's match rate has shifted",
     "new_group": "A new group",
     "hole": "The data is not fit to pass",
+    "file": "The audit file cannot be used",
     "silence": "Rows have stopped coming",
 }
 

@@ -14,6 +14,7 @@ from evenhand.store.manifest import MANIFEST, sha256
 from evenhand.store.run_folder import (
     RUN_ID,
     RunFolder,
+    StoreError,
     file_system,
     is_local,
     location_of,
@@ -23,6 +24,7 @@ from evenhand.store.run_folder import (
 
 # Deep enough that <out>/*/*/parity.parquet never matches a run that is still being written.
 _PRIVATE = ".evenhand/audits"
+_MARK = ".evenhand/served"
 _SHAREABLE = (".html", ".md", MANIFEST)
 
 
@@ -32,8 +34,24 @@ class Store:
         self.is_local = is_local(self.system)
         if self.is_local and Path(self.root).is_file():
             raise RefusedError(f"{out} is a file. Name a folder for the runs with --out.")
+        self._is_marked = False
+
+    def mark(self) -> None:
+        """From now on, an empty folder or bucket in the store's place is an error, not a store."""
+        if self.is_local:
+            Path(self.root, _MARK).parent.mkdir(parents=True, exist_ok=True)
+        self._replace(f"{self.root}/{_MARK}", b"evenhand serve has used this store.\n", 0o666)
+        self._is_marked = True
+
+    def require_in_place(self) -> None:
+        if self._is_marked and read_file(self.system, f"{self.root}/{_MARK}") is None:
+            raise StoreError(
+                f"The runs are gone from {location_of(self.system, self.root)}. Put them back, "
+                "or restart `evenhand serve` to begin anew."
+            )
 
     def audit_names(self) -> list[str]:
+        self.require_in_place()
         names = {*self._list(self.root), *self._list(f"{self.root}/{_PRIVATE}")}
         return sorted(name for name in names if not name.startswith("."))
 
@@ -51,6 +69,7 @@ class Store:
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         """Hold this while writing for an audit. The system frees it if the process dies."""
+        self.require_in_place()
         if self.is_local:
             path = Path(self._private(name), "lock")
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,6 +87,18 @@ class Store:
         else:
             self._upload(folder, files)
         return folder
+
+    def remove(self, run: RunFolder, name: str) -> None:
+        """Delete a run, under the audit's lock. A kill leaves it whole or absent."""
+        if self.is_local:
+            staging = Path(self._private(name), "staging")
+            shutil.rmtree(staging, ignore_errors=True)
+            Path(run.path).rename(staging)
+            shutil.rmtree(staging)
+        else:
+            for path in (f"{run.path}/{MANIFEST}", run.path):
+                with suppress(FileNotFoundError):
+                    self.system.rm(path, recursive=True)
 
     def read_state(self, name: str, file: str = "state.json") -> bytes | None:
         return read_file(self.system, f"{self._private(name)}/{file}")
@@ -138,10 +169,13 @@ def _rename_into_place(staging: Path, final: Path, files: Mapping[str, bytes]) -
 
 def _write(path: Path, content: bytes, mode: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:  # A failed write names no file.
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def _sync(folder: Path) -> None:
