@@ -39,7 +39,7 @@ __all__ = [
     "run",
     "score_scales",
 ]
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "AuditResult": "evenhand.pipeline.result",

@@ -73,7 +73,7 @@ def test_a_new_model_version_that_hurts_one_group_is_named_on_its_first_night(ni
     assert "of Female (sex) where version is v2 fails." in alert["message"]
     assert "That is 0.50 times" in alert["message"]
     assert "Over all rows it was 1.00 on 2026-01-01." in alert["message"]
-    assert (nights.alerts(3, both), nights.alerts(4, old)) == ([], ["recovery"])
+    assert (nights.alerts(3, both), nights.alerts(4, old)) == ([], [])
 
 
 def test_an_alert_says_that_an_acceptance_has_expired(nights):

@@ -119,10 +119,10 @@ def test_a_crash_is_not_ended_by_an_earlier_day(nights):
         {"protected": {"sex": {"privileged": "Male", "merge": {"Women": "Female"}}}},
     ],
 )
-def test_an_edit_can_end_a_failure_of_an_audit_that_never_passes(nights, edit):
+def test_an_edit_can_close_a_failure_of_an_audit_that_never_passes(nights, edit):
     assert nights.alerts(1, hired(Female=0.3, Other=0.41)) == ["failure"]
     rate = 0.3 if "policy" in edit else 0.5
-    assert nights.alerts(2, hired(Female=rate, Other=0.41), **edit) == ["recovery"]
+    assert nights.alerts(2, hired(Female=rate, Other=0.41), **edit) == ["edit"]
     assert nights.status.latest.verdict == "inconclusive"
 
 
@@ -135,7 +135,10 @@ def test_a_failure_of_a_group_too_small_to_name_alerts_without_its_name(nights, 
     main(["status", "--out", nights.store.root, "--prometheus"])
     page = (nights.folder / "runs/status.html").read_text()
     assert "Marked" not in f"{webhook.alerts}{capsys.readouterr().out}{page}"
-    assert nights.alerts(3, PASS) == ["recovery"]
+    assert nights.alerts(3, PASS) == []
+    accept = ACCEPTED | {"group": "Marked", "until": "2999-01-01"}
+    assert nights.alerts(4, rows, policy={"accept": [accept | {"down_to": 1e-9}]}) == ["edit"]
+    assert "Marked" not in str(webhook.alerts)
 
 
 @pytest.fixture
@@ -183,9 +186,10 @@ def by_version(**rates):
     [
         (by_version(v1=0.5, v2=0.2).assign(good=None), False),
         (by_version(v1=0.5, v2=0.2).query("sex == 'Male'"), False),
-        (by_version(v1=0.41), True),
+        (by_version(v1=0.41), False),
+        (by_version(v1=0.41, v2=0.5), True),
     ],
-    ids=["no labels", "no women", "withdrawn"],
+    ids=["no labels", "no women", "withdrawn", "mended"],
 )
 def test_a_stratums_failure_ends_only_on_a_night_that_could_have_shown_it(nights, then, is_over):
     columns = {"prediction": "hired", "target": "good", "count": "n"}
@@ -213,7 +217,8 @@ def test_a_quiet_night_on_which_a_stratum_looks_as_bad_is_no_recovery(nights):
     assert nights.alerts(1, night(400, 0.3), strata="version") == ["failure"]
     assert nights.alerts(2, night(30, 0.3)) == []
     assert (nights.status.latest.verdict, nights.status.problems) == ("pass", ["failure"])
-    assert nights.alerts(3, night(30, 0.5)) == ["recovery"]
+    assert nights.alerts(3, night(30, 0.5)) == []
+    assert nights.alerts(4, night(100, 0.5)) == ["recovery"]
 
 
 def test_a_drift_that_can_no_longer_be_checked_ends_after_a_week(nights):

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
+import pandas as pd
 import pytest
 
 from evenhand.monitoring import delivery
@@ -19,8 +20,13 @@ from support.services import Webhook
 
 GROUPS = ("Female", "Other")
 RATES = {"pass": 0.5, "fail": 0.3, "unsure": 0.41}
-OUTCOMES = [*((a, b) for a in RATES for b in ("pass", "fail")), "refused"]
-ACCEPT = {"attribute": "sex", "group": "Other", "metric": "pp", "reason": "Known."}
+DAMAGE = {
+    "dropped": lambda rows, hit: rows[~hit],
+    "blanked": lambda rows, hit: rows.assign(sex=rows["sex"].mask(hit), n=rows["n"].mask(hit, 50)),
+    "one left": lambda rows, hit: pd.concat([rows[~hit], rows[hit][:1].assign(n=1)]),
+}
+OUTCOMES = [*((a, b) for a in RATES for b in ("pass", "fail", *DAMAGE)), "refused"]
+ACCEPT = {"attribute": "sex", "group": "Other", "metric": "pp", "reason": "Known.", "down_to": 0.1}
 
 
 class Killed(BaseException):
@@ -47,18 +53,25 @@ class Rules:
     def clear(self, problem, on):
         if problem in self.open and on >= max(self.open[problem]):
             self.days[problem] |= self.open.pop(problem)
+            return True
+        self.open.get(problem, set()).discard(on)
+        return False
 
     def complete(self, results, on):
+        is_edited = False
         for problem, result in {"refusal": "pass", "crash": "pass", **results}.items():
             if result == "pass":
                 self.clear(problem, on)
+            if result == "accepted":
+                is_edited = self.clear(problem, on)
             if result == "fail":
                 self.show(problem, on)
             else:
                 self.days.get(problem, set()).discard(on)
+        self.news += ["edit"] * is_edited
         if self.owes_recovery and not self.open:
             self.owes_recovery = False
-            self.news.append("recovery")
+            self.news += ["recovery"] * (not is_edited)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +83,11 @@ def examined(tmp_path_factory):
         path = nights.edit(policy={"accept": accept * accepts})
         for outcome in OUTCOMES:
             rates = dict(zip(GROUPS, map(RATES.get, outcome), strict=False))
-            rows = EMPTY if outcome == "refused" else hired(**rates)
+            rows = (
+                EMPTY if outcome == "refused" else hired(**rates | {"Other": rates["Other"] or 0.5})
+            )
+            if damage := DAMAGE.get(outcome[1]):
+                rows = damage(rows, rows["sex"] == "Other")
             rows.to_csv(nights.folder / f"{day(1)}.csv", index=False)
             job = make_job("audit", str(path), out=nights.store.root, day=day(1))
             found[outcome, accepts] = examine(job, Stages())
@@ -122,7 +139,9 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
             accepts ^= chance.random() < 0.1
             latest += chance.choice([0, 1, 1, 2])
             on = day(latest - chance.choice([0, 0, 0, 1, 3]))
-            outcome = chance.choice([*OUTCOMES, *[("pass", "pass")] * 4, "crashed"])
+            outcome = chance.choice(
+                [*OUTCOMES, *[("pass", "pass"), ("pass", "fail")] * 5, *["refused", "crashed"] * 2]
+            )
             killed = chance.choice(
                 [*[None] * 7, "before the run", "after the run", "before sending"]
             )
@@ -145,12 +164,13 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
                     rules.show("refusal", on)
                 else:
                     results = dict(zip(GROUPS, outcome, strict=True))
-                    rules.complete(results | ({"Other": "pass"} if accepts else {}), on)
+                    is_accepted = accepts and results["Other"] != "pass"
+                    rules.complete(results | ({"Other": "accepted"} if is_accepted else {}), on)
 
-            problems = nights.open
-            assert {one.subject.group or one.kind: one.began for one in problems} == {
-                problem: min(days) for problem, days in rules.open.items()
-            }
+            began = {one.subject.group or one.kind: one.began for one in nights.open}
+            began.pop("unaudited", None)
+            assert began.keys() == rules.open.keys()
+            assert all(began[problem] in days for problem, days in rules.open.items())
             for hook in hooks:
                 assert heard(hook) == rules.news[: len(heard(hook))]
         hooks[1].is_down = False

@@ -64,7 +64,7 @@ def test_a_row_says_what_is_wrong_for_whom_and_since_when(page):
     rows = part(page, r'<tr>\s*<th scope="row">.*?</tr>')
     assert len(rows) == 30
     assert rows[0].startswith('hiring Fail Selection rate outside the band: “"><img')
-    assert rows[0].endswith("(sex) 2026-01-08 last run just now 0.60")
+    assert rows[0].endswith("(sex) 2026-01-08 data of 2026-01-09 last run just now 0.60")
     assert rows[1].startswith("lending Drift Parity in selection rate has shifted: Female (sex)")
 
 
@@ -107,10 +107,10 @@ def test_the_terminal_has_a_line_for_each_audit_and_each_problem(fleet, capsys):
     assert main(["status", "--out", fleet.root]) == 1
     printed = capsys.readouterr().out
     lines = printed.splitlines()
-    assert lines[0] == "hiring: FAIL  ▅▅·▂▂ 0.60  last run just now"
+    assert lines[0] == "hiring: FAIL  ▅▅·▂▂ 0.60  data of 2026-01-09  last run just now"
     assert lines[1].startswith("  - Fail since 2026-01-08: The selection rate of ")
     assert lines[-2] == "2 of 30 audits need attention: hiring and lending."
-    assert len(lines) == 30 + 3 + 3
+    assert len(lines) == 30 + 4 + 3
     assert "\x1b" not in printed
 
 
@@ -194,3 +194,86 @@ def test_an_undecided_audit_and_an_old_failure_say_for_whom(tmp_path):
     page = Path(write_status_page(nights.store, audit_statuses(nights.store, now), now))
     assert "selection rate of Female (sex)" in part(page, r"<tbody>.*?</tbody>")[0]
     assert "Female (sex)" in part(page, r'<ul class="runs">.*?</ul>')[0].partition("2026-01-01")[2]
+
+
+def said(nights, capsys):
+    """The exit status, and what is printed."""
+    return main(["status", "--out", nights.store.root]), capsys.readouterr().out
+
+
+def row(nights):
+    return part(nights.folder / "runs/status.html", r"<tbody>.*?</tbody>")[0]
+
+
+@pytest.mark.parametrize(
+    ("runs", "since"),
+    [
+        ([(1, FAIL), (2, FAIL), (3, FAIL), (1, PASS)], 2),
+        ([(1, FAIL), (2, FAIL), (3, FAIL), (2, PASS)], 3),
+        ([(1, FAIL), (2, FAIL), (3, FAIL), (2, PASS), (2, FAIL)], 1),
+        ([(2, PASS), (3, FAIL), (1, FAIL)], 3),
+        ([(3, FAIL), (1, FAIL), (2, UNSURE)], 1),
+        ([(3, FAIL), (1, FAIL), (2, PASS)], 3),
+        ([(1, PASS), (2, PASS), (3, FAIL), (2, FAIL)], 2),
+    ],
+)
+def test_since_is_the_start_of_the_present_run_of_failures(nights, runs, since):
+    for number, rows in runs:
+        nights.run(number, rows)
+    assert [problem.began for problem in nights.open] == [day(since)]
+
+
+def test_the_worst_problem_comes_first_with_the_date_of_the_data(nights, capsys):
+    nights.run(1, hired(9000, Mild=0.37), policy={"compare": "privileged"})
+    nights.run(2, hired(9000, Mild=0.37, Severe=0.1))
+    said(nights, capsys)
+    assert "band: Severe (sex) and 1 more problem 2026-01-02 data of 2026-01-02" in row(nights)
+    nights.run(3, EMPTY)
+    assert said(nights, capsys)[1].startswith("hiring: REFUSED")
+    assert "A run was refused Selection rate outside the band: Severe (sex)" in row(nights)
+    assert "2026-01-03 data of 2026-01-02" in row(nights)
+
+
+def test_an_audit_with_only_checks_shows_its_last_decision(nights, capsys):
+    columns = {"prediction": "hired", "count": "n", "target": "good", "candidate": "new"}
+    nights.publish(1, FAIL.assign(new=FAIL.hired, good=FAIL.hired), kind="check", columns=columns)
+    code, printed = said(nights, capsys)
+    assert (code, printed.split("  ")[0]) == (0, "hiring: BLOCK")
+    assert "Block The last check of the column new, on " in row(nights)
+
+
+@pytest.mark.parametrize(
+    ("refused", "code", "words"),
+    [
+        ([2], 0, "1 day was never audited: 2026-01-02."),
+        ([2, 4, 5], 1, "3 days were never audited: 2026-01-02 and 2026-01-04 to 2026-01-05."),
+    ],
+)
+def test_nights_that_were_refused_are_named_for_a_week_or_until_audited(
+    nights, capsys, refused, code, words
+):
+    for number in range(1, 7):
+        nights.run(number, EMPTY if number in refused else PASS)
+    exit_status, printed = said(nights, capsys)
+    assert (exit_status, words in printed) == (code, True)
+    nights.run(2, PASS)
+    assert nights.status.never_audited == list(map(day, refused[1:]))
+    nights.run(12, PASS)
+    assert nights.status.never_audited == []
+
+
+def test_scheduled_nights_that_nobody_ran_are_named(nights):
+    for number in (1, 8):
+        nights.run(number, PASS, schedule={"cron": "0 2 * * 2-6"})
+    assert nights.status.never_audited == list(map(day, (2, 5, 6, 7)))
+
+
+def test_a_window_that_lacks_its_files_names_them_but_not_the_weekends(nights, capsys):
+    assert nights.run(30, PASS, window="30d").verdict == "pass"
+    code, printed = said(nights, capsys)
+    assert (code, "never audited: 2026-01-01 to 2026-01-29." in printed) == (1, True)
+    for number in range(1, 30):
+        if day(number).weekday() < 5 and number != 14:
+            hired(2000 + 2 * number).to_csv(nights.folder / f"{day(number)}.csv", index=False)
+    nights.run(30)
+    assert (nights.status.never_audited, nights.status.problems) == ([day(14)], [])

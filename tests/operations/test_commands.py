@@ -167,3 +167,19 @@ def test_a_full_temporary_folder_is_named(tmp_path):
         text=True,
     )
     assert f"the temporary folder, {tmp_path}, which TMPDIR" in done.stderr
+
+
+@pytest.mark.parametrize("lost", ["run", "manifest", "run and state"])
+def test_a_check_is_refused_where_the_store_shows_that_there_was_a_champion(here, lost):
+    def check(seed, shift=0):
+        rows = scored(seed, 4000, shift, 4000 * seed)
+        return here.run(rows, "--no-prefect", command="check", **MODEL)
+
+    champion = check(0).folder
+    if lost == "run and state":  # As in a store of an earlier release.
+        assert check(1, shift=2).manifest["decision"] == "block"
+        shutil.rmtree(here.path / "runs/.evenhand")
+    (champion / "manifest.json").unlink() if lost == "manifest" else shutil.rmtree(champion)
+    for seed in (2, 3):
+        done = check(seed)
+        assert (done.code, champion.name in done.err) == (2, True)

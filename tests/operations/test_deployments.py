@@ -73,6 +73,9 @@ def test_the_ci_job_blocks_an_unfair_model(workspace):
         )
         assert workspace.cli(*command[1:]).code == code
     assert len(list(Path().glob(steps[-1]["with"]["path"]))) == 2
+    caches = [step["with"] for step in steps if step.get("uses", "").startswith("actions/cache")]
+    assert [cache["path"] for cache in caches] == [command[command.index("--out") + 1]] * 2
+    assert "fail-on-cache-miss" in caches[0]
 
 
 def test_the_systemd_unit_serves_into_its_state_directory():

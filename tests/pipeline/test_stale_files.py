@@ -1,6 +1,13 @@
+import os
+
 import pytest
 
-from support.nights import PASS, TIMED, day, hired
+from support.nights import PASS, TIMED, Nights, day, hired
+
+
+@pytest.fixture
+def nights(tmp_path):
+    return Nights(tmp_path, allows_copies=True)
 
 
 def of_day(number, each=2000):
@@ -43,3 +50,40 @@ def test_a_copy_in_a_window_is_late_on_its_day_and_then_counted_once(nights):
 def test_small_tables_of_counts_can_be_identical_by_chance(nights, each):
     nights.publish(1, hired(each), window="2d")
     assert nights.publish(2, hired(each)).manifest["rows"]["audited"] == 4 * each
+
+
+def test_the_last_file_again_is_late_data_without_a_time_column_or_a_window(nights):
+    nights.publish(2, PASS)
+    assert "identical to that of 2026-01-02" in refusal(nights.publish(5, PASS))
+    assert nights.publish(6, hired(2002)).verdict == "pass"
+    assert [nights.publish(n, hired(100)).verdict for n in (7, 8)] == ["inconclusive"] * 2
+
+
+def test_a_scheduled_file_that_stays_the_same_for_a_week_is_a_problem(nights):
+    nights.edit(data="d.csv", schedule={"cron": "0 2 * * *"})
+    assert [nights.alerts(n, PASS) for n in (1, 7, 8, 9)] == [[], [], ["data_change"], []]
+    assert nights.status.problems == ["data_change"]
+    assert nights.alerts(10, hired(2002)) == ["recovery"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_problem"),
+    [
+        ({"schedule": {"cron": "0 2 * * *"}}, True),
+        ({}, False),
+        (
+            {
+                "schedule": {"cron": "0 2 * * *"},
+                "contract": {"freshness": {"column": "day", "within": "30d"}},
+            },
+            False,
+        ),
+    ],
+)
+def test_a_file_from_years_ago_is_a_problem_on_its_first_scheduled_night(
+    nights, settings, is_problem
+):
+    of_day(1).to_csv(nights.folder / "d.csv", index=False)
+    os.utime(nights.folder / "d.csv", (0, 1_600_000_000))
+    nights.run(1, data="d.csv", **settings)
+    assert ["2020-09-13" in problem.summary for problem in nights.open] == [True] * is_problem

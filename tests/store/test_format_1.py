@@ -34,6 +34,7 @@ def test_history_alerts_and_the_champion_carry_on(workspace):
     statuses = workspace.cli("status", "--json").records
     assert {s["name"]: s["problems"] for s in statuses} == {
         "daily": ["failure"],
+        "gate": [],
         "refused": ["refusal"],
         "study": ["failure"],
     }

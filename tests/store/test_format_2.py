@@ -38,6 +38,8 @@ def test_history_and_open_problems_carry_on(workspace):
     statuses = workspace.cli("status", "--json").records
     assert {s["name"]: s["problems"] for s in statuses} == {
         "daily": ["failure"],
+        "gate": [],
+        "paired": [],
         "refused": ["refusal"],
         "study": ["failure"],
     }

@@ -54,6 +54,7 @@ class Nights:
     folder: Path
     settings: dict = field(default_factory=dict)
     out: Path | None = None
+    allows_copies: bool = False
 
     @property
     def store(self):
@@ -74,6 +75,8 @@ class Nights:
         on = number and day(number)
         if rows is not None:
             name = (DAILY | self.settings)["data"].format(date=on)
+            # No two exports are alike, unless the test is about that.
+            rows = rows if self.allows_copies else rows.assign(export=number)
             rows.to_csv(self.folder / name, index=False)
         job = make_job(kind, str(path), out=self.store.root, day=on)
         claim_name(job.store, job.file)

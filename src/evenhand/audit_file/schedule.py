@@ -19,7 +19,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _UNCLEAR_STARTS = ("59", "23", "31", "12|DEC", r"\w+")
 
 AlertKind: TypeAlias = Literal[
-    "failure", "drift", "data_change", "refusal", "crash", "missed", "recovery"
+    "failure", "drift", "data_change", "refusal", "crash", "missed", "recovery", "edit"
 ]
 
 

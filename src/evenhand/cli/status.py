@@ -47,15 +47,14 @@ def execute(arguments: Namespace) -> int:
         page = write_status_page(store, statuses, now)
     if arguments.json:
         for status in statuses:
-            if status.nights or status.open:
-                print_json(_as_json(status, now))
+            print_json(_as_json(status, now))
     else:
         print_statuses(statuses, now, page)
     return exit_codes.of_gate(not any(status.open for status in statuses))
 
 
 def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
-    latest = status.latest
+    latest, check = status.latest, status.checks[0].manifest if status.checks else None
     run = latest.model_dump(mode="json") if latest else {}
     return {
         "name": status.name,
@@ -63,11 +62,13 @@ def _as_json(status: "AuditStatus", now: datetime) -> dict[str, Any]:
         "age_seconds": latest and (now - latest.finished_at).total_seconds(),
         "problems": status.problems,
         "open": [
-            problem.model_dump(include={"summary", "run_id", "worse_off"})
+            problem.model_dump(include={"summary", "run_id", "worse_off", "doubt"})
             | {"kind": problem.status, "since": problem.began, "last_seen": problem.last_seen}
             | {"subject": problem.subject.model_dump(exclude_none=True)}
             for problem in status.open
         ],
+        "never_audited": status.never_audited,
+        "last_decision": check and (check.decision or check.status),
         "unsent_alerts": status.unsent_alerts,
         "run_dir": status.nights[-1].folder.location if status.nights else None,
     }

@@ -24,7 +24,7 @@ from evenhand.settings import parse_settings
 from evenhand.statistics.draws import fingerprints
 from evenhand.statistics.pairs import Flags
 from evenhand.store.run_folder import RunFolder
-from evenhand.store.store import Store
+from evenhand.store.store import CHAMPION, Store
 
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
@@ -121,12 +121,20 @@ def find_champion(store: Store, name: str) -> Deployed | None:
         store: Where the audit's runs are.
         name: The audit's name.
     """
+    promoted, champion = [(store.read_state(name, CHAMPION) or b"").decode()], None
     for folder in reversed(store.runs(name)):
         if folder.tag == "check" and folder.is_published:
             manifest = folder.manifest
             if manifest.decision == "promote" and MODEL_FILES[BASELINE] in manifest.outputs:
-                return Deployed.load(folder)
-    return None
+                champion = folder
+                break
+            promoted.append(manifest.champion or "")
+    if max(promoted) > (champion.run_id if champion else ""):
+        raise RefusedError(
+            f"The champion, {store.run(name, max(promoted)).location}, is gone, so a candidate "
+            "cannot be set against it. Restore it, or begin anew with another `name` or --out."
+        )
+    return Deployed.load(champion) if champion else None
 
 
 def identify(audit: Audit, rows: Rows) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from evenhand.audit_file.schedule import AlertKind
 from evenhand.errors import RefusedError, some
-from evenhand.monitoring.observing import Observation, stored_view
+from evenhand.monitoring.days import DAYS_REMEMBERED, Days
+from evenhand.monitoring.observing import Feed, Observation, stored_view
 from evenhand.monitoring.problems import FILE, Problem, Subject, Trouble
 from evenhand.policy.tables import grouped
 from evenhand.progress import logger
@@ -20,13 +21,13 @@ from evenhand.report.view import View
 from evenhand.store.alert_state import problem_key, read_alert_state, write_alert_state
 from evenhand.store.manifest import Alert, Manifest
 from evenhand.store.migrations import NewerFormatError
+from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 _MOST_WAITING = 100
 _MOST_NAMED = 5
 _KIND = attrgetter("kind")
 _MOST_RUNS_REPLAYED = 60
-_DAYS_REMEMBERED = 400
 _OPENINGS = {
     "failure": "{name} fails{on_day}.",
     "drift": "{name} has drifted{on_day}.",
@@ -55,6 +56,7 @@ class AlertState(BaseModel):
     open: dict[str, Problem] = {}
     ended: dict[str, list[dt.date]] = {}
     """The days of problems that a later day has ended. Auditing one again is no news."""
+    days: Days = Days()
     owes_recovery: bool = False
     last_run: str | None = None
     latest_run: str | None = None
@@ -95,6 +97,7 @@ class AlertState(BaseModel):
         """A run that did not complete. Its kind is news once, until a run does."""
         began = day or dt.datetime.now(dt.UTC).date()
         problem = Problem(kind=kind, summary=message, began=began, run_id=run_id)
+        self.days.note_missed(*filter(None, [day]))
         # A run that crashed leaves no folder, so the monitor misses it too.
         if kind == "missed" and problem_key("crash", {}) in self.open:
             return []
@@ -113,34 +116,45 @@ class AlertState(BaseModel):
     def note_usable(self, file: Path) -> None:
         """The file has been mended or removed."""
         self.open = {key: p for key, p in self.open.items() if p.subject.detail != str(file)}
-        if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
-            self.owes_recovery = False
+        if self._has_recovered():
             self.post("recovery", f"{file} is no longer refused.")
 
     @property
     def unusable_files(self) -> list[Path]:
         return [Path(str(p.subject.detail)) for p in self.open.values() if p.subject.check == FILE]
 
-    def note_run(self, view: View, day: dt.date | None, **context: Any) -> list[Alert]:
-        """Take in a run about `day`, and return its alerts. `context` is an `Observation`'s."""
+    def note_run(
+        self, view: View, day: dt.date | None, earlier_runs: Sequence[RunFolder], feed: Feed
+    ) -> list[Alert]:
+        """Take in a run about `day`, and return the alerts that it raises."""
         run = view.manifest
         self._note_folder(run.run_id, day)
         if run.refusal:
             message = f"The run of {run.name}{f' for {day}' if day else ''} was refused."
             return self.note_trouble("refusal", f"{message} {run.refusal}", day, run.run_id)
-        seen = Observation(view, day, self.open, **context)
+        seen = Observation(view, day, self.open, earlier_runs, feed)
         shown = {problem.key for problem in seen.problems}
         ended = self._end(seen, shown)
         own = (p for p in seen.problems if not self._is_part_of_another(p, shown))
         news = [problem for problem in own if self._see(problem, day)]
+        if day:
+            self.days.note_missed(*feed.skipped)
+            self.days.note_run(day, feed.covered, feed.lacking)
+        for problem in self.open.values():
+            problem.date_anew(self.days.audited)
         on_day = f" on the data of {day}" if day else ""
         alerts = []
         for kind, problems in grouped(news, _KIND).items():
             opening = _OPENINGS[kind].format(name=run.name, on_day=on_day)
             message = f"{opening}\n{summaries(problems, are_new=True)}"
             alerts.append(self.post(kind, message, run.run_id, problems))
-        if self.owes_recovery and not any(p.holds_up_recovery for p in self.open.values()):
-            self.owes_recovery = False
+        rulings = [seen.rulings[problem.key] for problem in ended]
+        edits = [ruling.why for ruling in rulings if ruling.outcome == "edited"]
+        if edits:
+            opening = f"A failure of {run.name} has been closed by its audit file, not by its data."
+            message = some([opening, *edits], 1 + _MOST_NAMED, "\n")
+            alerts.append(self.post("edit", message, run.run_id))
+        if self._has_recovered() and not edits:
             alerts.append(self.post("recovery", self._recovery(run, on_day, ended), run.run_id))
         return alerts
 
@@ -169,6 +183,12 @@ class AlertState(BaseModel):
                 problem.told = {to: when for to, when in told if not waiting.is_for(to)}
         self.outbox = list(filter(is_owed, self.outbox))
 
+    def _has_recovered(self) -> bool:
+        """True once, when the last problem that a recovery waits for has ended."""
+        was_owed = self.owes_recovery
+        self.owes_recovery &= any(problem.holds_up_recovery for problem in self.open.values())
+        return was_owed and not self.owes_recovery
+
     def _note_folder(self, run_id: str, day: dt.date | None) -> None:
         self.last_run, self.overdue_after = run_id, None
         if not (day and self.latest_day and day < self.latest_day):
@@ -190,12 +210,13 @@ class AlertState(BaseModel):
             if not (day and day > max(told_days)):
                 return False
             known = known or problem
-        days = sorted({*(known.days if known else []), *filter(None, [day])})[-_DAYS_REMEMBERED:]
+        days = sorted({*(known.days if known else []), *filter(None, [day])})[-DAYS_REMEMBERED:]
         latest = known if known and day and day < days[-1] else problem
         self.open[problem.key] = latest.model_copy(
             update={
                 "began": min(problem.began, (known or problem).began),
                 "days": days,
+                "unclear": known.unclear if known else [],
                 "background": (known or problem).background,
                 "told": known.told if known else None,
             }
@@ -204,20 +225,25 @@ class AlertState(BaseModel):
         return known is None
 
     def _end(self, seen: Observation, shown: set[str]) -> list[Problem]:
-        """An earlier day says nothing of a problem that a later one showed."""
-        day = seen.day
-        over = [
-            problem
-            for key, problem in self.open.items()
-            if key not in shown
-            and not (day and problem.last_seen and day < problem.last_seen)
-            and seen.rules_out(problem)
-        ]
+        """An earlier day cannot end what a later one showed, but may correct when it began."""
+        day, over = seen.day, []
+        for key, problem in self.open.items():
+            ruling, is_earlier = seen.rulings[key], day and day < (problem.last_seen or day)
+            if ruling.outcome != "open" and not is_earlier:
+                over.append(problem)
+            elif key not in shown and ruling.outcome == "open":
+                problem.unclear = sorted({*problem.unclear, *filter(None, [day])})[
+                    -DAYS_REMEMBERED:
+                ]
+                problem.doubt = problem.doubt if is_earlier else ruling.why
+            elif key not in shown:
+                problem.days = [other for other in problem.days if other != day]
+                problem.unclear = [other for other in problem.unclear if other != day]
         for problem in over:
             del self.open[problem.key]
             days = {*self.ended.get(problem.key, []), *problem.days} - {day}
             self.ended[problem.key] = sorted(days)
-        oldest = day.toordinal() - _DAYS_REMEMBERED if day else 0
+        oldest = day.toordinal() - DAYS_REMEMBERED if day else 0
         # A day that no longer shows a problem is news if it shows it again.
         self.ended = {
             key: kept
@@ -259,10 +285,12 @@ def save_state(store: Store, name: str, state: AlertState) -> None:
 def _from_runs(store: Store, name: str) -> AlertState:
     """The problems that the runs leave open. Nobody is known to have heard of them."""
     state = AlertState()
-    for run in [run for run in store.runs(name) if run.is_recorded][-_MOST_RUNS_REPLAYED:]:
+    runs = [run for run in store.runs(name) if run.is_recorded][-_MOST_RUNS_REPLAYED:]
+    for place, run in enumerate(runs):
         if run.is_readable:
+            day = run.day and min(run.day, run.made_at.date())
             with suppress(RefusedError):  # A damaged table shows nothing.
-                state.note_run(stored_view(run), run.day and min(run.day, run.made_at.date()))
+                state.note_run(stored_view(run), day, runs[:place], Feed())
     state.outbox, state.owes_recovery = [], False
     for problem in state.open.values():
         problem.told = {}
@@ -272,5 +300,8 @@ def _from_runs(store: Store, name: str) -> AlertState:
 def summaries(problems: Iterable[Problem], are_new: bool = False) -> str:
     """A summary is of the latest run, but the figures of the background stay those of the first."""
     link = " " if are_new else " From its first alert: "
-    lines = (link.join(filter(None, [each.summary, each.background])) for each in problems)
+    lines = (
+        link.join(filter(None, [each.summary, each.background])) + f" {each.doubt}".rstrip()
+        for each in problems
+    )
     return some(dict.fromkeys(lines), _MOST_NAMED, "\n")

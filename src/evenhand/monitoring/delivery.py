@@ -107,7 +107,10 @@ def _deliver(audit: Audit, state: AlertState, save: Callable[[], None]) -> None:
 
 
 def _is_owed(waiting: Waiting, destination: Destination) -> bool:
-    return waiting.alert.kind in destination.on and waiting.is_for(fingerprint(destination.url))
+    """Whoever would hear of a failure's recovery hears that an edit has closed it."""
+    kind = waiting.alert.kind
+    is_wanted = kind in destination.on or (kind == "edit" and "recovery" in destination.on)
+    return is_wanted and waiting.is_for(fingerprint(destination.url))
 
 
 def _message(audit: Audit, waiting: Waiting) -> Message:

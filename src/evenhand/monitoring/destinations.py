@@ -15,7 +15,9 @@ from evenhand.store.manifest import sha256
 
 # Where chat services would see a mention or a link in a group's name.
 _MARKUP = re.compile(r"(?<=<)(?=[!@#]|\w+:|at>)|(?<=@)(?=\w)|(?<=\])(?=\()")
-_TYPES = {"recovery": "success", "drift": "warning", "data_change": "warning", "test": "warning"}
+_TYPES = {"recovery": "success"} | dict.fromkeys(
+    ["drift", "data_change", "edit", "test"], "warning"
+)
 # For a second try, since a webhook does not say how much it takes.
 _SHORT = 500
 _LONGEST_ESCAPE = len("&nbsp;")

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from evenhand.disclosure.withholding import Disclosed
 from evenhand.errors import RefusedError
 from evenhand.labels import label_key
+from evenhand.monitoring.evidence import Ruling, rule_on
 from evenhand.monitoring.messages import failures, level_before, worse_off
 from evenhand.monitoring.problems import HOLE, SILENCE, Problem, ProblemKind, Subject
 from evenhand.policy.results import STRATUM, TESTS, TestResult, results_of
@@ -42,6 +44,21 @@ def stored_view(folder: RunFolder) -> View:
     return View(folder.manifest, Disclosed(shown))
 
 
+@dataclass(frozen=True)
+class Feed:
+    """What a run found of its data's days, which its folder does not keep."""
+
+    silence: str | None = None
+    """A sentence, if new rows have stopped coming."""
+    awaits_labels: bool = False
+    """Whether the days whose labels are due lie before the audit began."""
+    covered: Collection[dt.date] = ()
+    skipped: Collection[dt.date] = ()
+    """The scheduled days since the run before."""
+    lacking: Collection[dt.date] = ()
+    """The days of its window that should have had a file."""
+
+
 class Observation:
     """What one completed run saw.
 
@@ -50,7 +67,7 @@ class Observation:
         day: The day that it is about, if any.
         known: The problems that were open before it, by key.
         earlier_runs: The audit's other runs.
-        silence: A sentence, if the audit's rows have stopped coming.
+        feed: What else it found.
     """
 
     def __init__(
@@ -58,8 +75,8 @@ class Observation:
         view: View,
         day: dt.date | None,
         known: dict[str, Problem],
-        earlier_runs: Sequence[RunFolder] = (),
-        silence: str | None = None,
+        earlier_runs: Sequence[RunFolder],
+        feed: Feed,
     ) -> None:
         self.view, self.manifest, self.day = view, view.manifest, day
         self._today = day or view.manifest.started_at.date()
@@ -68,71 +85,54 @@ class Observation:
             Subject(check=r.kind, attribute=r.attribute, group=r.group, metric=r.metric): r
             for r in view.all_rows("drift")
         }
-        self.problems = [*self._failures(), *self._data_problems(silence)]
+        self.problems = [*self._failures(), *self._data_problems(feed)]
         """The most serious first."""
-        news = [p for p in self.problems if p.kind != "data_change" and p.key not in known]
+        runs = {run.run_id: run for run in earlier_runs}
+        self.rulings = {
+            key: self._ruling(one, runs.get(str(one.run_id))) for key, one in known.items()
+        }
+        """What it says of each problem that was open."""
+        still = {key for key, ruling in self.rulings.items() if ruling.outcome == "open"}
+        news = [p for p in self.problems if p.kind != "data_change" and p.key not in still]
         before = self._run_before(earlier_runs, news) if news else None
         for problem in news:
             level = level_before(problem.test, *before) if problem.test and before else ""
             problem.background = " ".join(filter(None, [level, *self._leads(problem.subject)]))
 
-    def rules_out(self, problem: Problem) -> bool:
-        """Whether the run shows an open problem to be over. One that cannot tell does not."""
-        if problem.kind == "failure":
-            return self._has_passed(problem)
+    def _ruling(self, problem: Problem, run: RunFolder | None) -> Ruling:
+        """`run` is the one that last showed the problem."""
+        if problem.test:
+            then = run.manifest if run and run.is_readable else None
+            return rule_on(problem.test, then, self.view, self._tests)
         unchecked = [subject.key for subject, row in self._shifts.items() if row.p_value is None]
-        if problem.subject.key in unchecked and problem.last_seen:
-            return self._today - problem.last_seen >= _UNCHECKED_FOR
-        return True
+        is_recent = problem.last_seen and self._today - problem.last_seen < _UNCHECKED_FOR
+        is_shown = any(one.key == problem.key for one in self.problems)
+        is_open = is_shown or (problem.subject.key in unchecked and is_recent)
+        return Ruling("open" if is_open else "over")
 
     def _problem(self, kind: ProblemKind, subject: Subject, summary: str, **more: Any) -> Problem:
-        own = {"run_id": self.manifest.run_id, "history_key": self.manifest.history_key}
-        return Problem(
-            kind=kind, subject=subject, summary=summary, **{"began": self._today} | own | more
-        )
+        own = {"run_id": self.manifest.run_id, "began": self._today}
+        return Problem(kind=kind, subject=subject, summary=summary, **own | more)
 
     def _failures(self) -> Iterator[Problem]:
         for test, summary in failures(self.view).items():
             harmed = worse_off(self.view, test)
             yield self._problem("failure", Subject.of(test), summary, test=test, worse_off=harmed)
 
-    def _data_problems(self, silence: str | None) -> Iterator[Problem]:
+    def _data_problems(self, feed: Feed) -> Iterator[Problem]:
         for subject, row in self._shifts.items():
             if row.drifted:
                 kind: ProblemKind = "drift" if row.kind == "parity" else "data_change"
                 yield self._problem(kind, subject, row.reason, began=row.began)
         for hole in self.view.judgement.holes:
+            if feed.awaits_labels and hole.kind == "no_labels" and not self.manifest.matured:
+                continue
             subject = Subject(
                 check=HOLE, attribute=hole.attribute, group=hole.group, detail=hole.kind
             )
             yield self._problem("data_change", subject, hole.sentence(self.view.policy))
-        if silence:
-            yield self._problem("data_change", Subject(check=SILENCE), silence)
-
-    def _has_passed(self, problem: Problem) -> bool:
-        subject, parameters = problem.subject, self.view.parameters
-        same = [test for test in self._tests if Subject.of(test).key == subject.key]
-        unsettled = [test for test in same if test.disposition not in ("pass", "accepted")]
-        if self.manifest.verdict == "pass":
-            # Strata and small groups hold up no pass, though they may look as bad as before.
-            low, high = parameters.policy.band
-            return all(test.parity is None or low <= test.parity <= high for test in unsettled)
-        if same:
-            return not unsettled
-        # A group with no rows tonight has not passed, but a test that is no longer made is over.
-        measured = {
-            Subject.of(test).overall.model_copy(update={"group": group}).key
-            for test in self._tests
-            for group in (test.group, test.against, None)
-            if test.rate is not None
-        }
-        return (
-            (bool(subject.column or not subject.group) and subject.overall.key in measured)
-            or subject.metric not in parameters.policy.all_metrics
-            or label_key(subject.attribute)
-            not in [label_key(a.name) for a in parameters.attributes]
-            or problem.history_key not in (None, self.manifest.history_key)
-        )
+        if feed.silence:
+            yield self._problem("data_change", Subject(check=SILENCE), feed.silence)
 
     def _leads(self, subject: Subject) -> Iterator[str | None]:
         """What the analyses have to say of a test."""

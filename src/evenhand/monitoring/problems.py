@@ -1,11 +1,13 @@
 """A problem: something wrong with an audit, open from the day it began until it is seen to end."""
 
 import datetime as dt
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import BaseModel
 
 from evenhand.labels import label_key
+from evenhand.monitoring.days import DAYS_REMEMBERED
 from evenhand.policy.holes import Frozen
 from evenhand.policy.results import IN_PARTS, TestKey, TestResult
 from evenhand.report.phrases import group_name
@@ -14,7 +16,7 @@ from evenhand.store.alert_state import problem_key
 
 Trouble = Literal["refusal", "crash", "missed"]
 """Why a run did not complete."""
-ProblemKind = Literal["failure", "drift", "data_change", "damaged", Trouble]
+ProblemKind = Literal["failure", "drift", "data_change", "damaged", "unaudited", Trouble]
 
 HOLE, SILENCE, FILE = "hole", "silence", "file"
 """The checks that the data is complete enough to judge, that it still comes, and that the audit
@@ -64,8 +66,8 @@ class Subject(Frozen):
 
     @property
     def overall(self) -> "Subject":
-        """The same test over all strata."""
-        return self.model_copy(update={"column": None, "stratum": None})
+        """The plain test of the same group and metric."""
+        return self.model_copy(update={"column": None, "stratum": None, "detail": None})
 
 
 class Problem(BaseModel):
@@ -82,8 +84,11 @@ class Problem(BaseModel):
     began: dt.date
     days: list[dt.date] = []
     """The audited days that showed it."""
+    unclear: list[dt.date] = []
+    """The audited days that could not tell."""
+    doubt: str = ""
+    """Why the latest of those could not, unless a later day has shown it."""
     run_id: str | None = None
-    history_key: str | None = None
     told: dict[str, dt.datetime] | None = None
     """When each destination last heard of it. None until its first alert has been handed over."""
 
@@ -99,6 +104,14 @@ class Problem(BaseModel):
     @property
     def last_seen(self) -> dt.date | None:
         return self.days[-1] if self.days else None
+
+    def date_anew(self, audited: Collection[dt.date]) -> None:
+        """It began after the last day before its latest that neither showed it nor was unclear."""
+        if self.days and not self.subject.is_shift:
+            clear = set(audited).difference(self.days, self.unclear)
+            last_clear = max((day for day in clear if day < self.days[-1]), default=dt.date.min)
+            is_known = last_clear > self.began or len(self.days) < DAYS_REMEMBERED
+            self.began = next(d for d in self.days if d > last_clear) if is_known else self.began
 
     @property
     def holds_up_recovery(self) -> bool:

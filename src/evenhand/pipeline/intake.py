@@ -32,6 +32,10 @@ from evenhand.store.manifest import sha256
 
 # With fewer people, two days can be identical by chance; a table of counts the more easily.
 _FEWEST_ROWS, _FEWEST_COUNTED = 10, 1_000
+_COPY = (
+    "The data of {} is identical to that of {}, so its people would count twice. "
+    "Check the job that exports it."
+)
 
 
 def find_data(job: Job, needs: Needs) -> Plan:
@@ -151,19 +155,28 @@ def _implied_freshness(job: Job) -> list[Contract]:
     is_stated = any(contract.freshness for contract in job.file.contracts)
     if not (day and audit.is_dated and audit.columns.time) or audit.window or is_stated:
         return []
-    within = "1d" if _is_yesterdays(job, day) else "2d"
+    within = "1d" if _copied_day(job, day) == day - timedelta(1) else "2d"
     return [Contract.model_validate({"freshness": {"within": within}})]
 
 
 def _without_copied_days(
     job: Job, population: Population, contents: Mapping[date, object]
 ) -> Population:
-    """Count a window's identical files once. With a time column, their rows' days do that."""
-    if len(contents) < 2 or job.audit.columns.time:
+    """A copy of an earlier day's file is late data, and in a window counts once.
+
+    With a time column, their rows' days do that.
+    """
+    audit = job.audit
+    fewest = _FEWEST_COUNTED if audit.columns.count else _FEWEST_ROWS
+    is_alone = audit.is_dated and not (audit.window or any(join.is_dated for join in audit.join))
+    if is_alone and job.day == job.data_day and not audit.columns.time:
+        before = job.day and population.size >= fewest and _copied_day(job, job.day)
+        if before:
+            raise DataNotReadyError(_COPY.format(job.day, before))
+    if len(contents) < 2 or audit.columns.time:
         return population
     file_day = population.contingency[FILE_DAY].astype("datetime64[s]").dt.date
     sizes = population.contingency["n"].groupby(file_day).sum()
-    fewest = _FEWEST_COUNTED if job.audit.columns.count else _FEWEST_ROWS
     first_with: dict[object, date] = {}
     copies = [
         day
@@ -171,22 +184,21 @@ def _without_copied_days(
         if sizes.get(day, 0) >= fewest and first_with.setdefault(content, day) != day
     ]
     if job.day and job.day in copies:
-        raise DataNotReadyError(
-            f"The data of {job.day} is identical to that of {first_with[contents[job.day]]}, so "
-            "its people would count twice. Check the job that exports it."
-        )
+        raise DataNotReadyError(_COPY.format(job.day, first_with[contents[job.day]]))
     warning = f"The data of {listing(copies)} is identical to an earlier day's, and is left out."
     population = population.without(file_day.isin(copies), "day_in_another_file")
     return population.remarking(Remarks(warnings=(warning,) if copies else ()))
 
 
-def _is_yesterdays(job: Job, day: date) -> bool:
-    (today, query), (before, _) = job.data_of(day), job.data_of(day - timedelta(1))
-    try:
-        both = [list_files(data) for data in (today, before) if query is None]
-    except RefusedError:
-        return False
-    if not both or [f.size for f in both[0]] != [f.size for f in both[1]]:
-        return False
-    pairs = zip(*both, strict=True)
-    return all(a.fingerprint()["sha256"] == b.fingerprint()["sha256"] for a, b in pairs)
+def _copied_day(job: Job, day: date) -> date | None:
+    """The last day of the week before that has files, if they are the same as this day's."""
+    today, query = job.data_of(day)
+    for before in (day - timedelta(back) for back in range(1, 8) if query is None):
+        with suppress(RefusedError):
+            both = [list_files(data) for data in (today, job.data_of(before)[0])]
+            is_copy = [f.size for f in both[0]] == [f.size for f in both[1]] and all(
+                a.fingerprint()["sha256"] == b.fingerprint()["sha256"]
+                for a, b in zip(*both, strict=True)
+            )
+            return before if is_copy else None
+    return None

@@ -4,12 +4,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from evenhand.monitoring.alerts import load_state
+from evenhand.monitoring.observing import Feed
 from evenhand.pipeline.examine import Examined
+from evenhand.pipeline.feed import feed_of
 from evenhand.pipeline.result import RunResult, result_of
 from evenhand.report.pages import render_reports
 from evenhand.report.view import View
 from evenhand.store.alert_state import publishing
 from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
+from evenhand.store.store import CHAMPION
 from evenhand.store.tables import to_parquet
 
 
@@ -27,6 +30,8 @@ def publish_run(examined: Examined) -> RunResult:
         files[MANIFEST] = seal(manifest.model_copy(update={"outputs": outputs}))
         with keeping_alerts:
             folder = store.publish(name, manifest.run_id, files)
+        if manifest.decision == "promote" and job.audit.model:
+            store.write_state(name, manifest.run_id.encode(), CHAMPION)
     return RunResult(replace(result.view, manifest=folder.manifest), result.tables, folder)
 
 
@@ -42,6 +47,7 @@ def _raise_alerts(
     # A day that has not ended must not make the nights before it look late.
     day = day and min(day, job.last_complete_day)
     before = load_state(store, name)
-    state, silence = before.model_copy(deep=True), counted.silence if counted else None
-    alerts = state.note_run(view, day, earlier_runs=store.runs(name), silence=silence)
+    state, runs = before.model_copy(deep=True), store.runs(name)
+    feed = feed_of(job, counted, view.manifest, day, runs) if counted else Feed()
+    alerts = state.note_run(view, day, runs, feed)
     return alerts, publishing(store, name, before.record, state.record)

@@ -10,16 +10,21 @@ from evenhand.errors import RefusedError
 from evenhand.monitoring.alerts import AlertState, load_state
 from evenhand.monitoring.observing import watched_tests
 from evenhand.monitoring.problems import Problem, comparison
-from evenhand.policy.results import TestResult
+from evenhand.policy.results import TestResult, severity
+from evenhand.policy.tables import grouped
+from evenhand.report.wording import counted, series
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 NIGHTS_SHOWN = 60
-KINDS = ("failure", "refusal", "crash", "overdue", "damaged", "drift", "data_change")
-"""Of open problems, the most serious first."""
+KINDS = ("failure", "refusal", "crash", "overdue", "damaged", "unaudited", "drift", "data_change")
+_WORST_FIRST = ("refusal", "crash", "overdue", "damaged", "failure", *KINDS[5:])
+"""A run that did not complete may have found anything."""
 
 _CHECKS_SHOWN = 5
+# Fewer are named, but need nobody: a holiday, or one bad night.
+_FEWEST_UNAUDITED = 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class AuditStatus:
     """The latest retraining checks, newest first."""
     last_run_at: datetime | None
     unsent_alerts: int
+    never_audited: list[date]
 
     @property
     def latest(self) -> Manifest | None:
@@ -60,7 +66,7 @@ class AuditStatus:
 
     @property
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(problem.status for problem in self.open))
+        return [kind for kind in KINDS if any(one.status == kind for one in self.open)]
 
 
 def audit_statuses(store: Store, now: datetime, nights: int = NIGHTS_SHOWN) -> list[AuditStatus]:
@@ -82,6 +88,16 @@ def present_statuses(store: Store, now: datetime) -> Iterator[AuditStatus]:
         yield _status(store, name, state, [run for run in runs if run.is_recorded], now, 1)
 
 
+def seriousness(problem: Problem) -> tuple[int, tuple[int, float]]:
+    return _WORST_FIRST.index(problem.status), severity(problem.test) if problem.test else (0, 0)
+
+
+def never_audited(days: list[date]) -> str:
+    stretches = grouped(days, lambda day: day.toordinal() - days.index(day)).values()
+    named = [" to ".join(map(str, dict.fromkeys([each[0], each[-1]]))) for each in stretches]
+    return f"{counted(len(days), 'day was', 'days were')} never audited: {series(named)}."
+
+
 def _status(
     store: Store, name: str, state: AlertState, runs: list[RunFolder], now: datetime, most: int
 ) -> AuditStatus:
@@ -96,13 +112,16 @@ def _status(
     if deadline and now > deadline and not any(one.kind == "missed" for one in problems):
         late = "A scheduled run has not happened. Check that the schedule is being served."
         problems.append(Problem(kind="missed", summary=late, began=deadline.date()))
+    if len(days := state.days.never_audited) >= _FEWEST_UNAUDITED:
+        problems.append(Problem(kind="unaudited", summary=never_audited(days), began=days[0]))
     return AuditStatus(
         name=name,
-        open=sorted(problems, key=lambda problem: KINDS.index(problem.status)),
+        open=sorted(problems, key=seriousness),
         nights=nights,
         checks=[_night(run) for _, run in zip(range(_CHECKS_SHOWN), checks, strict=False)],
         last_run_at=newest.folder.made_at if newest else None,
         unsent_alerts=len(state.outbox),
+        never_audited=days,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from evenhand.monitoring.messages import figures
+from evenhand.monitoring.messages import candidate_name, figures
 from evenhand.monitoring.problems import Problem, Subject, comparison
 from evenhand.policy.judgement import acceptance_of
 from evenhand.policy.results import TestResult, severity
@@ -11,7 +11,7 @@ from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.statistics.metrics import ALL_METRICS
-from evenhand.status.audits import KINDS, AuditStatus, Night
+from evenhand.status.audits import AuditStatus, Night, never_audited, seriousness
 from evenhand.store.manifest import Manifest
 
 _MARKS = {"failure": "fail", "refusal": "refused", "data_change": "change"}
@@ -21,6 +21,7 @@ _WHAT = {
     "crash": "A run broke off",
     "overdue": "A scheduled run has not come",
     "damaged": "The latest run cannot be read",
+    "unaudited": "Days were never audited",
     "parity": "parity in {rate} has shifted",
     "selection_rate": "The selection rate has shifted",
     "volume": "The number of rows has shifted",
@@ -36,11 +37,12 @@ _WHAT = {
 
 
 def most_serious_first(statuses: Sequence[AuditStatus]) -> list[AuditStatus]:
-    def seriousness(status: AuditStatus) -> tuple[int, bool]:
-        worst = min(map(KINDS.index, status.problems), default=len(KINDS))
-        return worst, mark(status) != "inconclusive"
-
-    return sorted(statuses, key=seriousness)
+    troubled = [status for status in statuses if status.open]
+    others = [status for status in statuses if not status.open]
+    return [
+        *sorted(troubled, key=lambda status: seriousness(status.open[0])),
+        *sorted(others, key=lambda status: mark(status) != "inconclusive"),
+    ]
 
 
 def overview(statuses: Sequence[AuditStatus]) -> Item:
@@ -51,8 +53,6 @@ def overview(statuses: Sequence[AuditStatus]) -> Item:
         verb = "needs" if len(troubled) == 1 else "need"
         text = f"{len(troubled):,} of {audits} {verb} attention: {wording.series(troubled, 5)}."
         return Item(text, mark="attention")
-    if not any(status.nights for status in statuses):
-        return Item("No audit has run yet.", mark="waiting")
     undecided = sum(mark(status) == "inconclusive" for status in statuses)
     rest = f" {undecided:,} of {audits} could not decide, which is no pass." if undecided else ""
     return Item(f"No audit has an open problem.{rest}", mark="clear")
@@ -62,7 +62,7 @@ def mark(status: AuditStatus) -> str:
     """Its most serious problem, whatever the latest day's verdict."""
     if status.open:
         return mark_of(status.open[0])
-    return night_mark(status.nights[-1]) if status.nights else "checks only"
+    return night_mark([*status.checks[:1], *status.nights][-1])
 
 
 def mark_of(problem: Problem) -> str:
@@ -88,9 +88,27 @@ def since(problem: Problem, status: AuditStatus) -> str:
     return f"since {problem.began}{last_seen}"
 
 
+def headlines(status: AuditStatus) -> list[Problem]:
+    """The worst problem and, behind a run that did not complete, the worst failure."""
+    failures = [problem for problem in status.open if problem.test][:1]
+    return list({problem.key: problem for problem in (*status.open[:1], *failures)}.values())
+
+
+def data_day(status: AuditStatus) -> str:
+    """The latest day that has a verdict."""
+    days = [night.folder.day for night in status.nights if night.tests and night.folder.day]
+    return f"data of {days[-1]}" if days else ""
+
+
+def last_decision(status: AuditStatus) -> str:
+    check = status.checks[0]
+    of = f" of {candidate_name(check.manifest)}" if check.manifest else ""
+    return f"The last check{of}, on {check.when:%Y-%m-%d}: {night_mark(check)}."
+
+
 def without_problems(status: AuditStatus) -> str:
     if not status.latest:
-        return "No run has been recorded."
+        return last_decision(status)
     if accepted := len(acceptances(status)):
         return (
             f"No open problem. {wording.counted(accepted, 'finding is', 'findings are')} accepted."
@@ -145,15 +163,19 @@ def series(status: AuditStatus, test: TestResult) -> list[TestResult | None]:
     return [night.by_comparison.get(key) for night in status.nights]
 
 
-def unsent(status: AuditStatus) -> str:
+def remarks(status: AuditStatus) -> list[str]:
+    """What is no open problem, but should be known."""
     waiting = wording.counted(status.unsent_alerts, "alert is", "alerts are")
-    return f"{waiting} waiting to be sent." if status.unsent_alerts else ""
+    lines = [f"{waiting} waiting to be sent."] if status.unsent_alerts else []
+    if status.never_audited and "unaudited" not in status.problems:
+        lines.append(never_audited(status.never_audited))
+    return lines
 
 
 def last_run(status: AuditStatus, now: datetime) -> str:
-    if status.last_run_at is None:
+    if not (last := status.last_run_at or (status.checks and status.checks[0].when)):
         return "never"
     for unit, length in ("day", 24 * 60), ("hour", 60), ("minute", 1):
-        if (whole := (now - status.last_run_at) // timedelta(minutes=length)) >= 2:
+        if (whole := (now - last) // timedelta(minutes=length)) >= 2:
             return f"{wording.counted(whole, unit)} ago"
     return "just now"

@@ -17,17 +17,23 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 def print_statuses(statuses: Sequence[AuditStatus], now: datetime, page: str | None) -> None:
     for status in sentences.most_serious_first(statuses):
-        facts = [_trend(status), f"last run {sentences.last_run(status, now)}"]
+        facts = [
+            _trend(status),
+            sentences.data_day(status),
+            f"last run {sentences.last_run(status, now)}",
+        ]
         print_marked(status.name, sentences.mark(status), "".join(f"  {f}" for f in facts if f))
         for problem in status.open[:_MOST_LISTED]:
             since = f"{sentences.mark_of(problem).capitalize()} {sentences.since(problem, status)}"
-            print_line(f"{since}: {problem.summary}", bullet="- ")
+            print_line(f"{since}: {problem.summary} {problem.doubt}".strip(), bullet="- ")
         if rest := status.open[_MOST_LISTED:]:
             print_line(f"and {len(rest):,} more on the status page", bullet="- ")
         for item in sentences.acceptances(status)[:_MOST_LISTED]:
             print_line(f"Accepted: {item.text} {item.detail}", bullet="- ")
-        if waiting := sentences.unsent(status):
-            print_line(waiting, bullet="- ")
+        if status.checks and not status.nights:
+            print_line(sentences.last_decision(status), bullet="- ")
+        for remark in sentences.remarks(status):
+            print_line(remark, bullet="- ")
     print(f"\n{sentences.overview(statuses).text}")
     if page:
         print(terminal_text(f"Status page: {page}"))

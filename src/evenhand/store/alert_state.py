@@ -4,13 +4,16 @@ import datetime as dt
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
+from evenhand.errors import RefusedError
 from evenhand.labels import label_key
+from evenhand.policy.results import OVERALL, STRATUM, results_of, severity
 from evenhand.policy.summaries import BASELINE
 from evenhand.store.migrations import NewerFormatError
+from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 
 Record = dict[str, Any]
@@ -91,7 +94,13 @@ def _from_format_1(old: Record, replayed: Record) -> Record:
 
 
 def _from_format_2(state: Record, store: Store, name: str) -> Record:
-    """A hole's key was its sentence less the digits, so one problem could stand for several."""
+    """A hole's key was its sentence less the digits, so one problem could stand for several.
+
+    A failure did not keep its test.
+    """
+    for problem in state["open"].values():
+        if problem["kind"] == "failure" and not problem.get("test"):
+            problem["test"] = _test_of(problem, store.run(name, str(problem.get("run_id"))))
     old = [k for k, one in state["open"].items() if one["subject"].get("check") in ("gap", "hole")]
     for problem in [state["open"].pop(key) for key in old]:
         run = store.run(name, str(problem.get("run_id") or state["last_run"]))
@@ -102,6 +111,19 @@ def _from_format_2(state: Record, store: Store, name: str) -> Record:
                 typed = problem | {"subject": hole, "summary": sentence}
                 state["open"].setdefault(problem_key("data_change", hole), typed)
     return state
+
+
+def _test_of(failure: Record, run: RunFolder) -> Record:
+    """From the run that last showed it, or else as far as its subject says."""
+    stated = {part: failure["subject"].get(part) for part in _SUBJECT[1:-1]}
+    tests = []
+    with suppress(RefusedError):
+        tests = results_of(run.tests())
+    for test in sorted(tests, key=severity):
+        if test.model == BASELINE and stated.items() <= vars(test).items():
+            return vars(test)
+    scope = STRATUM if stated["column"] else OVERALL
+    return stated | {"scope": scope, "model": BASELINE, "verdict": "fail", "disposition": "failure"}
 
 
 def _hole_of(sentence: str) -> Record | None:
