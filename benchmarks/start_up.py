@@ -49,6 +49,17 @@ def against_the_first_release(tries: int = 5) -> None:
                 for source, out in ((ROOT, "now"), (folder, "then"))
             )
             report_ratio(f"A small run with {name}, against 0.1.0", now, then, at_most=0.5)
+        audit, run = (
+            write_json(folder / "small.yaml", AUDIT),
+            (EVENHAND, "run", "--out", folder / "now"),
+        )
+        alone, served = (
+            measure(*run, audit, *flags, env=environment, tries=tries)[0]
+            for flags in (["--no-prefect"], [])
+        )
+        report_ratio(
+            "A small run with --no-prefect, against one with it", alone, served, at_most=0.5
+        )
         quiet = environment | NO_TELEMETRY | {"GX_ANALYTICS_ENABLED": "false"}
         for modules in ("prefect.main, pandas, scipy.special", "great_expectations"):
             code = f"import gc, os; gc.disable(); import {modules}; os._exit(0)"

@@ -1,6 +1,8 @@
 """The base of every block of settings, and the one place that words their mistakes."""
 
+import re
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -10,14 +12,18 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from evenhand.errors import RefusedError, suggestion
 from evenhand.labels import label_text
+from evenhand.limits import MAX_DAYS
 
 T = TypeVar("T")
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def _as_label(value: object) -> str:
@@ -35,6 +41,27 @@ Label = Annotated[str, BeforeValidator(_as_label, json_schema_input_type=str | f
 Share = Annotated[float, Field(ge=0, le=1)]
 Several = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 """A list, or a single value that stands for a list of one."""
+
+
+def _duration_type(units: str, example: str) -> tuple[BeforeValidator, WithJsonSchema]:
+    pattern = rf"^(\d{{1,6}}) ?([{units}])$"
+
+    def parse(given: object) -> timedelta:
+        written = re.match(pattern, str(given).strip().lower())
+        if not written:
+            raise ValueError(f"write a number and a unit ({', '.join(units)}), as in {example}")
+        length = timedelta(**{_UNITS[written[2]]: int(written[1])})
+        if not timedelta(0) < length <= timedelta(days=MAX_DAYS):
+            raise ValueError(f"it must be longer than zero and at most {MAX_DAYS} days")
+        return length
+
+    return BeforeValidator(parse), WithJsonSchema({"type": "string", "pattern": pattern})
+
+
+_AS_DURATION, _DURATION_SCHEMA = _duration_type("smhd", "20m")
+_AS_DAYS, _DAYS_SCHEMA = _duration_type("dw", "30d")
+Duration = Annotated[timedelta, _AS_DURATION, _DURATION_SCHEMA]
+Days = Annotated[timedelta, _AS_DAYS, _DAYS_SCHEMA]
 
 
 class Settings(BaseModel):

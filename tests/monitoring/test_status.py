@@ -238,7 +238,7 @@ def test_an_audit_with_only_checks_shows_its_last_decision(nights, capsys):
     columns = {"prediction": "hired", "count": "n", "target": "good", "candidate": "new"}
     nights.publish(1, FAIL.assign(new=FAIL.hired, good=FAIL.hired), kind="check", columns=columns)
     code, printed = said(nights, capsys)
-    assert (code, printed.split("  ")[0]) == (0, "hiring: BLOCK")
+    assert (code, printed.split("  ")[0]) == (2, "hiring: BLOCK")
     assert "Block The last check of the column new, on " in row(nights)
 
 

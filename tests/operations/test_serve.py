@@ -86,7 +86,7 @@ def test_a_schedule_fires_waits_for_late_data_and_three_failing_nights_alert_onc
     write_audit(tmp_path, data="{date}.csv", schedule=EVERY_MINUTE, notify=webhook.url)
     days = [yesterday() - timedelta(days=back) for back in (3, 2, 1, 0)]
     for day, rate in zip(days, (0.5, 0.3, 0.3), strict=False):
-        applicants(rate).to_csv(tmp_path / f"{day}.csv", index=False)
+        applicants(rate).assign(export=day).to_csv(tmp_path / f"{day}.csv", index=False)
     assert served.command("run", "audit.yaml", "--date", days[0]).returncode == 0
     with served.start("audit.yaml") as process:
         served.wait(process)

@@ -3,7 +3,10 @@
 import pickle  # noqa: TID251
 import shutil
 import sys
+import threading
 from datetime import UTC, date, datetime
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -198,3 +201,28 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(RefusedError, match=r"install evenhand\[delta\]"):
         numbers(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "words"),
+    [
+        (503, DataNotReadyError, "busy or down"),
+        (500, DataNotReadyError, "busy or down"),
+        (429, DataNotReadyError, "busy or down"),
+        (401, RefusedError, "did not accept the login"),
+    ],
+)
+def test_an_iceberg_catalog_that_does_not_serve_is_not_damage(monkeypatch, status, kind, words):
+    class Catalog(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    catalogs = pytest.importorskip("pyiceberg.catalog")
+    with HTTPServer(("127.0.0.1", 0), Catalog) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {"uri": f"http://127.0.0.1:{server.server_port}", "type": "rest"}
+        monkeypatch.setattr(catalogs, "load_catalog", partial(catalogs.load_catalog, **settings))
+        with pytest.raises(RefusedError, match=words) as refusal:
+            open_source("iceberg://lake/hr.people", None)
+        server.shutdown()
+    assert refusal.type is kind

@@ -1,5 +1,6 @@
 import getpass
 import os
+import re
 import shutil
 import socket
 import sqlite3
@@ -7,19 +8,22 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, contextmanager
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
+import pandas as pd
 import pytest
 import sqlalchemy
 
 from evenhand.errors import DataNotReadyError, RefusedError
 from evenhand.readers import spill
+from evenhand.readers.databases import server
 from evenhand.readers.databases.query import is_database
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
-from evenhand.readers.values import to_days, to_labels, to_numbers
+from evenhand.readers.values import Window, to_days, to_labels, to_numbers
 from support.services import free_port, is_listening, running, wait_for
 
 PEOPLE = """
@@ -299,6 +303,106 @@ def test_postgresql_failures_hold_no_secret(postgresql, change, sql, kind, messa
     assert "SECRET" not in str(refusal.value)
 
 
+LOG = """
+create table log as select n as id, repeat(md5(n::text), 30) as "Free: text",
+    case when n % 2 = 0 then 'Male' else 'Female' end as "Sex",
+    case when n % 7 < 3 - n % 2 then 'yes' else 'no' end as hired,
+    case when n % 3 = 0 then 'yes' else 'no' end as good,
+    case when n = 7 then 'infinity'
+        when n % 500 > 0 then timestamptz '2026-03-01 00:00+00' + n * interval '1 minute' end as at
+from generate_series(1, 43200) n
+"""
+
+
+@pytest.fixture(scope="module")
+def log(postgresql):
+    with pytest.importorskip("psycopg").connect(postgresql) as connection:
+        connection.execute(LOG)
+    return postgresql
+
+
+@pytest.fixture
+def received(monkeypatch):
+    """The numbers of rows and columns of each batch that a driver hands over."""
+    shapes = []
+
+    def fetchmany(result, size):
+        rows = real(result, size)
+        shapes.extend([(len(rows), len(rows[0]))] if rows else [])
+        return rows
+
+    real = sqlalchemy.CursorResult.fetchmany
+    monkeypatch.setattr(sqlalchemy.CursorResult, "fetchmany", fetchmany)
+    return shapes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["timestamptz", "timestamp", "date", "text"])
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_a_server_sends_only_what_is_needed_for_the_same_result(
+    log, nights, received, monkeypatch, kind, zone
+):
+    unreadable = 7 if kind == "text" else 0
+    sql = (
+        f"select *, at::{kind} as day from log where id <> {unreadable} and hired not like '%:x%'; "
+    )
+    columns, schedule = (
+        {"prediction": "hired", "time": "day"},
+        {"cron": "0 2 * * *", "timezone": zone},
+    )
+    nights.edit(data=log, query=sql, columns=columns, window="2d", schedule=schedule)
+    narrow = nights.publish(70)
+    assert received == [(43199 if kind == "text" else pytest.approx(2880 + 86, abs=7), 3)]
+    monkeypatch.setattr(server, "_ONE_SELECT", re.compile("$never"))
+    whole = nights.publish(70)
+    assert (received[-1], narrow.verdict) == ((43200 - (kind == "text"), 7), "fail")
+    assert narrow.manifest["rows"] == whole.manifest["rows"]
+    for name in ("counts", "tests", "validation"):
+        both = (run.table(name).filter(regex="^(?!first_rows)") for run in (narrow, whole))
+        pd.testing.assert_frame_equal(*both)
+
+
+@pytest.mark.slow
+def test_a_query_that_cannot_be_wrapped_is_run_as_it_is(postgresql):
+    source = query(postgresql, "select sex from people order by id; -- and a remark", ["sex"])
+    assert source.read().to_pydict() == {"sex": ["F", "NA"]}
+
+
+@pytest.mark.slow
+def test_a_joined_query_is_made_once_a_run_under_label_delay(log, nights, received):
+    people = {"data": log, "query": 'select id, "Sex", good from log', "on": "id"}
+    columns = {"prediction": "hired", "target": "good", "time": "at"}
+    nights.edit(data=log, query="select id, hired, at from log", columns=columns, join=people)
+    for _ in range(2):
+        assert nights.publish(70, label_delay="3d").manifest["matured"]["rows"]["audited"] > 1400
+    assert [shape for shape in received if shape[0] == 43200] == [(43200, 3)] * 2
+
+
+@pytest.mark.slow
+def test_a_statement_that_takes_too_long_is_stopped(postgresql):
+    options = ReadOptions(query="select pg_sleep(60)::text", query_timeout=timedelta(seconds=1))
+    with pytest.raises(RefusedError, match="query_timeout") as refusal:
+        open_source(postgresql, None, options)
+    assert refusal.type is RefusedError
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "ORA-01017: invalid credential or not authorized; logon denied",
+        "250001 (08001): Failed to connect to DB. Incorrect username or password was specified.",
+    ],
+)
+def test_a_wrong_password_is_not_tried_again(monkeypatch, words):
+    monkeypatch.setattr(sqlite3.dbapi2, "connect", Mock(side_effect=sqlite3.DatabaseError(words)))
+    sqlalchemy.dialects.registry.register(
+        "warehouse", "sqlalchemy.dialects.sqlite.pysqlite", "SQLiteDialect_pysqlite"
+    )
+    with pytest.raises(RefusedError, match="did not accept") as refusal:
+        query("warehouse:///people", "select 1")
+    assert refusal.type is RefusedError
+
+
 @pytest.fixture(scope="module")
 def mysql(tmp_path_factory):
     pymysql = pytest.importorskip("pymysql")
@@ -332,6 +436,9 @@ def test_mysql_is_read_and_cannot_be_changed(mysql):
         with pytest.raises(RefusedError, match="one SELECT"):
             query(mysql, sql)
     assert_reads_people(mysql)
+    day = Window("at", date(2026, 3, 5), date(2026, 3, 5))
+    source = open_source(mysql, ["id"], ReadOptions(query="select * from people"), window=day)
+    assert (source.read().to_pydict(), source.passed_over) == ({"id": ["007"]}, 1)
     with pytest.raises(RefusedError, match="table that does not exist"):
         query(mysql, "select * from persons")
     with pytest.raises(RefusedError, match="did not accept"):

@@ -5,9 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evenhand.audit_file.schedule import Days
 from evenhand.rows.guards import Severity
-from evenhand.settings import Label, Settings, Several, Share
+from evenhand.settings import Days, Label, Settings, Several, Share
 
 _SUITE_KEYS = {"name", "id", "meta", "notes", "expectation_suite_name", "data_asset_type"}
 _SEVERITIES = {"critical": "error", "info": "warning"}

@@ -8,40 +8,18 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from evenhand.errors import RefusedError
 from evenhand.limits import MAX_DAYS
-from evenhand.settings import Settings, Several
+from evenhand.settings import Duration, Settings, Several
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # Prefect reads a step from a field's last value as a step from its first, and ends a week earlier.
 _UNCLEAR_STARTS = ("59", "23", "31", "12|DEC", r"\w+")
 
 AlertKind: TypeAlias = Literal[
     "failure", "drift", "data_change", "refusal", "crash", "missed", "recovery", "edit"
 ]
-
-
-def _duration_type(units: str, example: str) -> tuple[BeforeValidator, WithJsonSchema]:
-    pattern = rf"^(\d{{1,6}}) ?([{units}])$"
-
-    def parse(given: object) -> timedelta:
-        written = re.match(pattern, str(given).strip().lower())
-        if not written:
-            raise ValueError(f"write a number and a unit ({', '.join(units)}), as in {example}")
-        length = timedelta(**{_UNITS[written[2]]: int(written[1])})
-        if not timedelta(0) < length <= timedelta(days=MAX_DAYS):
-            raise ValueError(f"it must be longer than zero and at most {MAX_DAYS} days")
-        return length
-
-    return BeforeValidator(parse), WithJsonSchema({"type": "string", "pattern": pattern})
-
-
-_AS_DURATION, _DURATION_SCHEMA = _duration_type("smhd", "20m")
-_AS_DAYS, _DAYS_SCHEMA = _duration_type("dw", "30d")
-Duration = Annotated[timedelta, _AS_DURATION, _DURATION_SCHEMA]
-Days = Annotated[timedelta, _AS_DAYS, _DAYS_SCHEMA]
 
 
 def last_complete_day(moment: datetime, timezone: str) -> date:

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from evenhand.audit_file.schedule import Days, Destination, ReportUrl, Schedule
+from evenhand.audit_file.schedule import Destination, ReportUrl, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
 from evenhand.errors import listing, suggestion
 from evenhand.labels import find_label, label_key
 from evenhand.policy.settings import Policy
 from evenhand.rows.spec import Spec
-from evenhand.settings import Settings, Several
+from evenhand.settings import Days, Settings, Several
 from evenhand.statistics.metrics import ALL_METRICS
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]

@@ -20,10 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.audit_file.schedule import Days
     from evenhand.pipeline.pruning import prune
     from evenhand.report.wording import counted
-    from evenhand.settings import parse_settings
+    from evenhand.settings import Days, parse_settings
     from evenhand.store.store import Store
 
     days: Any = Days

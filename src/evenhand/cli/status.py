@@ -31,8 +31,9 @@ def execute(arguments: Namespace) -> int:
         raise RefusedError("Give --prometheus or --json, not both.")
     store, now = Store(arguments.out), datetime.now(UTC)
     statuses = [] if arguments.prometheus else audit_statuses(store, now)
+    no_audit = RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
     if not (statuses or (arguments.prometheus and store.audit_names())):
-        raise RefusedError(f"{store.root} holds no recorded audit. Check --out, or run one first.")
+        raise no_audit
     if arguments.prometheus:
         from evenhand.status.prometheus import metrics_text
 
@@ -50,6 +51,8 @@ def execute(arguments: Namespace) -> int:
             print_json(_as_json(status, now))
     else:
         print_statuses(statuses, now, page)
+    if not any(status.nights or status.open for status in statuses):  # It has only checks.
+        raise no_audit
     return exit_codes.of_gate(not any(status.open for status in statuses))
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from evenhand.audit_file.schedule import AlertKind
 from evenhand.errors import RefusedError, some
-from evenhand.monitoring.days import DAYS_REMEMBERED, Days
+from evenhand.monitoring.days import DAYS_REMEMBERED, Coverage
 from evenhand.monitoring.observing import Feed, Observation, stored_view
 from evenhand.monitoring.problems import FILE, Problem, Subject, Trouble
 from evenhand.policy.tables import grouped
@@ -56,7 +56,7 @@ class AlertState(BaseModel):
     open: dict[str, Problem] = {}
     ended: dict[str, list[dt.date]] = {}
     """The days of problems that a later day has ended. Auditing one again is no news."""
-    days: Days = Days()
+    days: Coverage = Coverage()
     owes_recovery: bool = False
     last_run: str | None = None
     latest_run: str | None = None

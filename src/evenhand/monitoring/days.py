@@ -10,7 +10,7 @@ DAYS_REMEMBERED = 400
 _DAYS_MISSED_FOR = 7
 
 
-class Days(BaseModel):
+class Coverage(BaseModel):
     audited: list[dt.date] = []
     """Those that a completed run was about."""
     missed: list[dt.date] = []

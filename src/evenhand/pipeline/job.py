@@ -199,7 +199,7 @@ def _readable_twice(frame: Any) -> Any:
 
 def _located(join: Join, folder: Path, audit: Audit) -> Join:
     if join.data != A_FRAME:
-        return join.reading(None, data=locate(join.data, folder))
+        return join.reading(None, data=locate(join.data, folder)).for_one_run(audit.columns.target)
     return join.reading(_readable_twice(join.source)) if audit.label_delay else join
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal
 
 ColumnKind = Literal["id", "code", "quantity", "time"]
@@ -20,6 +21,7 @@ class ReadOptions:
     query: str | None = None
     timezone: str = "UTC"
     id_case: Literal["exact", "ignore"] | None = None
+    query_timeout: timedelta | None = None
 
     def of_column(self, name: str) -> "ReadOptions":
         return self

@@ -55,6 +55,8 @@ class Source:
     """Those whose text may spell numbers, as it comes from CSV, a sheet or a folder's name."""
     passed_over: int = 0
     """Rows that are not read, since they all have a time outside the window."""
+    is_query: bool = False
+    """If so, the rows that were passed over have been counted exactly."""
     tables: tuple["Source", ...] = ()
     """Those that were joined to it."""
 
@@ -123,7 +125,8 @@ def open_source(
             f"not {type(data).__name__}. Collect a lazy frame first."
         )
     elif options.query is not None:
-        parts, origin["fingerprint"] = run_query(str(data), options.query, held)
+        parts, fingerprint, passed_over = run_query(str(data), options, held, window)
+        origin = {"fingerprint": fingerprint, "passed_over": passed_over, "is_query": True}
     elif snapshot := find_snapshot(str(data), options, window):
         parts = snapshot.parts
         origin = {"fingerprint": snapshot.fingerprint(), "passed_over": snapshot.passed_over}

@@ -140,7 +140,8 @@ def open_sources(
         options = replace(spec.read_options, query=on_day(spec.query, day))
         try:
             data = on_day(request.data, day)
-            source = open_source(data, wanted, options, missing_ok=True, window=window)
+            days = None if spec.query and spec.columns.count else window  # A server counts rows.
+            source = open_source(data, wanted, options, missing_ok=True, window=days)
             sources[day] = source.with_previews_marked()
         except DataAbsentError:
             if day == request.days[-1] and (request.needs_last_day or not sources):

@@ -26,7 +26,7 @@ from evenhand.rows.contingency import (
     first_of_each,
     people_by_label,
 )
-from evenhand.rows.guards import NOT_NULL, Breaches
+from evenhand.rows.guards import HOLDS_DATES, NOT_NULL, Breaches
 from evenhand.rows.ids import HASHED, or_own
 from evenhand.rows.plan import Plan
 from evenhand.rows.reading import FILE_DAY, label_rows, row_values
@@ -118,8 +118,13 @@ def scan_data(plan: Plan, executor: Executor | None = None) -> Scan:
     """Read the plan's sources: on threads, or else on the `executor`'s workers."""
     parts = [part for source in plan.sources.values() for part in source.parts]
     unread = Breaches(total=sum(source.passed_over for source in plan.sources.values()))
-    on_time = (g.before_window and g.expectation == NOT_NULL for g in plan.guards)
+    on_time = (
+        g.before_window and (g.expectation == NOT_NULL or g.rule == HOLDS_DATES)
+        for g in plan.guards
+    )
     scan = Scan(Places(parts), [unread if counts else Breaches() for counts in on_time])
+    scan.received = sum(s.passed_over for s in plan.sources.values() if s.is_query)
+    scan.excluded += Counter(outside_window=scan.received)
     together = "unit" if plan.spec.columns.cluster else "person" if plan.person else None
     together = "design_stratum" if plan.spec.columns.design_stratum else together
     buffer = SpillBuffer(together, is_whole=bool(plan.needs.covariates))

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ from fsspec import available_protocols
 
 from evenhand.errors import DataNotReadyError
 from evenhand.readers.headers import column_names, match_columns
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part
 from evenhand.readers.spill import Run, SpillStore, in_runs, serialized
+from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
 _FILE_URL = re.compile(r"(?:duckdb|sqlite(?:\+\w+)?):///([^?]*)")
@@ -29,14 +31,17 @@ def is_database(location: str) -> bool:
 
 
 def run_query(
-    database: str, query: str, wanted: Sequence[str] | None
-) -> tuple[list[Part], dict[str, Any]]:
-    """The wanted columns of the result, and their fingerprint. Rows are stored as they come."""
+    database: str, options: ReadOptions, wanted: Sequence[str] | None, window: Window | None
+) -> tuple[list[Part], dict[str, Any], int]:
+    """The result's wanted columns, their fingerprint, and the rows passed over for the window.
+
+    Rows are stored as they come.
+    """
     store, digest, size, stored = SpillStore(), hashlib.sha256(), 0, []
-    with _executing(database, query) as result:
+    with _executing(database, options, window) as (result, passed_over):
         name, header = result.name, result.header
         places = column_names(header) if wanted is None else match_columns(header, wanted, name)[0]
-        kept = sorted({0, *places.values()})
+        kept = sorted(set(places.values())) or [0]
         for table in result.read(kept):
             stored.append(store.put(table.rename_columns(list(map(str, kept)))))
             # The bytes behind a null are arbitrary, so they stay out of the hash.
@@ -45,10 +50,13 @@ def run_query(
                     digest.update(serialized(pa.table([values], ["values"])))
             size += table.nbytes
     parts = [Part(name, header, partial(_read, run)) for run in in_runs(stored)]
-    return parts, {"path": name, "bytes": size, "sha256": digest.hexdigest()}
+    return parts, {"path": name, "bytes": size, "sha256": digest.hexdigest()}, passed_over
 
 
-def _executing(database: str, query: str) -> AbstractContextManager[Part]:
+@contextmanager
+def _executing(
+    database: str, options: ReadOptions, window: Window | None
+) -> Iterator[tuple[Part, int]]:
     """The result can be read once, while its connection is open."""
     if (url := _FILE_URL.match(database)) or "://" not in database:
         path = Path(url[1] if url else database).expanduser().absolute()
@@ -56,10 +64,14 @@ def _executing(database: str, query: str) -> AbstractContextManager[Part]:
             raise DataNotReadyError(f"There is no database file at {path}. Check the path.")
         from evenhand.readers.databases import embedded
 
-        return embedded.executing(path, without_credentials(database) if url else str(path), query)
-    from evenhand.readers.databases import server
+        name = without_credentials(database) if url else str(path)
+        with embedded.executing(path, name, str(options.query)) as result:
+            yield result, 0
+    else:
+        from evenhand.readers.databases import server
 
-    return server.executing(database, query)
+        with server.executing(database, options, window) as narrowed:
+            yield narrowed
 
 
 def _read(run: Run, places: Sequence[int]) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,11 @@ import sqlalchemy
 from sqlalchemy import exc
 
 from evenhand.errors import DataNotReadyError, RefusedError
+from evenhand.readers.databases.narrowing import narrowed
 from evenhand.readers.databases.result import Cause, busy, failed, fetched
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part
+from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
 _CONNECT_SECONDS = "15"
@@ -20,6 +24,16 @@ _READ_ONLY = {
     "mysql": "SET SESSION TRANSACTION READ ONLY",
     "oracle": "SET TRANSACTION READ ONLY",
 }
+_USUAL_TIMEOUT = timedelta(hours=1)
+_TIMEOUTS = {
+    "mariadb": "SET SESSION max_statement_time = {}",
+    "mysql": "SET SESSION max_execution_time = {}000",
+    # A lower limit of the server's own stays.
+    "postgresql": "select set_config(name, '{0}s', true) from pg_settings "
+    "where name = 'statement_timeout' and setting::bigint not between 1 and {0}000",
+    "snowflake": "ALTER SESSION SET STATEMENT_TIMEOUT_IN_SECONDS = {}",
+}
+_TIMED_OUT = {"57014", "3024", "1969"}
 _COMMENTS_AND_QUOTES = r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|\[[^]'"]*\]"""
 _SQL_SERVER_NAMES = r"\[([^]]|\]\])*\]|"
 # SQL Server needs no semicolon between statements. MySQL has functions called insert and truncate.
@@ -40,32 +54,63 @@ _CAUSES = {
     "22": Cause.BAD_VALUE,
 }
 _PASSING = {"08", "40", "53", "57", "1205", "1213", "2006", "2013"}
-_BAD_LOGIN = re.compile("authentication failed|no password|access denied|login failed", re.I)
+_BAD_LOGIN = re.compile(
+    "authentication failed|no password|access denied|login failed"
+    "|ORA-01017|ORA-28000|ORA-28001|incorrect username or password|user temporarily locked",
+    re.I,
+)
 
 
 @contextmanager
-def executing(database: str, query: str) -> Iterator[Part]:
-    """Nothing is ever committed, and the transaction is read-only where there is such a thing."""
-    url = _url(database)
+def executing(
+    database: str, options: ReadOptions, window: Window | None
+) -> Iterator[tuple[Part, int]]:
+    """The result, and how many rows outside the window the server keeps back.
+
+    Nothing is ever committed, and the transaction is read-only where there is such a thing.
+    """
+    url, query = _url(database), str(options.query)
     name, backend = without_credentials(url.render_as_string()), url.get_backend_name()
     is_postgresql = backend in ("postgres", "postgresql")
     # PostgreSQL's own cursor takes one SELECT and nothing else.
     quoted = (_SQL_SERVER_NAMES if backend == "mssql" else "") + _COMMENTS_AND_QUOTES
-    if not (is_postgresql or _ONE_SELECT.fullmatch(re.sub(quoted, " ", query, flags=re.DOTALL))):
+    is_select = _ONE_SELECT.fullmatch(bare := re.sub(quoted, " ", query, flags=re.DOTALL))
+    if not (is_postgresql or is_select):
         raise failed(name, Cause.NOT_A_SELECT)
     with _connect(_engine(url, is_postgresql), name) as connection:
         try:
-            if backend in _READ_ONLY:
-                connection.exec_driver_sql(_READ_ONLY[backend])
-            if is_postgresql:
-                _read_any_time(connection)
+            _begin(connection, options.query_timeout)
+            # Other databases drop or refuse the order of a query within another.
+            if is_select and (is_postgresql or not re.search(r"\border\s+by\b", bare, re.I)):
+                try:
+                    result = narrowed(connection, query, name, window, options.timezone)
+                except exc.DBAPIError as error:  # The query alone may work, or will say why not.
+                    if {*_codes(error.orig)} & {*_PASSING, *_TIMED_OUT}:
+                        raise
+                    connection.rollback()
+                    _begin(connection, options.query_timeout)
+                else:
+                    yield result
+                    return
             streamed = {"stream_results": True, "no_parameters": True}
             with connection.exec_driver_sql(query, execution_options=streamed) as rows:
-                yield Part(name, tuple(rows.keys()), partial(fetched, rows))
+                yield Part(name, tuple(rows.keys()), partial(fetched, rows)), 0
         except exc.DBAPIError as error:
             raise _refusal(error, name) from None
         except exc.ResourceClosedError:
             raise failed(name, Cause.NOT_A_SELECT) from None
+
+
+def _begin(connection: sqlalchemy.Connection, timeout: timedelta | None) -> None:
+    dialect = connection.dialect
+    backend = "mariadb" if getattr(dialect, "is_mariadb", False) else dialect.name
+    seconds = int((timeout or _USUAL_TIMEOUT).total_seconds())
+    if backend in _READ_ONLY:
+        connection.exec_driver_sql(_READ_ONLY[backend])
+    if limit := _TIMEOUTS.get(backend):
+        connection.exec_driver_sql(limit.format(seconds))
+    if backend == "postgresql":
+        _read_any_time(connection)
 
 
 def _read_any_time(connection: sqlalchemy.Connection) -> None:
@@ -147,6 +192,8 @@ def _connect(engine: sqlalchemy.Engine, name: str) -> sqlalchemy.Connection:
 
 def _refusal(error: exc.DBAPIError, name: str) -> RefusedError:
     codes = _codes(error.orig)
+    if _TIMED_OUT.intersection(codes):
+        return failed(name, "it was cancelled, or took longer than `query_timeout` allows")
     went_away = not codes and isinstance(error, exc.OperationalError)
     if error.connection_invalidated or went_away or _PASSING.intersection(codes):
         return busy(name)

@@ -11,7 +11,7 @@ from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import name_key
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source
-from evenhand.settings import Label, Settings, Several
+from evenhand.settings import Duration, Label, Settings, Several
 
 A_FRAME = "a frame"
 
@@ -26,6 +26,8 @@ class ReadSettings(Settings):
 
     query: str | None = None
     """SQL that selects the rows. It may hold {date}."""
+    query_timeout: Duration | None = None
+    """How long a database server may take over one statement. By default, an hour."""
     encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -61,6 +63,9 @@ class Join(ReadSettings):
     """By column, the value of a row whose key the table does not have."""
 
     _source: Data | None = PrivateAttr(None)
+    _later_columns: tuple[str, ...] = PrivateAttr(())
+    _results: dict[str, tuple[set[str], Source]] | None = PrivateAttr(None)
+    """Within one run: by query, the columns that it was asked for and its result."""
 
     @property
     def source(self) -> Data:
@@ -74,6 +79,12 @@ class Join(ReadSettings):
         """The same join of `source`, which is never stored. `data` is then only its name."""
         join = self.model_copy(update=changes)
         join._source = source
+        return join
+
+    def for_one_run(self, *later_columns: str | None) -> Self:
+        """A query is then made once, also for the columns that only a later pass wants."""
+        join = self.model_copy()
+        join._later_columns, join._results = tuple(filter(None, later_columns)), {}
         return join
 
     def of_day(self, day: date | None) -> Self:
@@ -98,7 +109,14 @@ class Join(ReadSettings):
         """Its key, and whichever of the `wanted` columns it has, of which some are `dates`."""
         latest, options = [self.latest] if self.latest else [], self.read_options_in(timezone)
         columns = [*self.on.values(), *latest, *self.otherwise, *wanted]
-        source = open_source(self.source, columns, options, missing_ok=True)
+        results = self._results if self.query and self._results is not None else {}
+        asked, source = results.get(
+            key := f"{self.source} {self.query}" if self.query else "", (set(), None)
+        )
+        if source is None or not asked.issuperset(columns):
+            columns += self._later_columns if self.query else ()
+            source = open_source(self.source, columns, options, missing_ok=True)
+            results[key] = set(columns), source
         options = with_date_orders(source.options, source.parts, [*dates, *latest])
         return replace(source, options=options)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from evenhand.errors import DataAbsentError, RefusedError
+from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError
 from evenhand.readers.lakehouse.snapshot import Snapshot, no_rows, refusing_failures
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import SMALL_BYTES, Part
@@ -50,13 +50,31 @@ def snapshot(location: str, address: str, options: ReadOptions, window: Window |
 
 
 def _load(address: str) -> Any:
-    from pyiceberg.catalog import load_catalog
-    from pyiceberg.exceptions import NoSuchTableError
+    from pyiceberg import exceptions as errors
     from pyiceberg.table import StaticTable
 
     if not address.startswith(CATALOG_SCHEME):
         return StaticTable.from_metadata(address)
     name, _, identifier = address.removeprefix(CATALOG_SCHEME).partition("/")
+    try:
+        return _from_catalog(name, identifier)
+    except (errors.UnauthorizedError, errors.ForbiddenError, errors.OAuthError):
+        raise RefusedError(
+            f"The catalog {name!r} did not accept the login, or lets it read no {identifier!r}."
+        ) from None
+    except (
+        errors.ServerError,
+        errors.ServiceUnavailableError,
+        errors.TooManyRequestsError,
+        errors.AuthorizationExpiredError,
+    ):
+        raise DataNotReadyError(f"The catalog {name!r} is busy or down. Try again later.") from None
+
+
+def _from_catalog(name: str, identifier: str) -> Any:
+    from pyiceberg.catalog import load_catalog
+    from pyiceberg.exceptions import NoSuchTableError
+
     try:
         catalog = load_catalog(name)
     except ValueError:
