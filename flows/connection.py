@@ -49,12 +49,12 @@ def run(
     Raises:
         RefusedError: Where it was the data that was refused, its `result` is the run that says why.
     """
-    file = load_audit(audit, alerts=not data, own_data=not data)
     day = None if date is None else parse_day(str(date))
     out, data = as_parameter(out), None if data is None else as_parameter(data)
     if dask and not prefect:
         raise RefusedError("A Dask cluster is reached through Prefect. Leave out one of the two.")
     with warnings.catch_warnings():  # Libraries add filters as they load.
+        file = load_audit(audit, alerts=not data, own_data=not data)
         if not prefect:
             return run_job(make_job("audit", file, out=out, day=day, data=data, record=record))
         with connected():

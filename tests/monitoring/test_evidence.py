@@ -109,6 +109,14 @@ def splinter(rows, chosen, column):
     return pd.concat([rows[~chosen], pieces], ignore_index=True)
 
 
+def even_out(rows, chosen, **blank):
+    """Blank a cell of as many of the refused as makes the rest look fair."""
+    kept = rows["n"].where(chosen & (rows["hired"] == "yes")).groupby(rows["job"]).transform("max")
+    surplus = (rows["n"] - kept).where(chosen & (rows["hired"] == "no"), 0).fillna(0).clip(lower=0)
+    blanked = rows.assign(n=surplus.astype(int), **blank)
+    return pd.concat([rows.assign(n=rows["n"] - blanked["n"]), blanked]).query("n > 0")
+
+
 DAMAGE = {
     "drop the group": lambda rows, hit: rows[rows["sex"] != "Other"],
     "drop the harmed": lambda rows, hit: rows[~hit],
@@ -121,6 +129,9 @@ DAMAGE = {
     "blank the group": lambda rows, hit: rows.assign(sex=rows["sex"].mask(hit)),
     "blank the stratum": lambda rows, hit: rows.assign(job=rows["job"].mask(rows["job"] == "b")),
     "blank the decisions": lambda rows, hit: rows.assign(hired=rows["hired"].mask(hit)),
+    "blank the group of the refused": lambda rows, hit: even_out(rows, hit, sex=None),
+    "blank the decisions of the refused": lambda rows, hit: even_out(rows, hit, hired=None),
+    "blank the stratum of the refused": lambda rows, hit: even_out(rows, hit, job=None),
     "drop the privileged": lambda rows, hit: rows[rows["sex"] != "Male"],
     "hire everyone": lambda rows, hit: rows.assign(hired="yes"),
 }
@@ -149,6 +160,31 @@ def test_no_sequence_of_damage_and_edits_ends_a_failure(nights, monkeypatch, har
         done.append((kinds := [first, *chance.sample(list(DAMAGE), chance.randrange(3))], policy))
         for kind in kinds:
             rows = DAMAGE[kind](rows, is_harmed(rows, harmed)).reset_index(drop=True)
-        alerts = nights.alerts(max(number - chance.choice([0, 0, 0, 2]), 2), rows, policy=policy)
-        assert not {"recovery", "edit"} & set(alerts), done
+        told = messages(
+            nights.run(max(number - chance.choice([0, 0, 0, 2]), 2), rows, policy=policy)
+        )
+        assert "recovery" not in told, done
         assert (failure.key, day(1)) in [(one.key, one.began) for one in nights.open], done
+
+
+def test_a_test_that_passes_for_want_of_data_is_no_evidence(nights):
+    nights.run(1, jobs("everywhere"))
+    rows = jobs("everywhere")
+    run = nights.run(2, even_out(rows, is_harmed(rows, "everywhere"), sex=None))
+    assert set(run.table("tests").query("group == 'Other'")["verdict"]) == {"pass"}
+    assert "Too much data is missing" in nights.open[0].doubt
+
+
+def test_a_gap_across_strata_is_not_ended_by_the_raw_test_that_always_passed(nights):
+    def simpson(easy, hard):
+        """Women apply to the easy job more often, and are hired less in both."""
+        men = [hired(n, Male=rate, Female=None) for n, rate in ((30, 0.8), (70, 0.3))]
+        women = [hired(n, Male=None, Female=rate) for n, rate in ((70, easy), (30, hard))]
+        jobs = enumerate(zip(men * 40, women * 40, strict=True))
+        return pd.concat(pd.concat(both).assign(job=f"job {n}") for n, both in jobs)
+
+    nights.run(1, simpson(0.55, 0.2), strata="job", positive_is="good")
+    assert [problem.test.scope for problem in nights.open] == ["across_strata"]
+    assert "recovery" not in nights.alerts(2, simpson(0.55, 0.2).assign(job=None))
+    assert "failure" in nights.status.problems
+    assert "edit" in nights.alerts(3, simpson(0.55, 0.2), strata=None)

@@ -19,6 +19,7 @@ from support.nights import EMPTY, Nights, day, hired
 from support.services import Webhook
 
 GROUPS = ("Female", "Other")
+KINDS = ("failure", "refusal", "crash")
 RATES = {"pass": 0.5, "fail": 0.3, "unsure": 0.41}
 DAMAGE = {
     "dropped": lambda rows, hit: rows[~hit],
@@ -132,7 +133,7 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
     chance, rules, latest, accepts = random.Random(seed), Rules(), 1, False
     with ExitStack() as stack:
         hooks = [stack.enter_context(Webhook()) for _ in range(2)]
-        nights.edit(notify=[hook.url for hook in hooks])
+        nights.edit(notify=[{"url": hook.url, "on": [*KINDS, "recovery"]} for hook in hooks])
         store, audit = nights.store, nights.audit
         for _ in range(40):
             hooks[1].is_down ^= chance.random() < 0.2
@@ -167,8 +168,8 @@ def test_status_is_clear_only_when_nothing_is_open_and_each_problem_is_told_once
                     is_accepted = accepts and results["Other"] != "pass"
                     rules.complete(results | ({"Other": "accepted"} if is_accepted else {}), on)
 
-            began = {one.subject.group or one.kind: one.began for one in nights.open}
-            began.pop("unaudited", None)
+            problems = [one for one in nights.open if one.kind in KINDS]
+            began = {one.subject.group or one.kind: one.began for one in problems}
             assert began.keys() == rules.open.keys()
             assert all(began[problem] in days for problem, days in rules.open.items())
             for hook in hooks:

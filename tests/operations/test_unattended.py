@@ -38,7 +38,7 @@ class Scene:
         since = self.now - timedelta(7)
         send_alerts(audit.store, audit.audit, lambda state: setattr(state, "watched_since", since))
         for number in self.nights[1:]:
-            then.to_csv(audit.folder / f"{day(number)}.csv", index=False)
+            then.assign(export=number).to_csv(audit.folder / f"{day(number)}.csv", index=False)
 
     def serve(self, name):
         (self.folder / name).rename(self.folder / "audits" / name)

@@ -15,6 +15,7 @@ from evenhand.errors import RefusedError, some
 from evenhand.monitoring.days import DAYS_REMEMBERED, Coverage
 from evenhand.monitoring.observing import Feed, Observation, stored_view
 from evenhand.monitoring.problems import FILE, Problem, Subject, Trouble
+from evenhand.policy.results import OVERALL
 from evenhand.policy.tables import grouped
 from evenhand.progress import logger
 from evenhand.report.view import View
@@ -195,10 +196,14 @@ class AlertState(BaseModel):
             self.latest_run, self.latest_day = run_id, day
 
     def _is_part_of_another(self, problem: Problem, shown: set[str]) -> bool:
-        """While a test fails over all rows, its strata that fail are no further news."""
-        whole = problem.model_copy(update={"subject": problem.subject.overall})
-        is_own = problem.key == whole.key or problem.key in self.open
-        return not is_own and (whole.key in self.open or whole.key in shown)
+        """While a group fails over all rows, its strata and further tests are no further news."""
+        test, whole = problem.test, vars(problem.subject.overall)
+        if not test or test.scope == OVERALL or problem.key in self.open:
+            return False
+        own, other = (
+            problem_key("failure", whole | {"group": g}) for g in (test.group, test.against)
+        )
+        return other in self.open or (own != problem.key and own in {*self.open, *shown})
 
     def _see(self, problem: Problem, day: dt.date | None) -> bool:
         """Open a problem, or bring it up to date. True if it is new."""

@@ -3,6 +3,7 @@
 Nothing else that a run shows is evidence, so no loss of data can bring a recovery.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,7 +14,8 @@ from evenhand.monitoring.messages import figures
 from evenhand.monitoring.problems import Subject
 from evenhand.policy.holes import Hole
 from evenhand.policy.judgement import acceptance_of
-from evenhand.policy.results import OVERALL, STRATUM, TestResult
+from evenhand.policy.results import IN_PARTS, OVERALL, TestResult
+from evenhand.policy.summaries import BASELINE
 from evenhand.report.view import View
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest
@@ -24,12 +26,15 @@ _ASIDES = (
     *("check_on", "wording", "mask_below", "search", "policy.metrics", "policy.accept"),
     *("policy.max_accuracy_loss", "policy.max_parity_loss", "policy.promote_if_fairer"),
 )
+_LEFT_OUT_ON_PURPOSE = ("outside_window", "filtered", "day_in_another_file")
+# A rise in missing rows counts from this many standard deviations, and this share of the group.
+_NOISE, _TELLING_SHARE = 4, 0.1
 _WHO = ("protected", "intersections", "unknown", "where", "query")
 # For each part of a test that a run may lack, the keys that decide whether it is asked for.
 _ASKED_BY = {
     "attribute": ("protected", "intersections"),
     "metric": ("policy.metrics", "positive_is", "impact_table", "columns", "threshold"),
-    "scope": ("strata", "controls", "stages", "columns", "policy.min_group_size", *_WHO),
+    "comparison": ("strata", "controls", "stages", "columns", "policy.min_group_size", *_WHO),
     "group": (*_WHO, "mask_below"),
     "stratum": ("strata", "where", "query", "mask_below"),
 }
@@ -58,6 +63,7 @@ def rule_on(
         same = [test for test in failing if test.metric == failed.metric]
         is_reversed = same and all(_are_opposite(test, failed) for test in same)
         return Ruling("reversed" if is_reversed else "open")
+    own.sort(key=lambda test: not _is_like(test, failed))
     edits = dict(_edits(then, now.manifest)) if then else {}
     entry = acceptance_of(failed, now.policy)
     is_accepted = "policy.accept" in edits and (
@@ -70,16 +76,19 @@ def rule_on(
             return _edited(some(asked, 3), failed, own)
         gone = f"Its {part} is gone from the data, or has too few people to be tested."
         return Ruling("open", f"{gone} If that is for good, add it to `policy.accept`.")
-    if any(_bears_on(hole, failed, now) for hole in now.judgement.holes):
+    is_thinned = failed.scope != OVERALL and then and _has_lost_more(own[0], then, now.manifest)
+    if is_thinned or any(_bears_on(hole, failed, now) for hole in now.judgement.holes):
         return Ruling("open", "Too much data is missing to tell whether it is over.")
-    if not all(_has_enough(test, failed, now.policy.min_group_size) for test in own):
+    if not _has_enough(own[0], failed, now.policy.min_group_size):
         return Ruling("open", "It has too few people to tell whether it is over.")
     if any(test.disposition == "accepted" for test in own):
         return _edited("Its acceptance covers it again", failed, own)
-    if not all(_is_inside(test, failed, now.policy.band) for test in own):
+    # The others must pass only if a run needs them to.
+    deciding = [test for test in own if _is_like(test, failed) or test.disposition != "not_judged"]
+    if not all(_is_inside(test, failed, now.policy.band) for test in deciding):
         return Ruling("open", f"It is now {figures(own[0])}, which does not show it to be over.")
     old_band = then.run_parameters.policy.band if then and then.run_parameters else now.policy.band
-    if all(_lies_in(old_band, test.parity_lb, test.parity_ub) for test in own):
+    if all(_lies_in(old_band, test.parity_lb, test.parity_ub) for test in deciding):
         edits.pop("policy.band", None)
     causes = [edit for key, edit in edits.items() if key not in _ASIDES]
     return _edited(some(causes, 3), failed, own) if causes else Ruling("over")
@@ -102,18 +111,24 @@ def _lacking(
     failed: TestResult, own: Sequence[TestResult], tests: Sequence[TestResult]
 ) -> str | None:
     """The first part of what the failure compared that no test of this run has."""
-    subject = Subject.of(failed)
     alike = [test for test in tests if label_key(test.attribute) == label_key(failed.attribute)]
     if not alike:
         return "attribute"
-    if not (alike := [test for test in alike if Subject.of(test).metric == subject.metric]):
+    if not (alike := [test for test in alike if test.metric == failed.metric]):
         return "metric"
-    if not own and failed.scope not in {OVERALL, STRATUM, *(test.scope for test in alike)}:
-        return "scope"
+    if failed.scope not in (*IN_PARTS, *(test.scope for test in alike)):
+        return "comparison"
     sides = {label_key(side) for test in alike for side in (test.group, test.against)}
     if {label_key(failed.group), label_key(failed.against or failed.group)} - sides:
         return "group"
-    return None if own else "stratum" if failed.scope == STRATUM else "group"
+    if any(_is_like(test, failed) for test in own):
+        return None
+    return "stratum" if failed.scope in IN_PARTS else "group"
+
+
+def _is_like(test: TestResult, failed: TestResult) -> bool:
+    """One problem may rest on several tests, such as the raw gap and the one across strata."""
+    return (test.metric, test.scope) == (failed.metric, failed.scope)
 
 
 def _bears_on(hole: Hole, failed: TestResult, now: View) -> bool:
@@ -123,6 +138,19 @@ def _bears_on(hole: Hole, failed: TestResult, now: View) -> bool:
     columns = {label_key(each.name): set(each.columns) for each in now.parameters.attributes}
     own = columns.get(label_key(failed.attribute), set())
     return bool(hole.group or own & columns.get(label_key(hole.attribute), own))
+
+
+def _has_lost_more(test: TestResult, then: Manifest, now: Manifest) -> bool:
+    """Too few rows to stop a pass may be all of a stratum's gap, if they went missing since."""
+
+    def missing(run: Manifest) -> int:
+        judged = run.judgements[BASELINE]
+        left_out = sum(n for why, n in run.rows.excluded.items() if why not in _LEFT_OUT_ON_PURPOSE)
+        unlabelled = judged.unlabelled if ALL_METRICS[test.metric].needs_labels else 0
+        return left_out + judged.unknown.get(test.attribute, 0) + unlabelled
+
+    more = missing(now) - missing(then) * now.rows.audited / then.rows.audited
+    return more > max(_NOISE * math.sqrt(missing(now)), _TELLING_SHARE * (test.group_size or 0))
 
 
 def _has_enough(test: TestResult, failed: TestResult, fewest: int) -> bool:

@@ -66,8 +66,8 @@ class Subject(Frozen):
 
     @property
     def overall(self) -> "Subject":
-        """The plain test of the same group and metric."""
-        return self.model_copy(update={"column": None, "stratum": None, "detail": None})
+        """The same test over all strata."""
+        return self.model_copy(update={"column": None, "stratum": None})
 
 
 class Problem(BaseModel):
