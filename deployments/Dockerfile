@@ -13,7 +13,7 @@ COPY data_contracts data_contracts
 COPY flows flows
 COPY tasks tasks
 RUN python -m venv /opt/evenhand \
-    && /opt/evenhand/bin/pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]"
+    && /opt/evenhand/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim
 COPY --from=build /opt/evenhand /opt/evenhand

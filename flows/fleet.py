@@ -10,8 +10,8 @@ from pathlib import Path
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.yaml_file import audit_paths, yaml_files
 from evenhand.errors import EvenhandError, RefusedError
-from evenhand.monitoring.alerts import load_state
 from evenhand.monitoring.delivery import send_alerts
+from evenhand.monitoring.saved_state import load_state
 from evenhand.pipeline.loading import AuditFile, load_audit
 from evenhand.pipeline.ownership import claim_name, last_known_owners, load_all, owners_from
 from evenhand.store.store import Store

@@ -6,8 +6,9 @@ from evenhand.errors import RefusedError
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
 from evenhand.flows.triggered import triggered_check_flow
-from evenhand.monitoring.alerts import AlertState, save_state
+from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.catch_up import days_to_audit, note_if_missed
+from evenhand.monitoring.saved_state import save_state
 from evenhand.pipeline.loading import load_audit
 from evenhand.status.audits import audit_statuses
 from evenhand.store.store import Store

@@ -11,8 +11,10 @@ from deltalake import write_deltalake
 from distributed import Client
 from pandas.testing import assert_frame_equal
 
-from evenhand.errors import RefusedError
+from evenhand.errors import EvenhandError, RefusedError
 from evenhand.readers.source import open_source
+from evenhand.status.prometheus import metrics_text
+from evenhand.store.store import Store
 from support.audits import applicants, scored
 from support.services import BIN, environment, free_port, is_listening, running, wait_for
 
@@ -47,6 +49,24 @@ def test_runs_can_live_on_s3(workspace, bucket, webhook):
     assert (status.code, status.manifest["run_dir"]) == (1, run_dir)
     assert bucket.exists("audits/runs/status.html")
     assert not (workspace.path / "runs").exists()
+
+
+def test_a_bucket_is_pruned_scraped_cheaply_and_missed_when_it_goes(workspace, bucket, tmp_path):
+    out = "s3://audits/runs"
+    for day in ("2024-01-01", "2025-01-01", "2025-01-02"):
+        workspace.run(applicants(), "--out", out, "--date", day, "--no-prefect")
+    store = Store(out)
+    assert workspace.cli("prune", "--out", out, "--keep", "1d").code == 0
+    assert [str(run.day) for run in store.runs("hiring")] == ["2025-01-01", "2025-01-02"]
+
+    before = (tmp_path / "s3.log").read_text().count("/hiring/")
+    assert 'audit="hiring"' in metrics_text(store)
+    assert (tmp_path / "s3.log").read_text().count("/hiring/") - before <= 2 * 3  # HEAD and GET
+
+    store.mark()
+    bucket.rm("audits", recursive=True)
+    with pytest.raises(EvenhandError, match="The runs are gone"):
+        metrics_text(store)
 
 
 @pytest.fixture

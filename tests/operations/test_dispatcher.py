@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import httpx
 import pytest
 from prefect import get_client
+from prefect.client.schemas.filters import DeploymentFilter
 from prefect.flow_engine import run_flow
 from prefect.states import Cancelled, Cancelling, Crashed, Pending, Scheduled
 
@@ -15,10 +16,13 @@ from evenhand.errors import EvenhandError, RefusedError
 from evenhand.flows import nightly
 from evenhand.flows.deploying import deployments
 from evenhand.flows.dispatcher import Dispatcher
+from evenhand.flows.fleet import Fleet
 from evenhand.flows.monitor import monitor_flow
 from evenhand.flows.nightly import nightly_flow
+from evenhand.flows.serving import Options, _Service
 from evenhand.flows.worker import Worker
-from evenhand.monitoring.alerts import AlertState, save_state
+from evenhand.monitoring.alerts import AlertState
+from evenhand.monitoring.saved_state import save_state
 from evenhand.pipeline.loading import load_audit
 from evenhand.store.store import Store
 from support.audits import applicants, write_audit
@@ -27,6 +31,32 @@ from support.audits import applicants, write_audit
 def deploy(folder, name="dispatched", **settings):
     path = write_audit(folder, name=name, **settings)
     return next(deployments({path: load_audit(path).audit}, str(folder / "runs"), None)).apply()
+
+
+def test_prefect_follows_files_that_come_change_and_go(workspace):
+    def served():
+        fleet.load()
+        service._deploy()
+        found = client.read_deployments(
+            deployment_filter=DeploymentFilter(name={"like_": "moving"})
+        )
+        crons = {(d.name, s.schedule.cron) for d in found for s in d.schedules if not d.paused}
+        return crons, len(service._dispatcher.flows)
+
+    def write(name, cron):
+        return write_audit(workspace.path, file=f"{name}.yaml", name=name, schedule={"cron": cron})
+
+    fleet = Fleet([workspace.path], Store("runs"), print)
+    with get_client(sync_client=True) as client:
+        service = _Service(client, None, fleet, Options("runs", 1, 0, None, False))
+        first = write("moving a", "0 2 * * *")
+        assert served() == ({("moving a", "0 2 * * *")}, 4)
+        write("moving a", "0 5 * * *"), write("moving b", "0 3 * * *")
+        assert served() == ({("moving a", "0 5 * * *"), ("moving b", "0 3 * * *")}, 6)
+        first.unlink()
+        assert served() == ({("moving b", "0 3 * * *")}, 4)
+        write("moving a", "0 5 * * *")
+        assert served() == ({("moving a", "0 5 * * *"), ("moving b", "0 3 * * *")}, 6)
 
 
 def test_a_schedule_that_is_removed_stops(workspace):

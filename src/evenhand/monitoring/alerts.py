@@ -2,7 +2,6 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
@@ -11,24 +10,20 @@ from typing import Any
 from pydantic import BaseModel
 
 from evenhand.audit_file.schedule import AlertKind
-from evenhand.errors import RefusedError, some
+from evenhand.errors import some
 from evenhand.monitoring.days import DAYS_REMEMBERED, Coverage
-from evenhand.monitoring.observing import Feed, Observation, stored_view
+from evenhand.monitoring.observing import Feed, Observation
 from evenhand.monitoring.problems import FILE, Problem, Subject, Trouble
 from evenhand.policy.results import OVERALL
 from evenhand.policy.tables import grouped
-from evenhand.progress import logger
 from evenhand.report.view import View
-from evenhand.store.alert_state import problem_key, read_alert_state, write_alert_state
+from evenhand.store.alert_state import problem_key
 from evenhand.store.manifest import Alert, Manifest
-from evenhand.store.migrations import NewerFormatError
 from evenhand.store.run_folder import RunFolder
-from evenhand.store.store import Store
 
 _MOST_WAITING = 100
 _MOST_NAMED = 5
 _KIND = attrgetter("kind")
-_MOST_RUNS_REPLAYED = 60
 _OPENINGS = {
     "failure": "{name} fails{on_day}.",
     "drift": "{name} has drifted{on_day}.",
@@ -270,36 +265,6 @@ class AlertState(BaseModel):
         if self.open:
             lines += ["Still open:", summaries(self.open.values())]
         return "\n".join(lines)
-
-
-def load_state(store: Store, name: str) -> AlertState:
-    try:
-        saved = read_alert_state(store, name, lambda: _from_runs(store, name).record)
-        return AlertState.model_validate(saved)
-    except NewerFormatError:
-        raise
-    except (ValueError, TypeError, KeyError, AttributeError):
-        logger.warning("The alert state of %s is damaged, so it is rebuilt from the runs.", name)
-        return _from_runs(store, name)
-
-
-def save_state(store: Store, name: str, state: AlertState) -> None:
-    write_alert_state(store, name, state.record)
-
-
-def _from_runs(store: Store, name: str) -> AlertState:
-    """The problems that the runs leave open. Nobody is known to have heard of them."""
-    state = AlertState()
-    runs = [run for run in store.runs(name) if run.is_recorded][-_MOST_RUNS_REPLAYED:]
-    for place, run in enumerate(runs):
-        if run.is_readable:
-            day = run.day and min(run.day, run.made_at.date())
-            with suppress(RefusedError):  # A damaged table shows nothing.
-                state.note_run(stored_view(run), day, runs[:place], Feed())
-    state.outbox, state.owes_recovery = [], False
-    for problem in state.open.values():
-        problem.told = {}
-    return state
 
 
 def summaries(problems: Iterable[Problem], are_new: bool = False) -> str:

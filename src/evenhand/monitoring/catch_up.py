@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 from evenhand.audit_file.schedule import last_complete_day
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import DataNotReadyError, RefusedError
-from evenhand.monitoring.alerts import AlertState, load_state
+from evenhand.monitoring.alerts import AlertState
+from evenhand.monitoring.saved_state import load_state
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from evenhand.audit_file.schedule import AlertKind, Destination, last_complete_day, report_link
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import EvenhandError, RefusedError
-from evenhand.monitoring.alerts import AlertState, Waiting, load_state, save_state
+from evenhand.monitoring.alerts import AlertState, Waiting
 from evenhand.monitoring.destinations import (
     NO_APPRISE_URL,
     Message,
@@ -15,6 +15,7 @@ from evenhand.monitoring.destinations import (
     is_apprise_url,
     send_in_order,
 )
+from evenhand.monitoring.saved_state import load_state, save_state
 from evenhand.progress import logger
 from evenhand.store.store import Store
 

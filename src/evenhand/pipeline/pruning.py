@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from evenhand.analyses.drift.history import HISTORY_DAYS
 from evenhand.modeling.deployed import MODEL_FILES
-from evenhand.monitoring.alerts import load_state
+from evenhand.monitoring.saved_state import load_state
 from evenhand.policy.summaries import BASELINE
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store

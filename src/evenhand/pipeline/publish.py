@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from evenhand.monitoring.alerts import load_state
 from evenhand.monitoring.observing import Feed
+from evenhand.monitoring.saved_state import load_state
 from evenhand.pipeline.examine import Examined
 from evenhand.pipeline.feed import feed_of
 from evenhand.pipeline.result import RunResult, result_of

@@ -14,7 +14,9 @@ _TONES = {
     **dict.fromkeys(
         ["refused", "refusal", "crash", "overdue", "drift", "attention", "damaged"], "bad"
     ),
-    **dict.fromkeys(["inconclusive", "warning", "change", "unproven", "legal"], "open"),
+    **dict.fromkeys(
+        ["inconclusive", "warning", "change", "unproven", "legal", "unaudited"], "open"
+    ),
 }
 
 

@@ -7,9 +7,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 
 from evenhand.errors import RefusedError
-from evenhand.monitoring.alerts import AlertState, load_state
+from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.observing import watched_tests
 from evenhand.monitoring.problems import Problem, comparison
+from evenhand.monitoring.saved_state import load_state
 from evenhand.policy.results import TestResult, severity
 from evenhand.policy.tables import grouped
 from evenhand.report.wording import counted, series
