@@ -8,6 +8,8 @@ from sklearn.metrics import recall_score, roc_auc_score
 import evenhand
 from evenhand import RefusedError
 from evenhand.analyses.scores import Scores
+from evenhand.report.opening import Opening
+from evenhand.report.pages import sections_of
 from support.explaining import audited, by_group, report_text
 from support.shared import shared
 
@@ -287,3 +289,38 @@ def test_a_score_test_cannot_pass_when_too_many_lack_a_score(unscored, verdict):
     result = audited(rows, COLUMNS | {"prediction": "flag"}, policy={"metrics": "auc"})
     assert result.table("tests")["verdict"].tolist() == [verdict]
     assert (result.verdict == "pass") == (verdict == "pass")
+
+
+def said_of_the_score(result):
+    return [item.text for item in Opening.of(result.view, sections_of(result.view)).scores]
+
+
+def test_the_opening_says_for_each_attribute_what_the_score_means_and_what_would_pass():
+    rows = risks(20_000, overstated=1.5).assign(site=np.resize(["north", "south"], 20_000))
+    # The south's scores are lower, which matters only where few are selected.
+    rows = rows[(rows.site == "north") | (rows.score < 0.6)]
+    result = scores_audit(rows, protected={"sex": "Male", "site": "north"}, positive_is="good")
+    sex, site = said_of_the_score(result)
+    assert sex == (
+        "By sex, the score does not mean the same for Female people as for Male people; "
+        "today's cut-off is inside the band."
+    )
+    assert site.startswith("By site, the score means much the same for each group that is judged; ")
+    cut = result.table("cutoffs").query("would_pass").threshold.max()
+    assert site.endswith(f"would pass, with {(rows.score >= cut).mean():.0%} predicted positive.")
+    brier, text = by_group(result, "score_parity").brier["Female"], report_text(result)
+    assert all(
+        each in text for each in (sex, site, "Calibration slope", "Net benefit", f"{brier:.3f}")
+    )
+
+
+def test_a_score_that_is_right_on_average_but_flat_does_not_mean_the_same():
+    rows = risks(8000)
+    women = rows.sex == "Female"
+    rows.loc[women, "y"] = np.random.default_rng(1).permutation(rows.y[women])
+    assert "does not mean the same for Female people" in said_of_the_score(scores_audit(rows))[0]
+
+
+def test_few_rows_do_not_show_that_the_score_means_the_same():
+    (sentence,) = said_of_the_score(scores_audit(risks(150)))
+    assert "may or may not mean the same" in sentence

@@ -160,7 +160,7 @@ class Folded:
 class Lead:
     """A statement that a section hands up to the report's opening, and does not show itself."""
 
-    topic: Literal["warning", "cause", "remedy"]
+    topic: Literal["score", "warning", "cause", "remedy"]
     item: Item
 
 

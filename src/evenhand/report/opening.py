@@ -34,6 +34,8 @@ class Opening:
     more_findings: list[Item]
     accepted: list[Item]
     warnings: list[Item]
+    scores: list[Item]
+    """For each attribute, what the score means and what another cut-off would do."""
     causes: list[Item]
     remedies: list[Item]
     """Without badges: a remedy's pass under the run's failure would read as two verdicts."""
@@ -58,6 +60,7 @@ class Opening:
                 *significant_but_no_failure(view),
                 *wider_the_other_way(view),
             ],
+            scores=leads_of(sections, "score"),
             causes=leads_of(sections, "cause"),
             remedies=[
                 *(replace(item, mark="") for item in leads_of(sections, "remedy")),

@@ -101,6 +101,7 @@ def _opening(view: View, opening: Opening) -> Iterator[Block]:
         yield Items(opening.findings)
     yield from listed(opening.accepted, _MOST_LISTED, "accepted findings")
     yield from listed(opening.warnings, _MOST_LISTED, "warnings")
+    yield from listed(opening.scores, _MOST_LISTED, "remarks on the score")
     if has_failed and opening.reasons[:holes]:
         yield Items(opening.reasons[:holes])
     if opening.causes:

@@ -23,6 +23,7 @@ def print_summary(view: View, run_dir: str) -> None:
         if manifest.kind == "check" or view.judgement.verdict != "fail":
             _print_list(opening.reasons)
         _print_list(opening.warnings)
+        _print_list(opening.scores)
         _print_list(opening.causes[:1])
         _print_list(opening.remedies)
         scope = summary.scope(view) if manifest.verdict == "pass" else ""

@@ -66,7 +66,7 @@ class Scores(Analysis):
         "cutoffs": Schema(
             CUTOFF_COLUMNS,
             every_group,
-            stated=("threshold", "would_pass", "is_current", "is_remedy"),
+            stated=("threshold", "would_pass", "is_current", "is_remedy", "passes_by"),
         ),
     }
 

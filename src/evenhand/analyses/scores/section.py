@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from evenhand.analyses.scores.histogram import LABELLED, ScoreHistogram, Sums
 from evenhand.analyses.scores.tables import curve_starts, pooled_outcomes
@@ -32,6 +33,10 @@ _MOST_SAID, _MOST_ROWS = 3, 100
 _LEAST_SAID = {"auc": 1.02, "calibration": 1.05}
 _LEAST_WARNED = 1.1
 _PEOPLE_A_POINT = 20
+_OF_PROBABILITIES = (
+    " A slope under 1 means that the scores are too extreme. The Brier score is the mean squared "
+    "error. Net benefit is true positives a person, less false ones at the threshold's odds."
+)
 
 
 def scores(
@@ -51,8 +56,10 @@ def scores(
         ranked = _differing(view, compared, "auc")
         items += [_ranking(view, row, first[row.attribute]) for row in ranked[:_MOST_SAID]]
         items += _nothing_shown(compared, calibration=not miscalibrated, auc=not ranked)
-        for row in [r for r in miscalibrated if _factor(r.calibration_parity) >= _LEAST_WARNED][:1]:
-            yield Lead("warning", _miscalibration(view, row, is_probability))
+        whole = {each.name for each in view.parameters.attributes if not each.is_intersection}
+        for attribute, own in grouped(rows, lambda row: row.attribute).items():
+            if attribute in whole:
+                yield Lead("score", _meaning(view, own, miscalibrated))
         for row in [r for r in ranked if _factor(r.gini_parity) >= _LEAST_WARNED][:1]:
             yield Lead("warning", _ranking(view, row, first[row.attribute]))
     yield Items(items)
@@ -64,6 +71,44 @@ def scores(
             "means different things for different groups. Only the largest groups are drawn.",
         )
     yield folded_if_long(_table(view, rows, has_labels, is_probability))
+
+
+def _meaning(view: View, rows: Sequence[Row], miscalibrated: Sequence[Row]) -> Item:
+    """Whether the score means the same in an attribute's groups, and a cut-off would pass."""
+    first, (low, high) = rows[0], view.policy.band
+    judged = [row for row in rows[1:] if row.n >= view.policy.min_group_size]
+    z = -ndtri(view.policy.alpha / 2 / max(len(judged), 1))
+    unlike = {
+        _name(view, row): row.calibration_parity
+        for row in miscalibrated
+        if row.attribute == first.attribute
+    }
+    for row in (row for row in judged if row.slope_se and first.slope_se and first.slope):
+        is_significant = abs(row.slope - first.slope) > z * math.hypot(row.slope_se, first.slope_se)
+        if is_significant and not low <= row.slope / first.slope <= high:
+            unlike[_name(view, row)] = row.slope / first.slope
+    bounds = [end for r in judged for end in (r.calibration_parity_lb, r.calibration_parity_ub)]
+    meaning = "may or may not mean the same for each group"
+    if unlike:
+        others = wording.series([*unlike], _MOST_SAID)
+        meaning = f"does not mean the same for {others} as for {_name(view, first)}"
+    elif bounds and all(end and low <= end <= high for end in bounds):
+        meaning = "means much the same for each group that is judged"
+    text = f"By {first.attribute}, the score {meaning}{_other_cutoff(view, first.attribute)}."
+    is_grave = any(_factor(ratio) >= _LEAST_WARNED for ratio in unlike.values())
+    return Item(text, mark="warning" if is_grave else "")
+
+
+def _other_cutoff(view: View, attribute: str) -> str:
+    rows = view.all_rows("cutoffs")
+    passing = [at for at, row in enumerate(rows) if attribute in row.passes_by.split("\n")]
+    if not (today := [at for at, row in enumerate(rows) if row.is_current]) or today[0] in passing:
+        return "; today's cut-off is inside the band" if today else ""
+    if not passing:
+        return "; no other cut-off is shown to pass"
+    nearest = rows[min(passing, key=lambda at: abs(at - today[0]))]
+    share = f", with {nearest.selection_rate:.0%} predicted positive" if nearest.is_shown else ""
+    return f"; another cut-off would pass{share}"
 
 
 def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:
@@ -167,7 +212,8 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
     if has_labels:
         columns["auc"] = "AUC"
         columns |= {"observed_expected": "Observed over expected"} if is_probability else {}
-        columns["calibration_parity"] = "Calibration parity"
+        columns |= {"calibration_parity": "Calibration parity", "slope": "Calibration slope"}
+        columns |= {"brier": "Brier score", "net_benefit": "Net benefit"} if is_probability else {}
     body: list[list[Entry]] = []
     notes: dict[str, list[str]] = {}
     for attribute, own in grouped(rows, lambda row: row.attribute).items():
@@ -182,6 +228,7 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
     meaning = (
         "The AUC is the chance that a person with a positive outcome is ranked ahead of one "
         "without. Calibration parity is 1 where a score means the same as for the privileged group."
+        f"{_OF_PROBABILITIES if is_probability else ''}"
     )
     judged = wording.series(view.policy.score_metrics)
     standing = f"The verdict tests {judged}." if judged else "These do not change the verdict."
@@ -200,6 +247,8 @@ def _table(view: View, rows: Sequence[Row], has_labels: bool, is_probability: bo
 def _cell(row: Row, name: str) -> Entry:
     if row.group == row.privileged and name in ("smd", "calibration_parity"):
         return ""
+    if not hasattr(row, f"{name}_lb"):
+        return wording.decimal(getattr(row, name), 3)
     value, low, high = (getattr(row, name + end) for end in ("", "_lb", "_ub"))
     worded = {"mean": wording.number, "smd": wording.decimal}.get(name, wording.ratio)
     return wording.estimate(value, low, high, worded)

@@ -33,8 +33,10 @@ CUTOFF_COLUMNS = {
     "attribute": "str",
     **dict.fromkeys(["threshold", "selection_rate"], "float64"),
     **dict.fromkeys(["would_pass", "is_current", "is_remedy"], "bool"),
+    "passes_by": "str",
 }
-"""The rate is of those whose `attribute` is known. A remedy is the nearest cut-off that passes."""
+"""The rate is of those whose `attribute` is known. A remedy is the nearest cut-off that passes.
+`passes_by` has a line for each attribute that would pass by itself."""
 _EXTREMES = 20
 _USABLE_SHARES = 0.5, 1.5
 """A cut-off is offered as a remedy only if it selects about as many as today's, within these."""
@@ -65,18 +67,18 @@ def sweep(
                 "rate": rate.ravel(),
                 "parity": parity.ravel(),
                 "is_current": np.tile(np.isin(thresholds, today), len(groups)),
-                "would_pass": None if passes is None else np.tile(passes, len(groups)),
+                "would_pass": None if passes is None else np.tile(passes.all(axis=0), len(groups)),
                 "reason": np.array(reasons, dtype=object)[why.ravel()],
             }
 
 
 def would_pass(attributes: Sequence[GroupScores], parameters: RunParameters) -> Flags:
-    """By threshold."""
+    """By attribute and threshold."""
     policy = parameters.policy
-    each = [_would_pass(histogram, design, policy) for histogram, design, *_ in attributes]
+    each = np.array([_would_pass(own.histogram, own.design, policy) for own in attributes])
     if parameters.earns_passes and not parameters.positive_is and "pp" in policy.tested_metrics:
-        each += [_refuses_alike(histogram, policy) for histogram, *_ in attributes]
-    return np.asarray(np.all(each, axis=0))
+        each &= np.array([_refuses_alike(histogram, policy) for histogram, *_ in attributes])
+    return each
 
 
 def cutoffs_table(
@@ -87,7 +89,10 @@ def cutoffs_table(
         return to_frame([], CUTOFF_COLUMNS)
     places = spaced(histogram, histogram.sums.people.sum(axis=(0, 1))[None], parameters)
     selected = histogram.confusion.fraction(METRICS["pp"])
-    share, passes = divide(*(part.sum(axis=0) for part in selected))[places], passes[places]
+    names = np.array([attribute.name for attribute in parameters.attributes])
+    passes_by = ["\n".join(names[own]) for own in passes.T[places]]
+    passes = passes[:, places].min(axis=0)
+    share = divide(*(part.sum(axis=0) for part in selected))[places]
     is_current = np.isin(histogram.thresholds[places], thresholds_in_use(parameters.cutoff))
     is_remedy = np.zeros(len(places), dtype=bool)
     if is_current.any() and passes.any() and not passes[is_current].any():
@@ -96,7 +101,10 @@ def cutoffs_table(
         is_remedy[nearest] = _USABLE_SHARES[0] <= times <= _USABLE_SHARES[1]
     flags = {"would_pass": passes, "is_current": is_current, "is_remedy": is_remedy}
     figures = {"threshold": histogram.thresholds[places], "selection_rate": share}
-    return to_frame([{"attribute": histogram.attribute.name, **figures, **flags}], CUTOFF_COLUMNS)
+    return to_frame(
+        [{"attribute": histogram.attribute.name, **figures, **flags, "passes_by": passes_by}],
+        CUTOFF_COLUMNS,
+    )
 
 
 def spaced(histogram: ScoreHistogram, people: Floats, parameters: RunParameters) -> Codes:
