@@ -7,7 +7,6 @@ its models is measured by its expected decisions, and our path is read at the pe
 
 import sys
 import time
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -18,7 +17,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.harness import SHARED_DATA, report_ratio
 from evenhand.audit_file.study import ModelSettings
-from evenhand.modeling.alternatives.candidates import cutoff_selecting
 from evenhand.modeling.alternatives.search import MOST_STEPS, prepare_search
 from evenhand.modeling.sample import Sample
 from evenhand.modeling.training import train
@@ -70,14 +68,13 @@ def our_path(sample, training):
     """Each step's model, and the seconds that it took to get there."""
     start = time.perf_counter()
     search = prepare_search(sample, training, NARROW, protected=())
-    steps = islice(search.reductions(search.unaware), MOST_STEPS)
+    steps = islice(search.reductions(search.goal.baseline), MOST_STEPS)
     return [(tried.model, time.perf_counter() - start) for tried in steps]
 
 
 def at_share(training, model, share):
     """The model, with its cut-off moved to select another share of the fitting rows."""
-    scores = training.examples.take(training.split.fitted).scores(model)
-    return replace(model, cutoff=cutoff_selecting(scores, share))
+    return training.examples.take(training.split.fitted).selecting(model, share)
 
 
 def accuracy_at(parity, points):
@@ -105,7 +102,7 @@ def compare(sample, features, seed):
     held_out = training.examples.take(rows)
     moved = [at_share(training, model, share) for model in models]
     ours, like_for_like = (
-        [measured(sample, rows, held_out.decisions(model)) for model in each]
+        [measured(sample, rows, held_out.scored(model)[1]) for model in each]
         for each in (models, moved)
     )
     print(f"Seed {seed}. ExponentiatedGradient, {fits} fits: ", end="")

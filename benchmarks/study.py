@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
 from evenhand import score_scales
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
-from evenhand.modeling.repeats import Experiment, GivenScores, run_study
+from evenhand.modeling.repeats import Experiment, run_study
 from evenhand.modeling.sample import Sample
 from evenhand.modeling.training import train
 from evenhand.policy.settings import Policy
@@ -133,8 +133,8 @@ def study_of_groups(groups, rows=100_000):
     group, y = random.integers(groups, size=rows), random.random(rows) < 0.4
     score = random.normal(1.5 * y - group / groups)
     sample = Sample.of(y, group)
-    given = GivenScores.of(score, score >= 0.5, sample)
-    return run_study(Experiment(MitigationSettings(sensitive="g"), Policy(), 0, 5, sample, given))
+    sample = sample.deployed(score >= 0.5, score)
+    return run_study(Experiment(MitigationSettings(sensitive="g"), Policy(), 0, 5, sample))
 
 
 def main():

@@ -10,7 +10,8 @@ join:
 where: {status: {not: withdrawn}}
 label_delay: 14d # outcomes come two weeks after the decision
 window: 46d # so these are the days that have them, of the 60
-columns: {target: repaid, id: person_id}
+columns: {score: score, target: repaid, id: person_id} # only the approved have an outcome
+threshold: 640
 positive: "yes"
 positive_is: good
 wording: {people: applicants, positive: approved, outcome: repaid}
@@ -19,9 +20,7 @@ protected:
 contract:
   expectations:
     - {type: expect_column_values_to_be_between, kwargs: {column: debt_ratio, min_value: 0, max_value: 1}}
-policy:
-  metrics: [pp, tprp]
-model:
+model: # how alternatives to the scorecard are built
   features: [income, debt_ratio, credit_years]
   estimator: logistic_regression
 controls: [income, debt_ratio, credit_years]

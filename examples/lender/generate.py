@@ -2,7 +2,8 @@
 
 Every applicant and every outcome is a random draw, and says nothing about real people or lenders.
 The gap is planted in the length of the credit file, which says a little about repaying and is
-shorter for women, most of all among the applicants whom brokers bring.
+shorter for women, most of all among the applicants whom brokers bring. The lender's scorecard leans
+on it too heavily, and only the approved get a loan to repay.
 """
 
 import shutil
@@ -14,7 +15,8 @@ import pandas as pd
 
 FIRST_DAY, DAYS, A_DAY = date(2026, 1, 1), 60, 600
 LABEL_DELAY = timedelta(14)
-WITHDRAWN, NOT_IN_PEOPLE, CORRECTED = 0.03, 0.02, 0.05
+LEAST_SCORE = 640
+WITHDRAWN, NOT_IN_PEOPLE, CORRECTED = 0.03, 0.01, 0.05
 
 
 def applications():
@@ -23,7 +25,8 @@ def applications():
     channel = random.choice(["branch", "online", "broker"], size, p=[0.3, 0.45, 0.25])
     means, file_length, debt = random.normal(size=(3, size))
     gap = np.where(channel == "broker", 2.2, 0.7) * is_woman
-    log_odds = 0.9 + 1.1 * means - 0.9 * debt + 0.6 * (file_length - gap * 0.8)
+    log_odds = 0.9 + 1.1 * means - 0.9 * debt + 0.35 * (file_length - gap * 0.8)
+    score = (670 + 40 * (means - 0.8 * debt + 0.8 * (file_length - gap))).round().astype(int)
     return pd.DataFrame(
         {
             "application_id": [f"synthetic-{number:05}" for number in range(size)],
@@ -35,6 +38,7 @@ def applications():
             "income": np.exp(10.9 + 0.35 * means).round(-2).astype(int),
             "debt_ratio": (0.32 + 0.08 * debt).clip(0).round(2),
             "credit_years": (14 + 2.5 * (file_length - gap)).clip(0).round(1),
+            "score": score,
             "sex": np.where(is_woman, "Female", "Male"),
             "repaid": np.where(random.logistic(size=size) < log_odds, "yes", "no"),
         }
@@ -42,10 +46,11 @@ def applications():
 
 
 def outcomes(everything):
-    """Those that are known by the last day. A few were first booked as unpaid."""
+    """Those of the approved that are known by the last day. A few were first booked as unpaid."""
     due = everything["applied_on"] + LABEL_DELAY
     known = everything[["application_id", "repaid"]].assign(updated_on=due)
-    known = known[(due <= everything["applied_on"].max()) & (everything["status"] == "complete")]
+    is_lent = (everything["status"] == "complete") & (everything["score"] >= LEAST_SCORE)
+    known = known[is_lent & (due <= everything["applied_on"].max())]
     booked = known.sample(frac=CORRECTED, random_state=0)
     booked = booked.assign(repaid="no", updated_on=booked["updated_on"] - timedelta(1))
     return pd.concat([booked, known]).sort_values("updated_on", kind="stable")

@@ -41,12 +41,15 @@ _NOWHERE = "memory://evenhand"
 _FOR_SERVED_AUDITS = {"schedule", "notify", "check_on", "report_url"}
 
 
-def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> AuditResult:
-    """Audit a frame or a file. Nothing is written, and Prefect is not loaded.
+def audit(
+    data: Data, *, date: dt.date | str | None = None, out: str | Path | None = None, **settings: Any
+) -> AuditResult:
+    """Audit a frame or a file, without Prefect.
 
     Args:
         data: A path or URL, or a frame of pandas, polars, Arrow or DuckDB.
         date: The day to audit, where `columns` has a `time`. By default every row counts.
+        out: A folder or URL to keep the run in, with its models. By default nothing is written.
         **settings: The keys of an audit file, of which `positive`, `protected` and `columns` are
             the least. Paths are relative to the current folder. The `data` of a `join` may be a
             frame too.
@@ -69,10 +72,14 @@ def audit(data: Data, *, date: dt.date | str | None = None, **settings: Any) -> 
     settings = {key: value for key, value in merged.items() if key not in _FOR_SERVED_AUDITS}
     given = {"name": "audit", **settings, "data": str(data) if is_path else A_FRAME}
     file = parse_audit(given, Path.cwd() / "audit.yaml", "The arguments of audit")
-    job = make_job("audit", file, out=_NOWHERE, day=_day(date), frame=None if is_path else data)
+    job = make_job(
+        "audit", file, out=str(out or _NOWHERE), day=_day(date), frame=None if is_path else data
+    )
     if date and not job.audit.picks_days:
         raise RefusedError("`date` needs the rows' days. Name their column under `columns.time`.")
-    result = result_of(_examine(job.unrecorded()))
+    if out is not None:
+        claim_name(job.store, file)
+    result = (result_of if out is None else publish_run)(_examine(job.unrecorded()))
     require_completed(result)
     return result
 
@@ -93,7 +100,7 @@ def check(
         audit: The path of an audit file.
         candidate: A column's name; a fitted estimator; or a function from the frame to each row's
             label or, where the audit has a `threshold`, its score. An estimator gets the columns
-            that it was fitted on. An audit with `model` retrains its own, and takes none.
+            that it was fitted on. Without one, an audit with `model` retrains its own.
         candidate_threshold: The cut-off of the candidate's scores, if it is not the champion's.
         data: A path or a frame to use in place of the audit file's data.
         date: The day whose rows to use.
@@ -113,7 +120,7 @@ def check(
     'block'
     """
     file = load_audit(audit, alerts=False, own_data=data is None)
-    if out is None and file.audit.model:
+    if out is None and file.audit.trains_baseline:
         raise RefusedError("An audit with `model` finds its champion in `out`. Name that folder.")
     path, frame = (str(data), None) if isinstance(data, str | Path) else (None, data)
     if out is not None:

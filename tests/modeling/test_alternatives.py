@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from evenhand import RefusedError
 from evenhand.audit_file.study import ModelSettings
-from evenhand.modeling.alternatives.candidates import cutoff_selecting, reweighing_gains
+from evenhand.modeling.alternatives.candidates import reweighing_gains
 from evenhand.modeling.alternatives.choice import Disparities
 from evenhand.modeling.alternatives.reduction import Lagrangian
 from evenhand.modeling.alternatives.search import prepare_search
 from evenhand.modeling.sample import Sample
-from evenhand.modeling.training import Examples, train
+from evenhand.modeling.training import Examples, cutoff_selecting, train
 from evenhand.policy.settings import Policy
 from evenhand.rules.arguments import as_groups
 from support.borrowers import SMALL_GRIDS, borrowers
@@ -128,7 +128,7 @@ def test_the_gains_are_fairlearns_costs_on_the_whole_rows():
 def test_parity_is_fairlearns_ratio():
     random = np.random.default_rng(0)
     groups, actual, predicted = random.integers([3, 2, 2], size=(500, 3)).T
-    confusion = np.bincount(4 * groups + 2 * actual + predicted).reshape(3, 2, 2)
+    confusion = np.bincount(6 * groups + 2 * actual + predicted, minlength=18).reshape(3, 3, 2)
     for codes, theirs in [
         (("pp",), metrics.demographic_parity_ratio),
         (("tprp", "fprp"), metrics.equalized_odds_ratio),

@@ -16,7 +16,7 @@ from evenhand import RefusedError, score_scales
 from evenhand.analyses.study.names import aim_of
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
 from evenhand.modeling.conclusion import conclude, extreme_selection
-from evenhand.modeling.repeats import Experiment, GivenScores, run_study
+from evenhand.modeling.repeats import Experiment, run_study
 from evenhand.modeling.sample import Sample
 from evenhand.modeling.training import train
 from evenhand.policy.settings import Policy
@@ -46,8 +46,8 @@ def scored(rows=3000, bias=1.0, groups="abc"):
 def studied(rows, training=None, *, seed=0, executor=None, mask_below=0, **settings):
     mitigation = MitigationSettings(**{"sensitive": "group", "repeats": 4} | settings)
     sample = rows if training else Sample.of(rows.actual, rows.groups, rows.ids)
-    given = None if training else GivenScores.of(rows.score, rows.predicted, sample)
-    experiment = Experiment(mitigation, Policy(), seed, mask_below, sample, given, training)
+    sample = sample if training else sample.deployed(rows.predicted, rows.score)
+    experiment = Experiment(mitigation, Policy(), seed, mask_below, sample, training)
     return run_study(experiment, executor)
 
 
@@ -227,7 +227,7 @@ def test_the_seed_alone_decides_the_tables(caplog):
     pd.testing.assert_frame_equal(here.repeats, there.repeats, check_exact=True)
     pd.testing.assert_frame_equal(here.improvement, there.improvement, check_exact=True)
     assert caplog.messages[-1] == "mitigate 8/8"
-    assert here.first.baseline is training
+    assert here.first.training is training
     assert not studied(given, seed=1).repeats.equals(studied(given, seed=2).repeats)
 
 

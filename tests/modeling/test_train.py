@@ -100,7 +100,7 @@ def test_every_estimator_learns_from_text_with_gaps_and_survives_storage(estimat
     sample = applicants()
     training = trained(sample, estimator=estimator, grid=SMALL_GRIDS[estimator])
     measured = training.split.measured
-    _, predicted = training.scored(measured)
+    _, predicted = training.examples.take(measured).scored(training.model)
     assert np.mean(predicted == sample.actual[measured]) > 0.7
 
     stored = dump_model(training.model)
@@ -118,7 +118,7 @@ def test_default_grids_are_valid_and_a_nearly_empty_feature_trains(estimator):
     assert len(grid_points(ModelSettings(features="age", estimator=estimator))) > 1
     sample = applicants(bonus=[1.5, *[None] * 399])
     training = trained(sample, estimator=estimator, grid=SMALL_GRIDS[estimator])
-    assert training.scored(training.split.measured)[1].any()
+    assert training.examples.take(training.split.measured).scored(training.model)[1].any()
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,7 @@ def test_one_outcome_is_refused():
 def test_a_foreign_damaged_or_newer_model_file_is_refused():
     for content, cause in [
         (skops.io.dumps({"estimator": Fraction}), "fractions.Fraction"),
-        (skops.io.dumps({"format_version": 3}), "Upgrade"),
+        (skops.io.dumps({"format_version": 4}), "Upgrade"),
         (skops.io.dumps([1]), "not written by evenhand"),
         (b"not a model", "damaged"),
     ]:

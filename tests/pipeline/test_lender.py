@@ -26,6 +26,12 @@ def test_it_fails_explains_why_and_finds_a_group_blind_model_that_passes(tmp_pat
     assert run.table("drivers").sort_values("difference")["part"].iloc[0] == "credit_years"
     assert run.table("subgroups").query("kind == 'where'")["subgroup"].iloc[0] == "channel = broker"
     rates = [join["match_rate"] for join in run.manifest["joins"]]
-    assert rates == pytest.approx([0.98, 0.97], abs=0.005)
+    assert rates == pytest.approx([0.99, 0.57], abs=0.01)
+    assert run.manifest["judged_by"] == "auc"
+    assert (
+        run.table("counts").query("model == 'baseline'")["n"].sum()
+        == run.manifest["rows"]["audited"]
+    )
+    assert [alert["kind"] for alert in run.manifest["alerts"]] == ["failure"]
     assert "synthetic" in run.manifest["description"]
     assert verify_run(run.run_dir).problems == []

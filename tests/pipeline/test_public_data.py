@@ -64,9 +64,9 @@ def test_bfi_through_every_stage(workspace):
     )
     assert outcome.manifest["rows"] == {
         "received": 2800,
-        "audited": 2633,
-        "people": 2633,
-        "excluded": {"no_label": 223 - 56},
+        "audited": 2800,
+        "people": 2800,
+        "excluded": {},
     }
     expected, scores = pd.read_csv(shared("data/bfi_expected_scores.csv")), outcome.table("scores")
     assert scores.id.tolist() == expected.id.astype(str).tolist()

@@ -18,9 +18,10 @@ from evenhand.pipeline.analyses import audit_model
 from evenhand.settings import parse_settings
 from support.audits import write_audit
 from support.services import environment
-from support.shared import ROOT
+from support.shared import ROOT, shared
 
 ANALYSIS_EXAMPLE = ROOT / "docs" / "architecture.md"
+ADULT = "adult.csv"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 AROUND_A_FRAGMENT = {
     "name": "manual",
@@ -47,10 +48,22 @@ def test_snippets_run_in_order(page, prefect_server, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     options = {"cwd": tmp_path, "env": environment(**prefect_server.client_settings)}
     for language, code in blocks(page, "sh", "python"):
+        if ADULT in code:
+            continue
         runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
         done = subprocess.run([*runner, code], capture_output=True, text=True, **options)
         assert done.returncode == 0, f"{code}\n{done.stderr}"
         assert done.stdout or page == ANALYSIS_EXAMPLE
+
+
+def test_the_recipe_takes_a_lightgbm_pipeline_from_a_failure_to_a_promotion(tmp_path):
+    pytest.importorskip("lightgbm")
+    pd.read_csv(shared("data/adult_train.csv.gz")).to_csv(tmp_path / ADULT, index=False)
+    (code,) = (code for _, code in blocks(ROOT / "docs/mitigation.md", "python") if ADULT in code)
+    code += "print(result.manifest['judgements']['alternative']['verdict'])"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.split()[-3:] == ["fail", "promote", "pass"]
+    assert len(list(tmp_path.glob("runs/adult/*/alternative.skops"))) == 1
 
 
 def test_the_example_of_an_analysis_takes_one_folder_and_one_line(tmp_path):

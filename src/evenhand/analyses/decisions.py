@@ -1,6 +1,6 @@
 """The models whose decisions are analysed, and what keeps those decisions from passing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,15 +21,19 @@ class Products:
     """What a stage made for the run's folder. Products add up."""
 
     tables: Tables = field(default_factory=dict, repr=False)
-    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict, repr=False)
+    """Each is made only if the run is kept, since not every model can be stored."""
     entries: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the manifest."""
+    alternative: Any = field(default=None, repr=False)
+    """The chosen model, for a caller in Python."""
 
     def __add__(self, other: "Products") -> "Products":
         return Products(
             {**self.tables, **other.tables},
             {**self.files, **other.files},
             {**self.entries, **other.entries},
+            other.alternative or self.alternative,
         )
 
 

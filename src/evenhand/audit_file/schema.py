@@ -99,6 +99,11 @@ class Audit(ParitySpec):
         return self.is_dated or any(join.is_dated for join in self.join)
 
     @property
+    def trains_baseline(self) -> bool:
+        """Whether the audited model is trained in the run, for lack of deployed decisions."""
+        return not (self.columns.prediction or self.columns.score)
+
+    @property
     def picks_days(self) -> bool:
         """Whether the day decides which rows are read."""
         return bool(self.columns.time) or self.has_dated_source
@@ -106,8 +111,8 @@ class Audit(ParitySpec):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         columns = self.columns
-        if bool(self.model) == bool(columns.prediction or columns.score):
-            yield "give exactly one of `columns.prediction`, `columns.score` and `model`"
+        if not (self.model or columns.prediction or columns.score):
+            yield "give `columns.prediction`, `columns.score` or `model`"
         if self.window and not (columns.time or self.is_dated):
             yield "`window` needs `columns.time`, or {date} in `data`"
         if self.label_delay and not (columns.target and (columns.time or self.is_dated)):
@@ -129,15 +134,10 @@ class Audit(ParitySpec):
             yield "`model` and `mitigation` need `columns.target`"
         if self.model and label_key(columns.target) in map(label_key, self.model.features):
             yield f"model.features: {columns.target!r} is the target, so it cannot be a feature"
-        if self.model and columns.candidate:
+        if self.trains_baseline and columns.candidate:
             yield "an audit with `model` retrains its own candidate. Remove `columns.candidate`"
-        if self.model and self.candidate_threshold is not None:
+        if self.trains_baseline and self.candidate_threshold is not None:
             yield "an audit with `model` has its own cut-off. Remove `candidate_threshold`"
-        if columns.weight and (self.model or self.mitigation):
-            yield (
-                "`columns.weight` cannot go with `model` or `mitigation`, which count every row "
-                "alike. Remove it for the study, and audit the decisions with it afterwards"
-            )
 
     def _mitigation_mistakes(self, mitigation: MitigationSettings) -> Iterator[str]:
         if not (self.model or self.columns.score):
@@ -145,10 +145,9 @@ class Audit(ParitySpec):
         if self.cuts_at_median:
             yield "`mitigation` needs a `threshold` to compare with"
         if mitigation.alternatives and not self.model:
-            yield (
-                "`mitigation.alternatives` trains models, so it needs `model`. To build on a "
-                "model from elsewhere, move `columns.score` into `model.features`"
-            )
+            yield "`mitigation.alternatives` trains models. Say how under `model`"
+        if mitigation.alternatives and (untested := self.policy.score_metrics):
+            yield f"`mitigation.alternatives` cannot test {listing(untested)}. Audit that apart"
         if not self.policy.tested_metrics:
             yield (
                 "`mitigation` changes decisions, but `policy.metrics` tests only the scores. "

@@ -3,9 +3,18 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from evenhand.errors import listing
 from evenhand.limits import MAX_COLUMNS, MAX_FOLDS, MAX_GRID_POINTS, MAX_REPEATS
@@ -13,7 +22,12 @@ from evenhand.settings import Label, Settings, Several
 
 Constraint = Literal["demographic_parity", "equalized_odds"]
 EstimatorName = Literal[
-    "decision_tree", "logistic_regression", "random_forest", "gradient_boosting"
+    "decision_tree",
+    "logistic_regression",
+    "random_forest",
+    "gradient_boosting",
+    "lightgbm",
+    "xgboost",
 ]
 GridValue = bool | int | float | str | None
 
@@ -85,13 +99,20 @@ class ScaleSettings(Settings):
         return self
 
 
+def _or_object(given: object, named: Callable[[object], object]) -> object:
+    """Only Python can pass one, so an audit file never names code to run."""
+    return given if hasattr(given, "get_params") and not isinstance(given, type) else named(given)
+
+
 class ModelSettings(Settings):
-    """A model to train in the run."""
+    """A model to train in the run. Beside decisions, it says how alternatives to them are built."""
 
     features: ColumnNames = Field(min_length=1)
     """The columns and scales that the model learns from."""
-    estimator: EstimatorName = "decision_tree"
-    """The kind of model."""
+    estimator: Annotated[EstimatorName, WrapValidator(_or_object), PlainSerializer(str)] = (
+        "decision_tree"
+    )
+    """The kind of model. In Python, it may be any scikit-learn classifier or pipeline."""
     grid: dict[str, Several[GridValue]] | None = None
     """scikit-learn parameters and the values to try. This replaces the estimator's own grid."""
     cv: int = Field(default=7, ge=2, le=MAX_FOLDS)

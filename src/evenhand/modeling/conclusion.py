@@ -11,6 +11,7 @@ from evenhand.statistics.pairs import Floats
 
 _ALMOST_NONE = 0.05
 _TOO_OFTEN = 0.25
+_COSTS = {"accuracy_score": "accuracy", "balanced_accuracy_score": "balanced accuracy"}
 
 
 def conclude(
@@ -20,23 +21,26 @@ def conclude(
     rows = held_out.set_index("measure")
     change = rows.loc[aim.measure]
     significant = bool(change["p_corrected"] < alpha)
-    helped = significant and bool(change["improved"]) and not extreme
+    # Selecting more people raises a ratio of rates while their difference grows.
+    gap = rows.loc["demographic_parity_difference"]
+    widens = "ratio" in aim.measure and gap["p_corrected"] < alpha and not gap["improved"]
+    helped = significant and bool(change["improved"]) and not (extreme or widens)
     if extreme:
         finding = f"is no remedy, because it {extreme}"
     elif math.isnan(change["before"]):
         finding = "could not be judged"
+    elif widens:
+        finding = f"is no remedy, because the gap in points {_movement(gap)}"
     elif significant:
         finding = "helped" if helped else "made matters worse"
     else:
         finding = "showed no clear benefit"
-    cost = (
-        f"accuracy {_movement(rows.loc['accuracy_score'])} "
-        f"and balanced accuracy {_movement(rows.loc['balanced_accuracy_score'])}"
-    )
+    costs = [f"{words} {_movement(rows.loc[m])}" for m, words in _COSTS.items() if m in rows.index]
+    cost = f", while {' and '.join(costs)}" if costs else ""
     aside = f" with {wording.counted(set_aside, 'group')} set aside" if set_aside else ""
     movement = _movement(change) + _evidence(change["p_corrected"])
     return helped, (
-        f"{aim.subject} {finding}: on held-out rows{aside}, {aim.wording} {movement}, while {cost}."
+        f"{aim.subject} {finding}: on held-out rows{aside}, {aim.wording} {movement}{cost}."
     )
 
 

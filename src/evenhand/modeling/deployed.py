@@ -1,6 +1,6 @@
-"""A stored run's scales and model, ready to score new rows or to stand as the champion."""
+"""A run's scales and model, ready to score new rows or to stand as the champion."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
-from evenhand.errors import RefusedError
+from evenhand.errors import RefusedError, refuse_rows
 from evenhand.modeling.inputs import feature_table
 from evenhand.modeling.model import Model, load_model
 from evenhand.modeling.sample import ids_of
@@ -17,6 +17,7 @@ from evenhand.modeling.scales import score
 from evenhand.modeling.scoring_keys import ScoringKey, raw_features, scoring_keys_of
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.readers.options import SourceOptions
+from evenhand.readers.source import Data, open_source
 from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.rows import Rows
@@ -29,32 +30,30 @@ from evenhand.store.store import CHAMPION, Store
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
     *("columns", "positive", "negative", "unknown", "threshold", "protected"),
-    *("scales", "model", "mitigation", "encoding", "separator", "decimal", "date_format", "header"),
+    *("scales", "mitigation", "encoding", "separator", "decimal", "date_format", "header"),
 )
 
 MODEL_FILES = {BASELINE: "model.skops", ALTERNATIVE: "alternative.skops"}
 
 
 @dataclass(frozen=True)
-class Deployed:
-    folder: RunFolder
-    audit: Audit
+class Classifier:
+    """Decides raw rows as an audit's model does, with scikit-learn's methods."""
+
+    audit: Audit = field(repr=False)
     model: Model | None
+    """None where the scores come with the rows."""
 
-    @classmethod
-    def load(cls, folder: RunFolder, which: str = BASELINE) -> "Deployed":
-        """Open what a run stored, refusing any file that has changed.
+    def predict(self, data: Data) -> NDArray[np.int8]:
+        """1 for each row of a frame or file that gets a positive decision, and else 0."""
+        scores = self.predict_proba(data)[:, 1]
+        refuse_rows(np.isnan(scores), "A scale that the model needs is skipped", "Leave them out.")
+        return self.cutoff.decide(scores).astype(np.int8)
 
-        Args:
-            folder: A completed run.
-            which: The model to load, if the run has any: `BASELINE` or `ALTERNATIVE`.
-        """
-        stored = folder.manifest.audit
-        needed: dict[str, Any] = {key: stored[key] for key in _NEEDED if key in stored}
-        given = {**expand_variables(needed)[0], "name": "stored", "data": "new rows"}
-        audit = parse_settings(Audit, given, f"The audit of {folder.location}")
-        model = load_model(folder.read_unchanged(MODEL_FILES[which])) if audit.model else None
-        return cls(folder, audit, model)
+    def predict_proba(self, data: Data) -> NDArray[np.float64]:
+        """Each row's score, after its complement. Training for parity leaves it uncalibrated."""
+        scores = self.scores(Batch.of(open_source(data, self.columns, self.audit.read_options)))
+        return np.column_stack([1 - scores, scores])
 
     @property
     def cutoff(self) -> Cutoff:
@@ -94,6 +93,27 @@ class Deployed:
         cells = cells.reading(SourceOptions(**{**vars(cells.options), "kinds": numbers}))
         features = feature_table(cells, scales.scores, self.model.feature_names)
         return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))
+
+
+@dataclass(frozen=True)
+class Deployed(Classifier):
+    folder: RunFolder
+
+    @classmethod
+    def load(cls, folder: RunFolder, which: str = BASELINE) -> "Deployed":
+        """Open what a run stored, refusing any file that has changed.
+
+        Args:
+            folder: A completed run.
+            which: The model to load, if the run has it: `BASELINE` or `ALTERNATIVE`.
+        """
+        stored, file = folder.manifest.audit, MODEL_FILES[which]
+        needed: dict[str, Any] = {key: stored[key] for key in _NEEDED if key in stored}
+        needed["model"] = stored["model"] and {"features": stored["model"]["features"]}
+        given = {**expand_variables(needed)[0], "name": "stored", "data": "new rows"}
+        audit = parse_settings(Audit, given, f"The audit of {folder.location}")
+        has_model = file in folder.manifest.outputs
+        return cls(audit, load_model(folder.read_unchanged(file)) if has_model else None, folder)
 
     def has_seen(self, now: pd.DataFrame) -> Flags:
         """Who may have trained its model: by id where both have one, or else by day."""

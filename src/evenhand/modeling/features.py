@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -53,6 +54,23 @@ def encode(table: pa.Table, features: Sequence[Feature], options: ReadOptions) -
             matrix[known, start + places[known]] = 1
         start += len(_inputs_of(feature))
     return matrix
+
+
+def as_frame(matrix: Matrix, features: Sequence[Feature], columns: Sequence[Feature]) -> Any:
+    """The inputs as numbers and text again, for a pipeline that picks its `columns` by name.
+
+    One that is not among the `features` is the same for everyone, so that it can tell nothing.
+    """
+    frame, owners = {}, [owner for owner, _ in inputs(features)]
+    for column in columns:
+        own = matrix[:, [owner == column for owner in owners]]
+        own = own if column in features else np.ones((len(matrix), 1), np.float32)
+        if column.categories is None:
+            frame[column.name] = own[:, 0].astype(float)
+        else:
+            labels = pd.array([*_inputs_of(column), "(other)"], dtype="str")
+            frame[column.name] = labels[np.where(own.any(axis=1), own.argmax(axis=1), -1)]
+    return pd.DataFrame(frame)
 
 
 def _inputs_of(feature: Feature) -> tuple[str | None, ...]:

@@ -8,23 +8,21 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.decisions import Decided, Products
-from evenhand.analyses.study.columns import FIGURES, typed
+from evenhand.analyses.study.columns import typed
 from evenhand.audit_file.schema import Audit
-from evenhand.modeling.alternatives.choice import Disparities, is_near
+from evenhand.modeling.alternatives.choice import Disparities
 from evenhand.modeling.alternatives.search import SearchResult
-from evenhand.modeling.roc import roc_curve
-from evenhand.modeling.sample import Sample, Split, numbered, sensitive_groups
-from evenhand.modeling.training import Training
+from evenhand.modeling.merit import performance
+from evenhand.modeling.sample import Sample, Split, sensitive_groups
+from evenhand.modeling.training import Training, scored
 from evenhand.policy.summaries import BASELINE
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.rules.arguments import Indices
-from evenhand.statistics.metrics import CELLS
-from evenhand.statistics.pairs import Flags, divide
+from evenhand.statistics.pairs import Flags, Floats
 from evenhand.store.manifest import SplitSizes
 
 _NO_PARITY = "Fewer than two groups have enough held-out people with the rate that is tested."
-_OTHER_SHARE = "Its scores tie too often, or the rows are too few, to match the share selected."
 _ONE_OUTCOME = "The held-out rows have one outcome only."
 
 
@@ -43,16 +41,8 @@ class HeldOut:
 
     @classmethod
     def of(cls, audit: Audit, population: Population, sample: Sample, split: Split) -> Self:
-        """The measured rows, and the same share of those that have no label.
-
-        Often only the selected have a label, and without the others a disparity would vanish.
-        """
-        everyone = population.whole()
-        unlabelled = np.flatnonzero(everyone.y_true < 0)
-        drawn = _same_share(sample, split.measured, unlabelled, audit.seed)
-        places = np.concatenate([split.measured, drawn])
-        account = population.account.excluding("no_label", len(unlabelled) - len(drawn))
-        account = account.for_sample(len(places) / len(everyone))
+        everyone, places = population.whole(), split.measured
+        account = population.account.for_sample(len(places) / len(everyone))
         held = replace(population.holding(everyone.take(places)), account=account)
         return cls(audit, everyone, sample, split, places, held)
 
@@ -80,7 +70,7 @@ class HeldOut:
         return Decided(
             models,
             self.population.account,
-            products + Products(entries={"split": sizes}),
+            products + Products(entries={"split": sizes, "judged_by": self.sample.merit}),
             people=len(audited if person is None else pd.unique(person[audited])),
         )
 
@@ -99,65 +89,42 @@ class HeldOut:
             .sum()
             .assign(**sizes)
             for method, after in predicted.items()
-            if method != BASELINE
         }
-        return typed(pd.concat(tables, names=["method", "group"]).reset_index(), "changes")
+        changes = pd.concat(tables, names=["method", "group"]).drop(BASELINE)
+        return typed(changes.reset_index(), "changes")
 
     def methods_table(self, predicted: Mapping[str, Flags], compared: Flags) -> pd.DataFrame:
         """Each model's parity between the `compared` groups, and its accuracy."""
-        figures = self._figures(predicted.values(), compared)
+        models = ((None, decisions) for decisions in predicted.values())
+        figures = self._figures(models, compared, self.audit.policy.tested_metrics)
         return typed(figures.assign(method=list(predicted)), "methods")
 
     def alternatives_table(self, search: SearchResult, training: Training) -> pd.DataFrame:
         """The same for every candidate that the search tried."""
-        examples, known = training.examples.take(self.places), self.rows.y_true >= 0
-        tried, decisions = [], []
-        for each in search.candidates:
-            scores = examples.scores(each.model)
-            decisions.append(each.model.cutoff.decide(scores))
-            tried.append(
-                {
-                    "method": each.candidate.approach,
-                    "setting": each.candidate.setting,
-                    "auc": roc_curve(scores[known], examples.actual[known]).auc(),
-                    "chosen": each is search.choice.chosen,
-                    "threshold": each.model.cutoff.value,
-                    "reason": None,
-                }
-            )
-        table = pd.DataFrame(tried).join(self._figures(decisions, search.choice.terms.compared))
-        shares = table["selection_rate"]
-        table.loc[~is_near(shares, shares[0]), "reason"] = _OTHER_SHARE
+        tried, terms = search.candidates, search.choice.terms
+        models = (scored(self.sample, training, self.places, each.model) for each in tried)
+        table = self._figures(models, terms.compared, terms.metrics).assign(
+            method=[each.candidate.approach for each in tried],
+            setting=[each.candidate.setting for each in tried],
+            chosen=[each is search.choice.chosen for each in tried],
+            threshold=[each.model and each.model.cutoff.value for each in tried],
+        )
         table.loc[table["parity"].isna(), "reason"] = _NO_PARITY
-        table.loc[table["auc"].isna(), "reason"] = _ONE_OUTCOME
+        table.loc[table["lead"].isna(), "reason"] = _ONE_OUTCOME
         return typed(table, "alternatives")
 
-    def _figures(self, decisions: Iterable[Flags], compared: Flags) -> pd.DataFrame:
+    def _figures(
+        self,
+        models: Iterable[tuple[Floats | None, Flags]],
+        compared: Flags,
+        metrics: tuple[str, ...],
+    ) -> pd.DataFrame:
         """A group of under `mask_below` people is in no parity, which would give its rate away."""
         compared = compared & self.sample.has_people(self.places, self.audit.mask_below)
-        groups, labels = self.sample.groups.take(self.places), self.rows.y_true
-        figures = []
-        for predicted in decisions:
-            counts = groups.tabulate(labels < 0, labels > 0, predicted)
-            cells = counts.reshape(len(counts), -1)[1:, : len(CELLS)]
-            confusion = counts[:, 0].sum(axis=0)
-            figures.append(
-                (
-                    Disparities.of(cells[compared], self.audit.policy.tested_metrics).parity,
-                    divide(predicted.sum(), len(predicted)),
-                    divide(confusion.trace(), confusion.sum()),
-                    divide(confusion.diagonal(), confusion.sum(axis=1)).mean(),
-                )
-            )
-        return pd.DataFrame(figures, columns=list(FIGURES)).astype(FIGURES)
-
-
-def _same_share(sample: Sample, measured: Indices, unlabelled: Indices, seed: int) -> Indices:
-    """Of the unlabelled rows, those of the units that are measured and a like share of the rest."""
-    if not len(unlabelled):
-        return unlabelled
-    unit, _ = numbered(sample.units)
-    strangers = np.setdiff1d(unit[unlabelled], unit[sample.labelled])
-    size = round(len(strangers) * len(measured) / len(sample.labelled))
-    drawn = np.random.default_rng(seed).choice(strangers, size, replace=False)
-    return unlabelled[np.isin(unit[unlabelled], np.concatenate([drawn, unit[measured]]))]
+        figures, parities = [], []
+        for scores, decisions in models:
+            figures.append(performance(self.sample, self.places, scores, decisions))
+            cells = self.sample.confusion(self.places, decisions)[1:]
+            parities.append(Disparities.of(cells[compared], metrics).parity)
+        flaws = [None, *(each.flaw(figures[0]) for each in figures[1:])]
+        return pd.DataFrame(figures).assign(parity=parities, reason=pd.array(flaws, dtype="str"))

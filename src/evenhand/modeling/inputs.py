@@ -64,13 +64,14 @@ def study_needs(audit: Audit) -> Needs:
         audit: Any audit. One with no study needs nothing.
     """
     keys, features = scoring_keys_of(audit), raw_features(audit)
+    columns = audit.columns
     names = [*(item for key in keys for item in key.items), *features]
     if audit.mitigation and audit.columns.score:
         names.append(audit.columns.score)
     if names and audit.columns.id:
         names.append(audit.columns.id)
     return Needs(
-        score=bool(audit.mitigation),
+        score=bool(audit.mitigation or audit.model or (columns.target and columns.candidate)),
         covariates=tuple(names),
         guards=(*(g for key in keys for g in answer_guards(key)), *map(has_values, features)),
         explanatory=tuple((name, "features") for name in features),

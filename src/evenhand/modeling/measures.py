@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.study.columns import typed
-from evenhand.rules.arguments import Indices
 from evenhand.statistics.improvement import corrected_p_value, improvement
 from evenhand.statistics.pairs import Flags, Floats, divide
 
@@ -37,14 +36,14 @@ class Measure:
 
 
 def measures(
-    counts: Indices, names: Sequence[str], compared: Flags, is_large: Flags
+    counts: Floats, names: Sequence[str], compared: Flags, is_large: Flags
 ) -> list[Measure]:
-    """From counts by repeat, model, group (unknown first), actual and predicted label.
+    """From counts by repeat, model, group (unknown first), label (no, yes, none) and decision.
 
     Differences and ratios are between the `compared` groups, each in the repeats in which it
-    `is_large`. Accuracy is over all rows.
+    `is_large`. Accuracy is over all rows that have a label.
     """
-    known, pooled = counts[:, :, 1:], counts.sum(axis=2)
+    known, pooled = counts[:, :, 1:], counts[:, :, :, :2].sum(axis=2)
     selected, by_outcome = share_selected(known.sum(axis=3)), share_selected(known)
     among = (compared & is_large)[:, np.newaxis]
     few = _FEW_PEOPLE if (compared & ~is_large).any() else ""
@@ -54,7 +53,7 @@ def measures(
     odds_difference = np.maximum(false_difference, true_difference)
     # A rate that is 0 in every group has no ratio, and no disparity: the other rate decides.
     odds_ratio = np.where(np.isnan(odds_difference), np.nan, np.fmin(false_ratio, true_ratio))
-    accuracy = np.trace(pooled, axis1=2, axis2=3) / pooled.sum(axis=(2, 3))
+    accuracy = divide(np.trace(pooled, axis1=2, axis2=3), pooled.sum(axis=(2, 3)))
     false_rate, true_rate = np.moveaxis(share_selected(pooled), 2, 0)
     balanced = (true_rate + 1 - false_rate) / 2
 
@@ -76,7 +75,7 @@ def measures(
     ]
 
 
-def share_selected(counts: Indices) -> Floats:
+def share_selected(counts: Floats) -> Floats:
     """From counts whose last axis is the predicted label."""
     return divide(counts[..., 1], counts.sum(axis=-1))
 

@@ -13,18 +13,24 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import expit
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from evenhand.errors import RefusedError, listing
-from evenhand.modeling.features import Feature, Matrix, encode, inputs
+from evenhand.modeling.features import Feature, Matrix, as_frame, encode, inputs
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.rows.cutoff import MODEL_CUTOFF, Cutoff
 from evenhand.statistics.pairs import Floats
 from evenhand.store.model_formats import MODEL_FORMAT, upgraded_model
 
-# What the four estimators hold, beyond the types that skops trusts by itself.
+# What the named estimators and usual pipelines hold, beyond the types that skops trusts by itself.
 _TRUSTED = [
-    "numpy.dtype",
+    *("numpy.dtype", "numpy.number", "collections.OrderedDict", "collections.defaultdict"),
+    *("lightgbm.basic.Booster", "lightgbm.sklearn.LGBMClassifier"),
+    *("xgboost.core.Booster", "xgboost.sklearn.XGBClassifier"),
+    *("sklearn.calibration._CalibratedClassifier", "sklearn.calibration._SigmoidCalibration"),
+    "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
 ]
@@ -45,6 +51,8 @@ class Model:
     features: tuple[Feature, ...]
     estimator: Any
     cutoff: Cutoff = MODEL_CUTOFF
+    frame: tuple[Feature, ...] = ()
+    """The columns of a pipeline that takes a frame. It may be kept from reading some of them."""
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -52,17 +60,21 @@ class Model:
 
     def scores(self, features: pa.Table, options: ReadOptions = DEFAULT_OPTIONS) -> Floats:
         """Each row's probability of the positive outcome."""
-        return positive_scores(self.estimator, encode(features, self.features, options))
+        return self.scores_of(encode(features, self.features, options))
 
+    def scores_of(self, matrix: Matrix) -> Floats:
+        if len(matrix) == 0:
+            return np.empty(0)
+        # In single precision, a linear model's rounding would depend on the size of the batch.
+        is_linear = hasattr(self.estimator, "decision_function")
+        rows = self.arguments(matrix.astype(np.float64) if is_linear else matrix)
+        with one_thread():
+            if hasattr(self.estimator, "predict_proba"):
+                return np.asarray(self.estimator.predict_proba(rows)[:, 1], dtype=np.float64)
+            return np.asarray(expit(self.estimator.decision_function(rows)))
 
-def positive_scores(fitted: Any, matrix: Matrix) -> Floats:
-    """The probability of the positive outcome for each row."""
-    if len(matrix) == 0:
-        return np.empty(0)
-    # In single precision, a linear model's rounding would depend on the size of the batch.
-    rows = matrix.astype(np.float64) if hasattr(fitted, "decision_function") else matrix
-    with one_thread():
-        return np.asarray(fitted.predict_proba(rows)[:, 1], dtype=np.float64)
+    def arguments(self, matrix: Matrix) -> Any:
+        return as_frame(matrix, self.features, self.frame) if self.frame else matrix
 
 
 def one_thread() -> AbstractContextManager[object]:
@@ -83,11 +95,18 @@ def dump_model(model: Model) -> bytes:
     stored = {
         "format_version": MODEL_FORMAT,
         "features": [asdict(feature) for feature in model.features],
+        "frame": [asdict(feature) for feature in model.frame],
         "estimator": model.estimator,
         "threshold": model.cutoff.value,
         "probe_scores": _probe_scores(model),
     }
-    return bytes(skops.io.dumps(stored, compression=ZIP_DEFLATED))
+    content = bytes(skops.io.dumps(stored, compression=ZIP_DEFLATED))
+    if foreign := set(skops.io.get_untrusted_types(data=content)) - set(_TRUSTED):
+        raise RefusedError(
+            f"The model cannot be stored, since opening it would run {listing(sorted(foreign))}. "
+            "Replace that part, or leave out `out` and keep `result.alternative` yourself."
+        )
+    return content
 
 
 def load_model(content: bytes) -> Model:
@@ -104,6 +123,8 @@ def load_model(content: bytes) -> Model:
             return _read(content, is_same_version=written == installed)
     except RefusedError:
         raise
+    except ModuleNotFoundError as absent:
+        raise RefusedError(f"The model needs {absent.name}. Install it.") from None
     except Exception:  # Objects restored into other classes than their own can raise anything.
         if written == installed:
             raise RefusedError(_DAMAGED) from None
@@ -125,9 +146,9 @@ def _read(content: bytes, *, is_same_version: bool) -> Model:
             "Use the model.skops of an unchanged run."
         )
     stored = upgraded_model(skops.io.loads(content, trusted=_TRUSTED))
-    features = tuple(Feature(**feature) for feature in stored["features"])
+    features, frame = (tuple(Feature(**f) for f in stored[key]) for key in ("features", "frame"))
     cutoff = replace(MODEL_CUTOFF, value=stored["threshold"])
-    model = Model(features, stored["estimator"], cutoff)
+    model = Model(features, stored["estimator"], cutoff, frame)
     recorded = stored["probe_scores"]
     if not np.allclose(_probe_scores(model)[: len(recorded)], recorded, rtol=0, atol=1e-9):
         raise ValueError("The model's scores have changed.")
@@ -137,7 +158,11 @@ def _read(content: bytes, *, is_same_version: bool) -> Model:
 def _probe_scores(model: Model) -> Floats:
     """The scores of a few made-up rows."""
     places = np.arange(_PROBES)[:, np.newaxis] * np.arange(1, len(inputs(model.features)) + 1)
-    return positive_scores(model.estimator, _PROBE_VALUES[places % _PROBE_VALUES.size])
+    probes = _PROBE_VALUES[places % _PROBE_VALUES.size]
+    try:
+        return model.scores_of(probes)
+    except ValueError:  # A classifier from Python may take no missing value, or no new category.
+        return model.scores_of(np.nan_to_num(probes) + 1)
 
 
 def _written_by(content: bytes) -> str | None:

@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress, product
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evenhand.analyses.study.names import aim_of
+from evenhand.analyses.study.columns import typed
+from evenhand.analyses.study.names import SELECTION_MEASURES, aim_of
 from evenhand.audit_file.study import MitigationSettings
 from evenhand.executor import Executor
-from evenhand.modeling.alternatives.search import Choice, Search
+from evenhand.modeling.alternatives.search import Choice, Search, compared_among
 from evenhand.modeling.conclusion import conclude, extreme_selection
 from evenhand.modeling.estimators import on_local_cores
 from evenhand.modeling.measures import improvement_table, measures, repeats_table, share_selected
 from evenhand.modeling.model import Model
-from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, repeat_random
-from evenhand.modeling.thresholds import FittingRows, compared_groups
-from evenhand.modeling.training import Training
+from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, part_of, repeat_random
+from evenhand.modeling.thresholds import FittingRows
+from evenhand.modeling.training import Training, scored
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.progress import report_progress
@@ -36,27 +37,6 @@ _CHUNKS = 16
 
 
 @dataclass(frozen=True)
-class GivenScores:
-    """Someone else's model, which is the same in every repeat."""
-
-    scores: Floats
-    predicted: Flags
-    lower_is_positive: bool
-
-    @classmethod
-    def of(cls, scores: Floats, predicted: Flags, sample: Sample) -> Self:
-        """The scores run as the decisions take them, or else as the labels do."""
-        known = scores[sample.labelled]
-        for positive in predicted[sample.labelled], sample.actual[sample.labelled]:
-            if positive.any() and not positive.all():
-                return cls(scores, predicted, known[positive].mean() < known[~positive].mean())
-        return cls(scores, predicted, False)
-
-    def scored(self, rows: Indices) -> tuple[Floats, Flags]:
-        return self.scores[rows], self.predicted[rows]
-
-
-@dataclass(frozen=True)
 class Experiment:
     """All that a repeat needs. It travels to the workers of a cluster."""
 
@@ -65,10 +45,8 @@ class Experiment:
     seed: int
     mask_below: int
     sample: Sample
-    given: GivenScores | None = None
-    """The baseline, where it came with the data."""
     training: Training | None = None
-    """Otherwise, the model that each repeat trains again. It had this seed, and fitting rows."""
+    """The model that was trained with this seed. Without deployed decisions, it is the baseline."""
     alternative: Choice | None = None
 
     @cached_property
@@ -79,36 +57,38 @@ class Experiment:
         """The first held-out repeat is the delivered one, whose models are trained already."""
         training, choice = self.training, self.alternative
         if training and (protocol, repeat) == ("held_out", 0):
-            alternative = choice.chosen.model if choice else None
-            return self._fit_rules(repeat, training.split, training, alternative)
+            alternative = choice.model if choice else None
+            return self._trial(repeat, training.split, training, alternative)
         random = repeat_random(self.seed, repeat)
-        everyone = Split(*[self.sample.labelled] * 3)
+        everyone = Split(*[np.arange(self.sample.labels.size)] * 3)
         split = self.splitter.split(random) if protocol == "held_out" else everyone
-        if training is None:
-            return self._fit_rules(repeat, split, None, None)
-        learned = learning_rows(split.trained, self.sample.actual, random, balance=training.balance)
-        if protocol == "in_sample":
-            split = Split(*[np.sort(learned)] * 3)
-        training = training.again(split, learned)
+        is_deployed = self.sample.decisions is not None
+        if training is None or (is_deployed and not choice):
+            return self._trial(repeat, split, None, None)
+        learned = learning_rows(split.trained, self.sample, random, balance=training.balance)
+        if not is_deployed:
+            split = split if protocol == "held_out" else Split(*[np.sort(learned)] * 3)
+            training = replace(training, model=training.examples.take(learned).fit(training.recipe))
+        training = replace(training, split=split, learned=learned)
         alternative = Search(choice.terms, training).again(choice) if choice else None
-        return self._fit_rules(repeat, split, training, alternative)
+        return self._trial(repeat, split, training, alternative)
 
-    def _fit_rules(
+    def _trial(
         self, repeat: int, split: Split, training: Training | None, alternative: Model | None
     ) -> "Trial":
-        baseline = self.given or training
-        assert baseline
-        scores, decisions = baseline.scored(split.fitted)
-        turned = bool(self.given and self.given.lower_is_positive)
-        actual, groups = self.sample.actual[split.fitted], self.sample.groups.take(split.fitted)
-        rows = FittingRows(-scores if turned else scores, actual, groups, decisions)
-        methods: tuple[Method, ...] = (*self.settings.constraints, "common_threshold")
-        loss = self.policy.max_accuracy_loss
-        rules = {m: rows.rule(m, seed=self.seed + repeat, max_accuracy_loss=loss) for m in methods}
-        if turned:
-            rules = {method: rule.mirrored() for method, rule in rules.items()}
-        compared = compared_groups(groups, actual)
-        return Trial(self.sample, split, baseline, training, rules, alternative, compared)
+        sample, fitted, rules = self.sample, self.sample.labelled(split.fitted), {}
+        scores, decisions = scored(sample, training, fitted)
+        # Rules are fitted for accuracy, of which one-sided outcomes say nothing.
+        if scores is not None and sample.merit == "accuracy":
+            groups, weights = sample.groups.take(fitted), part_of(sample.weights, fitted)
+            rows = FittingRows(scores, sample.actual[fitted], groups, decisions, weights)
+            loss = self.policy.max_accuracy_loss
+            methods: tuple[Method, ...] = (*self.settings.constraints, "common_threshold")
+            for method in methods:
+                rule = rows.rule(method, seed=self.seed + repeat, max_accuracy_loss=loss)
+                rules[method] = rule.mirrored() if sample.direction < 0 else rule
+        compared = compared_among(sample, split.fitted)
+        return Trial(sample, split, training, rules, alternative, compared)
 
 
 @dataclass(frozen=True)
@@ -117,7 +97,6 @@ class Trial:
 
     sample: Sample
     split: Split
-    baseline: GivenScores | Training
     training: Training | None
     rules: dict[Method, Rule]
     alternative: Model | None
@@ -126,16 +105,17 @@ class Trial:
 
     def decide(self, rows: Indices) -> dict[str, Flags]:
         """The baseline's decisions on some of the sample's rows, then each method's."""
-        scores, baseline = self.baseline.scored(rows)
+        scores, baseline = scored(self.sample, self.training, rows)
         groups, identities = self.sample.groups.take(rows), self.sample.identities[rows]
         predicted = {BASELINE: baseline}
         for method, rule in self.rules.items():
-            probabilities = rule.probabilities_by_code(scores, groups)
+            given = self.sample.direction * np.asarray(scores)
+            probabilities = rule.probabilities_by_code(given, groups)
             selected = draws(identities, rule.seed) < probabilities
             # Thresholds by group say nothing of a person with no group, so their decision stands.
             predicted[method] = np.where(np.isnan(probabilities), baseline, selected)
-        if self.alternative and self.training:
-            predicted[ALTERNATIVE] = self.training.examples.take(rows).decisions(self.alternative)
+        if self.alternative:
+            predicted[ALTERNATIVE] = scored(self.sample, self.training, rows, self.alternative)[1]
         return predicted
 
 
@@ -152,8 +132,8 @@ class StudyResult:
 class _Tally(NamedTuple):
     """What is kept of a repeat's measured rows."""
 
-    counts: Indices
-    """By model, group (unknown first), actual label and predicted label."""
+    counts: Floats
+    """By model, group (unknown first), label and decision."""
     is_large: Flags
     """The groups of `mask_below` people. Any other's rate could be read off a disparity."""
 
@@ -164,11 +144,15 @@ def run_study(experiment: Experiment, executor: Executor | None = None) -> Study
     require_two_groups(sample.groups)
     first = experiment.trial("held_out", 0)
     methods = [*first.rules, ALTERNATIVE] if first.alternative else [*first.rules]
+    if not methods:
+        return StudyResult(typed([], "repeats"), typed([], "improvement"), {}, first)
     repeats, improvements = [], []
+    share_measured = first.split.measured.size / sample.labels.size
     for protocol, tallies in _all_repeats(experiment, first, executor).items():
         counts, is_large = map(np.array, zip(*tallies, strict=True))
         measured = measures(counts, sample.groups.names, first.compared, is_large)
-        share_measured = counts[:, 0].sum() / len(counts) / sample.labelled.size
+        if sample.merit != "accuracy":
+            measured = [each for each in measured if each.name in SELECTION_MEASURES]
         repeats.append(repeats_table(protocol, methods, measured))
         improvements.append(improvement_table(protocol, methods, measured, share_measured))
         if protocol == "held_out":
@@ -180,7 +164,7 @@ def run_study(experiment: Experiment, executor: Executor | None = None) -> Study
 def _all_repeats(
     experiment: Experiment, first: Trial, executor: Executor | None
 ) -> dict[Protocol, list[_Tally]]:
-    executor = executor or partial(on_local_cores, rows=experiment.sample.labelled.size)
+    executor = executor or partial(on_local_cores, rows=experiment.sample.labels.size)
     repeats, in_sample = experiment.settings.repeats, experiment.settings.in_sample
     protocols: list[Protocol] = ["held_out", "in_sample"] if in_sample else ["held_out"]
     everything = list(product(protocols, range(repeats)))
@@ -199,23 +183,22 @@ def _run_chunk(experiment: Experiment, repeats: Sequence[tuple[Protocol, int]]) 
 
 def _tally(experiment: Experiment, trial: Trial) -> _Tally:
     sample, rows = experiment.sample, trial.split.measured
-    groups, actual = sample.groups.take(rows), sample.actual[rows]
-    counts = [groups.tabulate(actual, decisions) for decisions in trial.decide(rows).values()]
+    counts = [sample.confusion(rows, decisions) for decisions in trial.decide(rows).values()]
     return _Tally(np.stack(counts), sample.has_people(rows, experiment.mask_below))
 
 
 def _conclusions(
-    experiment: Experiment, first: Trial, held_out: pd.DataFrame, counts: Indices, is_large: Flags
+    experiment: Experiment, first: Trial, held_out: pd.DataFrame, counts: Floats, is_large: Flags
 ) -> dict[str, Conclusion]:
     sample, policy, names = experiment.sample, experiment.policy, experiment.sample.groups.names
     selected = share_selected(counts[:, :, 1:][:, :, first.compared].sum(axis=(2, 3)))
     left_out = set(compress(names, ~(first.compared & is_large.all(axis=0))))
-    nameable = list(compress(names, sample.has_people(sample.labelled, experiment.mask_below)))
-    base_rate = float(sample.actual[sample.labelled].mean())
+    is_named = sample.has_people(np.arange(sample.labels.size), experiment.mask_below)
+    nameable, base_rate = list(compress(names, is_named)), sample.actual[sample.labels >= 0].mean()
     conclusions = {}
     for model, (method, table) in enumerate(held_out.groupby("method", sort=False), start=1):
         aside = left_out.union(first.rules[method].set_aside if method in first.rules else ())
-        aim = aim_of(method, policy.tested_metrics)
+        aim = aim_of(method, policy.tested_metrics, sample.merit)
         extreme = extreme_selection(selected[:, model], base_rate)
         helped, sentence = conclude(aim, table, extreme, len(aside), 1 - policy.conf_level)
         named = tuple(name for name in nameable if name in aside)

@@ -1,40 +1,34 @@
 """What each possible cut-off selects, among some rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from evenhand.rules.arguments import Indices
 from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)
 class RocCurve:
-    """Cut-offs from -inf to inf, with the rows of each label that fall under them."""
+    """Cut-offs from -inf to inf, with each label's rows, or their weight, under them."""
 
     thresholds: Floats
-    negatives_under: Indices
-    positives_under: Indices
+    negatives_under: NDArray[Any]
+    positives_under: NDArray[Any]
 
     @property
-    def negatives(self) -> int:
-        return int(self.negatives_under[-1])
+    def negatives(self) -> float:
+        return float(self.negatives_under[-1])
 
     @property
-    def positives(self) -> int:
-        return int(self.positives_under[-1])
+    def positives(self) -> float:
+        return float(self.positives_under[-1])
 
     def balanced_accuracy(self) -> Floats:
         rejected = self.negatives_under / self.negatives
-        return (rejected + 1 - self.positives_under / self.positives) / 2
-
-    def auc(self) -> float:
-        """The area under the curve. NaN without both labels."""
-        if not (self.negatives and self.positives):
-            return np.nan
-        above = np.trapezoid(self.positives_under, self.negatives_under)
-        return float(1 - above / self.negatives / self.positives)
+        return np.asarray((rejected + 1 - self.positives_under / self.positives) / 2)
 
     def hull(self) -> "RocCurve":
         """The cut-offs on the ROC curve's convex hull. No other is ever the best choice."""
@@ -45,18 +39,17 @@ class RocCurve:
         )
 
 
-def roc_curve(scores: Floats, actual: Flags) -> RocCurve:
+def roc_curve(scores: Floats, actual: Flags, weights: Floats | None = None) -> RocCurve:
     """One cut-off halfway between each two neighbouring scores, as fairlearn places them."""
-    # Sorting each label's scores and merging the two runs is much faster than one argsort.
-    negatives = np.sort(scores[~actual])
-    runs = np.concatenate([negatives, np.sort(scores[actual])])
-    order = np.argsort(runs, kind="stable")
-    ranked = runs[order]
+    if weights is None:  # Merging each label's sorted scores is much faster than one argsort.
+        scores = np.concatenate([np.sort(scores[~actual]), np.sort(scores[actual])])
+        actual = np.sort(actual)
+    order = np.argsort(scores, kind="stable")
+    ranked, sides = scores[order], np.stack([~actual[order], actual[order]])
     starts = np.flatnonzero(ranked[1:] != ranked[:-1]) + 1
     below, above = ranked[starts - 1], ranked[starts]
     halfway = below / 2 + above / 2
     # Between adjacent floats, halfway may round up to the score that has to pass it.
     thresholds = np.concatenate([[-np.inf], np.where(halfway < above, halfway, below), [np.inf]])
-    rows_under = np.concatenate([[0], starts, [scores.size]])
-    positives_under = np.concatenate([[0], np.cumsum(order >= negatives.size)])[rows_under]
-    return RocCurve(thresholds, rows_under - positives_under, positives_under)
+    under = (sides if weights is None else sides * weights[order]).cumsum(axis=1)
+    return RocCurve(thresholds, *np.insert(under[:, np.append(starts, scores.size) - 1], 0, 0, 1))

@@ -2,8 +2,8 @@
 
 Its time grows with the rows and, far more steeply, with the distinct scores. So it sees each
 group's scores as ranks between the corners of that group's ROC hull, which loses nothing, and a
-very large sample in proportion. It also spends milliseconds on each group, so many groups are
-solved on their hulls directly.
+very large sample in proportion. It also spends milliseconds on each group, and ignores weights,
+so many groups, and weighted ones, are solved on their hulls directly.
 """
 
 import math
@@ -41,7 +41,7 @@ class _GivenScores(BaseEstimator):  # type: ignore[misc]
 
 def solve(curves: Sequence[RocCurve], constraint: str) -> list[Steps]:
     """Each group's steps under the constraint, at the best balanced accuracy."""
-    if len(curves) > _FEW_GROUPS:
+    if len(curves) > _FEW_GROUPS or curves[0].positives_under.dtype.kind == "f":
         return _solve_on_hulls([curve.hull() for curve in curves], constraint)
     # A small problem goes as it is, so that even ties between solutions fall as fairlearn has them.
     if sum(curve.thresholds.size for curve in curves) > _FEW_THRESHOLDS:

@@ -1,5 +1,6 @@
 """Training, mitigation and the check of a retrained model, from a run's rows to each model's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,24 +13,25 @@ from evenhand.errors import RefusedError
 from evenhand.executor import Executor
 from evenhand.labels import label_key
 from evenhand.modeling.alternatives.search import SearchResult, prepare_search
-from evenhand.modeling.deployed import MODEL_FILES, Deployed, identify
+from evenhand.modeling.deployed import MODEL_FILES, Classifier, Deployed, identify
 from evenhand.modeling.held_out import HeldOut
 from evenhand.modeling.inputs import feature_table, scale_scores
 from evenhand.modeling.model import dump_model
-from evenhand.modeling.repeats import Experiment, GivenScores, StudyResult, run_study
+from evenhand.modeling.repeats import Experiment, StudyResult, run_study
 from evenhand.modeling.sample import Sample, sample_of
-from evenhand.modeling.training import Training, train
+from evenhand.modeling.training import Training, scored, train
 from evenhand.modeling.tree import tree_nodes
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
+from evenhand.rows.intake import with_decisions
 from evenhand.rows.population import Population
-from evenhand.statistics.pairs import Flags
+from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)
 class Trained:
     """A run's rows, and the models that were trained on some of them."""
 
-    population: Population
+    rows: Population
     sample: Sample
     training: Training
     search: SearchResult | None
@@ -42,7 +44,7 @@ class Trained:
         return f"{tried}, {len(self.search.candidates) - 1} alternatives" if self.search else tried
 
     def hold_out(self, audit: Audit) -> HeldOut:
-        return HeldOut.of(audit, self.population, self.sample, self.training.split)
+        return HeldOut.of(audit, self.rows, self.sample, self.training.split)
 
     def products_on(self, held: HeldOut) -> Products:
         """Its products, with the figures of the search's candidates on the held-out rows."""
@@ -61,8 +63,8 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
         with_mitigation: Whether `mitigate` follows, which needs rows to fit thresholds on.
     """
     assert audit.model
-    rows = population.whole()
-    sample = sample_of(audit, rows)
+    population, sample = _studied_rows(audit, population)
+    rows, is_baseline = population.whole(), audit.trains_baseline
     searches = bool(audit.mitigation and audit.mitigation.alternatives)
     with population.naming_rows(rows):
         training = train(
@@ -70,13 +72,13 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
             feature_table(rows.covariates, scale_scores(rows), audit.model.features),
             audit.model,
             seed=audit.seed,
-            with_mitigation=with_mitigation or searches,
+            with_mitigation=with_mitigation or searches or not is_baseline,
             options=rows.covariates.options,
         )
     columns = set(map(label_key, audit.group_columns))
     protected = [name for name in audit.model.features if label_key(name) in columns]
     tables, search = {"grid": training.grid}, None
-    if (tree := tree_nodes(training, sample.identities)) is not None:
+    if is_baseline and (tree := tree_nodes(training, sample.identities)) is not None:
         tables["tree"] = tree
     if searches:
         search = prepare_search(sample, training, audit.policy, protected).run()
@@ -86,10 +88,19 @@ def train_model(audit: Audit, population: Population, with_mitigation: bool) -> 
         tables["proxies"] = typed(proxies.items(), "proxies")
     products = Products(
         tables,
-        {MODEL_FILES[BASELINE]: dump_model(training.model)},
+        {MODEL_FILES[BASELINE]: partial(dump_model, training.model)} if is_baseline else {},
         {"parameters": training.recipe.parameters, "protected_features": protected},
+        Classifier(audit, search.choice.model) if search and search.choice.model else None,
     )
     return Trained(population, sample, training, search, products)
+
+
+def _studied_rows(audit: Audit, population: Population) -> tuple[Population, Sample]:
+    """All rows; or with a deployed model, those that it decided and scored."""
+    population = with_decisions(population)
+    if (scores := population.whole().y_score) is not None:
+        population = population.without_rows(np.isnan(scores), "no_score")
+    return population, sample_of(audit, population.whole())
 
 
 def held_out_decisions(audit: Audit, trained: Trained) -> Decided:
@@ -100,7 +111,7 @@ def held_out_decisions(audit: Audit, trained: Trained) -> Decided:
         trained: What it gave.
     """
     held = trained.hold_out(audit)
-    _, decisions = trained.training.scored(held.places)
+    _, decisions = scored(trained.sample, trained.training, held.places)
     return held.decided(held.models({BASELINE: decisions}), trained.products_on(held))
 
 
@@ -112,29 +123,20 @@ def mitigate(
     Args:
         audit: One that has `mitigation`.
         population: Every row, held in one batch.
-        trained: The model trained in the run. Without one, the rows' own scores are studied.
+        trained: What `train_model` gave, if the study trains anything.
         executor: Where the repeats run; None for the local cores. It does not affect the results.
     """
     assert audit.mitigation
-    experiment_on = partial(
-        Experiment, audit.mitigation, audit.policy, audit.seed, audit.mask_below
-    )
-    if trained:
-        choice = trained.search.choice if trained.search else None
-        alternative = choice if choice and choice.is_blind else None
-        experiment = experiment_on(
-            trained.sample, training=trained.training, alternative=alternative
-        )
-        return _studied(trained.hold_out(audit), run_study(experiment, executor), trained)
-    given = given_decisions(population)
-    population = given.models[BASELINE]
-    population = population.without_rows(np.isnan(population.whole().values["y_score"]), "no_score")
-    rows = population.whole()
-    sample = sample_of(audit, rows)
-    scores = GivenScores.of(rows.values["y_score"], rows.y_pred, sample)
-    study = run_study(experiment_on(sample, given=scores), executor)
-    decided = _studied(HeldOut.of(audit, population, sample, study.first.split), study, None)
+    training, search = (trained.training, trained.search) if trained else (None, None)
+    rows, sample = (trained.rows, trained.sample) if trained else _studied_rows(audit, population)
+    choice = search.choice if search and search.choice.model else None
+    settings = audit.mitigation, audit.policy, audit.seed, audit.mask_below
+    study = run_study(Experiment(*settings, sample, training, choice), executor)
+    decided = _studied(HeldOut.of(audit, rows, sample, study.first.split), study, trained)
+    if audit.trains_baseline:
+        return decided
     # Nothing was fitted for the baseline, so every row counts for it.
+    given = given_decisions(population)
     return replace(given, models={**decided.models, **given.models}, products=decided.products)
 
 
@@ -148,9 +150,11 @@ def _studied(held: HeldOut, study: StudyResult, trained: Trained | None) -> Deci
         "changes": held.changes_table(predicted),
         "methods": held.methods_table(predicted, first.compared),
     }
-    files = {f"rules/{name}.json": rule.to_json().encode() for name, rule in first.rules.items()}
+    files: dict[str, Callable[[], bytes]] = {
+        f"rules/{name}.json": rule.to_json().encode for name, rule in first.rules.items()
+    }
     if first.alternative:
-        files[MODEL_FILES[ALTERNATIVE]] = dump_model(first.alternative)
+        files[MODEL_FILES[ALTERNATIVE]] = partial(dump_model, first.alternative)
     decided = held.decided(
         held.models(predicted), Products(tables, files, {"conclusions": study.conclusions})
     )
@@ -164,30 +168,39 @@ def compare(audit: Audit, trained: Trained, champion: Deployed | None) -> Decide
         audit: The audit that `train_model` was given.
         trained: What it gave. The candidate is the search's choice, or else the model itself.
         champion: What `find_champion` gave. The rows that may have trained it are left out.
+            Deployed decisions are the champion, where the audit has them.
     """
-    held, training = trained.hold_out(audit), trained.training
-    model = trained.search.choice.chosen.model if trained.search else training.model
+    held, training, sample = trained.hold_out(audit), trained.training, trained.sample
+    model, today = training.model, None
+    if sample.decisions is not None:
+        fitting = training.examples.take(training.split.fitted)
+        share = np.average(sample.decisions[training.split.fitted], weights=fitting.weights)
+        model, today = fitting.selecting(model, share), scored(sample, training, held.places)
+    if search := trained.search:  # Where the deployed model is kept, its plain refit stands.
+        model = search.choice.chosen.model or search.candidates[1].model or model
     if champion:
-        held, champions = _unseen_by(champion, held)
-    decisions = training.examples.take(held.places).decisions(model)
-    if champion:
-        both = held.rows.deciding(decisions, "candidate_predicted").deciding(champions)
+        held, today = _unseen_by(champion, held)
+    scores, decisions = training.examples.take(held.places).scored(model)
+    if today:
+        both = held.rows.deciding(decisions, "candidate_predicted").deciding(today[1])
+        if today[0] is not None:
+            both = both.with_values(y_score=today[0], candidate_score=scores)
         models = side_by_side(held.population.holding(both))
     else:
         models = held.models({"candidate": decisions})
     made = trained.products_on(held)
     learned = held.everyone.take(np.union1d(training.split.trained, training.split.fitted))
-    tables, files = {**made.tables, "trained_on": identify(audit, learned)}, made.files
+    tables = {**made.tables, "trained_on": identify(audit, learned)}
     if trained.search:
         tables.pop("tree", None)
-        files = {MODEL_FILES[BASELINE]: dump_model(model)}
+    files = {MODEL_FILES[BASELINE]: partial(dump_model, model)}
     protected = [n for n in made.entries["protected_features"] if n in model.feature_names]
     entries = {"protected_features": protected, "champion": champion and champion.folder.run_id}
-    return held.decided(models, Products(tables, files, {**made.entries, **entries}))
+    return held.decided(models, replace(made + Products({}, files, entries), tables=tables))
 
 
-def _unseen_by(champion: Deployed, held: HeldOut) -> tuple[HeldOut, Flags]:
-    """The rows that the champion did not train on and can score, and its decisions on them."""
+def _unseen_by(champion: Deployed, held: HeldOut) -> tuple[HeldOut, tuple[Floats, Flags]]:
+    """The rows that the champion did not train on and can score, with its scores and decisions."""
     seen = champion.has_seen(identify(held.audit, held.rows))
     if seen.all():
         raise RefusedError(
@@ -198,4 +211,4 @@ def _unseen_by(champion: Deployed, held: HeldOut) -> tuple[HeldOut, Flags]:
         scores = champion.scores(held.rows.covariates)
     unscored = np.isnan(scores)
     held = held.without(unscored, "champion_cannot_score")
-    return held, champion.cutoff.decide(scores[~unscored])
+    return held, (scores[~unscored], champion.cutoff.decide(scores[~unscored]))

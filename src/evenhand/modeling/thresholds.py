@@ -1,6 +1,8 @@
 """Fit a threshold rule to scores."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import compress
 from typing import get_args
 
 import numpy as np
@@ -8,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from evenhand.errors import RefusedError, refuse_rows, suggestion
 from evenhand.modeling.roc import RocCurve, roc_curve
+from evenhand.modeling.sample import part_of
 from evenhand.modeling.solver import solve
 from evenhand.rules.arguments import (
     UNKNOWN,
     Groups,
+    Indices,
     as_groups,
     as_outcomes,
     as_scores,
@@ -79,18 +83,20 @@ def fit_rule(
     )
 
 
-def _set_aside(groups: Groups, actual: Flags) -> Flags:
+def _set_aside(groups: Groups, actual: Flags | None) -> Flags:
     """The groups with too few rows to equalise, which would drag the others down."""
-    cells = groups.tabulate(actual)[1:]
+    halves = np.outer(groups.tabulate(), [0.5, 0.5])
+    cells = (halves if actual is None else groups.tabulate(actual))[1:]
     rarer, rows = cells.min(axis=1), cells.sum(axis=1)
     small = (rarer < ENOUGH_OF_EACH_LABEL) & (rows < LARGE_SHARE * rows.sum())
     return np.asarray((rarer == 0) | small)
 
 
-def compared_groups(groups: Groups, actual: Flags) -> Flags:
+def compared_groups(groups: Groups, actual: Flags | None) -> Flags:
     """Those between which disparities are taken: the groups not set aside, if that leaves two.
 
-    Failing that, a handful of fitting rows must still not steer the fit for everyone.
+    Failing that, a handful of fitting rows must still not steer the fit for everyone. Without
+    `actual`, a group's size alone counts.
     """
     for kept in ~_set_aside(groups, actual), groups.tabulate()[1:] >= _HANDFUL:
         if kept.sum() >= 2:
@@ -98,15 +104,28 @@ def compared_groups(groups: Groups, actual: Flags) -> Flags:
     return np.ones(len(groups.names), dtype=bool)
 
 
+@dataclass(frozen=True)
 class FittingRows:
     """Checked rows of both labels, and what the methods fitted on them share."""
 
-    def __init__(
-        self, scores: Floats, actual: Flags, groups: Groups, baseline: Flags | None = None
-    ) -> None:
-        """A common threshold's loss is measured against the `baseline`, today's decisions."""
-        self.scores, self.actual, self.groups, self.baseline = scores, actual, groups, baseline
-        self._overall, self._rows = roc_curve(scores, actual), groups.rows()
+    scores: Floats
+    actual: Flags
+    groups: Groups
+    baseline: Flags | None = None
+    """Today's decisions, against which a common threshold's loss is measured."""
+    weights: Floats | None = None
+
+    @cached_property
+    def _overall(self) -> RocCurve:
+        return roc_curve(self.scores, self.actual, self.weights)
+
+    @cached_property
+    def _rows(self) -> list[Indices]:
+        return self.groups.rows()
+
+    def _curve_of(self, group: int) -> RocCurve:
+        own = self._rows[group]
+        return roc_curve(self.scores[own], self.actual[own], part_of(self.weights, own))
 
     def rule(self, method: Method, *, seed: int, max_accuracy_loss: float) -> Rule:
         rule = partial(Rule, method=method, seed=seed, score_range=score_range(self.scores))
@@ -126,15 +145,12 @@ class FittingRows:
         table = {name: steps[name] for name in names}
         return rule(groups=table, set_aside=aside)
 
-    def _curve_of(self, group: int) -> RocCurve:
-        return roc_curve(self.scores[self._rows[group]], self.actual[self._rows[group]])
-
     def _common_threshold(self, max_accuracy_loss: float) -> float:
         accuracy = self._overall.balanced_accuracy()
         reference = accuracy.max()
         if self.baseline is not None:
-            today = (self.baseline[self.actual].mean() + 1 - self.baseline[~self.actual].mean()) / 2
-            reference = min(reference, today)
+            cells = np.bincount(2 * self.actual + self.baseline, self.weights, 4).reshape(2, 2)
+            reference = min(reference, (cells.diagonal() / cells.sum(axis=1)).mean())
         affordable = accuracy >= reference - max_accuracy_loss - _ROUNDING
         thresholds = self._overall.thresholds[affordable]
         ratio = self._selection_ratio(thresholds)
@@ -143,9 +159,11 @@ class FittingRows:
 
     def _selection_ratio(self, thresholds: Floats) -> Floats:
         lowest, highest = np.ones(thresholds.size), np.zeros(thresholds.size)
-        for group in np.flatnonzero(compared_groups(self.groups, self.actual)):
-            if (ranked := np.sort(self.scores[self._rows[group]])).size:
-                rate = 1 - np.searchsorted(ranked, thresholds, side="right") / ranked.size
+        for own in compress(self._rows, compared_groups(self.groups, self.actual)):
+            if own.size:
+                passed = np.searchsorted(thresholds, self.scores[own])
+                under = np.bincount(passed, part_of(self.weights, own), thresholds.size).cumsum()
+                rate = 1 - under[: thresholds.size] / under[-1]
                 lowest, highest = np.minimum(lowest, rate), np.maximum(highest, rate)
         ratio: Floats = np.divide(lowest, highest, out=np.zeros(thresholds.size), where=highest > 0)
         return ratio

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 
-from evenhand.audit_file.study import EstimatorName, ModelSettings
+from evenhand.audit_file.study import ModelSettings
 from evenhand.errors import RefusedError
 from evenhand.modeling.estimators import Parameters, Recipe, grid_points, on_local_cores
 from evenhand.modeling.features import Feature, Matrix, encode, inputs, learn_feature
-from evenhand.modeling.model import Model, one_thread, positive_scores
-from evenhand.modeling.sample import Sample, Split, Splitter, learning_rows, numbered, repeat_random
+from evenhand.modeling.model import Model
+from evenhand.modeling.sample import (
+    Sample,
+    Split,
+    Splitter,
+    learning_rows,
+    numbered,
+    part_of,
+    repeat_random,
+)
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
+from evenhand.rows.cutoff import Cutoff
 from evenhand.rules.arguments import Groups, Indices
 from evenhand.statistics.pairs import Flags, Floats
 
@@ -34,9 +43,11 @@ class Examples:
     matrix: Matrix
     actual: Flags
     groups: Groups
+    weights: Floats | None = None
 
     def take(self, rows: Indices) -> "Examples":
-        return Examples(self.features, self.matrix[rows], self.actual[rows], self.groups.take(rows))
+        groups, weights = self.groups.take(rows), part_of(self.weights, rows)
+        return Examples(self.features, self.matrix[rows], self.actual[rows], groups, weights)
 
     def inputs_of(self, features: tuple[Feature, ...]) -> Matrix:
         if features == self.features:
@@ -44,15 +55,28 @@ class Examples:
         names = {feature.name for feature in features}
         return self.matrix[:, [owner.name in names for owner, _ in inputs(self.features)]]
 
-    def scores(self, model: Model) -> Floats:
-        return positive_scores(model.estimator, self.inputs_of(model.features))
+    def scored(self, model: Model) -> tuple[Floats, Flags]:
+        scores = model.scores_of(self.inputs_of(model.features))
+        return scores, model.cutoff.decide(scores)
 
-    def decisions(self, model: Model) -> Flags:
-        return model.cutoff.decide(self.scores(model))
+    def selecting(self, model: Model, share: float) -> Model:
+        """The model with the cut-off that selects the nearest share of these rows."""
+        return replace(model, cutoff=cutoff_selecting(self.scored(model)[0], share, self.weights))
 
-    def tabulate(self, *decisions: Flags) -> Indices:
-        """The rows by group (unknown first), label, and then decision if one is given."""
-        return self.groups.tabulate(self.actual, *decisions)
+    def tabulate(self) -> Floats:
+        """The rows' weight by group (unknown first) and label."""
+        return self.groups.tabulate(self.actual, weights=self.weights)
+
+    def fit(self, recipe: Recipe) -> Model:
+        return recipe.fit(self.features, self.matrix, self.actual, self.weights)
+
+
+def cutoff_selecting(scores: Floats, share: float, weights: Floats | None = None) -> Cutoff:
+    """The cut-off, halfway between two probabilities, that selects the share nearest to this."""
+    values, places = np.unique(scores, return_inverse=True)
+    under = np.append(0, np.bincount(places, weights).cumsum())
+    thresholds = np.concatenate([[-1], (values[:-1] + values[1:]) / 2, [1]])
+    return Cutoff(float(thresholds[np.abs(1 - under / under[-1] - share).argmin()]), "above")
 
 
 @dataclass(frozen=True)
@@ -69,16 +93,15 @@ class Training:
     learned: Indices
     """The training rows that were left after balancing, in the order of the search."""
 
-    def scored(self, rows: Indices) -> tuple[Floats, Flags]:
-        """The model's scores and decisions for some of the sample's rows."""
-        scores = self.examples.take(rows).scores(self.model)
-        return scores, self.model.cutoff.decide(scores)
 
-    def again(self, split: Split, learned: Indices) -> Self:
-        """With the same parameters, on another split."""
-        estimator = self.recipe.fit(self.examples.matrix[learned], self.examples.actual[learned])
-        model = replace(self.model, estimator=estimator)
-        return replace(self, model=model, split=split, learned=learned)
+def scored(
+    sample: Sample, training: Training | None, rows: Indices, model: Model | None = None
+) -> tuple[Floats | None, Flags]:
+    """A model's scores and decisions for some of the sample's rows; by default the baseline's."""
+    if model is None and sample.decisions is not None:
+        return part_of(sample.scores, rows), sample.decisions[rows]
+    assert training
+    return training.examples.take(rows).scored(model or training.model)
 
 
 def train(
@@ -97,17 +120,19 @@ def train(
     points = grid_points(settings)
     random = repeat_random(seed, 0)
     split = Splitter(sample, trains=True, fits=with_mitigation).split(random)
-    learned = learning_rows(split.trained, sample.actual, random, balance=settings.balance)
+    learned = learning_rows(split.trained, sample, random, balance=settings.balance)
     folds = _fold_numbers(sample.actual[learned], sample.units[learned], settings.cv)
 
     features = tuple(learn_feature(name, table[name], options) for name in settings.features)
-    examples = Examples(features, encode(table, features, options), sample.actual, sample.groups)
-    _refuse_copy_of_target(examples, sample.labelled)
+    matrix = encode(table, features, options)
+    examples = Examples(features, matrix, sample.actual, sample.groups, sample.weights)
+    _refuse_copy_of_target(examples, np.flatnonzero(sample.labels >= 0))
 
-    matrix, actual = examples.matrix[learned], sample.actual[learned]
-    grid = _search(settings.estimator, points, matrix, actual, folds, seed)
-    recipe = Recipe(settings.estimator, points[grid["chosen"].argmax()], seed)
-    model = Model(features, recipe.fit(matrix, actual))
+    recipes = [Recipe(settings.estimator, point, seed, features) for point in points]
+    learning = examples.take(learned)
+    grid = _search(recipes, learning, folds)
+    recipe = recipes[grid["chosen"].argmax()]
+    model = learning.fit(recipe)
     return Training(model, grid, recipe, settings.balance, examples, split, learned)
 
 
@@ -140,28 +165,20 @@ def _fold_numbers(actual: Flags, units: NDArray[Any], folds: int) -> Indices:
     return numbers[unit]
 
 
-def _search(
-    estimator: EstimatorName,
-    points: Sequence[Parameters],
-    matrix: Matrix,
-    actual: Flags,
-    folds: Indices,
-    seed: int,
-) -> pd.DataFrame:
+def _search(recipes: Sequence[Recipe], examples: Examples, folds: Indices) -> pd.DataFrame:
     """Each point's cross-validated accuracy. The first of the best is `chosen`."""
-    recipes = [Recipe(estimator, point, seed) for point in points]
     families = _families(recipes)
 
     def score_family(task: tuple[int, list[int]]) -> list[float]:
         fold, family = task
-        return _accuracies([recipes[point] for point in family], matrix, actual, folds == fold)
+        return _accuracies([recipes[point] for point in family], examples, folds == fold)
 
-    accuracy = np.empty((len(points), folds.max() + 1))
+    accuracy = np.empty((len(recipes), folds.max() + 1))
     tasks = [(fold, family) for fold in range(accuracy.shape[1]) for family in families]
-    results = on_local_cores(score_family, tasks, rows=len(matrix))
+    results = on_local_cores(score_family, tasks, rows=len(folds))
     for (fold, family), accuracies in zip(tasks, results, strict=True):
         accuracy[family, fold] = accuracies
-    return _table(points, accuracy)
+    return _table([recipe.parameters for recipe in recipes], accuracy)
 
 
 def _families(recipes: Sequence[Recipe]) -> list[list[int]]:
@@ -176,11 +193,10 @@ def _families(recipes: Sequence[Recipe]) -> list[list[int]]:
     return [[point for *_, point in sorted(family)] for family in families.values()]
 
 
-def _accuracies(
-    family: Sequence[Recipe], matrix: Matrix, actual: Flags, tested: Flags
-) -> list[float]:
+def _accuracies(family: Sequence[Recipe], examples: Examples, tested: Flags) -> list[float]:
+    learning, testing = (examples.take(np.flatnonzero(side)) for side in (~tested, tested))
     # Trees scan one feature at a time, which is faster when its values lie together.
-    learning, testing = np.asfortranarray(matrix[~tested]), matrix[tested]
+    learning = replace(learning, matrix=np.asfortranarray(learning.matrix))
     grown: list[tuple[_Limits, Any, float]] = []
     accuracies = []
     for recipe in family:
@@ -189,11 +205,11 @@ def _accuracies(
             (known for used, tree, known in grown if limits and limits.regrow(tree, used)), None
         )
         if accuracy is None:
-            fitted = recipe.fit(learning, actual[~tested])
-            with one_thread():
-                accuracy = float(np.mean(fitted.predict(testing) == actual[tested]))
+            model = learning.fit(recipe)
+            is_right = testing.scored(model)[1] == testing.actual
+            accuracy = float(np.average(is_right, weights=testing.weights))
             if limits:
-                grown.append((limits, fitted.tree_, accuracy))
+                grown.append((limits, model.estimator.tree_, accuracy))
         accuracies.append(accuracy)
     return accuracies
 

@@ -147,7 +147,7 @@ def _choose_method(folder: RunFolder, given: str | None) -> str:
             "This run has no group-blind alternative: its search kept the model, or none was asked "
             "for with `mitigation.alternatives`. A check's candidate is its --method baseline."
         )
-    if audit.get("model") or audit.get("threshold") is not None:
+    if MODEL_FILES[BASELINE] in outputs or audit.get("threshold") is not None:
         methods.append(BASELINE)
     if not methods:
         raise RefusedError("This run has no rule or model. Add `mitigation` to its audit file.")

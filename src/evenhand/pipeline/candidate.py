@@ -10,6 +10,7 @@ import pyarrow as pa
 from evenhand.audit_file.schema import Audit
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import label_text
+from evenhand.modeling.deployed import Classifier
 from evenhand.pipeline.job import Job
 from evenhand.readers.source import open_source
 from evenhand.rows.batch import Batch
@@ -29,12 +30,23 @@ def with_candidate(job: Job, candidate: Any) -> Job:
     table = batch.table
     # A frame that can be indexed is the caller's own kind; a file or a stream becomes pandas.
     frame = job.frame if hasattr(job.frame, "__len__") else _typed(batch)
-    features = getattr(candidate, "feature_names_in_", ())
+    is_ours = isinstance(candidate, Classifier)
+    features = candidate.columns if is_ours else getattr(candidate, "feature_names_in_", ())
     if absent := [name for name in features if name not in table.column_names]:
         frame = _typed(batch).join(_joined(job, table, absent))
-    output = (
-        _predict(candidate, frame, audit) if hasattr(candidate, "predict") else candidate(frame)
-    )
+    if is_ours:  # It has a cut-off of its own.
+        is_reversed = bool(audit.cutoff and audit.cutoff.side == "below")
+        output, cut = (
+            candidate.predict_proba(frame)[:, int(not is_reversed)],
+            candidate.cutoff.value,
+        )
+        own = {"candidate_threshold": 1 - cut if is_reversed else float(np.nextafter(cut, 2))}
+        if audit.candidate_threshold == job.file.audit.candidate_threshold:
+            job, audit = replace(job, stored=job.stored | own), audit.model_copy(update=own)
+    elif hasattr(candidate, "predict"):
+        output = _predict(candidate, frame, audit)
+    else:
+        output = candidate(frame)
     if np.shape(output) != (len(table),):
         raise RefusedError(
             f"The candidate must give one value for each of the {len(table):,} rows, "

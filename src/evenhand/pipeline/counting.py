@@ -10,6 +10,7 @@ import pandas as pd
 from evenhand.analyses.analysis import Analysis, Context
 from evenhand.analyses.decisions import Decided, Products, lacking_groups
 from evenhand.disclosure.withholding import Disclosed
+from evenhand.modeling.merit import one_sided_change
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
 from evenhand.policy.holes import Hole
@@ -67,8 +68,10 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
     days = sorted({day for each in summaries.values() for day in each.counts["day"].dropna()})
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
     attributes = normalised.population.attributes
+    both = decided.models.get(JOINT)
+    change = one_sided_change(both, audit.policy.conf_level) if both else None
     parameters = RunParameters.of(
-        audit, attributes, job.started_at, cutoff=cutoff, analyses=settings
+        audit, attributes, job.started_at, cutoff=cutoff, analyses=settings, one_sided=change
     )
     day = job.day or _day_of_rows(days, job.last_complete_day)
     context = Context(

@@ -66,7 +66,7 @@ def _take(
     plan, scan, validation = None, None, Validation()
     try:
         champion, needs = None, needs_of(job.audit, job.kind)
-        if job.kind == "check" and job.audit.model:
+        if job.kind == "check" and job.audit.trains_baseline:
             champion = stages.run("find champion", find_champion, job.store, job.audit.name)
             needs += Needs(covariates=tuple(champion.columns) if champion else ())
         plan = stages.run("find data", intake.find_data, job, needs)
@@ -126,8 +126,8 @@ def _decide(
     if audit.scales:
         scored = stages.run("score scales", add_scale_scores, audit, population)
         population, scales = scored.population, scored.products
-    mitigates = audit.mitigation is not None and job.kind == "audit" and job.labels != "not yet"
-    if not (audit.model or mitigates):
+    mitigates = audit.mitigation is not None and job.kind == "audit"
+    if job.labels == "not yet" or not (audit.model or mitigates):
         return given_decisions(population).after(scales)
     from evenhand.modeling import stages as study
 

@@ -58,7 +58,7 @@ class Job:
     @property
     def is_read_twice(self) -> bool:
         """A check compares accuracy and a model is trained, so those have only matured days."""
-        return bool(self.delay) and self.kind == "audit" and not self.audit.model
+        return bool(self.delay) and self.kind == "audit" and not self.audit.trains_baseline
 
     @property
     def data_day(self) -> date | None:
@@ -175,10 +175,13 @@ def make_job(
     candidate = _candidate(audit, candidate) if kind == "check" else None
     stored["columns"] = stored["columns"] | {"candidate": candidate}
     if candidate_threshold is not None:
-        if audit.model:
+        if not candidate:
             raise RefusedError("With `model`, an audit has a cut-off. Drop --candidate-threshold.")
         own: float = parse_settings(FiniteFloat, candidate_threshold, "The candidate's threshold")
         changes["candidate_threshold"] = stored["candidate_threshold"] = own
+    is_searched = kind == "audit" and audit.mitigation and audit.mitigation.alternatives
+    if not (audit.trains_baseline or is_searched or (kind == "check" and not candidate)):
+        changes["model"] = None  # Nothing is to be trained, so its features need not be read.
     columns = audit.columns.model_copy(update={"candidate": candidate})
     joins = tuple(_located(join, file.path.parent, audit) for join in audit.join)
     audit = audit.model_copy(update={**changes, "columns": columns, "join": joins})
@@ -206,7 +209,7 @@ def _located(join: Join, folder: Path, audit: Audit) -> Join:
 def _candidate(audit: Audit, given: str | None) -> str | None:
     if audit.cuts_at_median:
         raise RefusedError("A check compares decisions. Give the audit a `threshold`.")
-    if audit.model and given:
+    if audit.trains_baseline and given:
         raise RefusedError("An audit with `model` retrains its own candidate. Drop --candidate.")
     candidate = given or audit.columns.candidate
     if not (audit.model or candidate):

@@ -220,7 +220,9 @@ def verdicts_of(
     if CANDIDATE in judgements:
         joint = summaries[Key(JOINT)].group_stats(EVERYONE) if Key(JOINT) in summaries else None
         own = dict(by_model[CANDIDATE])
-        promotion = decide_promotion(joint, judgement, own, policy, shows_accuracy)
+        promotion = decide_promotion(
+            joint, judgement, own, policy, shows_accuracy, parameters.one_sided
+        )
     return {
         "judgements": judgements,
         "verdict": judgement.verdict,

@@ -24,7 +24,7 @@ def publish_run(examined: Examined) -> RunResult:
         alerts, keeping_alerts = _raise_alerts(examined, result.view)
         manifest = result.view.manifest.model_copy(update={"alerts": alerts})
         files = {f"{table}.parquet": to_parquet(frame) for table, frame in result.tables.items()}
-        files |= counted.products.files if counted else {}
+        files |= {file: make() for file, make in counted.products.files.items()} if counted else {}
         files |= render_reports(replace(result.view, manifest=manifest))
         outputs = {file: sha256(content) for file, content in sorted(files.items())}
         files[MANIFEST] = seal(manifest.model_copy(update={"outputs": outputs}))
@@ -32,7 +32,8 @@ def publish_run(examined: Examined) -> RunResult:
             folder = store.publish(name, manifest.run_id, files)
         if manifest.decision == "promote" and job.audit.model:
             store.write_state(name, manifest.run_id.encode(), CHAMPION)
-    return RunResult(replace(result.view, manifest=folder.manifest), result.tables, folder)
+    view = replace(result.view, manifest=folder.manifest)
+    return RunResult(view, result.tables, folder, alternative=result.alternative)
 
 
 def _raise_alerts(

@@ -14,6 +14,7 @@ import pandas as pd
 from evenhand import __version__
 from evenhand.disclosure.withholding import Disclosed
 from evenhand.errors import RefusedError, suggestion
+from evenhand.modeling.deployed import Classifier
 from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
@@ -37,6 +38,8 @@ class AuditResult:
     """What a reader may see of the run."""
     tables: Tables = field(compare=False)
     """Every table by name. Unlike the report, they count everyone."""
+    alternative: Classifier | None = field(default=None, compare=False, kw_only=True)
+    """The fitted model that `mitigation.alternatives` chose, if it chose one."""
 
     @property
     def status(self) -> str:
@@ -119,7 +122,8 @@ def result_of(examined: Examined) -> AuditResult:
         return AuditResult(View(_manifest(examined), Disclosed(tables)), tables)
     disclosed = replace(counted.disclosed, shown={**tables, **counted.disclosed.shown})
     tables |= counted.products.tables
-    return AuditResult(View(_manifest(examined), disclosed, counted.analyses, set(tables)), tables)
+    view = View(_manifest(examined), disclosed, counted.analyses, set(tables))
+    return AuditResult(view, tables, alternative=counted.products.alternative)
 
 
 def _manifest(examined: Examined) -> Manifest:

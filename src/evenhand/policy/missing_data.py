@@ -33,7 +33,7 @@ EXCLUDED = "excluded_counts"
 BY_DESIGN = frozenset(
     [
         *("outside_window", "filtered", "day_in_another_file", "preview"),
-        *("champion_trained_on", "no_label"),  # A study holds out a random part of each kind.
+        "champion_trained_on",
     ]
 )
 UNACCOUNTED = "unaccounted"

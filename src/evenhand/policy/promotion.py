@@ -1,7 +1,7 @@
 """Whether a retrained model may replace the champion."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,9 +14,17 @@ from evenhand.policy.settings import Policy
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import ALL_METRICS, METRICS
 from evenhand.statistics.paired import mean_change
-from evenhand.statistics.pairs import Floats
+from evenhand.statistics.pairs import Floats, divide
 
 Decision = Literal["promote", "block", "inconclusive"]
+Merit = Literal["accuracy", "auc", "agreement"]
+"""Where outcomes are one-sided, a lottery may beat the deployed decisions in accuracy. Models are
+then compared by AUC among the labelled or, with no scores, by agreement with those decisions."""
+MERITS = {
+    "accuracy": "accuracy",
+    "auc": "AUC among those with an outcome",
+    "agreement": "agreement with today's decisions",
+}
 Ground = tuple[Decision, str]
 
 _BY_VERDICT: dict[str, Ground] = {
@@ -26,6 +34,9 @@ _BY_VERDICT: dict[str, Ground] = {
 }
 _WORST_FIRST: tuple[Decision, ...] = ("block", "inconclusive", "promote")
 _MOST_NAMED = 3
+_SHARE_SLACK = 0.1
+LEAST_AGREEMENT = 2 / 3
+"""A model can rank the approved well, and yet choose between them and the refused by lot."""
 
 
 class Change(Frozen):
@@ -52,12 +63,18 @@ class Promotion(Frozen):
     balanced_accuracy: Change | None = None
 
 
+def is_near(share: Any, wanted: float) -> Any:
+    """Whether a share selected is as near as tied scores allow: a tenth of the smaller side."""
+    return abs(share - wanted) <= _SHARE_SLACK * min(wanted, 1 - wanted)
+
+
 def decide_promotion(
     everyone: GroupStats | None,
     judgement: Judgement,
     tests: Mapping[TestResult, TestResult],
     policy: Policy,
     shows_accuracy: bool = True,
+    one_sided: tuple[Merit, Change] | None = None,
 ) -> Promotion:
     """Promote a candidate that passes, and is shown to lose no more accuracy than is allowed.
 
@@ -67,6 +84,7 @@ def decide_promotion(
         tests: Each of its telling tests, and the same as a reader may see it.
         policy: What it may lose.
         shows_accuracy: Whether a reader may see everyone's accuracy.
+        one_sided: What stands in for accuracy, where outcomes are one-sided.
     """
     fairness = _BY_VERDICT[judgement.verdict]
     if everyone is None:
@@ -77,6 +95,7 @@ def decide_promotion(
         fairness = _if_fairer(tests, judgement, policy)
     classes = [in_cells(cells, OF_CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
     classes = [among for among in classes if everyone.sums[0] @ among]
+    classes = [] if one_sided else classes
     accuracy = _change(everyone, [np.sum(classes, axis=0)], policy) if classes else None
     balanced = _change(everyone, classes, policy) if len(classes) == 2 else None
     measures = {"Accuracy": accuracy, "Balanced accuracy": balanced}
@@ -89,7 +108,11 @@ def decide_promotion(
             for n, change in measures.items()
             if change
         ),
-        *_missing_labels(len(classes), labelled / everyone.sizes[0], policy),
+        *(
+            _keeps_lead(everyone, *one_sided, policy, shows_accuracy)
+            if one_sided
+            else _missing_labels(len(classes), labelled / everyone.sizes[0], policy)
+        ),
     ]
     grounds.sort(key=lambda ground: _WORST_FIRST.index(ground[0]))
     decision, reasons = grounds[0][0], [reason for _, reason in grounds]
@@ -183,6 +206,30 @@ def _keeps_accuracy(name: str, measure: Change, policy: Policy, is_shown: bool) 
     if measure.lb >= -policy.max_accuracy_loss:
         return "promote", f"{figures}, which rules out {allowed}."
     return "inconclusive", f"{figures}; more rows are needed to rule out {allowed}."
+
+
+def _keeps_lead(
+    everyone: GroupStats, merit: Merit, measure: Change, policy: Policy, is_shown: bool
+) -> Iterator[Ground]:
+    """With one-sided outcomes: little loss, the champion's share, and no lottery."""
+    decision, reason = _keeps_accuracy(f"The {MERITS[merit]}", measure, policy, is_shown)
+    if (merit, decision) == ("agreement", "block"):  # To differ is not yet to be worse.
+        decision = "inconclusive"
+    yield decision, f"{reason} Nothing is known of those on the side that has no outcomes."
+    half = measure.champion - max(measure.champion - 0.5, 0) / 2
+    if measure.champion + measure.lb <= max(half, 0.5):
+        decision = "block" if measure.champion + measure.ub < half else "inconclusive"
+        yield decision, "The candidate is not shown to keep half of the lead over a lottery."
+    cells = everyone.design.totals[0].reshape(3, 2, 2) / everyone.design.totals.sum()
+    both = cells.sum(axis=0)
+    if divide(both.diagonal(), both.sum(axis=1)).mean() < LEAST_AGREEMENT:
+        yield "inconclusive", "Its decisions are too unlike the champion's to rule out a lottery."
+    if not is_near(share := cells[..., 1].sum(), wanted := cells[:, 1].sum()):
+        shares = f"{share:.1%} of the rows, against the champion's {wanted:.1%}"
+        yield "inconclusive", f"The candidate selects {shares}. Cut it at the same share."
+    lacking = divide(cells[2].sum(axis=1), cells.sum(axis=(0, 2))).min()
+    if merit == "auc" and round(lacking, 12) > policy.max_unknown:
+        yield "inconclusive", f"Even the side with outcomes lacks {lacking:.1%}, over max_unknown."
 
 
 def _missing_labels(classes: int, labelled: float, policy: Policy) -> Iterator[Ground]:

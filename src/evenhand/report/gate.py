@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evenhand.policy.promotion import Change
+from evenhand.policy.promotion import MERITS, Change
 from evenhand.policy.results import OVERALL, TestResult, severity
 from evenhand.policy.summaries import CHAMPION
 from evenhand.report import wording
@@ -26,6 +26,8 @@ def both_models(view: View) -> Iterator[Block]:
         compared, key=lambda t: (t.verdict != "fail" and t.moved != "further", severity(t))
     )
     measures = {"Accuracy": promotion.accuracy, "Balanced accuracy": promotion.balanced_accuracy}
+    if (one_sided := view.parameters.one_sided) and not view.withheld("accuracy"):
+        measures[wording.capitalised(MERITS[one_sided[0]])] = one_sided[1]
     rows = [
         *(_parities(test) for test in tests[:_MOST_PARITIES]),
         *([name, *_change(change)] for name, change in measures.items() if change),

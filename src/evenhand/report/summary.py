@@ -25,7 +25,6 @@ _EXCLUSIONS = {
     "skipped_scale": "who skipped a whole scale",
     "no_prediction": "with no prediction",
     "no_candidate": "with no prediction from the candidate",
-    "no_label": "with no actual label",
     "no_score": "with no score",
     "champion_trained_on": "on whom the champion may have trained",
     "champion_cannot_score": "whom the champion cannot score",
@@ -89,8 +88,8 @@ def rows_sentence(view: View) -> str:
     sentence = f"Audited {of_rows}{view.phrases.people(rows.people)}."
     if left_out:
         sentence += f" Left out of the {rows.received:,} rows received: {wording.series(left_out)}."
-    if manifest.split and manifest.split.trained:
-        sentence += f" The verdict rests on the {manifest.split.measured:,} rows held out."
+    if view.rows_tested != rows.audited:
+        sentence += f" The verdict rests on the {view.rows_tested:,} rows held out."
     if matured := view.matured:
         sentence += (
             f" Outcomes come later, so whatever needs them is of {matured.period}: "
@@ -155,6 +154,8 @@ def meaning_of_positive(manifest: Manifest) -> str:
         positive = cutoff or f"“{manifest.positive}”"
         champion = f" (for the champion, that {decision})" if given else ""
         decision = f"{columns['candidate']} is {positive}{champion}"
+    elif given and manifest.kind == "check":
+        decision = f"the model trained in this run selects (for the champion, that {decision})"
     outcome = f"A positive outcome means that {columns['target']} is “{manifest.positive}”. "
     side = manifest.run_parameters and manifest.run_parameters.positive_is
     stance = (

@@ -111,10 +111,15 @@ class View:
         return {(row.attribute, row.group, row.metric): row for row in pairs}
 
     @property
+    def is_deployed(self) -> bool:
+        """Whether the baseline came with the data, and was not trained in the run."""
+        return any(self.manifest.audit["columns"][role] for role in ("prediction", "score"))
+
+    @property
     def rows_tested(self) -> int:
         """Those behind the verdict: the held-out ones of a model that was trained, or else all."""
-        split = self.manifest.split
-        return split.measured if split and split.trained else self.manifest.rows.audited
+        split, is_whole = self.manifest.split, self.is_deployed and self.model == BASELINE
+        return split.measured if split and not is_whole else self.manifest.rows.audited
 
     @property
     def matured(self) -> Matured | None:

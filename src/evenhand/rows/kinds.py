@@ -34,7 +34,7 @@ _CODE_WORDS = re.compile(
 _QUANTITY_WORDS = re.compile(
     r"age|years|yrs|months|weeks|days|hours|tenure|experience|term|income|salary|wage|pay|amount"
     r"|amt|balance|debt|price|cost|value|count|cnt|total|size|score|rating|rate|ratio|pct|percent"
-    r"|children|dependents"
+    r"|children|dependents|gains?|loss|losses"
 )
 _COUNTING = re.compile(r"(n|num|number|no) (of )?\w")
 _HEAD = 10_000

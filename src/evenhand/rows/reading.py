@@ -39,6 +39,8 @@ def row_values(batch: Batch, plan: Plan) -> Values:
     columns, values = plan.spec.columns, Values()
     if plan.needs.score and columns.score:
         values["y_score"] = batch.numbers(columns.score).values
+        if columns.candidate and plan.spec.candidate_cutoff:
+            values["candidate_score"] = batch.numbers(columns.candidate).values
     if columns.weight:
         values["weight"] = batch.numbers(columns.weight).values
     if plan.person:

@@ -29,12 +29,12 @@ class Groups:
     def take(self, rows: Indices) -> "Groups":
         return Groups(self.names, self.codes[rows])
 
-    def tabulate(self, *flags: Flags) -> Indices:
-        """The number of rows by group (unknown first), and then by each flag (false first)."""
+    def tabulate(self, *flags: Flags, weights: Floats | None = None) -> NDArray[Any]:
+        """The rows, or their weight, by group (unknown first), then by each flag (false first)."""
         cells, shape = self.codes + 1, (len(self.names) + 1, *[2] * len(flags))
         for flag in flags:
             cells = 2 * cells + flag
-        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+        return np.bincount(cells, weights, math.prod(shape)).reshape(shape)
 
     def rows(self) -> list[Indices]:
         """The rows of each group."""

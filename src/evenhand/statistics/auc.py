@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.statistics.pairs import Floats, divide
+from evenhand.statistics.pairs import Flags, Floats, divide
 from evenhand.statistics.sketch import Sample, isolating_edges
 
 _POINTS_A_LABEL = 1_024
@@ -29,6 +29,18 @@ def placements(negatives: Floats, positives: Floats) -> tuple[Floats, Floats]:
     below = negatives.cumsum() - negatives / 2
     above = positives[::-1].cumsum()[::-1] - positives / 2
     return divide(above, positives.sum()), divide(below, negatives.sum())
+
+
+def auc_influences(
+    scores: Floats | Flags, actual: Flags, weights: Floats | None
+) -> tuple[float, Floats]:
+    """The exact AUC, or NaN without both labels; and each row's influence on it."""
+    values, place = np.unique(scores, return_inverse=True)
+    side = actual.astype(np.intp)
+    bins = np.bincount(side * len(values) + place, weights, 2 * len(values)).reshape(2, -1)
+    placed = np.stack(placements(*bins))
+    auc = float(divide(bins[1] @ placed[1], bins[1].sum()))
+    return auc, divide(placed - auc, bins.sum(axis=1, keepdims=True))[side, place]
 
 
 def delong(negatives: Floats, positives: Floats) -> Auc:

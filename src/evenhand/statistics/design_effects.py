@@ -159,7 +159,7 @@ class Units:
     def effective(self) -> float:
         """Kish's number of equal units that these are worth."""
         ones = np.ones(self.rows)
-        return float(self.weighted(ones).sum() ** 2 / self.squares(ones))
+        return float(divide(self.weighted(ones).sum() ** 2, self.squares(ones)))
 
     def squares(self, values: NDArray[Any]) -> float:
         """The sum over units of the square of each one's weighted total of the values."""

@@ -13,7 +13,7 @@ from evenhand.audit_file.schema import ParitySpec
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.holes import Frozen, Hole
 from evenhand.policy.judgement import Judgement, Verdict
-from evenhand.policy.promotion import Decision, Promotion
+from evenhand.policy.promotion import Change, Decision, Merit, Promotion
 from evenhand.policy.settings import Policy
 from evenhand.rows.cutoff import Cutoff
 from evenhand.statistics.metrics import ALL_METRICS
@@ -72,6 +72,8 @@ class RunParameters(Frozen):
     """Where given scores became decisions."""
     analyses: dict[str, dict[str, Any]] = {}
     """The settings of each analysis that was run."""
+    one_sided: tuple[Merit, Change] | None = None
+    """In a check whose outcomes are one-sided, the measure that stands in for accuracy."""
     waived: frozenset[str] = frozenset()
     """What the run's release did not ask for: a scope of tests, `moved`, or `earned` passes."""
 
@@ -182,6 +184,8 @@ class Manifest(Frozen):
     parameters: dict[str, Any] | None = None
     """What the grid search chose."""
     protected_features: list[str] = []
+    judged_by: Merit = "accuracy"
+    """What a study compared its models by, beside parity."""
     conclusions: dict[str, Conclusion] = {}
     promotion: Promotion | None = None
     champion: str | None = None

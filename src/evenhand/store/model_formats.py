@@ -5,7 +5,7 @@ from typing import Any
 from evenhand.errors import RefusedError
 
 RULE_FORMAT = 2
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def upgraded_rule(stored: Any) -> Any:
@@ -22,12 +22,14 @@ def upgraded_rule(stored: Any) -> Any:
 def upgraded_model(stored: dict[str, Any]) -> dict[str, Any]:
     """A model's fields. One of format 1 cuts at a half, and recorded no scores to be held to.
 
+    Before format 3, none took a frame.
+
     Args:
         stored: What the model's skops file holds.
     """
     if _format_of(stored, "model", MODEL_FORMAT) == 1:
-        return {"threshold": 0.5, "probe_scores": [], **stored, "format_version": MODEL_FORMAT}
-    return stored
+        stored = {"threshold": 0.5, "probe_scores": [], **stored}
+    return {"frame": [], **stored, "format_version": MODEL_FORMAT}
 
 
 def _format_of(stored: dict[str, Any], kind: str, newest: int) -> Any:

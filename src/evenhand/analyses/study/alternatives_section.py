@@ -1,8 +1,10 @@
 """The search for a group-blind model: its frontier, its proxies, and all that was tried."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from evenhand.analyses.study.names import candidate_name, honest_mark, sensitive_name
+from evenhand.policy.promotion import MERITS
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
@@ -22,35 +24,35 @@ def alternatives(view: View) -> Iterator[Block]:
     if not (tried := view.rows("alternatives")):
         return
     chosen = next(row for row in tried if row.chosen)
-    outcome = "The current model was kept"
+    outcome = "The baseline was kept"
     if chosen.method != BASELINE:
         outcome = f"The choice is “{candidate_name(chosen)}”"
     yield (
         f"The search trained {wording.counted(len(tried) - 1, 'model')} that read no protected "
-        "column. Each has one cut-off for everyone, set to select the same share as the current "
-        f"model. {outcome}. That was decided on other rows than those measured here."
+        "column. Each has one cut-off for everyone, set to select the same share as the "
+        f"baseline. {outcome}. That was decided on other rows than those measured here."
     )
     if view.manifest.kind == "check":
-        yield "The chosen model is this check's candidate."
+        candidate = tried[1] if view.is_deployed and chosen is tried[0] else chosen
+        yield f"This check's candidate is “{candidate_name(candidate)}”."
+    if not any(row.method == "reweighing" for row in tried):
+        yield "The estimator takes no sample weights, which reweighing and the reduction need."
     if remark := proxy_remark(view):
         yield Items([remark])
     yield from _frontier(view, tried)
     yield _record(view, tried)
 
 
-def has_gained(view: View) -> bool:
-    """Whether the chosen model is fairer than the baseline, in the figures as they are shown."""
-    baseline, *others = view.rows("alternatives")
-    return any(
-        round(row.parity or 0, 2) > round(baseline.parity or 0, 2) for row in others if row.chosen
-    )
+def has_gained(baseline: Row, model: Row) -> bool:
+    """Whether it is fairer, in the figures as they are shown."""
+    return bool(round(model.parity or 0, 2) > round(baseline.parity or 0, 2))
 
 
 def proxy_remark(view: View) -> Item | None:
     """Whether the chosen model's gain comes through features that stand in for the group."""
     chosen = next((row for row in view.rows("alternatives") if row.chosen), None)
     proxies = [row for row in view.rows("proxies") if (row.proxy_auc or 0) >= _STRONG_PROXY]
-    if chosen is None or not proxies or not has_gained(view):
+    if chosen is None or not proxies or not has_gained(view.rows("alternatives")[0], chosen):
         return None
     by = sensitive_name(view)
     if chosen.method == "without_feature":
@@ -74,34 +76,34 @@ def _named(proxies: list[Row]) -> str:
 
 def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
     rules = [row for row in view.rows("methods") if row.method not in (BASELINE, ALTERNATIVE)]
-    tried, rules = (
-        [r for r in rows if None not in (r.parity, r.accuracy)] for rows in (tried, rules)
-    )
+    name = wording.capitalised(MERITS[view.manifest.judged_by])
+    merit = attrgetter(view.manifest.judged_by)
+    tried, rules = ([r for r in own if None not in (r.parity, merit(r))] for own in (tried, rules))
     if not tried:
         return
     best: list[tuple[float, float | None]] = []
-    for row in sorted(tried, key=lambda row: (-row.parity, -row.accuracy)):
-        if not best or row.accuracy > (best[0][1] or 0):
-            best.insert(0, (row.parity, row.accuracy))
+    for row in sorted(tried, key=lambda row: (-row.parity, -merit(row))):
+        if not best or merit(row) > (best[0][1] or 0):
+            best.insert(0, (row.parity, merit(row)))
     # One poor model would squeeze the others together.
     named = [*rules, *(row for row in tried if row.chosen or row.method == BASELINE)]
-    floor = min([best[-1][1] or 0, *(row.accuracy for row in named)])
-    drawn = sorted((row for row in tried if row.accuracy >= floor), key=lambda row: row.chosen)
+    floor = min([best[-1][1] or 0, *(merit(row) for row in named)])
+    drawn = sorted((row for row in tried if merit(row) >= floor), key=lambda row: row.chosen)
     # The rules by group often lie side by side, so the lowest has its label underneath.
-    rules.sort(key=lambda row: -row.accuracy)
+    rules.sort(key=lambda row: -merit(row))
     dots = [
         *(
-            Dot(r.parity, r.accuracy, wording.title(r.method), label_below=r is rules[-1])
+            Dot(r.parity, merit(r), wording.title(r.method), label_below=r is rules[-1])
             for r in rules
         ),
-        *(_dot(view, row) for row in drawn),
+        *(Dot(row.parity, merit(row), *_label(view, row)) for row in drawn),
     ]
     low, high = view.policy.band
     chart = Chart(
-        "Accuracy against parity",
+        f"{name} against parity",
         "Parity: the lowest rate over the highest",
         linear_axis([*(dot.x for dot in dots), low, 1]),
-        "Accuracy",
+        name,
         linear_axis((dot.y for dot in dots), lambda share: f"{100 * share:.4g}%"),
         lines=[Line("The best of the models tried", best)],
         dots=dots,
@@ -111,32 +113,32 @@ def _frontier(view: View, tried: list[Row]) -> Iterator[Block]:
     if rules:
         caption += " The threshold rules select other shares, which moves their accuracy too."
     if poor := len(tried) - len(drawn):
-        caption += f" Left out as less accurate than any shown: {wording.counted(poor, 'model')}."
+        caption += f" Left out as poorer than any shown: {wording.counted(poor, 'model')}."
     yield Charts([chart], caption)
 
 
-def _dot(view: View, row: Row) -> Dot:
-    if row.method == BASELINE:
-        return Dot(row.parity, row.accuracy, "Current")
-    if not row.chosen:
-        return Dot(row.parity, row.accuracy)
+def _label(view: View, row: Row) -> tuple[str, str]:
+    if row.method == BASELINE or not row.chosen:
+        return "Baseline" if row.method == BASELINE else "", ""
     mark = honest_mark(view, ALTERNATIVE) if view.manifest.conclusions else view.judgement.verdict
-    return Dot(row.parity, row.accuracy, "Chosen", mark)
+    return "Chosen", mark
 
 
 def _record(view: View, tried: list[Row]) -> Table:
+    has_accuracy = view.manifest.judged_by == "accuracy"
+    shares = ["accuracy", "balanced_accuracy"] if has_accuracy else ["agreement"]
     rows: list[list[Entry]] = [
         [
             Item(candidate_name(row), mark="chosen" if row.chosen else ""),
             wording.ratio(row.parity),
-            *map(wording.percent, (row.selection_rate, row.accuracy, row.balanced_accuracy)),
+            *(wording.percent(getattr(row, name)) for name in ("selection_rate", *shares)),
             wording.decimal(row.auc, 3),
         ]
         for row in tried
     ]
     return Table(
         "Every model that was tried, on held-out rows",
-        ["Model", "Parity", "Selected", "Accuracy", "Balanced accuracy", "AUC"],
+        ["Model", "Parity", "Selected", *map(wording.title, shares), "AUC"],
         rows,
         [
             f"Parity is the lowest rate by {sensitive_name(view)} over the highest, on the tested "

@@ -48,7 +48,7 @@ TABLES: dict[str, dict[str, str]] = {
     "alternatives": {
         **dict.fromkeys(["method", "setting"], "str"),
         **FIGURES,
-        "auc": "float64",
+        **dict.fromkeys(["auc", "agreement"], "float64"),
         "chosen": "bool",
         "threshold": "float64",
         "reason": "str",

@@ -5,9 +5,16 @@ from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import get_args
 
-from evenhand.analyses.study.names import aim_of, groups_shown, honest_mark, sensitive_name
+from evenhand.analyses.study.names import (
+    SELECTION_MEASURES,
+    aim_of,
+    groups_shown,
+    honest_mark,
+    sensitive_name,
+)
 from evenhand.analyses.study.recommendation import recommendation
 from evenhand.audit_file.study import Constraint
+from evenhand.policy.promotion import MERITS
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.axis import SHARES
@@ -31,7 +38,6 @@ from evenhand.report.parities import side_by_side
 from evenhand.report.view import Row, View
 
 _PROTOCOLS = {"held_out": "Held out", "in_sample": "In sample"}
-_SELECTION = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
 _ERRORS = ("false_negative_rate", "equalized_odds_ratio", "equalized_odds_difference")
 _TRADE_OFF = (
     *("demographic_parity_difference", "equalized_odds_difference"),
@@ -47,6 +53,11 @@ _BETTER = (
 _IN_SAMPLE = (
     "In-sample figures come from the very rows that the model and rule were fitted to, so they "
     "flatter. Rely on the held-out ones."
+)
+_ONE_SIDED = (
+    "Outcomes are known for one side of today's decisions only, such as the approved. Nothing is "
+    "known of how the others would have fared, so no cost in accuracy is stated, and no cut-off is "
+    "moved. Models are compared by {}. Parity and the share selected count everyone."
 )
 _LAW = (
     "A demographic parity or equalized odds rule gives each group its own cut-off. In the United "
@@ -77,10 +88,14 @@ _TERMS = {
 
 def mitigation(view: View) -> Iterator[Block]:
     manifest = view.manifest
+    if "methods" not in view.stored:
+        return
+    yield Lead("remedy", recommendation(view))
+    if manifest.judged_by != "accuracy":
+        yield Lead("remedy", Item(_ONE_SIDED.format(MERITS[manifest.judged_by])))
     if not manifest.conclusions:
         return
     settings, by_method = manifest.audit["mitigation"], grouped(_measured(view), lambda r: r.method)
-    yield Lead("remedy", recommendation(view))
     by_group = [name for name in by_method if name in get_args(Constraint)]
     for name in by_group if settings["in_sample"] else ():
         figures = _both_protocols(view, name, by_method[name])
@@ -91,7 +106,7 @@ def mitigation(view: View) -> Iterator[Block]:
         "the one delivered, and its verdict is the one given here."
     )
     yield Items([_conclusion(view, method) for method in manifest.conclusions])
-    first = "the first split's held-out rows" if manifest.audit["model"] else "every row"
+    first = "every row" if view.is_deployed else "the first split's held-out rows"
     yield Note(
         f"The baseline's rates appear twice, and differ. The verdict's are of {first}. A figure "
         f"“before” is the mean over the held-out rows of all {settings['repeats']} splits."
@@ -105,11 +120,11 @@ def mitigation(view: View) -> Iterator[Block]:
     yield _changes(view)
     guide = f"{_SPREAD} {_BETTER} {_IN_SAMPLE}" if settings["in_sample"] else f"{_SPREAD} {_BETTER}"
     for method, rows in by_method.items():
-        equalises_odds = "odds" in aim_of(method, view.policy.tested_metrics).measure
+        aim = aim_of(method, view.policy.tested_metrics, manifest.judged_by).measure
         yield Heading(f"{wording.title(method)}: before and after")
         if method == next(iter(by_method)):
             yield Note(guide)
-        yield _before_and_after(view, rows, _ERRORS if equalises_odds else _SELECTION)
+        yield _before_and_after(view, rows, _ERRORS if "odds" in aim else SELECTION_MEASURES)
         table = _improvements(method, rows)
         yield Folded(table.caption, [table])
 
@@ -184,6 +199,7 @@ def _trade_off(by_method: dict[str, list[Row]]) -> Figure:
             ],
         )
         for measure in _TRADE_OFF
+        if measure in by_measure
     ]
     return Figure(
         "bars", panels, f"On held-out rows. Smaller differences may cost accuracy. {_SPREAD}"

@@ -43,8 +43,14 @@ def trained_model(view: View) -> Iterator[Block]:
     if not (grid := view.rows("grid")):
         return
     settings, chosen = view.manifest.audit["model"], next(row for row in grid if row.chosen)
+    kind = settings["estimator"]
     parameters = ", ".join(f"{k} {v}" for k, v in (view.manifest.parameters or {}).items())
-    if features := view.manifest.protected_features:
+    if view.manifest.kind == "audit" and not view.is_deployed:
+        text = "No deployed decisions were audited: the verdict is of a model trained in this run."
+        remedy = "For one in use, add `columns.prediction`, or `columns.score` and `threshold`."
+        yield Lead("warning", Item(text, remedy, "warning"))
+    is_judged = view.manifest.kind == "check" or not view.is_deployed
+    if is_judged and (features := view.manifest.protected_features):
         text = (
             f"The model has protected data among its features ({wording.series(features)}), "
             "so its decisions can depend on the group, under any threshold rule."
@@ -52,7 +58,7 @@ def trained_model(view: View) -> Iterator[Block]:
         yield Lead("warning", Item(text, mark="warning"))
     yield Facts(
         [
-            ("Estimator", wording.title(settings["estimator"])),
+            ("Estimator", wording.title(kind) if kind.isidentifier() else kind),
             ("Features", wording.series(settings["features"], most=50)),
             (
                 "Chosen",

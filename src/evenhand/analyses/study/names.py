@@ -6,8 +6,10 @@ from typing import NamedTuple
 from evenhand.report import wording
 from evenhand.report.view import Row, View
 
+SELECTION_MEASURES = ("selection_rate", "demographic_parity_ratio", "demographic_parity_difference")
 _APPROACHES = {
-    "baseline": "The current model",
+    "baseline": "The baseline",
+    "refit": "Trained anew, with no remedy",
     "unaware": "Without {}",
     "without_feature": "Without {}",
     "reweighing": "Reweighing",
@@ -64,11 +66,12 @@ _AIMS = {
 }
 
 
-def aim_of(method: str, metrics: Collection[str]) -> Aim:
+def aim_of(method: str, metrics: Collection[str], merit: str = "accuracy") -> Aim:
     """A rule has its own aim. The alternative's follows the `metrics` that the policy tests."""
     if method in _AIMS:
         return _AIMS[method]
-    aim = _AIMS["common_threshold" if "pp" in metrics else "equalized_odds"]
+    is_of_selection = "pp" in metrics or "rrp" in metrics or merit != "accuracy"
+    aim = _AIMS["common_threshold" if is_of_selection else "equalized_odds"]
     return aim._replace(subject="The group-blind alternative")
 
 

@@ -8,16 +8,15 @@ import numpy as np
 
 from evenhand.modeling.estimators import Recipe
 from evenhand.modeling.features import Feature
-from evenhand.modeling.model import Model, positive_scores
-from evenhand.modeling.roc import roc_curve
+from evenhand.modeling.model import Model
 from evenhand.modeling.training import Examples
-from evenhand.rows.cutoff import Cutoff
 from evenhand.rules.arguments import UNKNOWN, Indices
-from evenhand.statistics.pairs import Flags, Floats, divide
+from evenhand.statistics.auc import auc_influences
+from evenhand.statistics.pairs import Floats, divide
 
 _BINS = 20
 
-Approach = Literal["baseline", "unaware", "without_feature", "reweighing", "reduction"]
+Approach = Literal["baseline", "refit", "unaware", "without_feature", "reweighing", "reduction"]
 
 
 @dataclass(frozen=True)
@@ -34,26 +33,13 @@ class Candidate:
     """Those of a reduction, from which its gains follow."""
 
 
-def fit_candidate(
-    candidate: Candidate, recipe: Recipe, learning: Examples, fitting: Examples, share: float
-) -> tuple[Model, Flags]:
-    """Train it, and set its cut-off to select `share` of the fitting rows. Also whom it selects."""
-    labels, weights = learning.actual, None
+def fit_candidate(candidate: Candidate, recipe: Recipe, learning: Examples) -> Model:
+    labels, weights = learning.actual, learning.weights
     if candidate.gains is not None:
         gains = candidate.gains[learning.groups.codes + 1, learning.actual.astype(np.intp)]
-        labels, weights = gains > 0, np.abs(gains) / np.abs(gains).mean()
-    estimator = recipe.fit(learning.inputs_of(candidate.features), labels, weights)
-    scores = positive_scores(estimator, fitting.inputs_of(candidate.features))
-    cutoff = cutoff_selecting(scores, share)
-    return Model(candidate.features, estimator, cutoff), cutoff.decide(scores)
-
-
-def cutoff_selecting(scores: Floats, share: float) -> Cutoff:
-    """The cut-off, halfway between two probabilities, that selects the share nearest to this."""
-    values, rows = np.unique(scores, return_counts=True)
-    selected = 1 - np.concatenate([[0], rows.cumsum()]) / scores.size
-    thresholds = np.concatenate([[-1], (values[:-1] + values[1:]) / 2, [1]])
-    return Cutoff(float(thresholds[np.abs(selected - share).argmin()]), "above")
+        sizes = np.abs(gains) * (1 if weights is None else weights)
+        labels, weights = gains > 0, sizes / sizes.mean()
+    return recipe.fit(candidate.features, learning.inputs_of(candidate.features), labels, weights)
 
 
 def reweighing_gains(learning: Examples) -> Floats:
@@ -79,7 +65,7 @@ def proxy_aucs(
         size = max(learned.max(), tested.max()) + 1
         rows = np.bincount(learned, learning.groups.codes != UNKNOWN, size)
         shares = (np.bincount(learned, members, size) + members.mean()) / (rows + 1)
-        aucs[feature.name] = roc_curve(shares[tested[known]], is_member).auc()
+        aucs[feature.name] = auc_influences(shares[tested[known]], is_member, None)[0]
     return dict(sorted(aucs.items(), key=lambda item: -item[1]))
 
 

@@ -1,29 +1,21 @@
 """Which candidate to deliver, from how near to parity each comes on the fitting rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from evenhand.modeling.alternatives.candidates import Candidate
+from evenhand.modeling.merit import Performance
 from evenhand.modeling.model import Model
 from evenhand.policy.settings import Policy
-from evenhand.rules.arguments import Indices
 from evenhand.statistics.metrics import ALL_METRICS, CELLS
 from evenhand.statistics.pairs import Floats, divide
 
-_SHARE_SLACK = 0.1
 _DISPARITY_ALPHA = 0.01
 NEGLIGIBLE_ACCURACY = 0.001
 _POWER = 0.95
-
-
-def is_near(share: Any, wanted: float) -> Any:
-    """Whether a share selected is as near as tied scores allow: a tenth of the smaller side."""
-    return abs(share - wanted) <= _SHARE_SLACK * min(wanted, 1 - wanted)
 
 
 @dataclass(frozen=True)
@@ -34,13 +26,12 @@ class Disparities:
     among: Floats
 
     @classmethod
-    def of(cls, confusion: Floats | Indices, metrics: tuple[str, ...]) -> "Disparities":
-        """From each group's counts in the order of `CELLS`. The unlabelled ones may be absent."""
-        width = math.prod(confusion.shape[1:])
-        cells = confusion.reshape(-1, width).astype(np.float64)
+    def of(cls, confusion: Floats, metrics: tuple[str, ...]) -> "Disparities":
+        """From each group's counts in the order of `CELLS`."""
+        cells = confusion.reshape(-1, len(CELLS))
 
         def total(names: tuple[str, ...]) -> Floats:
-            summed: Floats = cells[:, np.isin(CELLS[:width], names)].sum(axis=1)
+            summed: Floats = cells[:, np.isin(CELLS, names)].sum(axis=1)
             return summed
 
         return cls(
@@ -85,36 +76,24 @@ class Disparities:
         return logs[:, :, np.newaxis] - logs[:, np.newaxis], errors
 
 
-def accuracy(confusion: Indices) -> float:
-    return float(confusion.sum(axis=0).trace() / confusion.sum())
-
-
 @dataclass(frozen=True)
 class Tried:
-    """A trained candidate, and its decisions on the fitting rows."""
+    """A candidate, and its decisions on the fitting rows."""
 
     candidate: Candidate
-    model: Model
-    confusion: Indices
-    """By group (unknown first), actual label and predicted label."""
+    model: Model | None
+    """None for the deployed decisions."""
+    confusion: Floats
+    """By group (unknown first), label and decision."""
     evidence: Floats
     """The same counts, with any training rows that can be trusted to show who is selected."""
     disparities: Disparities
     """Those of the evidence."""
+    performance: Performance
 
     @property
-    def share(self) -> float:
-        return float(self.confusion[..., 1].sum() / self.confusion.sum())
-
-    @property
-    def accuracy(self) -> float:
-        return accuracy(self.confusion)
-
-    @property
-    def informedness(self) -> float:
-        """The true less the false positive rate: 0 for a lottery."""
-        pooled = self.confusion.sum(axis=0)
-        return float(np.diff(pooled[:, 1] / pooled.sum(axis=1)).item())
+    def merit(self) -> float:
+        return self.performance.merit
 
 
 @dataclass(frozen=True)
@@ -141,36 +120,29 @@ class Goal:
         to_pass = -ndtri(self.policy.alpha / 2) * np.sqrt(ratio)
         return float(to_pass + ndtri(_POWER) * np.sqrt(1 + ratio))
 
-    @property
-    def has_disparity(self) -> bool:
-        baseline = self.baseline
-        return self.margin(baseline) < self.safe_margin and baseline.disparities.is_significant(
-            _DISPARITY_ALPHA
-        )
+    def has_disparity(self, tried: Tried) -> bool:
+        is_significant = tried.disparities.is_significant(_DISPARITY_ALPHA)
+        return is_significant and self.margin(tried) < self.safe_margin
 
     def margin(self, tried: Tried) -> float:
         return tried.disparities.margin(self.limit)
 
     def is_comparable(self, tried: Tried) -> bool:
-        """Selecting more people closes a ratio for free, and so does selecting at random."""
-        return (
-            bool(is_near(tried.share, self.baseline.share))
-            and tried.informedness >= self.baseline.informedness / 2
-        )
+        return tried is self.baseline or not tried.performance.flaw(self.baseline.performance)
 
     def safe(self, candidates: Sequence[Tried]) -> list[Tried]:
         return [
             c for c in candidates if self.is_comparable(c) and self.margin(c) >= self.safe_margin
         ]
 
-    def least_accuracy(self, safe: Sequence[Tried]) -> float:
+    def least_merit(self, safe: Sequence[Tried]) -> float:
         """What the policy allows, or else about what the cheapest safe candidate costs."""
-        allowed = self.baseline.accuracy - self.policy.max_accuracy_loss
+        allowed = self.baseline.merit - self.policy.max_accuracy_loss
         if not safe:
             return allowed
-        return min(allowed, max(c.accuracy for c in safe) - NEGLIGIBLE_ACCURACY)
+        return min(allowed, max(c.merit for c in safe) - NEGLIGIBLE_ACCURACY)
 
-    def choose(self, candidates: Sequence[Tried]) -> Tried:
+    def choose(self, candidates: Sequence[Tried], otherwise: Tried) -> Tried:
         """The most accurate that is safely inside the band, or else the fairest affordable one.
 
         An audit of one that is only just inside would seldom show it, so a wider margin is
@@ -180,10 +152,8 @@ class Goal:
         affordable = [
             c
             for c in safe or candidates
-            if self.is_comparable(c) and c.accuracy >= self.least_accuracy(safe)
+            if self.is_comparable(c) and c.merit >= self.least_merit(safe)
         ]
         if safe:
-            return max(
-                affordable, key=lambda c: (min(self.margin(c), self.ample_margin), c.accuracy)
-            )
-        return max([self.baseline, *affordable], key=lambda c: np.nan_to_num(c.disparities.parity))
+            return max(affordable, key=lambda c: (min(self.margin(c), self.ample_margin), c.merit))
+        return max([otherwise, *affordable], key=lambda c: np.nan_to_num(c.disparities.parity))

@@ -4,23 +4,11 @@
 moves the multipliers by a secant step, so a handful lead from the disparity to the band.
 """
 
-import warnings
-
 import numpy as np
-import pandas as pd
-from fairlearn.reductions import DemographicParity, FalsePositiveRateParity, TruePositiveRateParity
 
-from evenhand.rules.arguments import Indices
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.statistics.pairs import Flags, Floats
 
-_MOMENTS = {
-    (0, 1): DemographicParity,
-    (1,): TruePositiveRateParity,
-    (0,): FalsePositiveRateParity,
-}
-"""By the labels of the rows among which the moment evens out selection."""
-_MOMENT_ROWS = 4_000
 _FIRST_SLOPE = 0.9
 _SMALLEST_STEP, _LARGEST_STEP = 0.003, 0.8
 _SETBACK = 1.5
@@ -30,30 +18,18 @@ _SETBACK = 1.5
 class Lagrangian:
     """What selecting a row is worth: 1 if that is right, -1 if wrong, plus the moments' terms."""
 
-    def __init__(self, sizes: Indices, compared: Flags, metrics: tuple[str, ...]) -> None:
-        """`sizes` counts the training rows by group (unknown first) and label."""
+    def __init__(self, sizes: Floats, compared: Flags, metrics: tuple[str, ...]) -> None:
+        """`sizes` is the training rows' weight by group (unknown first) and label."""
         self._shape, self._places = sizes.shape, np.flatnonzero(compared) + 1
         self._rates = list(dict.fromkeys(rate for code in metrics for rate in _rates_of(code)))
-        # A moment holds a number for each row and group, and needs only the cells' proportions.
-        shrink = min(1, _MOMENT_ROWS / max(1, sizes[self._places].sum()))
-        self._sizes = np.ceil(sizes[self._places] * shrink).astype(np.intp).clip(1)
-        cells = np.repeat(np.arange(self._sizes.size), self._sizes.ravel())
-        self._first_rows = np.unique(cells, return_index=True)[1]
-        self._moments = {labels: _MOMENTS[labels]() for labels, _ in self._rates}
-        # fairlearn fills a table here in a way that pandas has deprecated.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            for moment in self._moments.values() if cells.size else ():
-                moment.load_data(cells[:, np.newaxis], cells % 2, sensitive_features=cells // 2)
+        self._sizes = sizes[self._places].clip(1)
 
     def gains(self, multipliers: Floats) -> Floats:
         """By group and label, from a multiplier for each rate and group, given per row."""
         gains = np.broadcast_to([-1.0, 1.0], self._shape).copy()
         for (labels, _), per_row in zip(self._rates, multipliers, strict=True):
-            moment = self._moments[labels]
-            signed = per_row * self._sizes[:, labels].sum(axis=1) / self._sizes.sum()
-            one_sided = [max(0, signed[g] * (1 if s == "-" else -1)) for s, _, g in moment.index]
-            terms = moment.signed_weights(pd.Series(one_sided, index=moment.index)).to_numpy()
-            gains[self._places] += terms[self._first_rows].reshape(-1, 2)
+            terms = per_row - np.average(per_row, weights=self._sizes[:, labels[:2]].sum(axis=1))
+            gains[self._places[:, np.newaxis], list(labels[:2])] += terms[:, np.newaxis]
         return gains
 
     def shortfalls(self, confusion: Floats) -> tuple[Floats, Floats]:
@@ -113,14 +89,14 @@ class MultiplierPath:
 
 
 def _rates_of(code: str) -> list[tuple[tuple[int, ...], bool]]:
-    """The rates to even out: among which labels, and whether of being selected or passed over.
+    """The rates to even out: among which labels (2 is none), and whether of being selected or not.
 
     A metric with no moment of its own, such as precision, is approached through equalized odds.
     """
     metric = ALL_METRICS[code]
     selects = bool({"tp", "fp"} & set(metric.numerator))
     if not metric.needs_labels:
-        return [((0, 1), selects)]
+        return [((0, 1, 2), selects)]
     for label, cells in enumerate([{"tn", "fp"}, {"tp", "fn"}]):
         if set(metric.denominator) == cells:
             return [((label,), selects)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -14,22 +13,19 @@ from evenhand.modeling.alternatives.candidates import (
     proxy_aucs,
     reweighing_gains,
 )
-from evenhand.modeling.alternatives.choice import (
-    NEGLIGIBLE_ACCURACY,
-    Disparities,
-    Goal,
-    Tried,
-    accuracy,
-)
+from evenhand.modeling.alternatives.choice import NEGLIGIBLE_ACCURACY, Disparities, Goal, Tried
 from evenhand.modeling.alternatives.reduction import Lagrangian, MultiplierPath
 from evenhand.modeling.estimators import on_local_cores
 from evenhand.modeling.features import Feature
+from evenhand.modeling.merit import performance
 from evenhand.modeling.model import Model
-from evenhand.modeling.sample import Sample
+from evenhand.modeling.sample import Sample, numbered, part_of
 from evenhand.modeling.thresholds import compared_groups
-from evenhand.modeling.training import Training
+from evenhand.modeling.training import Training, scored
 from evenhand.policy.settings import Policy
-from evenhand.rules.arguments import require_two_groups
+from evenhand.rules.arguments import Indices, require_two_groups
+from evenhand.statistics.design_effects import Units
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.statistics.pairs import Flags, Floats, divide
 
 MOST_DROPPED = 20
@@ -47,11 +43,14 @@ class Terms:
     """What holds for the search in every split."""
 
     policy: Policy
+    metrics: tuple[str, ...]
+    """Those of the policy that the outcomes can show."""
+    sample: Sample
     blind: tuple[Feature, ...]
     """The features that an alternative may read."""
     compared: Flags
     independence: Floats
-    """Each group's people or clusters, over its rows."""
+    """Each group's effective number of people or clusters, over its weight."""
     lagrangian: Lagrangian
 
 
@@ -65,9 +64,10 @@ class Choice:
     """Whether it was safely inside the band on the fitting rows."""
 
     @property
-    def is_blind(self) -> bool:
-        """False when the baseline was kept, and reads a protected column."""
-        return set(self.chosen.model.features) <= set(self.terms.blind)
+    def model(self) -> Model | None:
+        """None where the baseline was kept, and is deployed or reads a protected column."""
+        model = self.chosen.model
+        return model if model and set(model.features) <= set(self.terms.blind) else None
 
 
 @dataclass(frozen=True)
@@ -91,62 +91,67 @@ def prepare_search(
             "without them. Add other columns to model.features."
         )
     require_two_groups(sample.groups)
-    rows, learned = training.split.fitted, training.learned
-    groups, units = sample.groups.take(rows), sample.units[rows]
-    compared = compared_groups(groups, sample.actual[rows])
+    rows, metrics = training.split.fitted, policy.tested_metrics
+    if sample.merit != "accuracy":
+        metrics = tuple(code for code in metrics if not ALL_METRICS[code].needs_labels) or ("pp",)
+    compared = compared_among(sample, rows)
     # A unit's rows are taken to tell no more than one, which errs towards a wider margin.
-    independence = [np.unique(units[own]).size / max(1, own.size) for own in groups.rows()]
-    sizes = sample.groups.take(learned).tabulate(sample.actual[learned])
-    lagrangian = Lagrangian(sizes, compared, policy.tested_metrics)
-    return Search(Terms(policy, blind, compared, np.array(independence), lagrangian), training)
+    weights, unit = part_of(sample.weights, rows), numbered(sample.units[rows])[0]
+    groups, units = sample.groups.take(rows), Units(len(rows), weight=weights, unit=unit)
+    effective = np.array([units.take(own).effective() for own in groups.rows()])
+    independence = np.nan_to_num(divide(effective, groups.tabulate(weights=weights)[1:]))
+    lagrangian = Lagrangian(training.examples.take(training.learned).tabulate(), compared, metrics)
+    terms = Terms(policy, metrics, sample, blind, compared, independence, lagrangian)
+    return Search(terms, training)
 
 
 class Search:
-    """One split's rows, and the baseline that was trained on them."""
+    """One split's rows, and the model that was trained on them."""
 
     def __init__(self, terms: Terms, training: Training) -> None:
-        self.terms, self.recipe = terms, training.recipe
-        self.trained = training.examples.take(training.split.trained)
+        self.terms, self.recipe, self.training = terms, training.recipe, training
         self.learning = training.examples.take(training.learned)
         self.fitting = training.examples.take(training.split.fitted)
-        model, candidate = training.model, Candidate("baseline", None, training.model.features)
-        baseline = self._counted(candidate, model, self.fitting.decisions(model))
+        model = training.model if terms.sample.decisions is None else None
+        baseline = self._counted(Candidate("baseline", None, training.model.features), model)
         self.goal = Goal(terms.policy, baseline)
 
     def run(self) -> SearchResult:
-        baseline, proxies = self.goal.baseline, self._proxies()
-        others = [Candidate("reweighing", None, self.terms.blind, reweighing_gains(self.learning))]
-        for name in list(proxies)[:MOST_DROPPED] if len(self.terms.blind) > 1 else ():
-            rest = tuple(feature for feature in self.terms.blind if feature.name != name)
+        goal, baseline, blind = self.goal, self.goal.baseline, self.terms.blind
+        proxies, unaware = self._proxies(), self._unaware()
+        # A model that reads a protected column is not kept if it can do without.
+        kept = unaware if baseline.model and goal.is_comparable(unaware) else baseline
+        has_disparity = goal.has_disparity(baseline) or goal.has_disparity(kept)
+        reweighing = Candidate("reweighing", None, blind, reweighing_gains(self.learning))
+        others = [reweighing] if self.recipe.takes_weights else []
+        for name in list(proxies)[:MOST_DROPPED] if len(blind) > 1 else ():
+            rest = tuple(feature for feature in blind if feature.name != name)
             others.append(Candidate("without_feature", name, rest))
 
         def attempt(candidate: Candidate | None) -> list[Tried]:
             if candidate is not None:
                 return [self._try(candidate)]
-            if self.goal.has_disparity:
-                return list(islice(self.reductions(self.unaware), MOST_STEPS))
-            return []
+            steps = MOST_STEPS if has_disparity and self.recipe.takes_weights else 0
+            return list(islice(self.reductions(unaware), steps))
 
         # The reduction's steps follow one another, so they start first and the rest fill in.
-        unaware = [] if self.unaware is baseline else [self.unaware]
         rows = len(self.learning.actual)
         reductions, *rest_tried = on_local_cores(attempt, [None, *others], rows=rows)
-        candidates = [*unaware, *(each for (each,) in rest_tried), *reductions]
-        chosen = self.goal.choose(candidates) if self.goal.has_disparity else baseline
-        choice = Choice(self.terms, chosen, bool(self.goal.safe([chosen])))
+        tried = [unaware, *(each for (each,) in rest_tried), *reductions]
+        candidates = [each for each in tried if each is not baseline]
+        chosen = goal.choose(candidates, kept) if has_disparity else kept
+        choice = Choice(self.terms, chosen, bool(goal.safe([chosen])))
         return SearchResult([baseline, *candidates], choice, proxies)
 
-    def again(self, choice: Choice) -> Model:
+    def again(self, choice: Choice) -> Model | None:
         """Train another split's choice on this one. A reduction is tuned to the band anew."""
         candidate = choice.chosen.candidate
-        if candidate.approach == "baseline":
-            return self.goal.baseline.model
-        first = self._try(candidate)
+        first = self.goal.baseline if candidate.approach == "baseline" else self._try(candidate)
         if not choice.is_safe or candidate.multipliers is None:
             return first.model
         tried = [first, *islice(self.reductions(first), _RETUNING_STEPS)]
         if self.goal.safe(tried):
-            return self.goal.choose(tried).model
+            return self.goal.choose(tried, first).model
         return max(tried, key=self.goal.margin).model
 
     def reductions(self, start: Tried) -> Iterator[Tried]:
@@ -170,24 +175,24 @@ class Search:
             path.arrive(multipliers, tried[-1].evidence, aim)
             yield tried[-1]
 
-    @cached_property
-    def unaware(self) -> Tried:
-        """The baseline without its protected columns."""
-        if self.terms.blind == self.fitting.features:
-            return self.goal.baseline
-        dropped = [f.name for f in self.fitting.features if f not in self.terms.blind]
-        return self._try(Candidate("unaware", ", ".join(dropped), self.terms.blind))
+    def _unaware(self) -> Tried:
+        """The model as it was specified, without its protected columns."""
+        blind = self.terms.blind
+        if dropped := ", ".join(f.name for f in self.fitting.features if f not in blind):
+            return self._try(Candidate("unaware", dropped, blind))
+        baseline = self.goal.baseline
+        return baseline if baseline.model else self._try(Candidate("refit", None, blind))
 
     def _next_margin(self, tried: list[Tried]) -> float | None:
         """The margin at which to aim, or None when no further step could change the choice."""
         goal = self.goal
         if not (safe := goal.safe(tried)):
             return goal.safe_margin
-        allowed = goal.baseline.accuracy - self.terms.policy.max_accuracy_loss
+        allowed = goal.baseline.merit - self.terms.policy.max_accuracy_loss
         margins = [goal.margin(each) for each in safe]
-        if max(each.accuracy for each in safe) >= allowed:
+        if max(each.merit for each in safe) >= allowed:
             widest = safe[int(np.argmax(margins))]
-            done = max(margins) >= goal.ample_margin or widest.accuracy < allowed
+            done = max(margins) >= goal.ample_margin or widest.merit < allowed
             return None if done else goal.ample_margin
         if min(margins) > goal.safe_margin + 3 * _AIM_PAST:
             return goal.safe_margin
@@ -198,29 +203,45 @@ class Search:
         goal, baseline = self.goal, self.goal.baseline
         further = tried.disparities.room(goal.limit, goal.margin(tried))
         further -= tried.disparities.room(goal.limit, goal.ample_margin)
-        price = (baseline.accuracy - tried.accuracy) / max(1 - baseline.disparities.parity, 0.01)
+        price = (baseline.merit - tried.merit) / max(1 - baseline.disparities.parity, 0.01)
         return bool(price * further <= NEGLIGIBLE_ACCURACY)
 
     def _try(self, candidate: Candidate) -> Tried:
-        share = self.goal.baseline.share
-        model, decisions = fit_candidate(candidate, self.recipe, self.learning, self.fitting, share)
-        return self._counted(candidate, model, decisions)
+        model = fit_candidate(candidate, self.recipe, self.learning)
+        share = self.goal.baseline.performance.selection_rate
+        return self._counted(candidate, self.fitting.selecting(model, share))
 
-    def _counted(self, candidate: Candidate, model: Model, decisions: Flags) -> Tried:
-        confusion = self.fitting.tabulate(decisions)
-        evidence, metrics = confusion.astype(np.float64), self.terms.policy.tested_metrics
+    def _counted(self, candidate: Candidate, model: Model | None) -> Tried:
+        terms, split = self.terms, self.training.split
+        scores, decisions = scored(terms.sample, self.training, split.fitted, model)
+        evidence = confusion = terms.sample.confusion(split.fitted, decisions)
         # Training rows flatter a model's errors, but unless it has learned them by heart they show
         # whom it selects as well as any. They triple the rows, and so save a costly margin.
-        if metrics == ("pp",):
-            trained = self.trained.tabulate(self.trained.decisions(model))
-            lead = accuracy(trained) - accuracy(confusion)
-            evidence += trained * np.interp(lead, _OVERFIT, [1, 0])
-        effective = evidence[1:] * self.terms.independence[:, np.newaxis, np.newaxis]
-        disparities = Disparities.of(effective[self.terms.compared], metrics)
-        return Tried(candidate, model, confusion, evidence, disparities)
+        if not any(ALL_METRICS[code].needs_labels for code in terms.metrics):
+            selected = scored(terms.sample, self.training, split.trained, model)[1]
+            trained = terms.sample.confusion(split.trained, selected)
+            lead = _accuracy(trained) - _accuracy(confusion)
+            evidence = confusion + trained * np.interp(lead, _OVERFIT, [1, 0])
+        effective = evidence[1:] * terms.independence[:, np.newaxis, np.newaxis]
+        disparities = Disparities.of(effective[terms.compared], terms.metrics)
+        measured = performance(terms.sample, split.fitted, scores, decisions)
+        return Tried(candidate, model, confusion, evidence, disparities, measured)
 
     def _proxies(self) -> dict[str, float]:
         counts = self.goal.baseline.confusion[1:].sum(axis=1)
-        distance = np.abs(divide(counts[:, 1], counts.sum(axis=1)) - self.goal.baseline.share)
+        share = self.goal.baseline.performance.selection_rate
+        distance = np.abs(divide(counts[:, 1], counts.sum(axis=1)) - share)
         group = int(np.where(self.terms.compared, np.nan_to_num(distance), -1).argmax())
         return proxy_aucs(self.terms.blind, self.learning, self.fitting, group)
+
+
+def compared_among(sample: Sample, rows: Indices) -> Flags:
+    """One-sided outcomes must not set aside the very group that is refused most."""
+    if sample.merit != "accuracy":
+        return compared_groups(sample.groups.take(rows), None)
+    rows = sample.labelled(rows)
+    return compared_groups(sample.groups.take(rows), sample.actual[rows])
+
+
+def _accuracy(confusion: Floats) -> float:
+    return float(confusion.sum(axis=0).trace() / confusion[:, :2].sum())
