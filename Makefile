@@ -13,6 +13,8 @@ demo: .venv/has-product
 	$(BIN)/evenhand run examples/compas/audit.yaml examples/pilots/audit.yaml
 	$(BIN)/python examples/lender/generate.py
 	$(BIN)/evenhand run examples/lender/audit.yaml --date 2026-03-01
+	$(BIN)/python examples/pay/generate.py
+	$(BIN)/evenhand run examples/pay/audit.yaml
 
 test: .venv/has-tools
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"

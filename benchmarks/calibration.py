@@ -1,6 +1,7 @@
 """Whether the parity interval and the verdicts keep their stated error rates."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,10 @@ DESIGNS = {
     "30 rows each": lambda people: (np.full(people, 30), None),
     "skewed rows": lambda people: (np.ceil(rng.lognormal(1.5, 1, people)).astype(int), None),
     "weights": lambda people: (np.ones(people, int), rng.lognormal(0, 0.8, people)),
+}
+AMOUNTS = {
+    "normal": lambda people: rng.normal(50, 15, people),
+    "log-normal": lambda people: rng.lognormal(3.5, 0.8, people),
 }
 
 
@@ -107,6 +112,47 @@ def fails_with_every_family(groups, strata, size=300):
     return fails / (RUNS // 4)
 
 
+def amounts(size, draw):
+    """Coverage of a true parity of 1, with each run a stratum; and the share of runs that fail."""
+    rows = pd.DataFrame({"run": np.arange(RUNS * 2 * size) // (2 * size)})
+    rows["group"], rows["pay"] = rows.index % 2, draw(len(rows))
+    settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"group": 0}}
+    tests = evenhand.audit(rows, strata="run", mask_below=0, **settings).table("by_stratum")
+    tests = tests[tests["group"] == "1"]
+    # A run of two groups has one test, so its p needs no correction.
+    fails = (tests["p_value"] < 0.05) & ~tests["parity"].between(0.95, 1 / 0.95)
+    return ((tests["parity_lb"] <= 1) & (tests["parity_ub"] >= 1)).mean(), fails.mean()
+
+
+def adjusted_amounts(size, draw):
+    """The same after two controls, on which the groups differ."""
+    found = []
+    for _ in range(RUNS // 4):
+        rows = pd.DataFrame({"group": np.arange(2 * size) % 2})
+        rows["job"], rows["tenure"] = (
+            rng.binomial(9, 0.4 + 0.2 * rows["group"]),
+            rng.random(2 * size),
+        )
+        rows["pay"] = draw(2 * size) + 3 * rows["job"] + 5 * rows["tenure"]
+        settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"group": 0}}
+        test = (
+            evenhand.audit(rows, controls=["job", "tenure"], mask_below=0, **settings)
+            .table("tests")
+            .iloc[0]
+        )
+        found.append([test["parity_lb"] <= 1 <= test["parity_ub"], test["verdict"] == "fail"])
+    return np.mean(found, axis=0)
+
+
+def calibrate_amounts():
+    for (name, draw), size, measure in product(
+        AMOUNTS.items(), (100, 1_000), (amounts, adjusted_amounts)
+    ):
+        covers, fails = measure(size, draw)
+        line = f"{measure.__name__}, {name}, {size} a group: covers {covers:.1%}, {fails:.1%} fail"
+        report(line, met=0.93 <= covers <= 0.97 and fails <= 0.05)
+
+
 def earned_passes():
     unfair = Counter(damage.damaged(seed).verdict() for seed in range(RUNS))
     report(f"unfair and damaged: {dict(unfair)}", met=not unfair["pass"])
@@ -123,6 +169,7 @@ def report(line, *, met):
 
 def main():
     earned_passes()
+    calibrate_amounts()
     for n, n0 in SIZES:
         score, fixed = exact_coverage(n, n0)
         line = f"{n} against {n0}: score covers {score:.1%}, fixed {fixed:.1%}"

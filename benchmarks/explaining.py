@@ -18,6 +18,7 @@ from benchmarks.decisions import decisions, decisions_file
 from benchmarks.harness import ROOT, best_of, measure, peer_python, report_ratio
 
 LETTERS = list("abcde")
+TRIES = 5
 
 
 def categories(codes, labels):
@@ -103,7 +104,26 @@ def controls():
     )
 
 
+def pay(groups=6):
+    random, size = np.random.default_rng(0), 2_000_000
+    group, job, state = (random.integers(0, levels, size) for levels in (groups, 3_000, 50))
+    numbers = random.normal(size=(5, size)) - 0.1 * group
+    factors = {f"x{at}": values for at, values in enumerate(numbers)}
+    for name, codes in {"job": job, "state": state, "race": group}.items():
+        factors[name] = categories(codes, [f"{name} {at}" for at in range(codes.max() + 1)])
+    rows = pd.DataFrame(factors)
+    rows["pay"] = random.normal(50, 5, 3_000)[job] + state / 9 + numbers.sum(axis=0) - group / 2
+    rows["pay"] += random.normal(0, 5, size)
+    settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"race": "race 0"}}
+    ours = partial(evenhand.audit, rows, controls=list(factors)[:-1], **settings)
+    seconds, answer = peer("pyfixest", rows)
+    name = f"pay of 2M rows in {groups} groups, 3,000 jobs and 50 states, pyfixest"
+    report_ratio(name, best_of(TRIES, ours), seconds, at_most=1 / 3)
+    found = ours().table("adjusted").iloc[0]
+    print(f"  gap: {found['coefficient']:.8f} ({found['coefficient_se']:.8f}); theirs: {answer}")
+
+
 if __name__ == "__main__":
-    for benchmark in (scores, subgroups, controls, memory):
+    for benchmark in (scores, subgroups, controls, pay, memory):
         if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
             benchmark()

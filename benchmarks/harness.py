@@ -21,6 +21,7 @@ PEERS = {
     "aequitas": ["aequitas>=1.1", "pyarrow"],
     "error-parity": ["error-parity", "pandas", "pyarrow<22"],  # It needs NumPy 1.
     "fairlearn": ["fairlearn", "pyarrow"],
+    "pyfixest": ["pyfixest", "pyarrow"],
     "pysubgroup": ["pysubgroup", "pyarrow<22"],  # It needs NumPy 1.
     "statsmodels": ["statsmodels", "pyarrow"],
     "script": [

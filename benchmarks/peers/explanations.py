@@ -17,6 +17,16 @@ if peer == "pysubgroup":
         task = ps.SubgroupDiscoveryTask(rows, target, selectors, quality, 10, depth=3)
         return ps.DFS(ps.BitSetRepresentation).execute(task).to_descriptions()[0][1]
 
+elif peer == "pyfixest":
+    import pyfixest
+
+    def work():
+        formula = "pay ~ race + x0 + x1 + x2 + x3 + x4 | job + state"
+        fit = pyfixest.feols(
+            formula, rows, vcov="HC1", copy_data=False, store_data=False, lean=True
+        )
+        return f"{fit.coef().iloc[0]:.8f} ({fit.se().iloc[0]:.8f})"
+
 else:
     import statsmodels.api as sm
 
@@ -28,7 +38,7 @@ else:
 
 
 timings = []
-for _ in range(2):
+for _ in range(5):
     start = time.perf_counter()
     answer = work()
     timings.append(time.perf_counter() - start)

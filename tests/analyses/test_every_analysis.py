@@ -25,6 +25,8 @@ EVERYTHING = STREAMED | {
     "controls": ["tenure", "site"],
     "search": "tenure",
 }
+AMOUNTS = {"columns": {"amount": "skill", "time": "day"}, "more_is": "good", "strata": "job"}
+AMOUNTS |= {"policy": {"max_difference": 0.2}, "controls": ["tenure", "site"], "search": "tenure"}
 DESIGNS = {"simple": {}, "complex": {"id": "id", "weight": "w"}}
 
 every_analysis = pytest.mark.parametrize("analysis", ANALYSES, ids=lambda each: each.name)
@@ -45,7 +47,9 @@ def people(seed=0, size=1500):
 
 def run(folder, rows, settings=EVERYTHING, design="simple"):
     folder.mkdir(exist_ok=True)
-    audit = write_audit(folder, rows, **settings | {"columns": COLUMNS | DESIGNS[design]})
+    audit = write_audit(
+        folder, rows, **settings | {"columns": settings["columns"] | DESIGNS[design]}
+    )
     result = publish_run(examine(make_job("audit", str(audit), out=str(folder / "runs")), Stages()))
     assert result.status == "completed", result.manifest["refusal"]
     return result
@@ -60,14 +64,27 @@ def whole(tmp_path_factory):
     return run(tmp_path_factory.mktemp("whole"), people())
 
 
+@pytest.fixture(scope="module")
+def with_amounts(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("amounts"), people(), AMOUNTS)
+
+
+@pytest.fixture
+def its_run(analysis, whole, with_amounts):
+    return whole if analysis.name in whole.manifest["basis"]["analyses"] else with_amounts
+
+
 @every_analysis
-def test_it_runs_here_and_stores_its_tables(whole, analysis):
+def test_it_runs_here_and_stores_its_tables(its_run, analysis):
+    whole = its_run
     assert analysis.name in whole.manifest["basis"]["analyses"], "switch it on in EVERYTHING"
     assert tables_of(analysis, whole)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-@pytest.mark.parametrize("settings", [STREAMED, EVERYTHING], ids=["streamed", "held"])
+@pytest.mark.parametrize(
+    "settings", [STREAMED, EVERYTHING, AMOUNTS, AMOUNTS | {"controls": [], "search": []}]
+)
 def test_batches_add_up(tmp_path, monkeypatch, settings, design):
     if design == "complex":
         settings = {key: value for key, value in settings.items() if key != "mitigation"}
@@ -84,7 +101,8 @@ def test_batches_add_up(tmp_path, monkeypatch, settings, design):
 
 
 @every_analysis
-def test_verify_reproduces_each_table_or_says_that_it_cannot(whole, analysis, tmp_path):
+def test_verify_reproduces_each_table_or_says_that_it_cannot(its_run, analysis, tmp_path):
+    whole = its_run
     notes = " ".join(verify_run(whole.run_dir).notes)
     folder, manifest = tmp_path / whole.folder.run_id, whole.folder.manifest
     for name in analysis.tables.keys() & whole.tables.keys():
@@ -129,10 +147,15 @@ def awkward(tmp_path_factory):
 
 
 @every_analysis
-def test_its_tables_have_the_same_types_in_every_run(whole, awkward, analysis):
+def test_its_tables_have_the_same_types_in_every_run(its_run, awkward, analysis):
+    whole = its_run
     for name in tables_of(analysis, whole):
         if types := {**analysis.summaries, **analysis.tables}[name].columns:
             assert whole.table(name).dtypes.astype(str).to_dict() == types
-        if types and name in awkward.tables:
+        if (
+            types
+            and analysis.name in awkward.manifest["basis"]["analyses"]
+            and name in awkward.tables
+        ):
             ours, theirs = (pq.read_schema(f"{r.run_dir}/{name}.parquet") for r in (whole, awkward))
             assert ours.equals(theirs), name

@@ -164,7 +164,7 @@ def test_berkeley_shows_department_a_and_that_the_departments_differ(made, count
     assert "Where dept is “A”, 62.1% of Men applicants were hired, against 82.4%" in run.opening
     assert in_order(run.opening, "What drives it", "differs by dept", "p = 0.00207")
     assert "points the other way" not in run.text
-    assert "Parity in each stratum dept A: Women against Men 1.33 Fail" in run.text
+    assert "Parity in each stratum: selection rate dept A: Women against Men 1.33 Fail" in run.text
 
 
 def test_a_reversal_within_strata_is_on_the_first_screen(made, counts):

@@ -7,6 +7,7 @@ from evenhand.store.manifest import RunParameters
 
 _FOLDERS = (  # In the order of a report.
     "parity",
+    "amounts",
     "study",
     "impact",
     "strata",

@@ -89,6 +89,10 @@ class Analysis(Settings):
         """What it wants of the data, where it applies."""
         return Needs()
 
+    def prepare(self, rows: Population, audit: Audit) -> tuple[Population, Tables]:
+        """The rows as all analyses get them, and any further summaries that all share."""
+        return rows, {}
+
     def summarise(self, context: Context) -> Tables:
         """Its summaries, from the rows."""
         return {}

@@ -64,7 +64,7 @@ def together(
     for key, output in outputs.items():
         tests = _tests(key, outputs, summaries, parameters)
         for name, table in {**output.tables, TESTS: tests}.items():
-            if key.model == judged or name == TESTS or "model" in schemas[name].columns:
+            if key.model == judged or name == TESTS or "model" in (schemas[name].columns or table):
                 if is_split and name not in analysis.summaries:
                     table = _of_its_period(table, summaries[key], Key(key.model) in outputs)
                 parts[name].append(table if key.period == OWN else table.assign(period=key.period))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
-from evenhand.policy.comparisons import Comparisons, means_of
+from evenhand.policy.comparisons import Comparisons, rates_of
 from evenhand.policy.family import judge_family
 from evenhand.policy.summaries import Summaries, measured_stats
 from evenhand.policy.tables import Tables, grouped, to_frame
@@ -61,7 +61,7 @@ class Measured(Analysis):
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
         sums, policy = summaries.tables[f"{self.name}_sums"], parameters.policy
         stats = {attribute: measured_stats(sums, attribute) for attribute in parameters.attributes}
-        parts = (means_of(a, own, metric) for a, own in stats.items() for metric in self.metrics)
+        parts = (rates_of(a, own, metric) for a, own in stats.items() for metric in self.metrics)
         compared = Comparisons.joined(parts, policy.conf_level)
         family = judge_family(compared, policy, summaries.rows, parameters.positive_is)
         rows = family.rows | {"model": summaries.key.model}

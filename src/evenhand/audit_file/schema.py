@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator
 
 from evenhand.audit_file.schedule import Destination, ReportUrl, Schedule
 from evenhand.audit_file.study import MitigationSettings, ModelSettings, ScaleSettings
 from evenhand.errors import listing, suggestion
 from evenhand.labels import find_label, label_key
+from evenhand.policy.attributes import UNKNOWN
 from evenhand.policy.settings import Policy
 from evenhand.rows.spec import Spec
 from evenhand.settings import Days, Settings, Several
 from evenhand.statistics.metrics import ALL_METRICS
 
+_FIVE_PERCENT = 0.95, 1 / 0.95
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]
 
 
@@ -30,6 +32,10 @@ class Wording(Settings):
     """A positive outcome, to follow "who" and "had not": `repaid`."""
     no_outcome: Phrase | None = None
     """The other outcome, to follow "who": `defaulted`."""
+    amount: Phrase | None = None
+    """What an amount is: `hourly pay`."""
+    unit: Phrase | None = None
+    """Its unit: a sign such as `$` goes before the number, and a word after it."""
 
 
 class ParitySpec(Spec):
@@ -37,12 +43,54 @@ class ParitySpec(Spec):
 
     prior: float = Field(1, ge=1)
     """The prior concentration of the Bayes factors."""
-    policy: Policy = Policy()
+    policy: Policy = Field(Policy(), validate_default=True)
     mask_below: int = Field(5, ge=0)
     """The outcomes of fewer people are withheld, with any figure that would give them away."""
 
+    @field_validator("policy")
+    @classmethod
+    def _defaults_for_amounts(cls, policy: Policy, info: ValidationInfo) -> Policy:
+        """Pay has the 5% of Directive (EU) 2023/970. A price has no band that suits all."""
+        if not getattr(info.data.get("columns"), "amount", None):
+            return policy
+        given, codes = policy.model_fields_set, ["bias", "mean"]
+        usual = (
+            {}
+            if "band" in given
+            else dict.fromkeys(codes[: 1 + (info.data.get("more_is") == "good")], _FIVE_PERCENT)
+        )
+        metrics = policy.metrics if "metrics" in given else ("mean",)
+        return policy.model_copy(update={"metrics": metrics, "bands": usual | policy.bands})
+
+    def _amount_mistakes(self) -> Iterator[str]:
+        policy, is_amount = self.policy, bool(self.columns.amount)
+        if wrong := [c for c in policy.tested_metrics if ALL_METRICS[c].is_of_amounts != is_amount]:
+            fits = "an amount: choose from mean, bias and mae" if is_amount else "decisions"
+            yield f"policy.metrics: {listing(wrong)} cannot be tested on {fits}"
+        if not is_amount:
+            if policy.max_difference or policy.bands:
+                yield "policy: `max_difference` and `bands` need `columns.amount`"
+            return
+        if not self.more_is:
+            yield "say with `more_is` whether a higher amount is good or bad for the person"
+        elif "mean" in policy.metrics and not (
+            policy.max_difference or "mean" in policy.bands or "band" in policy.model_fields_set
+        ):
+            yield (
+                "an amount that people pay has no usual band. Set `policy.max_difference`, the "
+                "largest acceptable gap in its own units, or `policy.band`"
+            )
+        if self.positive_is not in (None, self.more_is):
+            yield "an amount takes `more_is` in place of `positive_is`"
+        if any(
+            entry.down_to is None and entry.up_to is None and entry.group != UNKNOWN
+            for entry in policy.accept
+        ):
+            yield "policy.accept: for an amount, each entry needs `down_to` or `up_to`"
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
+        yield from self._amount_mistakes()
         columns, names = self.columns, self.attribute_names
         labelled = [
             metric for metric in self.policy.all_metrics if ALL_METRICS[metric].needs_labels
@@ -111,8 +159,16 @@ class Audit(ParitySpec):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         columns = self.columns
-        if not (self.model or columns.prediction or columns.score):
-            yield "give `columns.prediction`, `columns.score` or `model`"
+        if columns.amount and (
+            columns.prediction or columns.score or self.model or self.mitigation
+        ):
+            yield (
+                "`columns.amount` cannot go with a prediction, a score, `model` or `mitigation`: "
+                "those are about yes-or-no decisions, and no threshold mends a gap in amounts"
+            )
+            return
+        if not (self.model or columns.prediction or columns.score or columns.amount):
+            yield "give `columns.prediction`, `columns.score`, `columns.amount` or `model`"
         if self.window and not (columns.time or self.is_dated):
             yield "`window` needs `columns.time`, or {date} in `data`"
         if self.label_delay and not (columns.target and (columns.time or self.is_dated)):

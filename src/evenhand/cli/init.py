@@ -20,6 +20,7 @@ _COLUMN_FLAGS = {
     "target": "what really happened",
     "prediction": "the decisions",
     "score": "the scores, to be cut at --threshold or audited beside --prediction",
+    "amount": "a decision that is a number, such as pay or a price",
     "id": "who each row is about",
     "time": "when each decision was made",
     "count": "how many people each row stands for",
@@ -45,6 +46,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--threshold", metavar="NUMBER", help=_THRESHOLD)
     add_repeatable(group, "positive", "LABEL", "the label of a positive outcome")
     group.add_argument("--positive-is", choices=("good", "bad"), help="what that is for the person")
+    group.add_argument("--more-is", choices=("good", "bad"), help="what a higher amount is")
+    group.add_argument("--max-difference", metavar="NUMBER", help="the largest gap in amounts")
     add_repeatable(group, "protected", "COLUMN[=GROUP]", "groups, and the one to compare with")
     for flag, explanation in _LIST_FLAGS.items():
         group.add_argument(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evenhand.disclosure.schema import INSIDE, OUTSIDE, Cell, Slice
 from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes
 from evenhand.policy.summaries import cell_codes
+from evenhand.rows.amounts import amounts_of
 from evenhand.rows.people import people_by_cell
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
@@ -54,7 +55,10 @@ class Census:
         alike = pd.factorize(reduce(_crossed, (each.cells for each in self._breakdowns)))[0]
         self.has_few = bool((np.bincount(alike, people) <= self._too_few).any())
         """Whether any people who share all their labels are few. If not, no cell is small."""
-        self.is_small = self.people <= self._too_few
+        self.is_few = self.people <= self._too_few
+        self.is_small = self.is_few | self._is_dominated(atoms)
+        """Whether a cell's figures would say too much of one person."""
+        self.has_few |= bool(self.is_small.any())
         cell = cell_codes(atoms)
         self.is_labelled = cell < 4
         margins = (cell // 2 == 0, cell // 2 == 1, cell % 2 == 0, cell % 2 == 1)
@@ -135,6 +139,15 @@ class Census:
                     for pair in pairs.tolist()
                 ]
 
+    def _is_dominated(self, atoms: pd.DataFrame) -> Flags:
+        """Whether one person has over half of a cell's total amount."""
+        largest = np.zeros(len(self.cells))
+        if "total" not in atoms:
+            return largest > 0
+        for breakdown in self._breakdowns:
+            np.maximum.at(largest, breakdown.cells, atoms["largest"].to_numpy())
+        return np.asarray(2 * largest > self._sums(atoms["total"].to_numpy()))
+
     def _sums(self, numbers: Floats) -> Floats:
         sums = (np.bincount(each.cells, numbers, len(self.cells)) for each in self._breakdowns)
         return np.asarray(sum(sums))
@@ -148,21 +161,39 @@ def _crossed(codes: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
 
 def _atoms(population: Population, slices: Mapping[str, Slice]) -> tuple[pd.DataFrame, Floats]:
     """The contingency cells that have people, split by the slices; and the people of each."""
-    if not slices:
+    if not (slices or population.has_amounts):
         people = people_by_cell(population)
         return population.contingency[people > 0], people[people > 0]
 
-    if population.covariates is None and not population.people_repeat:
+    if population.covariates is None and not (population.people_repeat or population.has_amounts):
         population = replace(population, batches=[])  # The slices can only be of its labels.
 
     def split(rows: Rows) -> pd.DataFrame:
         sides = {f"slice {at}": holds(rows) for at, holds in enumerate(slices.values())}
-        places = pd.factorize(reduce(_crossed, sides.values(), rows.cell))[0]
-        a_row = np.empty(places.max() + 1, np.intp)
+        places = (
+            pd.factorize(reduce(_crossed, sides.values(), rows.cell))[0] if sides else rows.cell
+        )
+        a_row = np.zeros(places.max() + 1, np.intp)
         a_row[places] = np.arange(len(rows))
         labels = {name: np.where(side[a_row], INSIDE, OUTSIDE) for name, side in sides.items()}
         people = np.bincount(places, rows.units.shares_of_people).astype(float)
-        return rows.contingency.take(rows.cell[a_row]).assign(**labels, n=people)
+        sums = _totals(rows, places) if population.has_amounts else {}
+        return rows.contingency.take(rows.cell[a_row]).assign(**labels, **sums, n=people)[
+            people > 0
+        ]
 
     atoms = pd.concat(population.map(split), ignore_index=True)
     return atoms, atoms["n"].to_numpy()
+
+
+def _totals(rows: Rows, places: Codes) -> dict[str, NDArray[Any]]:
+    """Each atom's total amount, and the most that any of its people has in all."""
+    amounts, person = np.abs(amounts_of(rows)), rows.units.person
+    if rows.weight is not None:
+        amounts *= rows.weight
+    totals = np.bincount(places, amounts if rows.count is None else amounts * rows.count)
+    largest = np.zeros(len(totals))
+    np.maximum.at(
+        largest, places, amounts if person is None else np.bincount(person, amounts)[person]
+    )
+    return {"total": totals, "largest": largest}

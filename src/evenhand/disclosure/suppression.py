@@ -73,7 +73,7 @@ class Suppression:
 
     def is_shared(self, places: list[int]) -> bool:
         """Whether enough people are in each cell for it to be named."""
-        return not self.census.is_small[places].any()
+        return not self.census.is_few[places].any()
 
     def withheld(self) -> Withheld:
         census, (shown, labelled) = self.census, self._shown

@@ -21,6 +21,7 @@ _NAMES = {
     r"|shortlisted)$",
     "target": r"\b(target|actual|truth|y true|true label|true class)\b|^(y|label|outcome)$",
     "score": r"\b(score|prob|proba|probability|risk)\b",
+    "amount": r"\b(pay|salary|wages?|compensation|apr|premium|price|interest rate|rate spread)$",
     "id": r"^(?!ip )(\w+ )?(id|uuid)$",
     "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
     "count": r"^(n|count|freq|frequency|headcount)$"
@@ -231,7 +232,7 @@ def _suits(role: str, column: Column) -> bool:
             return 1 <= len(column.outcomes) <= _MOST_OUTCOMES
         case "protected":
             return 2 <= len(column.groups) <= _MOST_GROUPS
-        case "score" | "weight":
+        case "score" | "weight" | "amount":
             is_flag = 0 < len(column.outcomes) <= 2 and all(map(str.isdigit, column.outcomes))
             return column.kind == "number" and not is_flag
         case "count":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,28 @@ def draft_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
         if choices.threshold is None and "prediction" not in outline.roles:
             text = f"From which {score.name!r} up is a decision positive? Or answer 'below NUMBER'."
             yield Question("threshold", text)
+
+
+def draft_amount(outline: Outline, choices: Choices) -> Iterator[Question]:
+    for column in (outline.roles[role] for role in ("amount", "target") if role in outline.roles):
+        if column.kind != "number":
+            raise RefusedError(f"Column {column.name!r} does not hold numbers, as an amount must.")
+    name, outline.more_is = outline.roles["amount"].name, choices.more_is
+    outline.policy = {"metrics": ["mean", "bias", "mae"] if "target" in outline.roles else ["mean"]}
+    if not choices.more_is:
+        text = (
+            f"Is more {name!r} good or bad for the person? If it is no decision, give --amount ''."
+        )
+        yield Question("more-is", text, ("good", "bad"))
+    if choices.max_difference:
+        with suppress(ValueError):
+            outline.policy["max_difference"] = float(choices.max_difference)
+    if "max_difference" not in outline.policy and (
+        choices.more_is == "bad" or choices.max_difference
+    ):
+        yield Question(
+            "max-difference", f"What is the largest acceptable gap in {name!r}, as a number?"
+        )
 
 
 def _draft_model(outline: Outline, choices: Choices) -> Iterator[Question]:

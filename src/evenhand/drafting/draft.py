@@ -10,7 +10,7 @@ from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import parse_yaml
 from evenhand.drafting import clues
-from evenhand.drafting.decisions import draft_decisions, draft_positive, draft_score
+from evenhand.drafting.decisions import draft_amount, draft_decisions, draft_positive, draft_score
 from evenhand.drafting.groups import draft_groups
 from evenhand.drafting.outline import Choices, Outline, Question, assign_roles, draft_factors
 from evenhand.drafting.profile import Profile
@@ -74,7 +74,8 @@ def _outline(profile: Profile, choices: Choices) -> Outline | list[Question]:
     name = choices.name or re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
     outline = Outline(profile, name)
     assign_roles(outline, choices)
-    steps = draft_groups, draft_decisions, draft_positive
+    decisions = [draft_amount] if "amount" in outline.roles else [draft_decisions, draft_positive]
+    steps = draft_groups, *decisions
     if questions := [question for step in steps for question in step(outline, choices)]:
         return questions
     draft_score(outline, choices)
@@ -131,12 +132,12 @@ def _check(texts: dict[str, str]) -> None:
 
 def _notes(outline: Outline, location: str) -> list[str]:
     notes = []
-    if not outline.positive_is:
+    if outline.positive and not outline.positive_is:
         notes.append(
             f"Is {listing(outline.positive)} good or bad for the person? Until you set "
             "`positive_is`, or give --positive-is, reports cannot say who is harmed."
         )
-    if "target" not in outline.roles:
+    if outline.positive and "target" not in outline.roles:
         notes.append("There is no --target, so selection rates alone will be tested.")
     notes += [
         f"Column {column.name!r} has values that fewer than five people share. The drafts do not "

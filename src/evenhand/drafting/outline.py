@@ -18,7 +18,7 @@ from evenhand.readers.headers import name_key
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.outcomes import label_listing
 
-_ROLES = ("target", "prediction", "score", "count", "id", "time", "weight", "cluster")
+_ROLES = ("target", "prediction", "score", "amount", "count", "id", "time", "weight", "cluster")
 _RIVALS = {"score": "prediction", "id": "count", "weight": "count"}
 
 _MOST_SUGGESTED = 10
@@ -32,6 +32,7 @@ class Choices:
     target: str | None = None
     prediction: str | None = None
     score: str | None = None
+    amount: str | None = None
     id: str | None = None
     time: str | None = None
     count: str | None = None
@@ -39,6 +40,8 @@ class Choices:
     cluster: str | None = None
     positive: Sequence[str] = ()
     positive_is: str | None = None
+    more_is: str | None = None
+    max_difference: str | None = None
     threshold: Cutoff | None = None
     protected: Sequence[str] = ()
     features: Sequence[str] = ()
@@ -52,7 +55,7 @@ class Choices:
             value = _threshold(answer)
         elif flag == "positive":
             value = (answer,)
-        elif flag == "positive-is":
+        elif flag in ("positive-is", "more-is"):
             value = answer.casefold()
             if value not in ("good", "bad", ""):
                 raise RefusedError("Answer good or bad, or press Enter to leave it open.")
@@ -105,6 +108,8 @@ class Outline:
     roles: dict[str, Column] = field(default_factory=dict)
     positive: tuple[str, ...] = ()
     positive_is: str | None = None
+    more_is: str | None = None
+    policy: dict[str, Any] = field(default_factory=lambda: {"metrics": ["pp"], "band": [0.8, 1.25]})
     threshold: Cutoff | None = None
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
@@ -142,15 +147,19 @@ def assign_roles(outline: Outline, choices: Choices) -> None:
     profile, roles = outline.profile, outline.roles
     given = {role: getattr(choices, role) for role in _ROLES}
     roles |= {role: profile.column(name) for role, name in given.items() if name}
-    decided = choices.prediction or choices.score or choices.features
+    decided = choices.prediction or choices.score or choices.features or choices.amount
     ruled_out = {
         "prediction": decided or choices.threshold is not None,
         "score": decided,
+        "target": choices.amount,
+        "amount": decided or choices.target or choices.positive or choices.threshold is not None,
         "id": choices.count,
         "count": choices.features or choices.weight or choices.cluster or choices.id,
     }
     for role in _ROLES:
         if given[role] is not None or ruled_out.get(role) or _RIVALS.get(role) in roles:
+            continue
+        if role == "amount" and roles.keys() & {"target", "prediction", "score"}:
             continue
         column = clues.evident(role, outline.unused)
         if column and _bears_out(role, profile.column(column.name), profile):

@@ -23,6 +23,9 @@ _NOTES = {
     "columns.target": "what really happened",
     "columns.prediction": "the decision",
     "columns.score": "higher means more likely positive",
+    "columns.amount": "a decision that is a number",
+    "more_is": "for the person: good or bad",
+    "policy.max_difference": "the largest acceptable gap, in its own units",
     "columns.id": "who the row is about",
     "columns.time": "when the decision was made",
     "columns.count": "how many people the row stands for",
@@ -36,7 +39,7 @@ _NOTES = {
     "categorical": "numbers that are codes; `numeric` says the opposite",
     "join": "if outcomes are in a table that lists only the events",
     "model.features": "a decision tree learns from these",
-    "policy.metrics": "selection rates; see `evenhand choose`",
+    "policy.metrics": "what is tested; see `evenhand choose`",
     "policy.band": "the ratios that count as parity",
 }
 _NO_SIDE = "# Is that good or bad for the person? Add `positive_is: good` or `positive_is: bad`.\n"
@@ -68,18 +71,18 @@ def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
     columns = {role: column.name for role, column in outline.roles.items()}
     protected = {name: settings for name, (_, settings) in outline.protected.items()}
     scales = {name: s for name, s in outline.scales.items() if name in outline.features}
+    positive = outline.positive if outline.positive[1:] else next(iter(outline.positive), None)
     blocks = [
         "# Drafted by `evenhand init`. Check each guess, then: evenhand run audit.yaml\n"
         + block(name=outline.name, data=data, **reading, contract=CONTRACT_FILE),
-        block(columns=columns)
-        + block(positive=outline.positive if outline.positive[1:] else outline.positive[0])
-        + (block(positive_is=outline.positive_is) or _NO_SIDE)
+        block(columns=columns, positive=positive)
+        + (block(positive_is=outline.positive_is, more_is=outline.more_is) or _NO_SIDE)
         + block(1, threshold={"below": threshold} if is_below else threshold),
         "# Each group is compared with the privileged one.\n" + block(3, protected=protected),
         block(**outline.factors),
         block(scales=scales),
         block(model={"features": outline.features} if outline.features else None),
-        block(policy={"metrics": ["pp"], "band": [0.8, 1.25]}),
+        block(policy=outline.policy),
         "# To do more, remove the # before a line.\n" + _commented_out(_further(outline), notes),
     ]
     return "\n".join(filter(None, blocks))
@@ -90,11 +93,12 @@ def _further(outline: Outline) -> dict[str, Any]:
     names = list(outline.protected)
     if len(names) > 1:
         further["intersections"] = [names[:2]]
-    if "target" in outline.roles and not outline.roles.keys() & {"count", "prediction"}:
+    if "target" in outline.roles and not outline.roles.keys() & {"count", "prediction", "amount"}:
         further["mitigation"] = {"sensitive": names[0]}
-    if "target" not in outline.roles and (key := outline.roles.get("id")):
+    if not outline.roles.keys() & {"target", "amount"} and (key := outline.roles.get("id")):
         further["join"] = [{"data": "events.csv", "on": key.name, "otherwise": {"happened": 0}}]
-    return further | {"impact_table": True, "schedule": {"cron": "0 2 * * *", "timezone": "UTC"}}
+    further |= {"log_amount": True} if outline.more_is else {"impact_table": True}
+    return further | {"schedule": {"cron": "0 2 * * *", "timezone": "UTC"}}
 
 
 def contract_text(outline: Outline) -> str:
@@ -117,6 +121,7 @@ def contract_text(outline: Outline) -> str:
 def labelled_columns(outline: Outline) -> list[Column]:
     """The columns whose labels are listed: groups and outcomes. Other values may be personal."""
     columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
+    columns = [] if outline.more_is else columns
     columns += [
         column
         for column, given in outline.protected.values()

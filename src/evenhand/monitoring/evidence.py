@@ -14,7 +14,8 @@ from evenhand.monitoring.messages import figures
 from evenhand.monitoring.problems import Subject
 from evenhand.policy.holes import Hole
 from evenhand.policy.judgement import acceptance_of
-from evenhand.policy.results import IN_PARTS, OVERALL, TestResult
+from evenhand.policy.missing_data import BY_DESIGN
+from evenhand.policy.results import IN_PARTS, OVERALL, TestResult, held_to
 from evenhand.policy.summaries import BASELINE
 from evenhand.report.view import View
 from evenhand.statistics.metrics import ALL_METRICS
@@ -26,7 +27,7 @@ _ASIDES = (
     *("check_on", "wording", "mask_below", "search", "policy.metrics", "policy.accept"),
     *("policy.max_accuracy_loss", "policy.max_parity_loss", "policy.promote_if_fairer"),
 )
-_LEFT_OUT_ON_PURPOSE = ("outside_window", "filtered", "day_in_another_file")
+_BANDS = ("policy.band", "policy.bands", "policy.max_difference")
 # A rise in missing rows counts from this many standard deviations, and this share of the group.
 _NOISE, _TELLING_SHARE = 4, 0.1
 _WHO = ("protected", "intersections", "unknown", "where", "query")
@@ -85,11 +86,12 @@ def rule_on(
         return _edited("Its acceptance covers it again", failed, own)
     # The others must pass only if a run needs them to.
     deciding = [test for test in own if _is_like(test, failed) or test.disposition != "not_judged"]
-    if not all(_is_inside(test, failed, now.policy.band) for test in deciding):
+    if not all(_is_inside(test, failed, now.policy.band_for(test.metric)) for test in deciding):
         return Ruling("open", f"It is now {figures(own[0])}, which does not show it to be over.")
-    old_band = then.run_parameters.policy.band if then and then.run_parameters else now.policy.band
-    if all(_lies_in(old_band, test.parity_lb, test.parity_ub) for test in deciding):
-        edits.pop("policy.band", None)
+    old = then.run_parameters.policy if then and then.run_parameters else now.policy
+    bands = ((old.band_for(test.metric), test) for test in deciding)
+    if all(_lies_in(band, *held_to(band, test)[1:]) for band, test in bands):
+        edits = {key: edit for key, edit in edits.items() if key not in _BANDS}
     causes = [edit for key, edit in edits.items() if key not in _ASIDES]
     return _edited(some(causes, 3), failed, own) if causes else Ruling("over")
 
@@ -100,11 +102,7 @@ def _edited(cause: str, failed: TestResult, own: Sequence[TestResult]) -> Ruling
 
 
 def _are_opposite(one: TestResult, other: TestResult) -> bool:
-    return (
-        one.parity is not None
-        and other.parity is not None
-        and (one.parity < 1) != (other.parity < 1)
-    )
+    return (one.difference or 0) * (other.difference or 0) < 0
 
 
 def _lacking(
@@ -145,7 +143,7 @@ def _has_lost_more(test: TestResult, then: Manifest, now: Manifest) -> bool:
 
     def missing(run: Manifest) -> int:
         judged = run.judgements[BASELINE]
-        left_out = sum(n for why, n in run.rows.excluded.items() if why not in _LEFT_OUT_ON_PURPOSE)
+        left_out = sum(n for why, n in run.rows.excluded.items() if why not in BY_DESIGN)
         unlabelled = judged.unlabelled if ALL_METRICS[test.metric].needs_labels else 0
         return left_out + judged.unknown.get(test.attribute, 0) + unlabelled
 
@@ -164,10 +162,10 @@ def _is_inside(test: TestResult, failed: TestResult, band: tuple[float, float]) 
 
     Its estimate must then be in the band, and its interval must rule out the figure that failed.
     """
-    if test.disposition != "not_judged" or test.parity_lb is None or test.parity_ub is None:
+    figure, lb, ub = held_to(band, test)
+    if test.disposition != "not_judged" or lb is None or ub is None:
         return test.verdict == "pass"
-    is_unchanged = _lies_in((test.parity_lb, test.parity_ub), failed.parity)
-    return _lies_in(band, test.parity) and not is_unchanged
+    return _lies_in(band, figure) and not _lies_in((lb, ub), held_to(band, failed)[0])
 
 
 def _lies_in(band: tuple[float, float], *values: float | None) -> bool:

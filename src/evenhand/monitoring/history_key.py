@@ -10,7 +10,7 @@ from evenhand.rows.protected import Protected
 from evenhand.store.manifest import Manifest, sha256
 
 _DEFINING: dict[str, Any] = {
-    "columns": {"target", "prediction", "score", "time", "count", "weight"},
+    "columns": {"target", "prediction", "score", "amount", "time", "count", "weight"},
     "protected": {"__all__": {*Protected.model_fields} - {"privileged"}},
     **dict.fromkeys(["positive", "negative", "unknown", "where", "scales", "model"], True),
     "mitigation": {"sensitive"},

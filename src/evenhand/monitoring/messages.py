@@ -32,7 +32,8 @@ def worse_off(view: View, test: TestResult) -> str | None:
 
 def figures(test: TestResult) -> str:
     if test.parity is None:
-        return "no figure can be shown"
+        gap = test.difference_lb is not None and f"a gap of {wording.amount(test.difference)}"
+        return gap or "no figure can be shown"
     interval = wording.interval(test.parity_lb, test.parity_ub)
     return wording.ratio(test.parity) + (f" ({interval})" if interval else "")
 

@@ -64,8 +64,6 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
     audit, analyses, cutoff = job.audit, analyses_for(job.audit, job.kind), plan.cutoff
     period = MATURED if job.labels == "matured" and job.is_read_twice else OWN
     populations = {Key(model, period): rows for model, rows in decided.models.items()}
-    summaries = {key: summarise(key, rows) for key, rows in populations.items()}
-    days = sorted({day for each in summaries.values() for day in each.counts["day"].dropna()})
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
     attributes = normalised.population.attributes
     both = decided.models.get(JOINT)
@@ -73,6 +71,13 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
     parameters = RunParameters.of(
         audit, attributes, job.started_at, cutoff=cutoff, analyses=settings, one_sided=change
     )
+    summaries = {}
+    for key, rows in populations.items():
+        summaries[key] = summarise(key, rows)
+        for analysis in analyses:
+            populations[key], shared = analysis.prepare(populations[key], audit)
+            summaries[key] = summaries[key].beside(shared)
+    days = sorted({day for each in summaries.values() for day in each.counts["day"].dropna()})
     day = job.day or _day_of_rows(days, job.last_complete_day)
     context = Context(
         audit,
@@ -99,8 +104,8 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
     account = decided.account
     people = decided.people or count_people(context.population)
     if job.labels == "matured":
-        rows = row_counts(account, people)
-        entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=rows)
+        sizes = row_counts(account, people)
+        entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=sizes)
     silence = _silence(job, days) if period == OWN else None
     lacking = tuple(lacking_groups(audit, context.population))
     if "split" not in decided.products.entries and account.audited != context.population.size:
@@ -135,15 +140,15 @@ def _excluded_counts(rows: Population) -> pd.DataFrame:
     groups = [attribute.name for attribute in rows.attributes if not attribute.is_intersection]
     keys = {**dict.fromkeys(["reason", *groups], "str"), "day": "datetime64[s]"}
     keys |= dict.fromkeys(["actual", "predicted"], "boolean")
+    sums = dict.fromkeys(["amount", "n"] if rows.has_amounts else ["n"], "float64")
     parts = (
-        cells.assign(predicted=cells["candidate_predicted"])
+        cells.assign(predicted=cells["candidate_predicted"], amount=cells.get("candidate_amount"))
         if rows.model == CANDIDATE and "candidate_predicted" in cells
         else cells
         for cells in rows.account.lost
     )
     lost = stacked(
-        c.reindex(columns=[*keys, "n"]).astype(object).astype(keys | {"n": "float64"})
-        for c in parts
+        c.reindex(columns=[*keys, *sums]).astype(object).astype(keys | sums) for c in parts
     )
     lost = lost.groupby(list(keys), dropna=False, as_index=False).sum()
     lost.insert(0, "model", rows.model)

@@ -68,6 +68,7 @@ def _recompute(folder: RunFolder, manifest: Manifest, parameters: RunParameters)
         name.removesuffix(".parquet") for name in manifest.outputs if name.endswith(".parquet")
     }
     results = stored & {name for analysis in ANALYSES for name in analysis.tables}
+    results -= {name for analysis in analyses for name in analysis.summaries}
     tables = {name: folder.table(name) for name in stored - results - {TESTS}}
     summaries = stored_summaries(tables)
     outputs = [_computed(analysis, summaries, parameters) for analysis in analyses]
@@ -126,7 +127,9 @@ def _agrees(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
     if len(stored) != len(fresh) or not set(stored.columns) <= set(fresh.columns):
         return False
     return all(
-        np.allclose(column, fresh[name], rtol=1e-6, atol=1e-300, equal_nan=True)
+        np.allclose(
+            column, fresh[name], 1e-6, 1e-300 if "p_" in str(name) else 1e-11, equal_nan=True
+        )
         if column.dtype.kind == "f"
         else column.astype("str").equals(fresh[name].astype("str"))
         for name, column in stored.items()

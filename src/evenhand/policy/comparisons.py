@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from evenhand.policy import reasons
 from evenhand.policy.attributes import Attribute, having
-from evenhand.policy.tables import Columns, stack_columns
+from evenhand.policy.tables import Columns, Types, stack_columns, to_frame
 from evenhand.statistics.contingency import log_bayes_factor
-from evenhand.statistics.estimates import Estimate, Rates
+from evenhand.statistics.estimates import Estimate, Means, Rates
 from evenhand.statistics.exact import odds_ratio
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import Metric
@@ -82,7 +83,7 @@ class Comparisons:
             part.rows | {"reference": part.rows["reference"] + start}
             for part, start in zip(parts, starts, strict=False)
         )
-        estimate = Estimate.joined([part.estimate for part in parts])
+        estimate = parts[0].estimate.joined([part.estimate for part in parts])
         places, reference = np.arange(starts[-1]), rows["reference"]
         contrast = estimate.against(places, reference)
         tested = rows["is_tested"] = contrast.comparable & (reference != places)
@@ -94,7 +95,7 @@ class Comparisons:
             rows[name] = np.where(reference == places, rows["parity"], scatter(bound, tested))
         if "p_value" not in rows:
             rows["p_value"] = scatter(contrast[tested].p_value(), tested)
-        rows["difference"] = estimate.value - estimate.value[reference]
+        rows |= estimate.gaps(places, reference, conf_level)
         rows["people_affected"] = np.abs(rows["difference"]) * rows["people"]
         rows["population_affected"] = np.abs(rows["difference"]) * rows["population"]
         return cls(rows, estimate)
@@ -102,7 +103,11 @@ class Comparisons:
     def with_odds_ratios(self, conf_level: float, prior: float) -> Self:
         """The rest of `PARITY_COLUMNS`, which only counts have."""
         rows, estimate = dict(self.rows), self.estimate
-        assert isinstance(estimate, Rates)
+        if not isinstance(estimate, Rates):
+            undefined = np.full(len(estimate.value), np.nan)
+            return replace(
+                self, rows=rows | dict.fromkeys([*_ODDS, "log_bf10", "effective_n"], undefined)
+            )
         tested, reference = rows["is_tested"], rows["reference"]
 
         def solve(pairs: Pairs) -> list[Floats]:
@@ -128,7 +133,7 @@ def rates_of(
     is_unlabelled: Flags | bool = False,
     **keys: Any,
 ) -> Comparisons:
-    """A rate of the decisions in each group.
+    """A metric in each group.
 
     Args:
         attribute: Whose groups they are.
@@ -138,25 +143,13 @@ def rates_of(
         is_unlabelled: The groups that have no such rate, since too many lack a label.
         **keys: Further columns, such as the stratum.
     """
-    (x, n), (numerator, denominator) = stats.fraction(metric), stats.counted(metric)
-    reference = np.zeros(len(n), np.intp) if reference is None else reference
-    estimate = stats.estimate(metric)
-    why: list[str | None] = [
-        reasons.of_privileged(metric, x[own], n[own]) or reasons.PRIVILEGED
-        if own == other
-        else reasons.of_comparison(metric, x[own], n[own], x[other], n[other])
-        for own, other in enumerate(reference)
-    ]
-    if not metric.is_rate:
-        why = [reasons.join(reason, reasons.COUNT_ONLY) for reason in why]
-    if (lacks := np.broadcast_to(is_unlabelled, n.shape)).any():
-        estimate = Rates(
-            *(
-                np.where(lacks, *each)
-                for each in zip((np.nan, np.nan, 0, 0), vars(estimate).values(), strict=True)
-            )
-        )
+    (numerator, denominator), estimate = stats.counted(metric), stats.estimate(metric)
+    reference = np.zeros(len(stats.groups), np.intp) if reference is None else reference
+    why = _reasons(stats, metric, estimate, reference)
+    if (lacks := np.broadcast_to(is_unlabelled, reference.shape)).any():
+        estimate = estimate.without(lacks)
         why = np.where(lacks | lacks[reference], reasons.unlabelled(metric), np.array(why)).tolist()
+    people = np.nan_to_num(divide(stats.people * denominator, stats.sizes))
     return Comparisons.of(
         attribute,
         metric,
@@ -166,23 +159,35 @@ def rates_of(
         numerator=numerator,
         denominator=denominator,
         group_size=stats.people,
-        people=np.nan_to_num(divide(stats.people * denominator, stats.sizes)),
-        population=stats.population(metric),
+        people=people if metric.is_of_decisions else np.nan,
+        population=stats.population(metric) if metric.is_of_decisions else np.nan,
         reason=why,
         **keys,
     )
 
 
-def means_of(attribute: Attribute, stats: GroupStats, metric: Metric) -> Comparisons:
-    """A metric of other measures than the decisions in each group."""
-    estimate = stats.estimate(metric)
-    why = [reasons.of_means(metric, se, estimate.value[0], estimate.se[0]) for se in estimate.se]
-    return Comparisons.of(
-        attribute,
-        metric,
-        stats.groups,
-        estimate,
-        group_size=stats.people,
-        people=np.nan,
-        reason=why,
-    )
+def _reasons(
+    stats: GroupStats, metric: Metric, estimate: Estimate, reference: Codes
+) -> list[str | None]:
+    if isinstance(estimate, Means):
+        fit = stats.amounts and metric.code == "mean" and stats.amounts.fit
+        contrast = estimate.against(np.arange(len(reference)), reference)
+        return [
+            (fit and fit.reasons[own])
+            or reasons.of_means(metric, estimate.se[[own, other]], contrast.has_ratio[own])
+            for own, other in enumerate(reference)
+        ]
+    x, n = stats.fraction(metric)
+    why = [
+        reasons.of_privileged(metric, x[own], n[own]) or reasons.PRIVILEGED
+        if own == other
+        else reasons.of_comparison(metric, x[own], n[own], x[other], n[other])
+        for own, other in enumerate(reference)
+    ]
+    return why if metric.is_rate else [reasons.join(each, reasons.COUNT_ONLY) for each in why]
+
+
+def parity_frame(rows: Columns, types: Types = PARITY_COLUMNS) -> pd.DataFrame:
+    """An amount has no numerator to count."""
+    is_counted = not np.isnan(rows["numerator"]).any()
+    return to_frame([rows], types if is_counted else {**types, "numerator": "Int64"})

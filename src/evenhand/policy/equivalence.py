@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
@@ -28,11 +29,18 @@ class Equivalence:
     """Rows in all, today's included. NaN unless inconclusive, and if no number would do."""
 
 
-def band_of(policy: Policy, both_orders: Flags | bool) -> tuple[Floats, Floats]:
-    low, high = policy.band
+def band_of(
+    policy: Policy, both_orders: Flags | bool, metrics: NDArray[Any] | str = ""
+) -> tuple[Floats, Floats]:
+    """The band of each test, given its metric."""
+    low, high = np.array(policy.band)
+    if policy.bands or policy.max_difference:
+        places, codes = pd.factorize(np.ravel(metrics))
+        low, high = np.reshape([policy.band_for(code) for code in codes], (-1, 2))[places].T
+    both_orders = both_orders & (low > 0)
     return (
-        np.where(both_orders, max(low, 1 / high), low),
-        np.where(both_orders, min(high, 1 / low), high),
+        np.where(both_orders, np.maximum(low, 1 / high), low),
+        np.where(both_orders, np.minimum(high, 1 / low), high),
     )
 
 
@@ -45,7 +53,8 @@ def depth_in_band(contrast: Contrast | LogContrast, band: tuple[Floats, Floats])
 
 
 def is_outside(parity: Floats, band: tuple[Floats, Floats]) -> Flags:
-    return np.asarray((parity < band[0] * (1 - _ROUNDING)) | (parity > band[1] * (1 + _ROUNDING)))
+    low, high = band
+    return np.asarray((parity < low - _ROUNDING * abs(low)) | (parity > high * (1 + _ROUNDING)))
 
 
 def equivalence_test(
@@ -56,6 +65,7 @@ def equivalence_test(
     *,
     both_orders: Flags | bool = False,
     tests: int = 0,
+    metrics: NDArray[Any] | str = "",
 ) -> Equivalence:
     """Judge a family together.
 
@@ -66,14 +76,18 @@ def equivalence_test(
         rows: The audit's rows, from which those needed are scaled.
         both_orders: Which tests are held to the band with either group on top.
         tests: The family's size, where some of it was not computed.
+        metrics: Of each test, where some have a band of their own.
     """
-    band, tests = band_of(policy, both_orders), policy.family_size(max(tests, len(contrast), 1))
+    band, tests = (
+        band_of(policy, both_orders, metrics),
+        policy.family_size(max(tests, len(contrast), 1)),
+    )
     strict_alpha = policy.family_alpha / tests
     z_pass, z_fail = -ndtri(policy.alpha / 2), -ndtri(strict_alpha / 2)
     depth, p_adjusted = depth_in_band(contrast, band), holm(p_values, tests)
-    outside = is_outside(contrast.parity, band)
-    verdict, evidence = verdicts(contrast.parity, depth, outside, p_adjusted, policy, tests)
-    z = np.where(outside & (policy.fail_when == "likely"), contrast.score(1), depth)
+    outside = is_outside(contrast.effect, band)
+    verdict, evidence = verdicts(contrast.effect, depth, outside, p_adjusted, policy, tests)
+    z = np.where(outside & (policy.fail_when == "likely"), contrast.z, depth)
     growth = contrast.growth(divide(np.where(depth > 0, z_pass, z_fail), z))
     growth[(verdict != "inconclusive") | (growth > MAX_PEOPLE / max(rows, 1))] = np.nan
     outside &= ~np.isnan(growth)
@@ -96,21 +110,24 @@ def verdicts(
     return verdict, np.where(verdict == "fail", np.where(shown, "shown", "likely"), np.array(None))
 
 
-def explain(verdict: str, evidence: str | None, rows_needed: float, policy: Policy) -> str:
-    band = f"the band of {policy.band[0]:g} to {policy.band[1]:g}"
+def explain(
+    verdict: str, evidence: str | None, rows_needed: float, limits: tuple[float, float]
+) -> str:
+    band = f"the band of {limits[0]:.4g} to {limits[1]:.4g}"
+    gap = "Parity" if limits[0] > 0 else "The difference"
     if verdict == "undefined":
         return reasons.BOTH_ZERO
     if verdict == "pass":
         return f"The interval lies inside {band}."
     if evidence == "shown":
-        return f"Parity lies outside {band}, by more than chance explains."
+        return f"{gap} lies outside {band}, by more than chance explains."
     if evidence == "likely":
-        return f"Parity lies outside {band}, and the gap is more than chance explains."
+        return f"{gap} lies outside {band}, and the gap is more than chance explains."
     if rows_needed == np.inf:
-        return f"Parity is shown to lie neither inside {band} nor outside it."
+        return f"{gap} is shown to lie neither inside {band} nor outside it."
     if np.isnan(rows_needed):
-        return f"Parity lies on the edge of {band}, so more rows would not settle it."
+        return f"{gap} lies on the edge of {band}, so more rows would not settle it."
     return (
-        f"Too few rows to tell whether parity lies inside {band}: "
+        f"Too few rows to tell whether {gap.lower()} lies inside {band}: "
         f"about {rows_needed:,.0f} in all would settle it."
     )

@@ -82,11 +82,14 @@ class Family:
         sides = self.own[tests], self.other[tests]
         own, other = np.where(is_turned, sides[::-1], sides)
         judged = {name: values[tests] for name, values in vars(self.found).items()}
-        cases = zip(judged["verdict"], judged["evidence"], judged["rows_needed"], strict=True)
+        bands = map(self.policy.band_for, self.rows["metric"][own])
+        cases = zip(
+            judged["verdict"], judged["evidence"], judged["rows_needed"], bands, strict=True
+        )
         contrast = self.estimate.against(own, other)
         lb, ub = contrast.interval(self.policy.conf_level)
         figures = {"parity": contrast.parity, "parity_lb": lb, "parity_ub": ub}
-        why = np.array([explain(*case, self.policy) for case in cases], object)
+        why = np.array([explain(*case) for case in cases], object)
         return pd.DataFrame(self._sides(own, other) | judged | figures | {"reason": why})
 
     def _between(self) -> Places:
@@ -105,15 +108,14 @@ class Family:
 
     def _sides(self, own: Places, other: Places) -> Columns:
         """The people affected are those of the side that is worse off, where that is known."""
-        rows = self.rows
-        difference = rows["rate"][own] - rows["rate"][other]
+        rows, gaps = self.rows, self.estimate.gaps(own, other, self.policy.conf_level)
+        difference = gaps["difference"]
         is_favoured = _benefits(rows, own, self.positive_is) * difference > 0
         worse_off = np.where(is_favoured, other, own)
         return {name: values[own] for name, values in rows.items() if name in TEST_COLUMNS} | {
             "against": rows["group"][other],
-            "against_rate": rows["rate"][other],
+            **gaps,
             "against_size": rows["group_size"][other],
-            "difference": difference,
             "people_affected": abs(difference) * rows["people"][worse_off],
             "population_affected": abs(difference) * rows["population"][worse_off],
         }
@@ -134,7 +136,7 @@ def judge_family(
     first, second, pairs_in_all = _other_pairs(compared, candidates, policy)
     # The side that is worse off comes first; where that is not known, the lower rate.
     sides = np.where(_benefits(rows, first, positive_is) < 0, -1, 1)
-    turned = sides * (rows["rate"][first] - rows["rate"][second]) > 0
+    turned = sides * estimate.gaps(first, second, policy.conf_level)["difference"] > 0
     first, second = np.where(turned, second, first), np.where(turned, first, second)
     own, other = np.append(places[tested], first), np.append(reference[tested], second)
     found = equivalence_test(
@@ -144,6 +146,7 @@ def judge_family(
         size,
         both_orders=is_paired[own] & is_paired[other],
         tests=int(tested.sum()) + pairs_in_all,
+        metrics=rows["metric"][own],
     )
     verdicts = _verdicts(rows, found, in_policy, tested, policy)
     return Family(rows | verdicts, estimate, own, other, found, policy, positive_is)
@@ -157,7 +160,9 @@ def _verdicts(
     verdict[tested], evidence[tested] = found.verdict[direct], found.evidence[direct]
     rows_needed, reason = scatter(found.rows_needed[direct], tested), rows["reason"].copy()
     for row in np.flatnonzero(tested & (verdict != "undefined")):
-        why = explain(verdict[row], evidence[row], rows_needed[row], policy)
+        why = explain(
+            verdict[row], evidence[row], rows_needed[row], policy.band_for(rows["metric"][row])
+        )
         reason[row] = reasons.join(why, reason[row])
     return {
         "verdict": verdict,
@@ -192,9 +197,9 @@ def _other_pairs(
         )
         if in_all > _ALL_PAIRS_UP_TO:
             pairs = compared.estimate.against(candidates[own], candidates[other])
-            band = band_of(policy, True)
+            band = band_of(policy, True, rows["metric"][candidates[own]])
             excused = (own == other) | (is_accepted[other] & ~is_accepted[own])
-            z = np.abs(pairs.score(1)) * is_outside(pairs.parity, band)
+            z = np.abs(pairs.z) * is_outside(pairs.effect, band)
             ranks = (np.where(excused, np.inf, rank) for rank in (depth_in_band(pairs, band), -z))
             best = np.concatenate([pd.Series(rank).groupby(own).idxmin() for rank in ranks])
             own, other = own[best], other[best]

@@ -14,10 +14,10 @@ from evenhand.policy.results import IN_PARTS
 from evenhand.policy.settings import Policy
 from evenhand.policy.tables import stack_columns
 from evenhand.statistics.contingency import holm
-from evenhand.statistics.estimates import Contrast, LogContrast
+from evenhand.statistics.estimates import Contrast, LogContrast, MeanContrast
 from evenhand.statistics.pairs import scatter
 
-UNJUDGED = {"p_value": "float64", "depth": "float64"}
+UNJUDGED = dict.fromkeys(["p_value", "depth", "effect"], "float64")
 """The columns that such a test brings in place of a verdict."""
 
 
@@ -32,17 +32,24 @@ def further_tests(
         scope: Whom they are among.
         **columns: The others of a test, such as `group`, `rate` and `group_size`.
     """
-    is_known, band = contrast.comparable, band_of(policy, policy.compare == "all")
+    is_known, band = (
+        contrast.comparable,
+        band_of(policy, policy.compare == "all", columns["metric"]),
+    )
     known = contrast[is_known]
     lb, ub = known.interval(policy.conf_level)
     figures = {"parity": known.parity, "parity_lb": lb, "parity_ub": ub}
     figures |= {"p_value": known.p_value(), "depth": depth_in_band(known, band)}
+    figures["effect"] = known.effect
+    if isinstance(known, MeanContrast):
+        lb, ub = known.difference_interval(policy.conf_level)
+        figures |= {"against_rate": known.other, "difference_lb": lb, "difference_ub": ub}
+        columns = {"people_affected": np.nan} | columns
     rows = {name: scatter(values, is_known) for name, values in figures.items()}
-    tests = pd.DataFrame(stack_columns([{"reason": None, **rows, "scope": scope, **columns}]))
+    tests = pd.DataFrame(stack_columns([{"reason": None, "scope": scope, **columns, **rows}]))
     difference = tests["rate"] - tests["against_rate"]
-    return tests.assign(
-        difference=difference, people_affected=difference.abs() * tests["group_size"]
-    )
+    affected = tests.get("people_affected", difference.abs() * tests["group_size"])
+    return tests.assign(difference=difference, people_affected=affected)
 
 
 def with_further_verdicts(tests: pd.DataFrame, policy: Policy) -> pd.DataFrame:
@@ -53,14 +60,18 @@ def with_further_verdicts(tests: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     in_strata = tests["scope"].isin(IN_PARTS)
     for _, family in tests[in_strata | is_waiting].groupby(["model", in_strata]):
         own = family[family["verdict"].isna()]
-        parity, depth = own["parity"].to_numpy(), own["depth"].to_numpy()
-        size = max(family["parity"].count(), 1)
+        effect, depth = own["effect"].to_numpy(), own["depth"].to_numpy()
+        size = max(family["parity"].fillna(family["difference_lb"]).count(), 1)
         p_adjusted = holm(own["p_value"].fillna(1).to_numpy(), size)
-        outside = is_outside(parity, band_of(policy, policy.compare == "all"))
-        verdict, evidence = verdicts(parity, depth, outside, p_adjusted, halved, size)
+        outside = is_outside(
+            effect, band_of(policy, policy.compare == "all", own["metric"].to_numpy())
+        )
+        verdict, evidence = verdicts(effect, depth, outside, p_adjusted, halved, size)
         why = [
-            reason or explain(said, sure, np.inf, policy)
-            for said, sure, reason in zip(verdict, evidence, own["reason"].fillna(""), strict=True)
+            reason or explain(said, sure, np.inf, policy.band_for(code))
+            for said, sure, reason, code in zip(
+                verdict, evidence, own["reason"].fillna(""), own["metric"], strict=True
+            )
         ]
         found = {"verdict": verdict, "evidence": evidence, "p_adjusted": p_adjusted, "reason": why}
         for name, values in found.items():

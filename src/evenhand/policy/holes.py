@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict
 
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import OWN
+from evenhand.statistics.pairs import Floats
+
+LEAST_UNKNOWN_GROUP = 0.02
+"""From this share of everyone, the people of unknown group must themselves not fail."""
 
 _TOO_MANY = "more than the {limit} that max_unknown allows."
 _IF_COUNTED = "Counted, they could put {detail} outside the band."
@@ -105,6 +109,7 @@ _WORDS = {
         "worse than a coin.",
         _CHECK_SIDE,
     ),
+    "constant": _Words("Everyone has the same amount.", "Check that it is the right column."),
     "recorded": _Words("{detail}", ""),
 }
 
@@ -156,3 +161,13 @@ class Hole(Frozen):
             "fared": "" if self.rate is None else f": {self.rate:.1%} had a positive decision",
         }
         return _WORDS[self.kind][part].format(**vars(self) | figures)
+
+
+class Restored(NamedTuple):
+    """What a hole may hide, were its people all on the low side, and all on the high."""
+
+    hole: Hole
+    added: Floats
+    """By side, and last by group: the rows of a rate's two parts, or the move of a mean."""
+    is_anyones: bool = False
+    """Whether each group's figures are what it would get, were it alone to get them all."""

@@ -199,6 +199,8 @@ def _state(test: TestResult, policy: Policy, today: date, has_limits: bool) -> s
         # band's edge, and another view of the disparity may turn it round.
         low = min(low, 1 / high, _LEAST_ACCEPTED) * policy.band[0]
         high = 1 / low
+    if test.parity is None and test.verdict == "fail":  # No bound can be checked.
+        return "exceeded"
     is_below, is_above = _known(test.parity_ub, np.inf) < low, (test.parity_lb or 0) > high
     is_turned = is_direct and (low == 1 > _known(test.parity) or high == 1 < _known(test.parity))
     return "exceeded" if is_below or is_above or (has_limits and is_turned) else "holds"

@@ -4,12 +4,11 @@ Every row that was received is in the counts, or is excluded for a reason. A rea
 listed in `BY_DESIGN` is a hole, so a new way to lose rows is one without being named here.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +16,12 @@ from scipy.special import ndtri
 
 from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes, having
 from evenhand.policy.equivalence import band_of, is_outside
-from evenhand.policy.holes import Hole
+from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole, Restored
+from evenhand.policy.missing_amounts import AmountGroups
 from evenhand.policy.results import SMALL_GROUPS, TestKey
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries
-from evenhand.statistics.contingency import chi_squared
+from evenhand.statistics.contingency import HOLE_ALPHA, is_uneven
 from evenhand.statistics.estimates import RateContrast
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_score
@@ -47,11 +47,9 @@ _TOLD_AS = {
     "no_prediction": "no_decision",
     "no_label": "unlike_labels",
 }
-_ALPHA = 0.01
-LEAST_UNKNOWN_GROUP = 0.02
 _ROWS_AN_ID = 20
 _WORSE = 0.95  # What is outside the band already must not have been helped by more than this.
-_MOST_GROUPS = 2_000
+_MOST_GROUPS, _MOST_MEANS = 2_000, 100
 
 
 def holes_in(
@@ -76,13 +74,13 @@ def holes_in(
     for summaries in periods:
         metrics = [
             metric
-            for metric in (ALL_METRICS[code] for code in policy.all_metrics)
+            for metric in map(policy.metric, policy.all_metrics)
             if summaries is periods[-1 if metric.needs_labels else 0]
         ]
         holes = [*_in_everyone(summaries, metrics, policy, remedy)]
         for attribute in attributes:
             groups = _Groups(summaries, attribute, policy, today)
-            holes += groups.holes([metric for metric in metrics if metric.is_of_decisions])
+            holes += groups.holes([m for m in metrics if m.code in policy.tested_metrics])
             holes += (
                 groups.without_a_side() if positive_is is None and METRICS["pp"] in metrics else []
             )
@@ -117,10 +115,14 @@ def _lacks(sums: Floats, metric: Metric, policy: Policy) -> Flags:
 def _unlabelled(sums: Floats, metric: Metric) -> dict[str, tuple[Floats, Floats]]:
     """The share and the number of rows that have no label, on each side that a metric needs."""
     return {
-        side: (divide(sums[..., cells[-1]], sums[..., cells].sum(axis=-1)), sums[..., cells[-1]])
+        side if not metric.is_of_amounts else "given an amount": (
+            divide(sums[..., cells[-1]], sums[..., cells].sum(axis=-1)),
+            sums[..., cells[-1]],
+        )
         for side, cells in _SIDES.items()
         if metric.needs_labels
-        and {CELLS[cell] for cell in cells} & {*(metric.denominator or CELLS)}
+        and {CELLS[cell] for cell in cells}
+        & {*(metric.denominator if metric.is_of_decisions else CELLS)}
     }
 
 
@@ -149,14 +151,18 @@ def _in_everyone(
         yield Hole(kind=UNACCOUNTED, size=round(lost), share=lost / (lost + rows))
 
 
-class _Restored(NamedTuple):
-    """What a hole may hide, were its people all on the negative side, and all on the positive."""
-
-    hole: Hole
-    added: Floats
-    """By side, numerator and denominator, and group; in rows."""
-    is_anyones: bool = False
-    """Whether each group's figures are what it would get, were it alone to get them all."""
+def _weighed(
+    restored: Sequence[Restored], leaving: Callable[[Sequence[Restored]], str | None]
+) -> Iterator[Hole]:
+    """`leaving` names a test that some holes could put outside the band."""
+    alone = [leaving([each]) for each in restored]
+    # Holes that are each harmless may together hide a disparity.
+    together = None if any(alone) or len(restored) < 2 else leaving(restored)
+    for each, test in zip(restored, alone, strict=True):
+        if hidden := test or (together if each.added.any() else None):
+            yield each.hole.model_copy(update={"stops_pass": True, "detail": hidden})
+        else:
+            yield each.hole
 
 
 @dataclass(frozen=True)
@@ -191,16 +197,34 @@ class _Groups:
     def holes(self, metrics: Sequence[Metric]) -> Iterator[Hole]:
         yield from self._over_limits(metrics)
         for metric in metrics:
+            if metric.is_of_amounts:
+                yield from self._of_amounts(metric)
+                continue
             restored = [*self._unknown(metric), *self._excluded(metric), *self._labels(metric)]
-            restored = [each for each in restored if each.added.any() or each.hole.size]
-            alone = [self._leaving(metric, [each]) for each in restored]
-            # Holes that are each harmless may together hide a disparity.
-            together = None if any(alone) or len(restored) < 2 else self._leaving(metric, restored)
-            for each, test in zip(restored, alone, strict=True):
-                if hidden := test or (together if each.added.any() else None):
-                    yield each.hole.model_copy(update={"stops_pass": True, "detail": hidden})
-                else:
-                    yield each.hole
+            yield from _weighed(restored, partial(self._leaving, metric))
+
+    def _of_amounts(self, metric: Metric) -> Iterator[Hole]:
+        own, other = (
+            self._large[side]
+            for side in np.nonzero(self._is_tested[:-1, :-1][:_MOST_MEANS, :_MOST_MEANS])
+        )
+        groups = AmountGroups(self.summaries, self.attribute, metric, self.policy, (own, other))
+        if groups.is_constant:
+            yield Hole(kind="constant")
+        shifts = [*groups.unlabelled()]
+        if self._stats.unknown.any() and not _is_accepted(
+            self.attribute, metric.code, self.policy, self.today
+        ):
+            shifts += groups.unknown()
+        for reason, cells in self._excluded_cells[1].items():
+            excluded = self.summaries.tables[EXCLUDED]
+            rows = excluded[excluded["reason"] == reason]
+            codes, names = group_codes(rows, self.attribute)
+            totals = pd.Series(np.bincount(codes, rows["amount"], len(names) + 1)[:-1], names)
+            _, had, lacking = cells[: len(self._stats.groups)].sum(axis=1).T
+            totals = totals.reindex(self._stats.groups, fill_value=0).to_numpy()
+            shifts.append(groups.lost(self._hole(reason), had, lacking, totals))
+        yield from _weighed(shifts, groups.leaving) if len(own) else ()
 
     def without_a_side(self) -> list[Hole]:
         """A disparity in negative decisions that the positive ones hide: either may be the good."""
@@ -277,7 +301,7 @@ class _Groups:
             elif people[at] < policy.min_group_size:
                 lost, of = (np.array([n[at], n.sum() - n[at]]) for n in (gone, now + gone))
                 own, others = divide(lost, of)
-                if own > max(policy.max_unknown, others) and _is_uneven(lost, of):
+                if own > max(policy.max_unknown, others) and is_uneven(lost, of):
                     reason = max(by_reason, key=lambda reason: by_reason[reason][at].sum())
                     about |= {"kind": self._kind(reason), "detail": _TOO_FEW_LEFT}
                     yield Hole(size=round(gone[at]), share=own, **about)
@@ -305,34 +329,37 @@ class _Groups:
             np.add.at(cells, (group, *sides), excluded["n"] * (excluded["reason"] == reason))
         return groups, by_reason
 
-    def _excluded(self, metric: Metric) -> Iterator[_Restored]:
+    def _excluded(self, metric: Metric) -> Iterator[Restored]:
         """Rows are put back with their decisions. Those that have none may hide something only if
         the groups differ in how many they lose."""
         for reason, every in self._excluded_cells[1].items():
-            cells, excluded = self._judged(every[:-1]), self.summaries.tables[EXCLUDED]
+            cells = self._judged(every[:-1])
             undecided = cells[..., 2].sum(axis=1)
             sides = np.stack([cells[..., :2]] * 2)
-            if _is_uneven(undecided, undecided + self._judged(self._stats.sizes)):
+            if is_uneven(undecided, undecided + self._judged(self._stats.sizes)):
                 sides[0, ..., 0] += cells[..., 2]
                 sides[1, ..., 1] += cells[..., 2]
-            size = excluded["n"][excluded["reason"] == reason].sum()
-            share = size / (size + self.summaries.rows)
-            hole = Hole(kind=self._kind(reason), size=round(size), share=share, stops_pass=False)
-            yield _Restored(hole, self._fractions(sides.reshape(2, -1, len(CELLS)), metric))
+            added = self._fractions(sides.reshape(2, -1, len(CELLS)), metric)
+            yield Restored(self._hole(reason), added)
 
-    def _labels(self, metric: Metric) -> Iterator[_Restored]:
+    def _hole(self, reason: str) -> Hole:
+        size = self._excluded_cells[1][reason].sum()
+        share = size / (size + self.summaries.rows)
+        return Hole(kind=self._kind(reason), size=round(size), share=share, stops_pass=False)
+
+    def _labels(self, metric: Metric) -> Iterator[Restored]:
         sums = self._judged(self._stats.sums)
         added = np.zeros((2, *sums.shape))
         for side in _unlabelled(sums, metric):
             negative, positive, none = cells = _SIDES[side]
-            if _is_uneven(sums[:, none], sums[:, cells].sum(axis=1)):
+            if is_uneven(sums[:, none], sums[:, cells].sum(axis=1)):
                 added[0, :, negative] = added[1, :, positive] = sums[:, none]
         if size := added[0].sum():
             share = size / self.summaries.rows
             hole = Hole(kind="unlike_labels", size=size, share=share, stops_pass=False)
-            yield _Restored(hole, self._fractions(added, metric))
+            yield Restored(hole, self._fractions(added, metric))
 
-    def _unknown(self, metric: Metric) -> Iterator[_Restored]:
+    def _unknown(self, metric: Metric) -> Iterator[Restored]:
         """Their excess on one side is the rows there that leave the rest at the others' rate."""
         stats, policy, sides = self._stats, self.policy, self._unknown_sides
         x, n = self._fractions(sides[:, None], metric)[..., 0].T
@@ -360,12 +387,12 @@ class _Groups:
             stops_pass=_would_fail(tests.parity[:, 1:], p_values[:, 1:], share, policy),
         )
         added = np.zeros((2, 2, len(self._names)))
-        if p_values[0, 0] < _ALPHA:
+        if p_values[0, 0] < HOLE_ALPHA:
             is_group = self._judged(stats.people) >= policy.min_group_size
             added[0, 1, is_group] = np.fmax(n[0] - divide(x[0], rate), 0)
             added[1, :, is_group] = np.fmax(n[0] - divide(n[0] - x[0], 1 - rate), 0)
         if hole.stops_pass or added.any():
-            yield _Restored(hole, added, is_anyones=True)
+            yield Restored(hole, added, is_anyones=True)
 
     @cached_property
     def _unknown_sides(self) -> Floats:
@@ -377,7 +404,7 @@ class _Groups:
         undecided = np.array([own.sum(), others])
         of = undecided + np.array([decided.sum(), stats.sizes.sum()])
         is_group = decided.sum() >= LEAST_UNKNOWN_GROUP * of.sum()
-        sides = [[0, 0], [1, 0], [0, 1]] if is_group and _is_uneven(undecided, of) else [[0, 0]]
+        sides = [[0, 0], [1, 0], [0, 1]] if is_group and is_uneven(undecided, of) else [[0, 0]]
         return np.array([(decided + np.outer(own, side)).ravel() for side in sides])
 
     @cached_property
@@ -403,7 +430,7 @@ class _Groups:
         is_tested[:, -1] = False
         return is_tested
 
-    def _leaving(self, metric: Metric, restored: Sequence[_Restored]) -> str | None:
+    def _leaving(self, metric: Metric, restored: Sequence[Restored]) -> str | None:
         """A test whose estimate would leave the band, in words."""
         totals, band = (
             self._judged(self._stats.design.totals),
@@ -422,7 +449,7 @@ class _Groups:
             )
             # The small groups need not pass, so their estimate may lie anywhere by chance.
             at = np.flatnonzero(leaves[-1])
-            leaves[-1, at] = np.abs(parity_score(after[-1][at], 1)) > -ndtri(_ALPHA / 2)
+            leaves[-1, at] = np.abs(parity_score(after[-1][at], 1)) > -ndtri(HOLE_ALPHA / 2)
             if len(found := np.argwhere(leaves)):
                 against, group = (self._names[at] for at in sorted(found[0]))
                 return f"the {metric.rate_name} of {group} against {against}"
@@ -454,14 +481,10 @@ def unknown_as_a_group(
 
 
 def _would_fail(parity: Floats, p_values: Floats, share: float, policy: Policy) -> bool:
-    fails = is_outside(parity, band_of(policy, True)) & (p_values * p_values.size < _ALPHA)
+    fails = is_outside(parity, band_of(policy, True)) & (p_values * p_values.size < HOLE_ALPHA)
     return bool(share >= LEAST_UNKNOWN_GROUP and fails.any())
 
 
 def _is_accepted(attribute: Attribute, metric: str, policy: Policy, today: date) -> bool:
     names, entries = [attribute.name, *attribute.columns], policy.accept
     return any(e.names(n, UNKNOWN, metric) and today <= e.until for e in entries for n in names)
-
-
-def _is_uneven(missing: Floats, of: Floats) -> bool:
-    return bool(chi_squared(missing, of).p_value < _ALPHA)

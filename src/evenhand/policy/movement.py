@@ -89,12 +89,15 @@ def _is_past(tests: pd.DataFrame, before: Floats) -> Flags:
 def _parities_in(family: Family, tests: pd.DataFrame) -> tuple[Floats, Floats]:
     """Another model's parity in the same comparisons, and the standard error of its logarithm."""
     keys = [name for name in ("column", "stratum", "attribute", "metric") if name in family.rows]
-    rates = pd.DataFrame({name: family.rows[name] for name in [*keys, "group", "rate", "rate_se"]})
-    own, other = (
-        tests[keys].assign(group=tests[side]).merge(rates, "left") for side in ("group", "against")
+    rows = pd.DataFrame({name: family.rows[name] for name in [*keys, "group"]}).reset_index()
+    places = (
+        tests[keys].assign(group=tests[side]).merge(rows, "left") for side in ("group", "against")
     )
-    errors = (divide(side["rate_se"], side["rate"]) for side in (own, other))
-    return divide(own["rate"], other["rate"]), np.hypot(*errors)
+    own, other = (each["index"].fillna(-1).to_numpy(np.intp) for each in places)
+    estimate, is_there = family.estimate, (own >= 0) & (other >= 0)
+    errors = divide(estimate.se, estimate.value)
+    found = estimate.against(own, other).parity, np.hypot(errors[own], errors[other])
+    return np.where(is_there, found[0], np.nan), found[1]
 
 
 def _unpaired_moves(tests: pd.DataFrame, before: Floats, log_se: Floats, z: float) -> Any:

@@ -12,7 +12,7 @@ from evenhand.policy.movement import OF_CANDIDATE, OF_CHAMPION, in_cells, parity
 from evenhand.policy.results import ADJUSTED, OVERALL, TestResult, severity
 from evenhand.policy.settings import Policy
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import ALL_METRICS, METRICS
+from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
 from evenhand.statistics.paired import mean_change
 from evenhand.statistics.pairs import Floats, divide
 
@@ -49,6 +49,9 @@ class Change(Frozen):
     ub: float
 
 
+_Compared = tuple[dict[str, Any], list[Ground]]
+
+
 class Promotion(Frozen):
     """A measure is None where it cannot be taken, and `reasons` says why."""
 
@@ -61,6 +64,8 @@ class Promotion(Frozen):
     """Those that point to a better one."""
     accuracy: Change | None = None
     balanced_accuracy: Change | None = None
+    error: Change | None = None
+    """Of amounts, the mean absolute error. Its change is a share of the champion's."""
 
 
 def is_near(share: Any, wanted: float) -> Any:
@@ -93,27 +98,13 @@ def decide_promotion(
     overall = {test: shown for test, shown in tests.items() if test.scope == OVERALL}
     if judgement.verdict == "fail" and policy.promote_if_fairer:
         fairness = _if_fairer(tests, judgement, policy)
-    classes = [in_cells(cells, OF_CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
-    classes = [among for among in classes if everyone.sums[0] @ among]
-    classes = [] if one_sided else classes
-    accuracy = _change(everyone, [np.sum(classes, axis=0)], policy) if classes else None
-    balanced = _change(everyone, classes, policy) if len(classes) == 2 else None
-    measures = {"Accuracy": accuracy, "Balanced accuracy": balanced}
-    labelled = sum(everyone.sums[0] @ among for among in classes)
-    grounds = [
-        fairness,
-        *_parity_losses(overall, policy),
-        *(
-            _keeps_accuracy(n, change, policy, shows_accuracy)
-            for n, change in measures.items()
-            if change
-        ),
-        *(
-            _keeps_lead(everyone, *one_sided, policy, shows_accuracy)
-            if one_sided
-            else _missing_labels(len(classes), labelled / everyone.sizes[0], policy)
-        ),
-    ]
+    measures: dict[str, Any] = {}
+    if one_sided:
+        of_accuracy = list(_keeps_lead(everyone, *one_sided, policy, shows_accuracy))
+    else:
+        compare = _errors if everyone.amounts else _accuracies
+        measures, of_accuracy = compare(everyone, policy, shows_accuracy)
+    grounds = [fairness, *_parity_losses(overall, policy), *of_accuracy]
     grounds.sort(key=lambda ground: _WORST_FIRST.index(ground[0]))
     decision, reasons = grounds[0][0], [reason for _, reason in grounds]
     if compared := [shown for shown in overall.values() if shown.champion_parity is not None]:
@@ -123,9 +114,45 @@ def decide_promotion(
         reasons=reasons,
         deciding=[reason for ground, reason in grounds if ground == decision],
         otherwise=[reason for ground, reason in grounds if ground != decision],
-        accuracy=accuracy if shows_accuracy else None,
-        balanced_accuracy=balanced if shows_accuracy else None,
+        **(measures if shows_accuracy else {}),
     )
+
+
+def _accuracies(everyone: GroupStats, policy: Policy, is_shown: bool) -> _Compared:
+    classes = [in_cells(cells, OF_CHAMPION) for cells in (("tn", "fp"), ("fn", "tp"))]
+    classes = [among for among in classes if everyone.sums[0] @ among]
+    measures = {"accuracy": _change(everyone, [np.sum(classes, axis=0)], policy)} if classes else {}
+    if len(classes) == 2:
+        measures["balanced_accuracy"] = _change(everyone, classes, policy)
+    grounds = [
+        _keeps_accuracy(name.replace("_", " ").capitalize(), each, policy, is_shown)
+        for name, each in measures.items()
+    ]
+    labelled = sum(everyone.sums[0] @ among for among in classes) / everyone.sizes[0]
+    return measures, [*grounds, *_missing_labels(len(classes), labelled, policy)]
+
+
+def _errors(everyone: GroupStats, policy: Policy, is_shown: bool) -> _Compared:
+    """The ratio of the two models' total errors, by linearisation over the same rows."""
+    assert everyone.amounts
+    amounts, labelled = everyone.amounts, everyone.sums[0] @ in_cells(("tp",), OF_CHAMPION)
+    ratio = amounts.means(Metric("", "", "", ("candidate_error",), ("error",)))
+    if np.isnan(ratio.se[0]):
+        return {}, [
+            ("inconclusive", "Too few have a true amount and an error to compare the errors.")
+        ]
+    before, most = amounts.means(ALL_METRICS["mae"]).value[0], policy.max_accuracy_loss
+    change, lb, ub = (each[0] - 1 for each in (ratio.value, *ratio.interval(policy.conf_level)))
+    error = Change(champion=before, candidate=before * (1 + change), change=change, lb=lb, ub=ub)
+    by = f"{change:+z.2%} ({lb:+z.2%} to {ub:+z.2%})" if is_shown else "an amount that is withheld"
+    ground = _within_loss(
+        f"The mean absolute error changes by {by}",
+        f"a rise of more than {100 * most:g}%",
+        -ub,
+        -lb,
+        most,
+    )
+    return {"error": error}, [ground, *_missing_labels(2, labelled / everyone.sizes[0], policy)]
 
 
 def _if_fairer(
@@ -201,9 +228,14 @@ def _keeps_accuracy(name: str, measure: Change, policy: Policy, is_shown: bool) 
         figures = f"{name} changes by an amount that is withheld"
     points = 100 * policy.max_accuracy_loss
     allowed = f"a loss of more than {points:g} point{'s' * (points != 1)}"
-    if measure.ub < -policy.max_accuracy_loss:
+    return _within_loss(figures, allowed, measure.lb, measure.ub, policy.max_accuracy_loss)
+
+
+def _within_loss(figures: str, allowed: str, lb: float, ub: float, most: float) -> Ground:
+    """`lb` and `ub` are the bounds of the candidate's gain."""
+    if ub < -most:
         return "block", f"{figures}, which is {allowed}."
-    if measure.lb >= -policy.max_accuracy_loss:
+    if lb >= -most:
         return "promote", f"{figures}, which rules out {allowed}."
     return "inconclusive", f"{figures}; more rows are needed to rule out {allowed}."
 

@@ -1,6 +1,7 @@
 """Why a number is undefined, in words."""
 
 import math
+from collections.abc import Iterable
 
 from evenhand.statistics.metrics import Metric
 
@@ -57,14 +58,21 @@ def of_overall_test(metric: Metric, groups: int, x: float, n: float) -> str | No
     return None
 
 
-def of_means(metric: Metric, se: float, privileged: float, privileged_se: float) -> str | None:
-    """Why a group whose value has this standard error cannot be set against the privileged one."""
-    for who, error in ("the group", se), ("the privileged group", privileged_se):
+def of_means(metric: Metric, errors: Iterable[float], has_ratio: bool) -> str | None:
+    """Why there is no parity, given the standard errors of a group and of the privileged one."""
+    for who, error in zip(("the group", "the privileged group"), errors, strict=True):
         if math.isnan(error):
             return f"Parity is undefined: {who} has too few people with a {metric.rate_name}."
-    if privileged <= 0:
-        return f"Parity is undefined: the privileged group's {metric.rate_name} is not above 0."
-    return None
+    if has_ratio:
+        return None
+    asks = (
+        " Set `policy.max_difference`."
+        if metric.code == "mean" and not metric.by_difference
+        else ""
+    )
+    return (
+        f"Parity is undefined: the {metric.rate_name} to compare with is not clearly above 0.{asks}"
+    )
 
 
 def unlabelled(metric: Metric) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +18,7 @@ TEST_COLUMNS = {
     **dict.fromkeys(["numerator", "denominator"], "Int64"),
     **dict.fromkeys(["rate", "against_rate", "parity", "parity_lb", "parity_ub"], "float64"),
     **dict.fromkeys(["difference", "people_affected", "p_adjusted", "champion_parity"], "float64"),
+    **dict.fromkeys(["difference_lb", "difference_ub"], "float64"),
     **dict.fromkeys(["rows_needed", "group_size", "against_size"], "Int64"),
     **dict.fromkeys(["reason", "privileged", "verdict", "evidence", "moved", "acceptance"], "str"),
     "standing": "str",  # The stored name of `disposition`.
@@ -93,6 +94,8 @@ class TestResult(TestKey):
     champion_parity: float | None = None
     p_adjusted: float | None = None
     difference: float | None = None
+    difference_lb: float | None = None
+    difference_ub: float | None = None
     people_affected: float | None = None
     population_affected: float | None = None
     """With weights, how many people those stand for."""
@@ -119,6 +122,8 @@ class TestResult(TestKey):
             parity_ub=inverse(self.parity_lb),
             champion_parity=inverse(self.champion_parity),
             difference=self.difference and -self.difference,
+            difference_lb=self.difference_ub and -self.difference_ub,
+            difference_ub=self.difference_lb and -self.difference_lb,
             group_size=self.against_size,
             against_size=self.group_size,
         )
@@ -153,10 +158,17 @@ def ratio_nearest_one(test: Compared) -> float:
     return 1 / test.parity_lb if test.parity_lb > 0 else math.inf
 
 
+def held_to(band: tuple[float, float], test: Any) -> list[float | None]:
+    """The figure that a band is about, and its bounds: the parity, or else the difference."""
+    name = "parity" if band[0] > 0 else "difference"
+    return [getattr(test, f"{name}{end}", None) for end in ("", "_lb", "_ub")]
+
+
 def is_favoured(test: Compared, positive_is: PositiveIs) -> bool:
     """Whether the tested group is known to be the better off."""
     benefit = ALL_METRICS[test.metric].benefit(positive_is)
-    return test.parity is not None and benefit * (test.parity - 1) > 0
+    gap = getattr(test, "difference", None) if test.parity is None else test.parity - 1
+    return benefit * (gap or 0) > 0
 
 
 def inverse(ratio: float | None) -> float | None:
@@ -169,7 +181,11 @@ def results_of(tests: pd.DataFrame | pa.Table) -> list[TestResult]:
     """The rows of a table of tests, in memory or as it was stored."""
     is_frame = isinstance(tests, pd.DataFrame)
     rows = map(vars, rows_of(tests)) if is_frame else tests.to_pylist()
-    names = TestResult.__dataclass_fields__.keys() & TEST_COLUMNS
+    names = (
+        TestResult.__dataclass_fields__.keys()
+        & TEST_COLUMNS
+        & {*(tests.columns if is_frame else tests.column_names)}
+    )
     return [
         TestResult(disposition=row["standing"], **{name: row[name] for name in names & row.keys()})
         for row in rows

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,6 +15,7 @@ from evenhand.statistics.metrics import (
     ALL_METRICS,
     EQUALIZED_ODDS,
     SCORE_METRICS,
+    Metric,
     PositiveIs,
     expand_metric,
 )
@@ -37,6 +39,15 @@ def _testable(given: str) -> str:
 
 
 TestableMetric = Annotated[str, AfterValidator(_testable), Field(examples=_testable_codes())]
+
+
+def _around_one(band: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < band[0] < 1 < band[1]:
+        raise ValueError("give a ratio between 0 and 1, then one above 1, such as [0.8, 1.25]")
+    return band
+
+
+Band = Annotated[tuple[float, float], AfterValidator(_around_one)]
 
 
 def _keys(name: str) -> list[str]:
@@ -82,8 +93,12 @@ class Policy(Settings):
 
     metrics: Several[TestableMetric] = ("pp",)
     """The metrics that get a verdict. `eo` stands for `tprp` and `fprp`."""
-    band: tuple[float, float] = (0.8, 1.25)
+    band: Band = (0.8, 1.25)
     """The lowest and the highest parity that is acceptable."""
+    bands: dict[Literal["mean", "bias", "mae"], Band] = {}
+    """For amounts, the band of single metrics. Without `band`, that of `mean` and `bias` is 5%."""
+    max_difference: Annotated[float, Field(gt=0)] | None = None
+    """The largest acceptable gap in an amount's `mean`, in its own units, in place of the band."""
     compare: Literal["all", "privileged"] = "all"
     """Test every pair of large enough groups, or each group against the privileged one alone."""
     fail_when: Literal["likely", "shown"] = "likely"
@@ -95,7 +110,8 @@ class Policy(Settings):
     max_unknown: Share = 0.2
     """No run passes with a larger share of unknown groups, or of labels that its metrics need."""
     max_accuracy_loss: Share = 0.01
-    """The accuracy that a retrained model or a common threshold may give up."""
+    """The accuracy that a retrained model or a common threshold may give up. For amounts, the
+    share by which the mean absolute error may grow."""
     max_parity_loss: Share | None = None
     """The parity that a retrained model may give up, even inside the band."""
     promote_if_fairer: bool = False
@@ -113,17 +129,21 @@ class Policy(Settings):
             raise ValueError("name at least one metric, such as pp")
         return metrics
 
-    @field_validator("band")
-    @classmethod
-    def _require_band_around_one(cls, band: tuple[float, float]) -> tuple[float, float]:
-        if not 0 < band[0] < 1 < band[1]:
-            raise ValueError("give a ratio between 0 and 1, then one above 1, such as [0.8, 1.25]")
-        return band
+    def band_for(self, code: str) -> tuple[float, float]:
+        """One that starts below 0 is of differences."""
+        if self.max_difference and code == "mean":
+            return -self.max_difference, self.max_difference
+        return self.bands.get(code, self.band)  # type: ignore[call-overload,no-any-return]
+
+    def metric(self, code: str) -> Metric:
+        metric = ALL_METRICS[code]
+        return replace(metric, by_difference=True) if self.band_for(code)[0] < 0 else metric
 
     @property
     def tested_metrics(self) -> tuple[str, ...]:
-        """Those of the metrics that are rates of the decisions."""
-        return tuple(code for code in self.all_metrics if ALL_METRICS[code].is_of_decisions)
+        """Those of the metrics that are of the decisions or amounts themselves."""
+        metrics = (ALL_METRICS[code] for code in self.all_metrics)
+        return tuple(each.code for each in metrics if each.is_of_decisions or each.is_of_amounts)
 
     @property
     def score_metrics(self) -> tuple[str, ...]:

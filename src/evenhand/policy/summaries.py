@@ -1,7 +1,7 @@
 """What a run keeps of its rows: tables of sums, under a key of model and period."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.policy.attributes import EVERYONE, Attribute, group_codes
+from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes
 from evenhand.policy.tables import Tables
 from evenhand.statistics.design_effects import Moments
-from evenhand.statistics.group_stats import GroupStats
+from evenhand.statistics.group_stats import Fit, GroupStats
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.pairs import Codes, Floats
 
@@ -24,6 +24,8 @@ JOINT_CELLS = tuple(f"{cell}_{side}" for cell in CELLS for side in ("then_no", "
 """The champion's cell, and then the candidate's decision."""
 OWN, MATURED = "own", "matured"
 """The periods: the run's own days and, under `label_delay`, those whose labels have come."""
+AMOUNT_MOMENTS, ADJUSTED_FIT = "amount_moments", "adjusted_fit"
+"""The summaries of an amount: its sums by group, and the errors of the gaps after controls."""
 
 
 class Key(NamedTuple):
@@ -54,8 +56,27 @@ class Summaries:
         if attribute not in self._group_stats:
             name, cells = moments_of(self.key.model)
             moments = self.tables.get(name)
-            self._group_stats[attribute] = group_stats(self.counts, attribute, None, moments, cells)
+            stats = group_stats(self.counts, attribute, None, moments, cells)
+            if AMOUNT_MOMENTS in self.tables:
+                keys = pd.DataFrame({"attribute": attribute.name, "group": stats.groups})
+                amounts = stats_at(self.tables[AMOUNT_MOMENTS], keys)
+                stats = replace(stats, amounts=replace(amounts, fit=self._fit(keys)))
+            self._group_stats[attribute] = stats
         return self._group_stats[attribute]
+
+    def _fit(self, keys: pd.DataFrame) -> Fit | None:
+        if ADJUSTED_FIT not in self.tables:
+            return None
+        found = keys.merge(self.tables[ADJUSTED_FIT], "left")
+        if not (is_fitted := found["loadings"].notna()).any():
+            return None
+        loadings = np.full((len(keys), len(found["loadings"][is_fitted].iloc[0])), np.nan)
+        loadings[is_fitted] = np.stack(found["loadings"][is_fitted].tolist())
+        return Fit(
+            loadings,
+            found["df"].to_numpy(),
+            found["reason"].to_numpy(object, na_value=None).tolist(),
+        )
 
     @cached_property
     def _group_stats(self) -> dict[Attribute, GroupStats]:
@@ -122,12 +143,19 @@ def group_stats(
 
 def measured_stats(moments: pd.DataFrame, attribute: Attribute) -> GroupStats:
     """Each group's sums of whichever measures a table of moments has."""
-    measures = tuple(name for name in moments if f"{name}*{name}" in moments)
-    found = set(moments["group"][moments["attribute"] == attribute.name])
+    found = set(moments["group"][moments["attribute"] == attribute.name]) - {UNKNOWN}
     groups = [attribute.privileged, *sorted(found - {attribute.privileged})]
-    keys = pd.DataFrame({"attribute": attribute.name, "group": groups})
-    design, people = moments_at(moments, keys, units_in(moments), measures)
-    return GroupStats(groups, design.totals, np.zeros(len(measures)), design, people, measures)
+    return stats_at(moments, pd.DataFrame({"attribute": attribute.name, "group": groups}))
+
+
+def stats_at(moments: pd.DataFrame, keys: pd.DataFrame) -> GroupStats:
+    """The same for any of its rows."""
+    own = moments[moments["attribute"].isin(keys["attribute"])]
+    filled = (own if len(own) else moments).dropna(axis=1, how="all")
+    measures = tuple(name for name in filled if f"{name}*{name}" in filled)
+    design, people = moments_at(moments, keys, np.inf, measures)
+    unknown = np.zeros(len(measures))
+    return GroupStats(list(keys["group"]), design.totals, unknown, design, people, measures)
 
 
 def cell_codes(counts: pd.DataFrame, cells: Sequence[str] = CELLS) -> NDArray[np.intp]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError, column_text
 from evenhand.readers.headers import name_key
+from evenhand.readers.parts import is_text, value_type
 
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -56,6 +57,17 @@ def plain_numbers(text: Any, decimal: str | None) -> NDArray[np.float64] | None:
         return np.asarray(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
+
+
+def units_written(cells: Any) -> set[str]:
+    """The currency or percent signs that numbers are written with; "" stands for none."""
+    if not is_text(value_type(cells)):
+        return {""}
+    if plain_numbers(cells := cells.cast(pa.string()), ".") is not None:
+        return {""}
+    numbers = cells.filter(pc.match_substring_regex(cells, r"\d"))
+    found = pc.extract_regex(numbers, r"(?P<sign>\p{Sc}|%|$)")
+    return set(pc.struct_field(found, "sign").unique().to_pylist())
 
 
 def spells_number(text: Any, decimal: str | None) -> Any:

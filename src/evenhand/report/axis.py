@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 _EDGE = 2.5
 _GUTTER = 11.0
 _MOST_STEPS = 5
 _REACH = 1.5
+_NARROW = 1.3  # A band whose ends are nearer than this would be a sliver among powers of two.
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Linear, or logarithmic where there is a band.
+    """Linear or logarithmic, and perhaps with a band.
 
     A log scale has no 0 and no infinity, so each gets a place of its own, past a break.
     """
@@ -23,16 +25,22 @@ class Axis:
     band: tuple[float, float] | None = None
     start: float = 0
     end: float = 100
+    is_log: bool = False
+
+    @property
+    def equal(self) -> float:
+        """Where there is no disparity: a band that starts below 0 is of differences."""
+        return 0 if self.band and self.band[0] < 0 else 1
 
     def at(self, value: float) -> float:
         """The place of an estimate."""
-        if self.band and value in (0, math.inf):
+        if self.is_log and value in (0, math.inf):
             return _EDGE if value == 0 else 100 - _EDGE
         return self.within(value)
 
     def within(self, value: float) -> float:
         """The place of a bound, which stops at the end of the scale."""
-        scale = math.log if self.band else float
+        scale = math.log if self.is_log else float
         low, high = scale(self.low), scale(self.high)
         share = (scale(min(max(value, self.low), self.high)) - low) / (high - low)
         return round(self.start + share * (self.end - self.start), 2)
@@ -66,6 +74,9 @@ def parity_axis(intervals: Iterable[tuple[float, float, float]], band: tuple[flo
     A far bound is left to run off the scale, where it would squeeze everything else.
     """
     values = set(band)
+    if band[0] < 0 or band[1] / band[0] < _NARROW:
+        axis = linear_axis([*band, *chain.from_iterable(intervals)])
+        return replace(axis, band=band, start=_EDGE, end=100 - _EDGE)
     for estimate, lb, ub in intervals:
         values.add(estimate)
         if 0 < estimate < math.inf:
@@ -84,6 +95,7 @@ def parity_axis(intervals: Iterable[tuple[float, float, float]], band: tuple[flo
         band=band,
         start=_GUTTER if 0 in values else _EDGE,
         end=100 - (_GUTTER if math.inf in values else _EDGE),
+        is_log=True,
     )
 
 

@@ -58,7 +58,7 @@ def statement(view: View, finding: Sequence[TestResult]) -> Item:
     test = next((each for each in finding if each.against == each.privileged), finding[0])
     same = (each for each in finding if each is not test and each.metric == test.metric)
     others = {each.against: each.parity for each in same}
-    sentences = [_comparison(view, test)]
+    sentences = [comparison(view, test)]
     if test.acceptance and (entry := acceptance_of(test, view.policy)):
         sentences.append(_ACCEPTANCES[test.acceptance].format(**vars(entry)))
     widest = _widest(view, test) if test.disposition == "failure" else None
@@ -72,7 +72,7 @@ def statement(view: View, finding: Sequence[TestResult]) -> Item:
 def is_harm(view: View, test: TestResult) -> bool:
     """Whether the audit says enough to tell which side is worse off."""
     benefit = ALL_METRICS[test.metric].benefit(view.parameters.positive_is)
-    return test.parity is not None and benefit != 0
+    return (test.parity, test.difference) != (None, None) and benefit != 0
 
 
 def within(test: TestResult) -> str:
@@ -118,7 +118,7 @@ def significant_but_no_failure(view: View) -> list[Item]:
         if ALL_METRICS[test.metric].view_of not in view.policy.tested_metrics or not test.column
     )
     detail = "That is more than chance, though it does not fail the audit."
-    return [Item(_comparison(view, test), detail, "warning") for test in found]
+    return [Item(comparison(view, test), detail, "warning") for test in found]
 
 
 def _other_side(
@@ -159,18 +159,27 @@ def _subject(test: TestResult) -> tuple[object, ...]:
     )
 
 
-def _comparison(view: View, test: TestResult) -> str:
+def comparison(view: View, test: TestResult) -> str:
     phrases = view.phrases
     group, against = (phrases.members(test.attribute, g) for g in (test.group, test.against))
     name, is_impact = ALL_METRICS[test.metric].rate_name, test.metric == IMPACT.code
     if is_impact and view.parameters.positive_is == "bad":
         phrases = replace(phrases, positive=phrases.negative)
+    if test.metric == "mean" and test.difference is not None:
+        like = "like " if view.manifest.audit.get("controls") else ""
+        means = " against ".join(map(phrases.money, (test.rate, test.against_rate)))
+        gap = f"the {phrases.amount} of {group} is {phrases.gap(test)} than that of {like}{against}"
+        return _sentence(within(test), f"{gap}: {means} on average")
     if test.parity is None:
         unsettled = (
             "is not shown to lie inside the band" if test.is_withheld else "cannot be compared"
         )
         found = "lies outside the band" if test.verdict == "fail" else unsettled
         return _sentence(within(test), f"the {name} of {group} {found}")
+    sides = (test.rate, group), (test.against_rate, against)
+    if ALL_METRICS[test.metric].is_of_amounts:
+        times = f"{phrases.compared(test.metric, *sides)}: {_times(view, test)} times as high"
+        return _sentence(within(test), times)
     if not (is_impact or phrases.rate(test.metric)):
         rates = [wording.ratio(rate) for rate in (test.rate, test.against_rate)]
         return _sentence(
@@ -178,7 +187,6 @@ def _comparison(view: View, test: TestResult) -> str:
             f"the {name} is {rates[0]} for {group}",
             f"against {rates[1]} for {against}",
         )
-    sides = (test.rate, group), (test.against_rate, against)
     rates_differ = _sentence(within(test), phrases.compared(test.metric, *sides))
     return f"{rates_differ} {_size(view, test)}"
 
@@ -203,7 +211,7 @@ def _size(view: View, test: TestResult) -> str:
 def _times(view: View, test: TestResult) -> str:
     parity = test.parity
     if test.verdict == "fail" and parity and 0.01 <= parity < math.inf:
-        return wording.outside(parity, view.policy.band, places=2)
+        return wording.outside(parity, view.policy.band_for(test.metric), places=2)
     return wording.ratio(parity)
 
 
@@ -211,6 +219,9 @@ def _figures(view: View, test: TestResult) -> str:
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     if days := view.manifest.days_of(test.metric):
         subject += f", in the decisions of {days}"
+    if test.metric == "mean" and test.difference_lb is not None:
+        interval = wording.interval(test.difference_lb, test.difference_ub, view.phrases.money)
+        return f"{subject}: the gap's {wording.level(view.policy)} interval is {interval}."
     if test.parity_lb is None:
         return f"{subject}. {test.reason}"
     interval = wording.interval(test.parity_lb, test.parity_ub)
@@ -221,8 +232,8 @@ def _certainty(view: View, test: TestResult) -> str:
     if test.parity is None or test.parity_lb is None:
         return ""
     if test.verdict == "fail":
-        low, high = view.policy.band
-        is_inside = max(low, 1 / high) <= test.parity <= min(high, 1 / low)
+        low, high = view.policy.band_for(test.metric)
+        is_inside = low > 0 and max(low, 1 / high) <= test.parity <= min(high, 1 / low)
         return str(test.reason) if is_inside else _EVIDENCE.get(test.evidence or "", "")
     if test.rows_needed is None:
         return str(test.reason)

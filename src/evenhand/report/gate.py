@@ -32,6 +32,15 @@ def both_models(view: View) -> Iterator[Block]:
         *(_parities(test) for test in tests[:_MOST_PARITIES]),
         *([name, *_change(change)] for name, change in measures.items() if change),
     ]
+    if error := promotion.error:
+        change = wording.estimate(error.change, error.lb, error.ub, "{:+z.2%}".format)
+        rows.append(
+            [
+                "Mean absolute error",
+                *map(view.phrases.money, (error.champion, error.candidate)),
+                change,
+            ]
+        )
     notes = [
         f"A parity of 1 means equal rates, and the band is {wording.band(view.policy)}. "
         f"Small figures are {wording.level(view.policy)} intervals."

@@ -21,6 +21,10 @@ _DESIGN = (
     "tests use each group's effective size, shrunk where it has few units (Korn and Graubard, "
     "1998). A count is of rows, and a rate is weighted."
 )
+_AMOUNTS = (
+    "By linearisation over people or clusters, with Student's allowance; Fieller's for a ratio. "
+    "After controls, a gap is the group's coefficient in least squares, with robust errors."
+)
 _LIMITS = (
     "This report is statistical evidence about these rows. It does not prove why a gap exists, "
     "and is neither legal advice nor a finding of compliance with any law."
@@ -44,6 +48,8 @@ def methods(view: View) -> Iterator[Block]:
         "Small groups": _small_groups(view.manifest.mask_below),
         "Limits": _LIMITS,
     }
+    if view.phrases.amount:
+        facts |= {"The size of a gap": "", "Intervals": _AMOUNTS, "Tests": "Welch's t test."}
     yield Facts([(name, text) for name, text in facts.items() if text])
 
 

@@ -150,6 +150,12 @@ def _next_steps(view: View) -> Iterator[Item]:
             "Name them under `controls` in the audit file, and under `search` the columns to look "
             "through for where it is widest.",
         )
+    if view.phrases.amount:
+        yield Item(
+            "Correct the amounts of those who are worse off, or record why the gap is justified.",
+            "`policy.accept` records a reason, a bound and an end date.",
+        )
+        return
     yield Item(
         "Look for a model that does as well with a smaller gap. Keep this one only on a recorded "
         "justification.",

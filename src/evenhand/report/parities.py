@@ -1,33 +1,49 @@
 """Parities as several sections and pages show them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from evenhand.limits import MAX_GROUPS
-from evenhand.policy.results import is_favoured, severity
+from evenhand.policy.results import held_to, is_favoured, severity
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import BASELINE, CHAMPION
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
+from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
     Entry,
     Folded,
     Item,
+    Panel,
     Point,
     Table,
     folded_if_long,
+    intervals,
 )
 from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS, Metric, PositiveIs
 
 
 def plot_caption(policy: Policy) -> str:
+    means = " The gap in means is drawn in the amount's own units." if policy.max_difference else ""
     return (
-        "Parity is a group's rate divided by the other group's, so 1 means equal rates. "
-        f"The shaded band is {wording.band(policy)}, on a log scale. A line is the "
+        f"Parity is one group's figure divided by the other's, so 1 means equal.{means} "
+        f"The shaded band is {wording.band(policy)}. A line is the "
         f"{wording.level(policy)} interval, and an arrow means that it runs off the scale."
     )
+
+
+def parity_panels(
+    view: View, points: Mapping[str, Sequence[Point | str]], title: Callable[[str], str]
+) -> list[Panel]:
+    """A panel for each metric's points. Those with one band share an axis."""
+    panels = []
+    for band, codes in grouped(points, view.policy.band_for).items():
+        axis = parity_axis(intervals(chain(*map(points.__getitem__, codes))), band)
+        panels += [Panel(title(code), axis, points[code]) for code in codes]
+    return panels
 
 
 def mark_of(view: View, test: Row) -> str:
@@ -40,8 +56,10 @@ def mark_of(view: View, test: Row) -> str:
 
 
 def parity_point(view: View, label: str, test: Row) -> Point:
-    text = wording.ratio(test.parity)
-    return Point(label, text, mark_of(view, test), test.parity, test.parity_lb, test.parity_ub)
+    band = view.policy.band_for(test.metric)
+    figure, lb, ub = held_to(band, test)
+    text = wording.ratio(figure) if band[0] > 0 else view.phrases.money(figure)
+    return Point(label, text, mark_of(view, test), figure, lb, ub)
 
 
 def side_by_side(view: View, codes: Sequence[str]) -> Iterator[Block]:

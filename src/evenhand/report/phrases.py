@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from evenhand.audit_file.schema import Wording
 from evenhand.labels import INTERSECTION_JOINER, label_key
 from evenhand.policy.results import SMALL_GROUPS
-from evenhand.report.wording import counted, percent
+from evenhand.report.wording import amount, counted, percent, ratio
+from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest
 
 # Up to three words with no digit, such as "Female". "0 people" and "the no rate" would mislead.
@@ -18,13 +19,15 @@ _Side = tuple[float | None, str]
 
 @dataclass(frozen=True)
 class Phrases:
-    """The last four each complete "12% of applicants ..." and "those who ..."."""
+    """`positive` to `no_outcome` each complete "12% of applicants ..." and "those who ..."."""
 
     noun: str
     positive: str
     negative: str
     outcome: str
     no_outcome: str
+    amount: str = "amount"
+    unit: str = ""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -40,6 +43,8 @@ class Phrases:
             f"were {given.negative}" if given.negative else negative,
             given.outcome or f"had {target}",
             given.no_outcome or no_outcome,
+            given.amount or manifest.audit["columns"].get("amount") or "",
+            given.unit or "",
         )
 
     def people(self, number: int) -> str:
@@ -58,9 +63,26 @@ class Phrases:
 
     def compared(self, metric: str, one: _Side, other: _Side) -> str:
         """Two sides' rates, each with its people, as a clause."""
+        if ALL_METRICS[metric].is_of_amounts:
+            name = f"mean {self.amount}" if metric == "mean" else ALL_METRICS[metric].rate_name
+            first, second = (f"{self.figure(metric, x)} for {who}" for x, who in (one, other))
+            return f"the {name} is {first}, against {second}"
         among, event = self.rate(metric) or (None, self.positive)
         clause = f"{percent(one[0])} of {one[1]} {event}, against {percent(other[0])} of {other[1]}"
         return f"among those who {among}, {clause}" if among else clause
+
+    def figure(self, metric: str, value: float | None) -> str:
+        return {"mean": self.money, "mae": self.money, "bias": ratio}.get(metric, percent)(value)
+
+    def money(self, value: float | None) -> str:
+        return amount(value, self.unit)
+
+    def gap(self, test: Any) -> str:
+        """Of a row with a `difference` and a `parity`: "$1.88 (19.3%) less"."""
+        share = "" if test.parity is None else f" ({percent(abs(test.parity - 1))})"
+        return (
+            f"{self.money(abs(test.difference))}{share} {'less' if test.difference < 0 else 'more'}"
+        )
 
     def rate(self, metric: str) -> tuple[str | None, str] | None:
         """Whom a metric is among, unless everyone, and what befell them. None if it is no share."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from evenhand.policy.summaries import BASELINE
+from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.report.view import View
@@ -40,9 +41,10 @@ def headline(manifest: Manifest) -> Item:
         return Item(_DECISIONS[decision], " ".join(manifest.promotion.deciding), decision)
     judgement, band = manifest.judgements[BASELINE], wording.band(manifest.run_parameters.policy)
     failed = wording.counted(len(judgement.failures), "test finds", "tests find")
+    what = "a disparity" if manifest.audit["columns"].get("amount") else "a ratio of rates"
     sentences = {
-        "fail": f"{failed} a ratio of rates outside the band of {band}, with a gap that chance "
-        "does not explain.",
+        "fail": f"{failed} {what} outside the band of {band}, with a gap that chance does not "
+        "explain.",
         "pass": judgement.reasons[0],
         "inconclusive": f"The data cannot show that every group lies inside the band of {band}.",
     }
@@ -63,10 +65,15 @@ def scope(view: View) -> str:
     policy = view.policy
     rates = wording.series([ALL_METRICS[code].rate_name for code in policy.all_metrics])
     attributes = wording.series([attribute.name for attribute in view.parameters.attributes])
-    return (
-        f"Tested: {rates}, by {attributes}. A group's rate should be {wording.band(policy)} times "
-        f"{'any other' if policy.compare == 'all' else 'the privileged'} group's."
+    other = f"{'any other' if policy.compare == 'all' else 'the privileged'} group's"
+    limits = (
+        f"A group's {name} should be {low:.4g} to {high:.4g} times {other}."
+        if low > 0
+        else f"A group's {name} should be within {view.phrases.money(high)} of {other}."
+        for (low, high), codes in grouped(policy.all_metrics, policy.band_for).items()
+        for name in [" and ".join(codes) if ALL_METRICS[codes[0]].is_of_amounts else "rate"]
     )
+    return " ".join([f"Tested: {rates}, by {attributes}.", *limits])
 
 
 def warnings(view: View) -> list[Item]:
@@ -114,8 +121,9 @@ def privacy(view: View) -> str:
     if not (cells := view.manifest.withheld):
         return ""
     few = f"under {view.manifest.mask_below:,} people"
+    one = ", or with over half its total in one person" if view.phrases.amount else ""
     kinds = {
-        f"{{}} of {few}": cells.small,
+        f"{{}} of {few}{one}": cells.small,
         f"the error rates of {{}}, where they would rest on {few}": cells.thin,
         "{} from which those could be worked out": cells.further,
     }
@@ -139,6 +147,10 @@ def meaning_of_positive(manifest: Manifest) -> str:
         manifest.audit["columns"],
         manifest.run_parameters and manifest.run_parameters.cutoff,
     )
+    if amount := columns.get("amount"):
+        return (
+            f"The amount is {amount}, and more of it is {manifest.audit['more_is']} for the person."
+        )
     given = columns["prediction"] or columns["score"]
     if manifest.median_score is not None:
         decision = f"{given} is above the median, {manifest.median_score:.12g}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
@@ -109,7 +110,29 @@ def estimate(
 
 
 def band(policy: Policy) -> str:
-    return f"{policy.band[0]:g} to {policy.band[1]:g}"
+    """Where the metrics have different ones, each with its own."""
+    bands = {code: "{:.4g} to {:.4g}".format(*policy.band_for(code)) for code in policy.all_metrics}
+    if len(set(bands.values())) == 1:
+        return next(iter(bands.values()))
+    return series([f"{each} for {code}" for code, each in bands.items()])
+
+
+def amount(value: float | None, unit: str = "") -> str:
+    """A sign goes before the number, and a word after it."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    size = abs(value)
+    digits = (
+        f"{size:,.0f}"
+        if size >= 1e3
+        else f"{size:,.2f}"
+        if size >= 0.1 or not size
+        else f"{size:.2g}"
+    )
+    is_sign = len(unit) <= 3 and any(unicodedata.category(letter) == "Sc" for letter in unit)
+    return "-" * (value < 0) + (
+        unit + digits if is_sign else f"{digits} {unit}".replace(" %", "%").strip()
+    )
 
 
 def level(policy: Policy) -> str:

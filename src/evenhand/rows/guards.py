@@ -29,6 +29,7 @@ ROW_COUNT = "expect_table_row_count_to_be_between"
 
 ALL_BUT_ONE = float(np.nextafter(1, 0))
 _MOST_WITHOUT_DECISION = 0.05
+_MOST_AMOUNT = 1e18  # Past any currency, and far from where its powers overflow.
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def guards_of(spec: Spec, *, windowed: bool, reads_score: bool) -> Iterator[Guar
     for column, condition in spec.where.items():
         if condition.bounds:
             yield holds_dates(column) if condition.is_of_days else holds_numbers(column)
-    yield from _decision_guards(spec, reads_score)
+    yield from _amount_guards(spec) if columns.amount else _decision_guards(spec, reads_score)
 
 
 def holds_numbers(column: str, missing: Collection[str] = ()) -> Guard:
@@ -190,6 +191,34 @@ def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
             yield mostly_filled(column, (), remedy, lambda b, **cells: b.numbers(**cells).empty)
     if columns.prediction and columns.score and reads_score:
         yield holds_numbers(columns.score)
+
+
+def _amount_guards(spec: Spec) -> Iterator[Guard]:
+    for role, column in spec.amount_columns.items():
+        yield holds_numbers(column)
+        yield Guard(
+            column,
+            f"holds amounts of under {_MOST_AMOUNT:g}",
+            partial(_too_large, column),
+            "Correct them, or list the value under `unknown`.",
+        )
+        if role == "truth":
+            continue
+        remedy = "Fill them in, or leave those rows out with `where`."
+        yield mostly_filled(column, (), remedy, lambda b, **cells: b.numbers(**cells).empty)
+        if spec.log_amount:
+            remedy = (
+                "A logarithm needs that. Remove `log_amount`, or leave those rows out with `where`."
+            )
+            yield Guard(column, "is above 0", partial(_not_positive, column), remedy)
+
+
+def _not_positive(column: str, batch: Batch) -> Flags:
+    return np.asarray(batch.numbers(column).values <= 0)
+
+
+def _too_large(column: str, batch: Batch) -> Flags:
+    return np.asarray(np.abs(batch.numbers(column).values) >= _MOST_AMOUNT)
 
 
 def mostly_filled(

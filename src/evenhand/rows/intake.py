@@ -14,6 +14,7 @@ from evenhand.executor import Executor
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.tables import stacked
 from evenhand.readers.parts import concatenate
 from evenhand.readers.source import Data
 from evenhand.rows.account import Account, Remarks
@@ -111,7 +112,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
             placeholders[name] = {label: (rows[label], people[label]) for label in found}
             raw_labels = raw_labels.assign(**{name: raw_labels[name].cat.remove_categories(found)})
     contingency = _with_sides(raw_labels, spec)
-    lost = () if scan.lost is None else (_labelled_like(contingency, scan.lost, spec),)
+    lost = (_labelled_like(contingency, stacked(scan.lost), spec),) if scan.lost else ()
     nothing = pd.Categorical([None] * len(raw_labels))
     defaults = {
         **dict.fromkeys(needs.count_by, nothing),
@@ -139,6 +140,8 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         places=scan.places,
         counted_by=needs.count_by,
         people_repeat=repeats,
+        has_amounts=bool(spec.columns.amount),
+        is_log=spec.log_amount,
         has_design=bool(repeats or spec.columns.sampled_by or spec.columns.weight),
     )
     if FILE_DAY in contingency and len(plan.sources) > 1:
@@ -168,7 +171,7 @@ def _labelled_like(audited: pd.DataFrame, lost: pd.DataFrame, spec: Spec) -> pd.
     """Rows that were lost in the scan, in the groups and on the sides that they would have had."""
     for name, settings in spec.protected.items():
         known = audited[name].cat.categories
-        groups = combine_answers(in_usual_spellings(lost[name].array), settings, known)
+        groups = combine_answers(in_usual_spellings(pd.Categorical(lost[name])), settings, known)
         groups = groups.remove_categories(
             [g for g in groups.categories if is_no_answer(g, settings)]
         )
@@ -180,7 +183,7 @@ def _labelled_like(audited: pd.DataFrame, lost: pd.DataFrame, spec: Spec) -> pd.
 
 def _with_sides(cells: pd.DataFrame, spec: Spec) -> pd.DataFrame:
     roles = cells.columns.intersection(OUTCOMES)
-    return cells.assign(**{role: _is_positive(cells[role].array, spec) for role in roles})
+    return cells.assign(**{role: _is_positive(pd.Categorical(cells[role]), spec) for role in roles})
 
 
 def _is_positive(labels: pd.Categorical, spec: Spec) -> pd.arrays.BooleanArray:

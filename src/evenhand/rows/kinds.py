@@ -160,6 +160,8 @@ def _readings_differ(population: Population, column: str, is_control: bool) -> b
     rows = population.whole()
     numbers = rows.covariates.numbers(column).values
     outcomes = rows.labels("predicted" if "predicted" in rows.contingency else "actual")
+    if (amounts := rows.values.get("amount")) is not None:  # Their upper half stands in for them.
+        outcomes = pd.arrays.BooleanArray(amounts > np.nanmedian(amounts), np.isnan(amounts))
     known = np.flatnonzero(~np.isnan(numbers) & ~outcomes.isna())
     places, values = pd.factorize(numbers[known], sort=True)
     count = np.ones(len(known)) if rows.count is None else rows.count[known]

@@ -16,13 +16,19 @@ from evenhand.rows.rows import Rows
 from evenhand.statistics.design_effects import Units
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.pairs import Codes, Floats
+from evenhand.statistics.sketch import rows_by_code
 
 Measures: TypeAlias = Callable[[Rows], Mapping[str, Floats]]
 """Gives each row's numbers by name."""
+_FEW_KEYS, _CACHED_ROWS = 1_000, 1 << 14
 
 
 def moments_table(
-    population: Population, by: str | None = None, measures: tuple[str, ...] | Measures = CELLS
+    population: Population,
+    by: str | None = None,
+    measures: tuple[str, ...] | Measures = CELLS,
+    attributes: Sequence[Attribute] = (),
+    unknown: str | None = None,
 ) -> pd.DataFrame:
     """Each measure's weighted total and their products over units, for everyone and each group.
 
@@ -30,9 +36,14 @@ def moments_table(
         population: The rows.
         by: A column of the count table, for each label of which the sums are taken apart.
         measures: The cells of a decision, or a function that gives other measures.
+        attributes: In place of everyone and all the population's.
+        unknown: A name under which to keep the sums of those who have no group.
     """
-    contingency, attributes = population.contingency, [EVERYONE, *population.attributes]
-    keys, places = zip(*(_keys(contingency, a, by) for a in attributes), strict=True)
+    contingency, attributes = (
+        population.contingency,
+        attributes or [EVERYONE, *population.attributes],
+    )
+    keys, places = zip(*(_keys(contingency, a, by, unknown) for a in attributes), strict=True)
     if not callable(measures):
         measures = partial(_cells, cell_codes(contingency, measures), measures)
     parts = population.map(partial(_summarise, places, measures))
@@ -42,7 +53,7 @@ def moments_table(
 
 
 def _keys(
-    contingency: pd.DataFrame, attribute: Attribute, by: str | None
+    contingency: pd.DataFrame, attribute: Attribute, by: str | None, unknown: str | None
 ) -> tuple[pd.DataFrame, NDArray[np.intp]]:
     """The groups and layers that occur, and each contingency cell's place among them."""
     codes, groups = group_codes(contingency, attribute)
@@ -50,7 +61,7 @@ def _keys(
     _, first, places = np.unique(
         codes + (len(groups) + 1) * layers, return_index=True, return_inverse=True
     )
-    names = pd.array([*groups, None], dtype="str")[codes[first]]
+    names = pd.array([*groups, unknown], dtype="str")[codes[first]]
     keys = pd.DataFrame({"attribute": attribute.name, "group": names})
     return keys.assign(**{by: np.asarray(contingency[by])[first]} if by else {}), places
 
@@ -129,6 +140,15 @@ def _of_units(units: Units, key: Codes, size: int, measures: Any) -> tuple[Any, 
         part, key = _parts(units.unit, key, size)
         within = [np.bincount(part, units.weighted(each), len(key)) for each in measures.values()]
     totals, products = np.zeros((size, len(within))), np.zeros((size, len(within), len(within)))
+    if repeats is None and size <= _FEW_KEYS:  # One product of matrices beats a pass for each pair.
+        for at, members in rows_by_code(key, size):
+            for start in range(0, len(members), _CACHED_ROWS):
+                own = np.array(
+                    [each.take(members[start : start + _CACHED_ROWS]) for each in within], float
+                )
+                totals[at] += own.sum(axis=1)
+                products[at] += own @ own.T
+        return np.bincount(key, None, size), totals, products
     used = [at for at, each in enumerate(within) if each.any()]
     for i in used:
         repeated = within[i] if repeats is None else within[i] * repeats

@@ -175,7 +175,7 @@ def _columns_read(spec: Spec, needs: Needs) -> list[str]:
         *spec.group_columns,
         *needs.count_by.values(),
         *(columns.time, columns.count, columns.weight, *columns.sampled_by),
-        *(columns.target, columns.prediction),
+        *(columns.target, columns.prediction, columns.amount),
         columns.score if needs.score or not columns.prediction else None,
         *(columns.candidate, *needs.covariates, columns.id),
         *spec.where,
@@ -213,6 +213,8 @@ def _for_workers(spec: Spec, words: ValueLabels, missing: set[str]) -> Spec:
     gone["cluster"] = tuple(name for name in spec.columns.cluster if name not in missing)
     if "prediction" in gone:
         gone |= {"score": None, "candidate": None}
+    if "amount" in gone:
+        gone |= {"target": None, "candidate": None}
     outcome = spec.columns.target or spec.columns.prediction
     changes: dict[str, Any] = {
         "query": None,

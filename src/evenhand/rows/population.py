@@ -38,6 +38,9 @@ class Population:
     has_design: bool = False
     """Whether rows have weights or share units, so that they are not a simple random sample."""
     places: Places | None = None
+    has_amounts: bool = False
+    """Whether the decision is a number. Every row that has one then counts as positive."""
+    is_log: bool = False
 
     def naming_rows(self, rows: Rows) -> AbstractContextManager[None]:
         """Within this, a refusal of some of `rows` says where they are in their files."""

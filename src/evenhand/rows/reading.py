@@ -11,6 +11,7 @@ from evenhand.rows.plan import Plan
 from evenhand.rows.spill_buffer import Values
 
 FILE_DAY = "_file_day"
+_OUTCOME_OF = {"amount": "predicted", "truth": "actual", "candidate_amount": "candidate_predicted"}
 
 
 def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
@@ -22,6 +23,9 @@ def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
         labels["day"] = pd.Categorical(batch.days(columns.time).values)
     for role, column in spec.outcome_columns.items():
         labels[role] = batch.outcomes(column, spec.named_labels)
+    for role, column in spec.amount_columns.items():
+        codes = -np.isnan(batch.numbers(column).values).view(np.int8)
+        labels[_OUTCOME_OF[role]] = pd.Categorical.from_codes(codes, [True], validate=False)
     scored = {
         "predicted": (columns.score, plan.cutoff),
         "candidate_predicted": (columns.candidate, spec.candidate_cutoff),
@@ -36,7 +40,8 @@ def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
 
 def row_values(batch: Batch, plan: Plan) -> Values:
     """What the count table cannot hold of each row. If there is nothing, rows are only counted."""
-    columns, values = plan.spec.columns, Values()
+    columns = plan.spec.columns
+    values = {role: batch.numbers(name).values for role, name in plan.spec.amount_columns.items()}
     if plan.needs.score and columns.score:
         values["y_score"] = batch.numbers(columns.score).values
         if columns.candidate and plan.spec.candidate_cutoff:

@@ -16,6 +16,7 @@ from evenhand.executor import Executor, on_threads
 from evenhand.policy.missing_data import BY_DESIGN
 from evenhand.progress import report_progress
 from evenhand.readers.joins.joined import Day
+from evenhand.readers.number_text import units_written
 from evenhand.readers.parts import PREVIEW, Part, bundle, bundled_batches
 from evenhand.readers.places import Places
 from evenhand.rows.batch import Batch
@@ -59,9 +60,11 @@ class Scan:
     """By column under `where` and key, the values that are no one person's own."""
     found_values: set[tuple[str, str]] = field(default_factory=set)
     """By column under `where`, those of its named values that some row has."""
+    signs: set[str] = field(default_factory=set)
+    """Of currency or percent, with which the amounts are written."""
     heaviest: float = 0
     """The largest weight."""
-    lost: pd.DataFrame | None = None
+    lost: list[pd.DataFrame] = field(default_factory=list)
     """The contingency cells of the rows that holes took, with raw labels and their `reason`."""
     contingency: pd.DataFrame | None = None
     """The count table's columns, with raw labels. None if no row was selected."""
@@ -94,8 +97,8 @@ class Scan:
         self.shared_values |= later.shared_values
         self.found_values |= later.found_values
         self.heaviest = max(self.heaviest, later.heaviest)
-        if later.lost is not None:
-            self.lost = later.lost if self.lost is None else add_up([self.lost, later.lost])
+        self.signs |= later.signs
+        self.lost += later.lost
         self.covariates += later.covariates
 
     def people_with(self, contingency: pd.DataFrame, *columns: str) -> Counter[str]:
@@ -199,21 +202,20 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
         which = rejects(batch)
         excluded["filtered" if reason == "empty_filter" else reason] += batch.size(which)
         if reason not in BY_DESIGN and which.any():
-            rows = batch.take(which)
-            lost.append(
-                contingency_cells(label_rows(rows, plan), rows.count)[0].assign(reason=reason)
-            )
+            lost.append(_lost_cells(batch.take(which), plan).assign(reason=reason))
         batch = batch.where(~which)
 
     labels = label_rows(batch, plan) if len(batch) else {}
     breaches = [guard.breaches(received if guard.before_window else batch) for guard in plan.guards]
     scan = Scan(Places((), files), breaches, received.size(), excluded)
-    scan.lost = add_up(lost) if lost else None
+    scan.lost = lost
     for column, condition in ((c, each) for c, each in spec.where.items() if each.values):
         scan.shared_values |= {(column, v) for v in shared_values(received, column, plan.person)}
         scan.found_values |= {(column, v) for v in condition.found_in(column, received)}
     if not labels:
         return scan
+    for column in spec.amount_columns.values():
+        scan.signs |= units_written(batch.table[column])
     if file_day:
         day = np.array([file_day], "datetime64[s]")
         labels[FILE_DAY] = pd.Categorical.from_codes(np.zeros(len(batch), np.int8), day)
@@ -228,6 +230,16 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
         for label, row in zip(labels[role][chosen], batch.row_numbers[chosen], strict=True):
             scan.first_rows.setdefault((role, label), []).append(int(row))
     return scan
+
+
+def _lost_cells(rows: Batch, plan: Plan) -> pd.DataFrame:
+    cells, places = contingency_cells(label_rows(rows, plan), rows.count, placed=True)
+    for role, column in plan.spec.amount_columns.items():
+        amounts = np.nan_to_num(rows.numbers(column).values) * (
+            1 if rows.count is None else rows.count
+        )
+        cells[role] = np.bincount(np.asarray(places), amounts)
+    return cells
 
 
 def _exclusions(plan: Plan, batch: Batch) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:

@@ -30,8 +30,10 @@ class Columns(Settings):
     """The label that the model gave."""
     score: str | None = None
     """The number that the model gave."""
+    amount: str | None = None
+    """A decision that is a number, such as pay or a price. `target` is then the true number."""
     candidate: str | None = None
-    """A retrained model's labels or scores, for `evenhand check`."""
+    """A retrained model's labels, scores or amounts, for `evenhand check`."""
     id: str | None = None
     """Who the row is about. Rows with one id are one person."""
     time: str | None = None
@@ -70,10 +72,14 @@ class Spec(ReadSettings):
     where: dict[str, Condition] = {}
     """Audit only the rows with these values: a list, {not: [...]}, or {min: ..., max: ...}."""
     columns: Columns = Columns()
-    positive: Several[Label] = Field(min_length=1)
-    """The label, or labels, that count as the positive outcome."""
+    positive: Several[Label] = ()
+    """The label, or labels, that count as the positive outcome. An amount needs none."""
     positive_is: Literal["good", "bad"] | None = None
     """Whether a positive decision is good or bad for the person."""
+    more_is: Literal["good", "bad"] | None = None
+    """Whether a higher amount is good or bad for the person."""
+    log_amount: bool = False
+    """Compare the logarithms of the amounts, so that gaps are in percent."""
     negative: Several[Label] = ()
     """All the other labels, where there is more than one."""
     unknown: dict[str, Several[Label]] | Several[Label] = ()
@@ -127,7 +133,18 @@ class Spec(ReadSettings):
             "predicted": columns.prediction,
             "candidate_predicted": None if self.candidate_cutoff else columns.candidate,
         }
-        return {role: column for role, column in roles.items() if column}
+        return {role: column for role, column in roles.items() if column and not columns.amount}
+
+    @property
+    def amount_columns(self) -> dict[str, str]:
+        """Each column of amounts, by its name among a row's values."""
+        columns = self.columns
+        roles = {
+            "amount": columns.amount,
+            "truth": columns.target,
+            "candidate_amount": columns.candidate,
+        }
+        return {role: column for role, column in roles.items() if column and columns.amount}
 
     @property
     def attribute_names(self) -> list[str]:
@@ -159,11 +176,15 @@ class Spec(ReadSettings):
     def mistakes(self) -> Iterator[str]:
         """What is wrong between keys that are each right."""
         columns = self.columns
+        if not (self.positive or columns.amount):
+            yield "positive: this key is required"
+        if (self.more_is or self.log_amount) and not columns.amount:
+            yield "`more_is` and `log_amount` need `columns.amount`"
         if self.threshold is not None and not columns.score:
             yield "`threshold` needs `columns.score`"
         if self.threshold is not None and columns.prediction:
             yield "give exactly one of `columns.prediction` and `threshold`"
-        if columns.target and columns.target in (columns.prediction, columns.score):
+        if columns.target and columns.target in (columns.prediction, columns.score, columns.amount):
             yield "`columns.target` is also the prediction. Leave it out if there is no true label"
         if columns.count and columns.id:
             yield "`columns.count` cannot go with `columns.id`: a row is one person, or several"

@@ -65,6 +65,7 @@ def validate(plan: Plan, scan: Scan) -> Validation:
         *(plan.terms.judge(plan, scan) if plan.terms else ()),
         *_label_outcomes(plan.spec, scan),
         *_absent_values(plan.spec, scan),
+        *_one_unit(plan.spec, scan),
     ]
     told = _to_tell(outcomes)
     places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
@@ -150,6 +151,15 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         )
         breaches = Breaches(count, found[role].total(), tuple(rows[:ROWS_NAMED]))
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
+
+
+def _one_unit(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+    """A bare number may be in the currency of the others, but 5 beside 5% could be either."""
+    signs = scan.signs
+    if len(signs if "%" in signs else signs - {""}) > 1:
+        found = listing(sorted(sign or "no sign" for sign in signs))
+        remedy = f"The amounts are written with {found}. Convert them to one, or audit each apart."
+        yield Outcome(spec.columns.amount, "is in one unit", IN_SET, False, remedy=remedy)
 
 
 def _absent_values(spec: Spec, scan: Scan) -> Iterator[Outcome]:

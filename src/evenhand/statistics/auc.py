@@ -81,8 +81,14 @@ def auc_of_categories(first: Floats, second: Floats) -> float:
     Each pair of people is ranked by their categories' odds among everyone else. Ranked by odds
     that they helped to make, many small categories would tell any two sets apart.
     """
-    fewer_first, fewer_second = (np.maximum(side - 1, 0) for side in (first, second))
-    order = np.sign(np.outer(fewer_first, fewer_second) - np.outer(second, first))
-    np.fill_diagonal(order, 0)
-    lead = divide(first @ order @ second, first.sum() * second.sum())
+    # A category's odds for one of its people of the first set, and for one of the second.
+    low, high = divide(second, np.maximum(first - 1, 0)), divide(np.maximum(second - 1, 0), first)
+    first_of, second_of = np.where(np.isnan(low), 0, first), np.where(np.isnan(high), 0, second)
+    order = np.argsort(high)
+    so_far = np.append(0, second_of[order].cumsum())
+    below, up_to = (so_far[high[order].searchsorted(low, side)] for side in ("left", "right"))
+    same_category = second_of * ((high > low).astype(int) - (high < low))
+    lead = divide(
+        first_of @ (so_far[-1] - up_to - below - same_category), first.sum() * second.sum()
+    )
     return float(np.maximum(0.5 + lead / 2, 0.5))

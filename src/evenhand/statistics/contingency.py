@@ -4,9 +4,10 @@ Groups lie along the first axis of `x` and `n`; further axes hold separate tests
 nobody in it is left out, and fewer than two groups give NaN.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, gammaln
 
 from evenhand.statistics.pairs import Floats, divide
@@ -44,6 +45,14 @@ def log_bayes_factor(x: Floats, n: Floats, prior: Floats | float = 1) -> Floats:
         - evidence(n, groups, 2 * prior - 1)
         - evidence(outcomes, 2, groups * (prior - 1) + 1)
     )
+
+
+HOLE_ALPHA = 0.01
+
+
+def is_uneven(missing: NDArray[Any], of: Floats) -> bool:
+    """Whether some shares differ, at the level at which holes are judged."""
+    return bool(chi_squared(missing.astype(float), of).p_value < HOLE_ALPHA)
 
 
 def holm(p_values: Floats, tests: int = 0) -> Floats:

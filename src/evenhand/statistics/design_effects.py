@@ -32,7 +32,7 @@ class Moments:
     @classmethod
     def unstratified(cls, totals: Floats, products: Floats, units: float) -> "Moments":
         """`units` is their number in the whole sample."""
-        covariance = products * (units / max(units - 1, 1))
+        covariance = products * (units / max(units - 1, 1) if units < np.inf else 1)
         return cls(totals, products, covariance, np.full(totals.shape[:-1], np.inf))
 
     @classmethod
@@ -175,6 +175,20 @@ class Units:
             return self.squares(values)
         units, strata = self.centring
         return max(units.squares(values) - strata.squares(values), 0)
+
+    def covariance(self, values: Floats) -> Floats:
+        """The same for several values of each row, which lie along the first axis."""
+        if self.design_stratum is None:
+            return self._products(values)
+        units, strata = self.centring
+        return units._products(values) - strata._products(values)
+
+    def _products(self, values: Floats) -> Floats:
+        if self.unit is not None:
+            values = np.array([np.bincount(self._dense_unit, self.weighted(v)) for v in values])
+        elif self.weights is not None:
+            values = values * np.sqrt(self.weights * (1 if self.weight is None else self.weight))
+        return np.asarray(values @ values.T)
 
     def weighted(self, values: NDArray[Any]) -> Floats:
         return np.asarray(values * (1.0 if self.weights is None else self.weights))

@@ -1,14 +1,24 @@
 """Each group's sums of some measures, from which any metric of those measures is estimated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.statistics.design_effects import Moments
 from evenhand.statistics.estimates import Estimate, Means, Rates
-from evenhand.statistics.metrics import CELLS, Metric
+from evenhand.statistics.metrics import CELLS, LEVEL, LOG_LEVEL, Metric
 from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+
+_TRIAL_RATE = 1e-3
+
+
+class Fit(NamedTuple):
+    loadings: Floats
+    df: Floats
+    reasons: list[str | None]
+    """Why a group has no adjusted gap."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class GroupStats:
         moments: The weighted sums and their products over units. Plain counts need none.
         persons: The people in each group, where they are not its rows.
         measures: The names along the last axis.
+        amounts: The same groups' measures of an amount, where the decision is one.
+        fit: Of those, what a regression on controls says of the errors of their levels.
     """
 
     groups: list[str]
@@ -32,6 +44,8 @@ class GroupStats:
     moments: Moments | None = None
     persons: Floats | None = None
     measures: tuple[str, ...] = CELLS
+    amounts: "GroupStats | None" = None
+    fit: Fit | None = None
 
     @property
     def sizes(self) -> Floats:
@@ -61,7 +75,17 @@ class GroupStats:
         if moments:  # Degrees of freedom do not add up.
             moments.design_df[-1] = moments.design_df[:-1][pooled].max()
         sums, people = extended(self.sums), extended(self.people)
-        return GroupStats([*self.groups, name], sums, self.unknown, moments, people, self.measures)
+        groups, amounts = (
+            [*self.groups, name],
+            self.amounts and self.amounts.beside_pool(pooled, name),
+        )
+        return GroupStats(groups, sums, self.unknown, moments, people, self.measures, amounts)
+
+    @property
+    def amounts_alone(self) -> "GroupStats":
+        """With each group's own spread, which a regression's errors do not give."""
+        assert self.amounts
+        return replace(self.amounts, fit=None)
 
     def among(self, measures: tuple[str, ...]) -> Floats:
         """1 for each of these along the last axis, and 0 for the others."""
@@ -69,6 +93,12 @@ class GroupStats:
 
     def counted(self, metric: Metric) -> tuple[Floats, Floats]:
         """A rate's numerators and denominators, in rows."""
+        if self.measures is not CELLS and not metric.is_of_decisions:
+            return np.nan * self.people, np.nan * self.people
+        if metric.is_of_amounts:  # Any true amount counts as a true positive.
+            return np.nan * self.sizes, self.sums @ self.among(
+                ("tp",) if metric.needs_labels else CELLS
+            )
         return self.sums @ self.among(metric.numerator), self.sums @ self.among(metric.denominator)
 
     def population(self, metric: Metric) -> Floats:
@@ -80,6 +110,8 @@ class GroupStats:
 
     def fraction(self, metric: Metric) -> tuple[Floats, Floats]:
         """The same as effective counts: those of a simple sample that knows the rate as well."""
+        if self.amounts and metric.is_of_amounts:
+            return self.amounts._as_trials(metric)
         x, n = self.counted(metric)
         if self.moments is None or not metric.is_rate:
             return x, n
@@ -93,12 +125,50 @@ class GroupStats:
         return Pairs.of(x, n, x[0], n[0])
 
     def estimate(self, metric: Metric) -> Estimate:
+        if not metric.is_of_decisions:
+            return (self.amounts if self.amounts and metric.is_of_amounts else self).means(metric)
         top, bottom = self.among(metric.numerator), self.among(metric.denominator)
         value, variance = self.design.mean(top, bottom)
         if not metric.is_rate:
             return Rates(np.nan * value, np.nan * value, *np.zeros((2, *value.shape)))
-        if metric.is_of_decisions:
-            x, n = self.fraction(metric)
-            return Rates(divide(x, n), np.sqrt(variance), x, n)
+        x, n = self.fraction(metric)
+        return Rates(divide(x, n), np.sqrt(variance), x, n)
+
+    def means(self, metric: Metric) -> Means:
+        """By linearisation."""
+        bottom = self.among(metric.denominator)
         df = self.design.df(bottom)
-        return Means(value, np.sqrt(np.where(df >= 1, variance, np.nan)), df)
+
+        def mean(numerator: tuple[str, ...]) -> tuple[Floats, Floats]:
+            value, variance = self.design.mean(self.among(numerator), bottom)
+            # A group's own mean costs a degree of freedom, unless design strata have paid it.
+            allowance = np.where(np.isinf(self.design.design_df), 1 + 1 / np.fmax(df, 1), 1)
+            return value, np.sqrt(np.where(df > 1 - 1e-9, variance * allowance, np.nan))
+
+        means = Means.independent(*mean(metric.numerator), df)
+        means = replace(means, by_difference=np.full(len(df), metric.by_difference))
+        if metric.code != "mean" or {LEVEL, LOG_LEVEL}.isdisjoint(self.measures):
+            return means
+        level, level_se = mean((LEVEL, LOG_LEVEL))
+        is_log = np.full(len(df), LOG_LEVEL in self.measures)
+        means = replace(means, level=level, level_se=level_se, is_log=is_log)
+        if self.fit is None:
+            return means
+        level_se = np.linalg.norm(self.fit.loadings, axis=1)
+        level = np.where(np.isnan(level_se), np.nan, level)
+        return replace(
+            means, level=level, level_se=level_se, loadings=self.fit.loadings, df=self.fit.df
+        )
+
+    def _as_trials(self, metric: Metric) -> tuple[Floats, Floats]:
+        """Each day's totals as counts of a rare event that are as precise, and in the same ratios.
+
+        A group whose ratio is not above 0 has none.
+        """
+        top, bottom = self.among(metric.numerator), self.among(metric.denominator)
+        whole = self.design.regrouped(lambda field: field.sum(axis=1))
+        value, variance = whole.mean(top, bottom)
+        x, n = self.design.totals @ top, self.design.totals @ bottom
+        scale = divide(value**2, np.maximum(variance, 1e-12 * value**2) * x.sum(axis=1))
+        scale = np.where((value > 0) & (whole.df(bottom) >= 1), scale, 0)[:, None]
+        return np.maximum(x, 0) * scale, n * scale * np.fmax.reduce(np.abs(value)) / _TRIAL_RATE

@@ -33,8 +33,12 @@ def fit_linear(matrix: ModelMatrix, y: Flags, weights: Floats | None = None) -> 
         weighted = terms if weights is None else terms * weights[rows]
         gram += weighted @ terms.T
         moments += weighted @ y[rows].astype(float)
-    scale = np.sqrt(np.diag(gram))
-    scale[scale == 0] = 1
+    return solve(gram, moments, np.diag(gram))
+
+
+def solve(gram: Floats, moments: Floats, squares: Floats) -> LinearFit:
+    """A term is aliased if next to nothing of its `squares` is its own."""
+    scale = np.sqrt(np.where(squares > 0, squares, 1))
     swept, aliased = _sweep(gram / np.outer(scale, scale), moments / scale)
     return LinearFit(gram, swept / scale, aliased)
 

@@ -7,6 +7,10 @@ PositiveIs = Literal["good", "bad"] | None
 
 CELLS = ("tn", "fp", "fn", "tp", "unlabelled_negative", "unlabelled_positive")
 """The measures of a decision: people by actual label (negative, positive, none), and prediction."""
+AMOUNTS = ("one", "amount", "labelled", "predicted", "truth", "error")
+"""The measures of an amount. The last four are 0 where the true amount is not known."""
+LEVEL, LOG_LEVEL = "level", "log_level"
+"""An amount, or its logarithm, less what the controls account for."""
 _LABELLED = ("tn", "fp", "fn", "tp")
 _SELECTED = ("fp", "tp", "unlabelled_positive")
 
@@ -27,6 +31,7 @@ class Metric:
             `negative` decisions for like people, which the audit's `positive_is` then weighs.
         needs_labels: Whether it rests on the true outcomes.
         view_of: The metric whose disparity it shows in another way. They share acceptances.
+        by_difference: Whether a policy holds its difference to a band, in place of its ratio.
     """
 
     code: str
@@ -39,6 +44,7 @@ class Metric:
     higher_is: Literal["better", "worse", "positive", "negative"] | None = None
     needs_labels: bool = False
     view_of: str | None = None
+    by_difference: bool = False
 
     @property
     def is_rate(self) -> bool:
@@ -48,6 +54,10 @@ class Metric:
     @property
     def is_of_decisions(self) -> bool:
         return bool(self.numerator) and set(self.numerator) <= set(CELLS)
+
+    @property
+    def is_of_amounts(self) -> bool:
+        return self.code in AMOUNT_METRICS
 
     @property
     def subject(self) -> str:
@@ -211,6 +221,32 @@ SCORE_METRICS = {
     )
 }
 """Measured on scores, at no cut-off. They are no plain ratios of totals."""
+AMOUNT_METRICS = {
+    metric.code: register(metric)
+    for metric in (
+        Metric(
+            "mean", "mean amount parity", "mean amount", ("amount",), ("one",), higher_is="positive"
+        ),
+        Metric(
+            "bias",
+            "bias parity",
+            "ratio of predicted to true amounts",
+            ("predicted",),
+            ("truth",),
+            higher_is="positive",
+            needs_labels=True,
+        ),
+        Metric(
+            "mae",
+            "error parity",
+            "mean absolute error",
+            ("error",),
+            ("labelled",),
+            higher_is="worse",
+            needs_labels=True,
+        ),
+    )
+}
 
 EQUALIZED_ODDS = "eo"
 

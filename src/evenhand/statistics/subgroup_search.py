@@ -14,7 +14,7 @@ from scipy.special import kl_div, log_ndtr, ndtri, ndtri_exp, stdtr
 
 from evenhand.statistics.design_effects import Units
 from evenhand.statistics.intervals import constrained_mle
-from evenhand.statistics.metrics import CELLS, Metric
+from evenhand.statistics.metrics import AMOUNTS, CELLS, Metric
 from evenhand.statistics.pairs import Codes, Flags, Floats, Pairs, divide
 from evenhand.statistics.slices import Conditions, Slices, meets
 
@@ -31,10 +31,19 @@ class Coded:
     cell: Codes
     """The row's place in `CELLS`."""
     units: Units
+    measures: Floats | None = None
+    """In place of a cell, each row's `AMOUNTS`, along the first axis."""
+
+    def of(self, names: Sequence[str]) -> Floats:
+        """Each row's sum of some measures."""
+        if self.measures is None:
+            return np.isin(CELLS, names)[self.cell].astype(float)
+        return np.asarray(self.measures[[AMOUNTS.index(name) for name in names]].sum(axis=0))
 
     def take(self, rows: NDArray[np.intp]) -> "Coded":
         columns = [column[rows] for column in self.columns]
-        return Coded(columns, self.group[rows], self.cell[rows], self.units.take(rows))
+        measures = None if self.measures is None else self.measures[:, rows]
+        return Coded(columns, self.group[rows], self.cell[rows], self.units.take(rows), measures)
 
 
 OverBatches: TypeAlias = Callable[[Callable[[Coded], Any]], Iterable[Any]]
@@ -46,6 +55,9 @@ class Target:
     """A metric, and the group whose gap is sought; with no group, the slice's own rate."""
 
     metric: Metric
+    band: tuple[float, float]
+    unit: float = 1
+    """An amount is counted in a unit so large that it can be tested like a rare event."""
     group: int | None = None
     direction: int = 0
     """-1 to find only a parity under the band, 1 only one over it, and 0 either."""
@@ -53,7 +65,6 @@ class Target:
 
 @dataclass(frozen=True)
 class Criteria:
-    band: tuple[float, float]
     fewest_people: int
     """In each sample."""
     fewest_counted: int = 1
@@ -94,17 +105,19 @@ class _Tally(NamedTuple):
     def samples(self, target: Target, slices: Any) -> Samples:
         groups = [0] if target.group is None else [target.group, 0]
 
+        names = AMOUNTS if target.metric.is_of_amounts else CELLS
+
         def total(counts: Floats, cells: Sequence[str]) -> Floats:
-            chosen = [[counts[group, CELLS.index(cell)] for cell in cells] for group in groups]
+            chosen = [[counts[group, names.index(cell)] for cell in cells] for group in groups]
             inside = np.array([sum(cell[slices] for cell in group) for group in chosen])
             whole = np.array([[sum(cell[-1] for cell in group)] for group in chosen])
             return np.concatenate([inside, np.maximum(whole - inside, 0)])
 
         metric = target.metric
         return Samples(
-            total(self.weight, metric.numerator),
+            total(self.weight, metric.numerator) / target.unit,
             total(self.weight, metric.denominator),
-            total(self.rows, CELLS),
+            total(self.rows, CELLS if names is CELLS else ["one"]),
             total(self.rows, metric.denominator),
         )
 
@@ -179,21 +192,21 @@ class Search:
     def _count(self, choose: Callable[[Coded], Coded]) -> _Tally:
         cells = (self._groups + 1) * len(CELLS)
 
+        def tally(batch: Coded, cell: Codes, weights: Floats | None) -> Floats:
+            in_slices = self._slices.count(batch.columns, cell, cells, weights)
+            return np.column_stack([in_slices, np.bincount(cell, weights, cells)])
+
         def count(batch: Coded) -> Floats:
             batch = choose(batch)
-            cell = batch.group.astype(np.min_scalar_type(cells)) * len(CELLS) + batch.cell
-            units = batch.units
-            return np.stack(
-                [
-                    np.column_stack(
-                        [
-                            self._slices.count(batch.columns, cell, cells, weights),
-                            np.bincount(cell, weights, cells),
-                        ]
-                    )
-                    for weights in [units.weights, units.count][: 1 + (units.weight is not None)]
-                ]
-            )
+            first, units = batch.group.astype(np.min_scalar_type(cells)) * len(CELLS), batch.units
+            if batch.measures is None:
+                sizes = [units.weights, units.count][: 1 + (units.weight is not None)]
+                return np.stack([tally(batch, first + batch.cell, each) for each in sizes])
+            repeats = 1.0 if units.count is None else units.count
+            own = [(first + at, each) for at, each in enumerate(batch.measures) if each.any()]
+            weights = sum(tally(batch, cell, units.weighted(each)) for cell, each in own)
+            rows = sum(tally(batch, cell, repeats * (each != 0)) for cell, each in own)
+            return np.stack([weights, rows])
 
         counts = np.asarray(sum(self._over_batches(count)))
         counts = counts.reshape(len(counts), self._groups + 1, len(CELLS), -1)
@@ -206,7 +219,7 @@ class Search:
     def _evidence(self, target: Target, samples: Samples, scale: Floats) -> Floats:
         """Each slice's z, or 0 unless it can be tested and its parity lies outside the band."""
         parity = Pairs(samples.x[0], samples.n[0], samples.x[1], samples.n[1]).parity
-        low, high = self._criteria.band
+        low, high = target.band
         side = (parity > high).astype(int) - (parity < low)
         wanted = self._is_testable(samples) & (side != 0) & (side != -target.direction)
         x, n = (samples.x * scale)[:, wanted], (samples.n * scale)[:, wanted]
@@ -244,9 +257,6 @@ class Search:
     def _precision(self, target: Target, index: int) -> _Precision:
         samples = self._tally.samples(target, [index])
         n, rates = samples.n[:, 0], np.nan_to_num(divide(samples.x, samples.n)[:, 0])
-        hit, counted = (
-            np.isin(CELLS, cells) for cells in (target.metric.numerator, target.metric.denominator)
-        )
 
         def add_up(batch: Coded) -> Floats:
             inside = np.ones(batch.units.rows, dtype=bool)
@@ -254,11 +264,12 @@ class Search:
                 inside = meets(self._slices[index], batch.columns)
             groups = [0] if target.group is None else [target.group, 0]
             members = [side & (batch.group == g) for side in (inside, ~inside) for g in groups]
+            top, bottom = batch.of(target.metric.numerator), batch.of(target.metric.denominator)
             sums = []
             for member, rate in zip(members, rates, strict=True):
-                rows = np.flatnonzero(member & counted[batch.cell])
+                rows = np.flatnonzero(member & (bottom != 0))
                 units = batch.units.take(rows)
-                spread, sizes = hit[batch.cell[rows]] - rate, np.ones(len(rows))
+                spread, sizes = top[rows] / target.unit - rate * bottom[rows], bottom[rows]
                 people = batch.units.take(np.flatnonzero(member)).people()
                 sums.append([units.variance(spread), units.squares(sizes), people, units.people()])
             return np.array(sums).T
@@ -266,7 +277,8 @@ class Search:
         spread, sizes, people, people_counted = np.asarray(sum(self._over_batches(add_up)))
         kish = divide(n**2, sizes)
         effective = np.where(spread > 0, divide(rates * (1 - rates) * n**2, spread), kish)
-        scale = np.nan_to_num(divide(np.minimum(effective, samples.counted[:, 0]), n))
+        most = np.inf if target.metric.is_of_amounts else samples.counted[:, 0]
+        scale = np.nan_to_num(divide(np.minimum(effective, most), n))
         return _Precision(scale, max(np.nan_to_num(kish).min() - 1, 1), people, people_counted)
 
     def _result(self, candidates: _Candidates, place: int) -> SubgroupResult:

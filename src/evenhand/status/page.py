@@ -52,12 +52,12 @@ def _audit(status: AuditStatus, now: datetime) -> _Audit:
     if not status.nights:
         return _Audit(status, None, [])
     timeline = Timeline.of(status, now)
-    bands = [
-        n.manifest.run_parameters.policy.band
+    policies = [
+        n.manifest.run_parameters.policy
         for n in status.nights
         if n.manifest and n.manifest.run_parameters
     ]
     most = min(max(len(status.open), _TRENDS_WHEN_CLEAR), _MOST_TRENDS)
     tests = sentences.charted(status, most)
-    trends = [Trend.of(timeline, sentences.series(status, test), bands[-1]) for test in tests]
+    trends = [Trend.of(timeline, sentences.series(status, test), policies[-1]) for test in tests]
     return _Audit(status, timeline, trends)

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from evenhand.policy.results import TestResult
+from evenhand.policy.settings import Policy
 from evenhand.report.axis import Axis, parity_axis
 from evenhand.report.blocks import tone
 from evenhand.status.audits import AuditStatus, Night
@@ -79,11 +80,12 @@ class Trend:
     """By tone."""
 
     @classmethod
-    def of(
-        cls, timeline: Timeline, tests: Sequence[TestResult | None], band: tuple[float, float]
-    ) -> "Trend":
+    def of(cls, timeline: Timeline, tests: Sequence[TestResult | None], policy: Policy) -> "Trend":
         """`tests` has one for each night, or None where it has no such test."""
         drawn = sorted(_drawable(timeline.nights, tests), key=lambda point: point[0])
+        band = low, high = policy.band_for(drawn[-1][1].metric)
+        if low < 0 and (mean := drawn[-1][1].against_rate):  # As ratios to the latest mean.
+            band = max(1 + low / mean, 0.01), 1 + high / mean
         axis = _close_axis([figures for _, _, figures in drawn], band)
         line, intervals, dots = [], [], dict[str, str]()
         for index, (when, test, (parity, lb, ub)) in enumerate(drawn):
@@ -101,7 +103,7 @@ def _close_axis(figures: Sequence[tuple[float, float, float]], band: tuple[float
     estimates = [parity for parity, _, _ in figures if 0 < parity < math.inf]
     low, high = min([*estimates, band[0]]) / _MARGIN, max([*estimates, band[1]]) * _MARGIN
     axis = replace(parity_axis(figures, band), low=low, high=high)
-    ticks = dict([(1.0, "1"), *((edge, f"{edge:g}") for edge in band), *axis.ticks])
+    ticks = dict([(1.0, "1"), *((edge, f"{edge:.3g}") for edge in band), *axis.ticks])
     kept: dict[float, str] = {}
     for value, label in ticks.items():
         is_on_scale = low <= value <= high or value in (0, math.inf)

@@ -92,7 +92,7 @@ class RunParameters(Frozen):
             prior=audit.prior,
             judged_on=now.astimezone(ZoneInfo(audit.timezone)).date(),
             mask_below=audit.mask_below,
-            positive_is=audit.positive_is,
+            positive_is=audit.positive_is or audit.more_is,
             **{"cutoff": audit.cutoff} | more,
         )
 

@@ -20,8 +20,8 @@ from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_CONTROLS
 from evenhand.policy.attributes import UNKNOWN, Attribute
-from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import LEAST_UNKNOWN_GROUP, unknown_as_a_group
+from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole
+from evenhand.policy.missing_data import unknown_as_a_group
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Summaries
 from evenhand.policy.tables import stacked, to_frame
@@ -47,7 +47,7 @@ class Controls(Analysis):
             yield f"controls: the name {UNEXPLAINED!r} is reserved. Rename that column"
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
-        return bool(self.controls)
+        return bool(self.controls) and not audit.columns.amount
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         return Needs.holding(self.controls, "controls")

@@ -1,6 +1,7 @@
 """Each control as a regressor, and how well it tells groups apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -25,13 +26,13 @@ class Control:
     """Numbers, or else each row's category, with -1 for none."""
 
     @classmethod
-    def read(cls, rows: Rows, name: str) -> Self:
+    def read(cls, rows: Rows, name: str, most: int = MAX_CONTROL_CATEGORIES) -> Self:
         values = rows.covariates.covariate(name)
         if not isinstance(values, pd.Categorical):
             return cls(name, values)
-        if len(values.categories) > MAX_CONTROL_CATEGORIES:
+        if len(values.categories) > most:
             raise RefusedError(
-                f"Control {name!r} has more than {MAX_CONTROL_CATEGORIES} different values, the "
+                f"Control {name!r} has more than {most:,} different values, the "
                 "limit for categories. If it holds a quantity, list it under `numeric`, and "
                 "its words under `unknown`. "
                 "Otherwise merge its values, or remove it from `controls`."
@@ -41,6 +42,10 @@ class Control:
     @property
     def is_numeric(self) -> bool:
         return self.values.dtype.kind == "f"
+
+    @cached_property
+    def _levels(self) -> int:
+        return int(self.values.max(initial=0)) + 2
 
     def take(self, rows: Codes) -> "Control":
         return Control(self.name, self.values[rows])
@@ -60,14 +65,14 @@ class Control:
     def regressor(self) -> Regressor:
         if self.is_numeric:
             return Numeric.of(np.asarray(self.values, dtype=float))
-        return factor_of(self.values.astype(np.int16) + 1)
+        return factor_of(self.values.astype(np.int32) + 1)
 
     def profile(self, rows: Codes, weights: Floats | None) -> "Profile":
         """The control's distribution among some rows."""
         values, weights = self.values[rows], None if weights is None else weights[rows]
         if not self.is_numeric:
             places = values.astype(np.intp) + 1
-            return Profile(None, np.bincount(places, weights, MAX_CONTROL_CATEGORIES + 1) * 1.0)
+            return Profile(None, np.bincount(places, weights, self._levels) * 1.0)
         sample = Sample.of(np.asarray(values, dtype=float), weights)
         known = int(np.searchsorted(sample.values, np.nan))
         missing = sample.histogram(np.array([np.nan]))[1:]
@@ -91,4 +96,4 @@ class Profile:
 def factor_of(codes: Codes) -> Factor:
     """The categories that occur, in their order."""
     occurs = np.bincount(codes) > 0
-    return Factor((occurs.cumsum() - 1).astype(np.int16)[codes], int(occurs.sum()))
+    return Factor((occurs.cumsum() - 1).astype(np.int32).take(codes), int(occurs.sum()))

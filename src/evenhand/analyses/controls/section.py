@@ -1,7 +1,7 @@
 """What the controls make of each gap, in a report."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from evenhand.analyses.controls.tables import UNEXPLAINED
 from evenhand.policy.results import inverse
@@ -26,7 +26,10 @@ from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import METRICS, SCORE_METRICS
 
 _MOST_TOLD, _MOST_PLOTTED, _MOST_LISTED = 3, 12, 100
-_PROXY_AUC = 0.7
+PROXY_AUC = 0.7
+CAVEAT = (
+    "A control can itself carry discrimination, so what it accounts for is not shown to be fair."
+)
 _LEAST_GAP = 0.005
 _LEAST_EXPLAINED = 0.05
 
@@ -47,7 +50,7 @@ def controls(view: View) -> Iterator[Block]:
         "unequal treatment before this decision. A gap that the controls account for is therefore "
         "not shown to be fair. A gap that remains after them can fail the audit."
     )
-    if panels := [_panel(row, own) for row, own in told if _is_split(row, own)]:
+    if panels := [parts_panel(row, own, _signed) for row, own in told if _is_split(row, own)]:
         yield Figure(
             "parts",
             panels,
@@ -140,7 +143,7 @@ def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
             and row.log_odds_ratio * gap < 0
         ):
             account += f" Among people alike in them, the gap runs the other way, by {left}."
-    if explained / gap >= _LEAST_EXPLAINED and (top.proxy_auc or 0) >= _PROXY_AUC:
+    if explained / gap >= _LEAST_EXPLAINED and (top.proxy_auc or 0) >= PROXY_AUC:
         account += f" But {top.part} is itself a proxy for {row.attribute}."
     return Item(f"{raw} {account}", detail)
 
@@ -148,10 +151,7 @@ def _statement(view: View, row: Row, parts: Sequence[Row]) -> Item:
 def _caveat(parts: Sequence[Row]) -> str:
     """Alone in the opening, "the controls account for it" would read as an acquittal."""
     names = wording.series([part.part for part in parts[:-1]], 5)
-    return (
-        f"Held equal as controls: {names}. A control can itself carry discrimination, so what it "
-        "accounts for is not shown to be fair."
-    )
+    return f"Held equal as controls: {names}. {CAVEAT}"
 
 
 def _odds(row: Row, is_turned: bool) -> str:
@@ -174,7 +174,7 @@ def _proxies(
         for row in adjusted
         if row.attribute in single and row.n >= view.policy.min_group_size
         for part in parts[row.attribute, row.group]
-        if (part.proxy_auc or 0) >= _PROXY_AUC
+        if (part.proxy_auc or 0) >= PROXY_AUC
     ]
     found.sort(key=lambda part: -part.proxy_auc)
     return [
@@ -189,7 +189,7 @@ def _proxies(
     ]
 
 
-def _panel(row: Row, parts: Sequence[Row]) -> Panel:
+def parts_panel(row: Row, parts: Sequence[Row], worded: Callable[[float], str]) -> Panel:
     *named, rest = parts
     named.sort(key=lambda part: -abs(part.difference))
     values = [(part.part, part.difference, "") for part in named[:_MOST_PLOTTED]]
@@ -197,12 +197,12 @@ def _panel(row: Row, parts: Sequence[Row]) -> Panel:
         values.append((f"{len(others)} others", sum(part.difference for part in others), ""))
     values += [
         (UNEXPLAINED.capitalize(), rest.difference, "rest"),
-        ("Whole gap", _gap(row), "whole"),
+        ("Whole gap", sum(part.difference for part in parts), "whole"),
     ]
     return Panel(
         f"{row.attribute}: {row.group} against {row.privileged}",
-        linear_axis([0, *(100 * value for _, value, _ in values)]),
-        [Point(label, _signed(value), mark, 100 * value) for label, value, mark in values],
+        linear_axis([0, *(value for _, value, _ in values)], worded),
+        [Point(label, worded(value), mark, value) for label, value, mark in values],
     )
 
 

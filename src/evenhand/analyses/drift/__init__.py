@@ -6,7 +6,13 @@ import pandas as pd
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.drift import section
-from evenhand.analyses.drift.history import DAY_MOMENTS, NONE_EXCLUDED, History, read_history
+from evenhand.analyses.drift.history import (
+    DAY_AMOUNTS,
+    DAY_MOMENTS,
+    NONE_EXCLUDED,
+    History,
+    read_history,
+)
 from evenhand.analyses.drift.tables import DRIFT_COLUMNS, cells_of_check, detect_drift
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema
@@ -16,6 +22,7 @@ from evenhand.policy.summaries import BASELINE, moment_columns
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
+from evenhand.rows.amounts import amount_moments
 from evenhand.rows.moments import moments_table
 from evenhand.statistics.metrics import CELLS
 from evenhand.statistics.shifts import LEAST_DAYS
@@ -32,6 +39,7 @@ class Drift(Analysis):
             DRIFT_COLUMNS, cells_of_check, stated=("drifted", "began", "p_value", "statement")
         ),
         DAY_MOMENTS: Schema(_DAY_MOMENT_COLUMNS),
+        DAY_AMOUNTS: Schema(),
     }
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
@@ -56,6 +64,9 @@ class Drift(Analysis):
             tables[DAY_MOMENTS] = moments.assign(day=moments["day"].dt.date).astype(
                 _DAY_MOMENT_COLUMNS
             )
+        if populations[0].has_amounts:
+            moments = _by_day([amount_moments(each, "day") for each in populations])
+            tables[DAY_AMOUNTS] = moments.assign(day=moments["day"].dt.date)
         matured = counts[1]["day"].dropna().unique() if len(counts) > 1 else ()
         excluded = context.summaries[keys[0]].tables.get(EXCLUDED, NONE_EXCLUDED)
         history = read_history(
@@ -63,7 +74,7 @@ class Drift(Analysis):
             context.audit,
             tonight,
             max(days),
-            tables.get(DAY_MOMENTS),
+            tables,
             matured,
             excluded,
         )

@@ -1,5 +1,6 @@
 """An audit's counts per day, read from its run folders."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -16,7 +17,8 @@ from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.missing_data import EXCLUDED
-from evenhand.policy.summaries import BASELINE, MATURED, group_stats, moments_at, units_in
+from evenhand.policy.summaries import BASELINE, MATURED, group_stats, moments_at, stats_at, units_in
+from evenhand.policy.tables import Tables
 from evenhand.readers.joins.table import Match
 from evenhand.rows.protected import is_no_answer
 from evenhand.statistics.design_effects import Moments
@@ -31,6 +33,7 @@ from evenhand.store.tables import to_arrow
 HISTORY_DAYS = 128
 DAY_MOMENTS = "day_moments"
 """Where rows have weights or share units: each day's moments."""
+DAY_AMOUNTS = "day_amounts"
 NONE_EXCLUDED = pd.DataFrame(columns=["day"])
 
 
@@ -49,8 +52,8 @@ class History:
     """The ids of runs that could not be read."""
     set_aside: Manifest | None = None
     """The latest run whose counts were defined otherwise."""
-    moments: pd.DataFrame | None = None
-    """Of the days that have any."""
+    moments: Tables = field(default_factory=dict)
+    """`DAY_MOMENTS` and `DAY_AMOUNTS`, of the days that have any."""
     excluded: Mapping[date, pd.DataFrame] = field(default_factory=dict)
     """The rows that holes took, on the days whose runs kept them."""
 
@@ -63,23 +66,33 @@ class History:
         stats = group_stats(
             self.counts, attribute, pd.Index(self.days).get_indexer(self.counts["day"])
         )
-        if self.moments is None:
+        if not self.moments:
             return stats
-        shape, units = stats.sizes.shape, units_in(self.moments)
         # A group's spelling may differ from night to night.
         keys = pd.MultiIndex.from_product(
             [[attribute.name], list(map(label_key, stats.groups)), self.days],
             names=["attribute", "group", "day"],
+        ).to_frame(index=False)
+        folded = {n: t.assign(group=t["group"].map(label_key)) for n, t in self.moments.items()}
+        shape = stats.sizes.shape
+
+        def by_day(moments: Moments) -> Moments:
+            return moments.regrouped(lambda field: field.reshape(shape + field.shape[1:]))
+
+        if DAY_AMOUNTS in folded:
+            amounts = stats_at(folded[DAY_AMOUNTS], keys)
+            stats = replace(stats, amounts=replace(amounts, moments=by_day(amounts.design)))
+        if DAY_MOMENTS not in folded:
+            return stats
+        found, people = moments_at(
+            folded[DAY_MOMENTS], keys, units := units_in(folded[DAY_MOMENTS])
         )
-        folded = self.moments.assign(group=self.moments["group"].map(label_key))
-        found, people = moments_at(folded, keys.to_frame(index=False), units)
         is_simple = people == 0
         moments = Moments.of_counts(stats.sums.reshape(len(keys), -1), units).regrouped(
             lambda simple, own: np.where(is_simple, simple.T, own.T).T, found
         )
-        moments = moments.regrouped(lambda field: field.reshape(shape + field.shape[1:]))
         persons = np.where(is_simple, stats.sizes.ravel(), people).reshape(shape)
-        return replace(stats, moments=moments, persons=persons)
+        return replace(stats, moments=by_day(moments), persons=persons)
 
     def left_out(self, attribute: str, stats: GroupStats) -> Floats:
         """By group and day, the rows that holes took; NaN on a day whose run did not say."""
@@ -119,7 +132,7 @@ class _Run:
     day: date | None
     threshold: float | None
     is_sampled: bool = False
-    moments: pd.DataFrame | None = None
+    moments: Tables = field(default_factory=dict)
     matured: frozenset[date] = frozenset()
     """Under `label_delay`, the days that it has with their labels."""
     excluded: pd.DataFrame | None = None
@@ -155,14 +168,22 @@ def read_history(
     audit: Audit,
     tonight: pd.DataFrame,
     last_day: date,
-    moments: pd.DataFrame | None = None,
+    moments: Tables | None = None,
     matured: Collection[date] = (),
     excluded: pd.DataFrame = NONE_EXCLUDED,
 ) -> History:
     """Each day up to `last_day`, from the latest run that has the whole of it."""
     days = {last_day - timedelta(days=age) for age in range(HISTORY_DAYS)}
     threshold = audit.cutoff.value if audit.cutoff else None
-    own = _Run(to_arrow(tonight), last_day, threshold, False, moments, frozenset(matured), excluded)
+    own = _Run(
+        to_arrow(tonight),
+        last_day,
+        threshold,
+        False,
+        dict(moments or {}),
+        frozenset(matured),
+        excluded,
+    )
     chosen = {day: version for day, version in _versions(own, audit) if day in days}
     runs: dict[date, Manifest] = {}
     damaged, set_aside = [], None
@@ -179,7 +200,10 @@ def read_history(
         except RefusedError:
             damaged.append(folder.run_id)
     kept = {day: version.run for day, version in sorted(chosen.items()) if not version.is_stray}
-    designs = [r.moments[r.moments["day"] == d] for d, r in kept.items() if r.moments is not None]
+    designs = defaultdict(list)
+    for day, run in kept.items():
+        for name, table in run.moments.items():
+            designs[name].append(table[table["day"] == day])
     return History(
         _stacked(kept, own, audit),
         runs={day: run for day, run in runs.items() if day < last_day},
@@ -187,7 +211,7 @@ def read_history(
         threshold_edit=_threshold_edit(kept),
         damaged=damaged,
         set_aside=set_aside,
-        moments=pd.concat(designs, ignore_index=True) if designs else None,
+        moments={name: pd.concat(own, ignore_index=True) for name, own in designs.items()},
         excluded={
             day: run.excluded[run.excluded["day"] == day]
             for day, run in kept.items()
@@ -236,7 +260,8 @@ def _stored(folder: RunFolder, audit: Audit, threshold: float | None) -> _Run:
 
     manifest, counts = folder.manifest, table("counts")
     is_sampled = not audit.model and pc.sum(counts["n"]).as_py() < manifest.rows.audited
-    moments = folder.table(DAY_MOMENTS) if f"{DAY_MOMENTS}.parquet" in manifest.outputs else None
+    stored = (name for name in (DAY_MOMENTS, DAY_AMOUNTS) if f"{name}.parquet" in manifest.outputs)
+    moments = {name: folder.table(name) for name in stored}
     matured: list[date] = []
     if f"{MATURED}_counts.parquet" in manifest.outputs:
         later = table(f"{MATURED}_counts")

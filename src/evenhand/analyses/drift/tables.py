@@ -90,7 +90,8 @@ class _Checks:
 
     def __iter__(self) -> Iterator[_Row]:
         yield from (parities := list(self._parities()))
-        yield self._selection_rate([row for row in parities if row["drifted"]])
+        if not self._everyone[EVERYONE.name].amounts:
+            yield self._selection_rate([row for row in parities if row["drifted"]])
         yield self._volume()
         # An intersection would only repeat what its parts say.
         columns = [attribute.name for attribute in self.attributes if not attribute.is_intersection]
@@ -141,7 +142,7 @@ class _Checks:
         metrics = [ALL_METRICS[code] for code in self.policy.distinct_metrics]
         tests = len(metrics) * sum(len(stats.groups) - 1 for stats in self._everyone.values())
         for name, stats in self._everyone.items():
-            for metric in metrics:
+            for metric in metrics if name else ():
                 pairs = stats.pairs(metric)[1:]
                 # Labels come late, so a metric that needs them ends on the last day that has any.
                 end = 1 + np.flatnonzero(stats.fraction(metric)[1].sum(axis=0)).max(initial=0)

@@ -65,7 +65,7 @@ class Impact(Analysis):
             yield "a score needs exactly one of `threshold` and `columns.prediction`"
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
-        return bool(self.impact_table)
+        return bool(self.impact_table) and not audit.columns.amount
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         return Needs(score=self._has_scoring_table(audit) and kind == "audit")

@@ -13,18 +13,18 @@ from evenhand.analyses.parity import section
 from evenhand.analyses.parity.small_groups import in_pool, pool_of, pooled_tests
 from evenhand.disclosure.schema import Schema, Slice, every_group, groups
 from evenhand.policy import reasons
-from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
+from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, parity_frame, rates_of
 from evenhand.policy.family import Family, judge_family
 from evenhand.policy.missing_data import lacks_labels
 from evenhand.policy.results import SMALL_GROUPS, TESTS
 from evenhand.policy.settings import Policy
-from evenhand.policy.summaries import Summaries
+from evenhand.policy.summaries import AMOUNT_MOMENTS, Summaries
 from evenhand.policy.tables import stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
+from evenhand.statistics.metrics import AMOUNT_METRICS, METRICS, Metric
 from evenhand.store.manifest import RunParameters
 
 OVERALL_COLUMNS = {
@@ -63,9 +63,10 @@ class Parity(Analysis):
             )
             | {"model": model, "attribute": attribute.name}
             for attribute in parameters.attributes
+            if AMOUNT_MOMENTS not in summaries.tables
         )
         tables = {
-            "parity": to_frame([family.rows], PARITY_COLUMNS),
+            "parity": parity_frame(family.rows),
             "pairs": to_frame([{**family.worst_pairs(), "model": model}], PAIRS_COLUMNS),
             "overall": to_frame(overall, OVERALL_COLUMNS),
         }
@@ -110,7 +111,8 @@ def judged_rates(summaries: Summaries, parameters: RunParameters) -> Family:
 
 def _metrics(summaries: Summaries, policy: Policy) -> list[Metric]:
     has_labels = summaries.counts["actual"].notna().any()
-    metrics = (ALL_METRICS[code] for code in dict.fromkeys([*METRICS, *policy.tested_metrics]))
+    usual = AMOUNT_METRICS if AMOUNT_MOMENTS in summaries.tables else METRICS
+    metrics = map(policy.metric, dict.fromkeys([*usual, *policy.tested_metrics]))
     return [metric for metric in metrics if has_labels or not metric.needs_labels]
 
 

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
-from evenhand.policy.results import OVERALL, TestResult, is_favoured, severity
+from evenhand.policy.results import OVERALL, TestResult, held_to, is_favoured, severity
 from evenhand.policy.summaries import CHAMPION
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
-from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
     Entry,
@@ -18,17 +16,16 @@ from evenhand.report.blocks import (
     Item,
     Lead,
     Note,
-    Panel,
     Point,
     Table,
     folded_if_long,
-    intervals,
 )
 from evenhand.report.parities import (
     against,
     in_view_if_judged,
     mark_of,
     metric_title,
+    parity_panels,
     parity_point,
     plot_caption,
     policy_first,
@@ -53,12 +50,9 @@ def parity_plot(view: View) -> Iterator[Block]:
         return
     by_metric = grouped(tests, lambda test: test.metric)
     points = {code: list(_plotted(view, own)) for code, own in by_metric.items()}
-    axis = parity_axis(intervals(chain(*points.values())), view.policy.band)
-    yield Figure(
-        "parities",
-        [Panel(metric_title(ALL_METRICS[code]), axis, own) for code, own in points.items()],
-        plot_caption(view.policy) + (" 0 and ∞ lie past a dotted break." if axis.breaks else ""),
-    )
+    panels = parity_panels(view, points, lambda code: metric_title(ALL_METRICS[code]))
+    breaks = " 0 and ∞ lie past a dotted break." if any(each.axis.breaks for each in panels) else ""
+    yield Figure("parities", panels, plot_caption(view.policy) + breaks)
 
 
 def beyond_the_policy(view: View) -> Iterator[Block]:
@@ -74,7 +68,8 @@ def beyond_the_policy(view: View) -> Iterator[Block]:
         row
         for row in sorted(others, key=severity)
         if row.p_value * len(others) < policy.alpha
-        and not policy.band[0] <= row.parity <= policy.band[1]
+        for band in [policy.band_for(row.metric)]
+        if not band[0] <= (held_to(band, row)[0] or 0) <= band[1]
     ]
     if found and view.judgement.verdict != "fail":
         worst = [own[0] for own in grouped(found, lambda row: row.metric).values()]
@@ -111,10 +106,11 @@ def undecided_tests(view: View) -> Iterator[Block]:
 def metric_tables(view: View) -> Iterator[Block]:
     own = (row for row in view.rows("parity") if row.model == view.model)
     by_metric = grouped(own, lambda row: row.metric)
+    are_rates = not view.manifest.audit["columns"].get("amount")
+    bayes = " A Bayes factor above 1 favours a difference between groups, and one below 1 none."
     yield (
-        f"Small figures are {wording.level(view.policy)} intervals. A Bayes factor above 1 favours "
-        "a difference between groups, and one below 1 favours none. Only the policy's metrics "
-        "have a verdict."
+        f"Small figures are {wording.level(view.policy)} intervals.{bayes if are_rates else ''} "
+        "Only the policy's metrics have a verdict."
     )
     if len(view.manifest.judgements) > 1:
         yield Note(f"These are the figures of the {view.model} model.")
@@ -125,7 +121,7 @@ def metric_tables(view: View) -> Iterator[Block]:
         METRICS[code].rate_name for code in METRICS if code in withheld - by_metric.keys()
     ]:
         yield Note(f"Withheld for every group: {wording.series(hidden)}.")
-    if METRICS.keys() - withheld - by_metric.keys():
+    if are_rates and METRICS.keys() - withheld - by_metric.keys():
         yield Note("The other metrics need actual outcomes, and this data has none.")
 
 
@@ -162,7 +158,7 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
             label += " (better off)"
         if (
             is_direct
-            and ALL_METRICS[test.metric].is_of_decisions
+            and test.metric in view.policy.tested_metrics
             and CHAMPION in view.manifest.judgements
         ):
             if before := view.parity(CHAMPION, test):
@@ -183,6 +179,8 @@ def _undecided_row(view: View, test: Row) -> list[Entry]:
 
 def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     header = ["Group", "People", "Count", "Rate", "Parity", "Odds ratio", "p", "Bayes factor"]
+    if metric.is_of_amounts:
+        header = ["Group", "People", "Value", "Parity", "p"]
     if not metric.is_rate:
         header = ["Group", "People", "Count", "Ratio"]
     elif metric.code in view.policy.tested_metrics:
@@ -194,7 +192,8 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     }
     rows: list[list[Entry]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
-        rows.append([Item(against(own[0]), _overall(overall.get(attribute)))])
+        test = _overall(overall.get(attribute)) if metric.is_of_decisions else ""
+        rows.append([Item(against(own[0]), test)])
         rows += [_metric_row(view, own[0]), *table_rows(view, own[1:], partial(_metric_row, view))]
     undefined = grouped(filter(_is_undefined, parities), lambda row: row.reason)
     notes = [
@@ -206,6 +205,11 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
 
 
 def _count_note(view: View, metric: Metric) -> str:
+    if metric.is_of_amounts:
+        is_adjusted = metric.code == "mean" and view.manifest.audit["controls"]
+        return (
+            "Parity is after the controls." if is_adjusted else "No controls enter these figures."
+        )
     among, event = view.phrases.rate(metric.code) or (None, view.phrases.positive)
     return f"Count: {f'among those who {among}, ' if among else ''}those who {event}."
 
@@ -214,20 +218,21 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
     who: list[Entry] = [row.group, f"{row.group_size:,}"]
     if not ALL_METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
-    rate: list[Entry] = [
-        Item(f"{row.numerator:,}", f"of {row.denominator:,}"),
-        wording.estimate(row.rate, row.rate_lb, row.rate_ub, wording.percent),
-    ]
+    is_counted, worded = row.numerator is not None, partial(view.phrases.figure, row.metric)
+    rate: list[Entry] = (
+        [Item(f"{row.numerator:,}", f"of {row.denominator:,}")] if is_counted else []
+    )
+    rate.append(wording.estimate(row.rate, row.rate_lb, row.rate_ub, worded))
     if row.group == row.privileged:
         return [*who, *rate, "The privileged group"]
     holm = "" if row.p_adjusted is None else f"Holm {wording.p_value(row.p_adjusted)}"
+    odds = wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub)
+    p_value = Item(wording.p_value(row.p_value), holm)
     return [
         *who,
         *rate,
         wording.estimate(row.parity, row.parity_lb, row.parity_ub),
-        wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub),
-        Item(wording.p_value(row.p_value), holm),
-        wording.bayes_factor(row.log_bf10),
+        *([odds, p_value, wording.bayes_factor(row.log_bf10)] if is_counted else [p_value]),
         *([Item(mark=mark_of(view, row))] if row.verdict else []),
     ]
 
@@ -236,7 +241,9 @@ def _is_undefined(row: Row) -> bool:
     """Whether a figure of the row is undefined or infinite, which its reason then explains."""
     if not row.reason or row.group == row.privileged:
         return False
-    no_odds = row.odds_ratio is None and ALL_METRICS[row.metric].is_rate
+    no_odds = (
+        row.odds_ratio is None and row.numerator is not None and ALL_METRICS[row.metric].is_rate
+    )
     return no_odds or row.parity in (None, float("inf"))
 
 

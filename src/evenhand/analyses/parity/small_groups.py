@@ -11,7 +11,6 @@ from evenhand.policy.results import POOLED, SMALL_GROUPS
 from evenhand.policy.settings import Policy
 from evenhand.rows.rows import Rows
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.statistics.pairs import Flags
 
 
@@ -31,7 +30,7 @@ def pooled_tests(attribute: Attribute, stats: GroupStats, policy: Policy) -> Ite
     other = np.union1d(0, np.flatnonzero(is_partner & ~attribute.doubts(stats.groups)))
     both = stats.beside_pool(pool, SMALL_GROUPS)
     for code in policy.tested_metrics:
-        estimate = both.estimate(ALL_METRICS[code])
+        estimate = both.estimate(policy.metric(code))
         yield further_tests(
             estimate.against(np.full_like(other, -1), other),
             policy,

@@ -104,7 +104,10 @@ class GroupScores(NamedTuple):
             "calibration": _calibration(histogram, design, level),
         }
         return cls(
-            histogram, design, estimates, Means(slope, np.sqrt(found.variance), found.units - 1)
+            histogram,
+            design,
+            estimates,
+            Means.independent(slope, np.sqrt(found.variance), found.units - 1),
         )
 
     @property
@@ -113,7 +116,7 @@ class GroupScores(NamedTuple):
         auc = self.estimates["auc"]
         near = (auc.x + 0.5) / (auc.n + 1)
         se = np.where(auc.n > 0, np.sqrt(divide(near * (1 - near), auc.n)), np.nan)
-        return Means(2 * auc.value - 1, 2 * se, np.full(len(se), np.inf))
+        return Means.independent(2 * auc.value - 1, 2 * se, np.full(len(se), np.inf))
 
 
 def _auc(histogram: ScoreHistogram, design: Design, conf_level: float) -> Trials:

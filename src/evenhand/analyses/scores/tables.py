@@ -121,7 +121,7 @@ def _compared(measured: GroupScores, code: str, parameters: RunParameters) -> Co
     sizes: dict[str, Any] = {"group_size": people, "people": np.nan}
     about = histogram.attribute, ALL_METRICS[code], histogram.groups
     if code == "auc" and parameters.earns_passes:
-        chance = _NO_BETTER if measured.gini.value[0] <= 0 else None
+        chance = None if measured.gini.against(*np.zeros((2, 1), np.intp)).has_ratio else _NO_BETTER
         reason = [own or why[0] or chance for own in why]
         return Comparisons.of(*about, measured.gini, None, reason=reason, **sizes)
     both_zero = np.where(estimate.x + estimate.x[0] == 0, BOTH_ZERO, "")

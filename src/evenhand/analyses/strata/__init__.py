@@ -11,6 +11,7 @@ from evenhand.analyses.strata import section
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,
     STRATA_COLUMNS,
+    STRATUM_AMOUNTS,
     layers_of,
     stratified_tests,
     tests_across_strata,
@@ -22,14 +23,16 @@ from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_ATTRIBUTES
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import LEAST_UNKNOWN_GROUP, unknown_as_a_group
+from evenhand.policy.comparisons import parity_frame
+from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole
+from evenhand.policy.missing_data import unknown_as_a_group
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Summaries, moment_columns
 from evenhand.policy.tables import Tables, stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
+from evenhand.rows.amounts import amount_moments
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
 from evenhand.settings import Several
@@ -41,7 +44,10 @@ class Strata(Analysis):
     name = "strata"
     days = "by metric"
     every_model = True
-    summaries = {"stratum_moments": Schema(moment_columns(CELLS, column="str", stratum="str"))}
+    summaries = {
+        "stratum_moments": Schema(moment_columns(CELLS, column="str", stratum="str")),
+        STRATUM_AMOUNTS: Schema(),
+    }
     tables = {
         "strata": Schema(STRATA_COLUMNS, groups("group", "privileged")),
         "by_stratum": Schema(BY_STRATUM_COLUMNS),
@@ -67,15 +73,19 @@ class Strata(Analysis):
         return Needs(count_by=self.columns)
 
     def summarise(self, context: Context) -> Tables:
-        if not (rows := context.population).has_design:
-            return {}
-        parts = [
-            moments_table(rows.relabelled(**{name: with_unknown(rows.contingency[name])}), name)
-            .rename(columns={name: "stratum"})
-            .assign(column=column)
-            for name, column in self.columns.items()
-        ]
-        return {"stratum_moments": stacked(parts).astype(self.summaries["stratum_moments"].columns)}
+        rows, tables = context.population, {}
+        makers = {"stratum_moments": moments_table} if rows.has_design else {}
+        for table, moments in (
+            makers | ({STRATUM_AMOUNTS: amount_moments} if rows.has_amounts else {})
+        ).items():
+            parts = (
+                moments(rows.relabelled(**{name: with_unknown(rows.contingency[name])}), name)
+                .rename(columns={name: "stratum"})
+                .assign(column=column)
+                for name, column in self.columns.items()
+            )
+            tables[table] = stacked(parts).astype(self.summaries[table].columns)
+        return tables
 
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
         layers = list(layers_of(summaries, self.columns, parameters.attributes))
@@ -83,7 +93,9 @@ class Strata(Analysis):
         family = tests_by_stratum(layers, summaries, parameters) if policy.tested_metrics else None
         tables = {
             "strata": to_frame(stratified_tests(layers, policy), STRATA_COLUMNS),
-            "by_stratum": to_frame([family.rows] if family else [], BY_STRATUM_COLUMNS),
+            "by_stratum": parity_frame(family.rows, BY_STRATUM_COLUMNS)
+            if family
+            else to_frame([], BY_STRATUM_COLUMNS),
         }
         if not family:
             return Output(tables)
@@ -98,7 +110,7 @@ class Strata(Analysis):
         self, summaries: Summaries, attribute: Attribute, parameters: RunParameters
     ) -> Iterator[Hole]:
         stats, counts = summaries.group_stats(attribute), summaries.counts
-        if stats.unknown_share < LEAST_UNKNOWN_GROUP:
+        if stats.amounts or stats.unknown_share < LEAST_UNKNOWN_GROUP:
             return
         counts = counts[
             counts[attribute.name].isna() | (counts[attribute.name] == attribute.privileged)

@@ -7,7 +7,6 @@ import numpy as np
 from evenhand.policy.results import STRATUM, TESTS, TestResult, results_of, severity
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
-from evenhand.report.axis import parity_axis
 from evenhand.report.blocks import (
     Block,
     Entry,
@@ -16,12 +15,10 @@ from evenhand.report.blocks import (
     Item,
     Items,
     Lead,
-    Panel,
     Table,
     folded_if_long,
-    intervals,
 )
-from evenhand.report.parities import parity_point, plot_caption
+from evenhand.report.parities import parity_panels, parity_point, plot_caption
 from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS
 
@@ -92,19 +89,26 @@ def _gap(view: View, row: Row) -> str:
 def _each_stratum(view: View) -> Iterator[Block]:
     tests = view.frames[TESTS]
     tests = tests[(tests["model"] == view.model) & (tests["scope"] == STRATUM)]
-    total, tests = len(tests), tests[tests["parity"].notna()]
+    total, tests = len(tests), tests[tests["parity"].notna() | tests["difference_lb"].notna()]
     if not len(tests):
         return
     # Only the worst become rows, since there may be a million.
     nearest = np.fmin(tests["parity_ub"], 1 / tests["parity_lb"])
     order = np.lexsort((nearest, tests["verdict"] == "pass", tests["verdict"] != "fail"))
     worst = sorted(results_of(tests.iloc[order[:_MOST_LISTED]]), key=severity)
-    points = [parity_point(view, _label(view, test), test) for test in worst[:_MOST_PLOTTED]]
-    part = f": the worst {len(points)} of {len(tests):,} tests" if len(points) < len(tests) else ""
-    panel = Panel(
-        f"Parity in each stratum{part}", parity_axis(intervals(points), view.policy.band), points
+    plotted = grouped(worst[:_MOST_PLOTTED], lambda test: test.metric)
+    points = {
+        code: [parity_point(view, _label(view, t), t) for t in own] for code, own in plotted.items()
+    }
+    part = (
+        f", among the worst {_MOST_PLOTTED} of {len(tests):,} tests"
+        if len(tests) > _MOST_PLOTTED
+        else ""
     )
-    yield Figure("parities", [panel], plot_caption(view.policy))
+    panels = parity_panels(
+        view, points, lambda code: f"Parity in each stratum: {ALL_METRICS[code].rate_name}{part}"
+    )
+    yield Figure("parities", panels, plot_caption(view.policy))
     header = ["Comparison", "People", "Rate", "Against", "Parity", "Verdict"]
     rest = total - len(worst)
     notes = [f"Another {rest:,} tests are in by_stratum.parquet."] if rest else []
@@ -123,8 +127,7 @@ def _test_row(view: View, test: TestResult) -> list[Entry]:
     return [
         _label(view, test),
         f"{test.group_size:,}",
-        wording.percent(test.rate),
-        wording.percent(test.against_rate),
+        *(view.phrases.figure(test.metric, each) for each in (test.rate, test.against_rate)),
         wording.estimate(test.parity, test.parity_lb, test.parity_ub),
         Item(mark=test.verdict),
     ]

@@ -1,7 +1,7 @@
 """The policy's tests in each stratum, and the Mantel-Haenszel test over them all."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -18,19 +18,20 @@ from evenhand.policy.holes import Hole
 from evenhand.policy.missing_data import lacks_labels
 from evenhand.policy.results import ACROSS_STRATA, STRATUM
 from evenhand.policy.settings import Policy
-from evenhand.policy.summaries import Summaries, cell_codes, moments_at, units_in
-from evenhand.statistics.contingency import chi_squared
-from evenhand.statistics.estimates import LogContrast
+from evenhand.policy.summaries import Summaries, cell_codes, moments_at, stats_at, units_in
+from evenhand.statistics.contingency import is_uneven
+from evenhand.statistics.estimates import LogContrast, MeanContrast, Means
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import ALL_METRICS, CELLS, Metric
-from evenhand.statistics.pairs import Floats, Pairs, divide
+from evenhand.statistics.pairs import Codes, Floats, Pairs, divide
 from evenhand.statistics.stratified import breslow_day, mantel_haenszel, weighted_rates
 from evenhand.store.manifest import RunParameters
 
 _COMMON = ("common_parity", "common_parity_lb", "common_parity_ub")
+STRATUM_AMOUNTS = "stratum_amounts"
+_OWN_SPREAD_FROM = 4
 _MOST_PAIRED = 20
 _CELLS_AT_ONCE = 1_000_000
-_HOLE_ALPHA = 0.01
 _NOT_SHARED = (
     "The groups cannot be compared within strata, since they share none. Use coarser strata."
 )
@@ -86,22 +87,22 @@ def layers_of(
                 cells, (keys.searchsorted(places), cell[known]), counts["n"].to_numpy()[known]
             )
             names, labels = np.array(groups, object)[keys % width], np.array(strata)[keys // width]
-            design: tuple[Any, ...] = ()
+            stats = GroupStats(list(names), cells, np.zeros(len(CELLS)))
+            at = {"column": column, "stratum": labels, "attribute": attribute.name, "group": names}
             if moments is not None:
-                at = {
-                    "column": column,
-                    "stratum": labels,
-                    "attribute": attribute.name,
-                    "group": names,
-                }
-                design = moments_at(
+                design, people = moments_at(
                     moments, pd.DataFrame(at), units_in(summaries.tables["moments"])
+                )
+                stats = replace(stats, moments=design, persons=people)
+            if STRATUM_AMOUNTS in summaries.tables:
+                stats = replace(
+                    stats, amounts=stats_at(summaries.tables[STRATUM_AMOUNTS], pd.DataFrame(at))
                 )
             yield Layers(
                 column,
                 attribute,
                 summaries.group_stats(attribute),
-                GroupStats(list(names), cells, np.zeros(len(CELLS)), *design),
+                stats,
                 labels,
                 keys % width,
                 keys.searchsorted(keys - keys % width),
@@ -118,7 +119,7 @@ def tests_by_stratum(
         rates_of(
             each.attribute,
             each.cells,
-            ALL_METRICS[code],
+            policy.metric(code),
             each.reference,
             parameters.earns_passes
             and lacks_labels(summaries, each.attribute, ALL_METRICS[code], policy)[each.group],
@@ -145,7 +146,7 @@ def stratified_tests(layers: Sequence[Layers], policy: Policy) -> Iterator[dict[
         order = known[np.argsort(each.group[known], kind="stable")]
         ends = np.bincount(each.group[known], minlength=len(each.pooled.groups)).cumsum()
         rows_of = np.split(order, ends[:-1])
-        for metric in (ALL_METRICS[code] for code in policy.tested_metrics):
+        for metric in (m for m in map(policy.metric, policy.tested_metrics) if m.is_of_decisions):
             x, n = _within_pooled_size(each, metric)
             for place, rows in enumerate(rows_of[1:], start=1):
                 pairs = Pairs(x[rows], n[rows], x[each.reference[rows]], n[each.reference[rows]])
@@ -173,16 +174,22 @@ def tests_across_strata(layers: Layers, policy: Policy) -> Iterator[pd.DataFrame
     pairs = [(own, 0) for own in range(1, len(pooled.groups))]
     pairs += combinations(paired, 2) if policy.compare == "all" else ()
     for code in policy.tested_metrics if pairs else ():
-        x, n = (each[known] for each in _within_pooled_size(layers, ALL_METRICS[code]))
+        metric = policy.metric(code)
+        parts = (
+            _means(layers, metric) if metric.is_of_amounts else _within_pooled_size(layers, metric)
+        )
         for own, other in (np.transpose(some) for some in _chunks(pairs, strata)):
             used, places = np.unique([own, other], return_inverse=True)
-            row, sums = (
-                pd.Index(used).get_indexer(layers.group[known]),
-                np.zeros((2, len(used) + 1, strata)),
-            )
-            sums[:, row, stratum] = x, n
-            both = Pairs(*sums[:, places[0]], *sums[:, places[1]])
-            contrast, rate, against_rate = _common(both, policy)
+            row = pd.Index(used).get_indexer(layers.group[known])
+            sums = np.zeros((len(parts), len(used) + 1, strata))
+            sums[:, row, stratum] = np.array(parts)[:, known]
+            sides = sums[:, places[0]], sums[:, places[1]]
+            if metric.is_of_amounts:
+                gap = _common_gap(*sides, pooled.estimate(metric), own, other)
+                found: Any = gap, gap.value, gap.other
+            else:
+                found = _common(Pairs(*sides[0], *sides[1]), policy)
+            contrast, rate, against_rate = found
             yield further_tests(
                 contrast,
                 policy,
@@ -206,12 +213,13 @@ def unlike_unknown(layers: Layers, tests: pd.DataFrame, policy: Policy) -> Itera
     pooled, is_blank = layers.pooled, layers.strata == UNKNOWN
     blank = np.bincount(layers.group[is_blank], layers.cells.sizes[is_blank], len(pooled.groups))
     is_large = pooled.people >= policy.min_group_size
-    if not chi_squared(blank[is_large].astype(float), pooled.sizes[is_large]).p_value < _HOLE_ALPHA:
+    if not is_uneven(blank[is_large], pooled.sizes[is_large]):
         return
     own = tests[(tests["stratum"] == UNKNOWN) & (tests["column"] == layers.column)]
     own = own[(own["attribute"] == layers.attribute.name) & own["verdict"].notna()]
-    parity = own["parity"].to_numpy()
-    if not len(parity) or (np.isnan(parity) | is_outside(parity, band_of(policy, True))).any():
+    band = band_of(policy, True, own["metric"].to_numpy())
+    effect = np.where(band[0] < 0, own["difference"], own["parity"])
+    if not len(effect) or (np.isnan(effect) | is_outside(effect, band)).any():
         size, rows = blank.sum(), pooled.sizes.sum()
         yield Hole(kind="unlike_stratum", attribute=layers.column, size=size, share=size / rows)
 
@@ -226,6 +234,36 @@ def _common(pairs: Pairs, policy: Policy) -> tuple[LogContrast, Floats, Floats]:
     rate, against, log_se = weighted_rates(pairs)
     p_value = np.nan_to_num(mantel_haenszel(pairs, policy.conf_level).p_value, nan=1)
     return LogContrast(divide(rate, against), log_se, p_value), rate, against
+
+
+def _means(layers: Layers, metric: Metric) -> tuple[Floats, ...]:
+    """Each cell's people, value, level and its variance. A few borrow their group's spread."""
+    own, pooled = (each.amounts_alone.means(metric) for each in (layers.cells, layers.pooled))
+    n = np.where(np.isnan(own.value), 0, layers.cells.people)
+    borrowed = divide((pooled.level_se**2 * layers.pooled.people)[layers.group], n)
+    variance = np.where(own.df >= _OWN_SPREAD_FROM, own.level_se**2, borrowed)
+    # A person who is in several strata must not count once in each.
+    variance *= np.fmax(
+        divide(np.bincount(layers.group, n, len(pooled.df)), layers.pooled.people), 1
+    )[layers.group]
+    return n, *(np.where(n > 0, each, 0) for each in (own.value, own.level, variance))
+
+
+def _common_gap(
+    ours: Floats, theirs: Floats, pooled: Any, own: Codes, other: Codes
+) -> MeanContrast:
+    """The strata's gaps under Mantel and Haenszel's weights."""
+    weights = np.nan_to_num(divide(ours[0] * theirs[0], ours[0] + theirs[0]))
+    weights = divide(weights, weights.sum(axis=-1, keepdims=True))
+    value, level = (
+        np.concatenate([(weights * side[at]).sum(axis=-1) for side in (ours, theirs)])
+        for at in (1, 2)
+    )
+    se = np.sqrt(np.concatenate([(weights**2 * side[3]).sum(axis=-1) for side in (ours, theirs)]))
+    both, first = np.append(own, other), np.arange(len(own))
+    flags = {"is_log": pooled.is_log[both], "by_difference": pooled.by_difference[both]}
+    common = replace(Means.independent(value, se, pooled.df[both]), level=level, **flags)
+    return common.against(first, first + len(own))
 
 
 def _within_pooled_size(layers: Layers, metric: Metric) -> tuple[Any, Any]:

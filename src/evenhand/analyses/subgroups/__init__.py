@@ -43,11 +43,12 @@ class Subgroups(Analysis):
     def mistakes(self, audit: Audit) -> Iterator[str]:
         columns = audit.columns
         for name in self.search:
-            if name in (columns.target, columns.prediction, columns.score):
+            if name in (columns.target, columns.prediction, columns.score, columns.amount):
                 yield f"search: {name!r} is an outcome, so slicing by it would invent gaps"
 
     def applies(self, audit: Audit, kind: Kind) -> bool:
-        return kind == "audit"
+        has_columns = len(audit.protected) > 1 or self.search or getattr(audit, "strata", ())
+        return kind == "audit" and bool(has_columns or not audit.columns.amount)
 
     def needs(self, audit: Audit, kind: Kind) -> Needs:
         return Needs.holding(self.search, "search") if self.search else Needs()
@@ -59,7 +60,10 @@ class Subgroups(Analysis):
         }
         tasks = list(self._tasks(population, strata, parameters))
         table, slices = findings(tasks, parameters.policy)
-        tables = {"subgroups": table, "searches": searches(tasks, population.has_design)}
+        tables = {
+            "subgroups": table,
+            "searches": searches(tasks, population.has_design or population.has_amounts),
+        }
         return Output(
             tables, remarks=Remarks(notes=tuple(dict.fromkeys(notes(tasks)))), slices=slices
         )
@@ -85,10 +89,10 @@ class Subgroups(Analysis):
         self, population: Population, strata: Mapping[str, str], parameters: RunParameters
     ) -> Iterator[SubgroupTask]:
         fewest = max(parameters.policy.min_group_size, parameters.mask_below)
-        criteria = Criteria(parameters.policy.band, fewest, max(parameters.mask_below, 1))
+        criteria = Criteria(fewest, max(parameters.mask_below, 1))
         attributes = [each for each in population.attributes if not each.is_intersection]
         tallied = replace(population, batches=[], covariates=None)
-        sampled = population if population.has_design else tallied
+        sampled = population if population.has_design or population.has_amounts else tallied
         protected = [counted_column(population, a.name, a.name, fewest) for a in attributes]
         yield who(sampled, protected, parameters, criteria)
 

@@ -1,7 +1,7 @@
 """Setting up the searches for who fares worst, and for where each group's gap lies."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import comb
 from typing import Any
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from evenhand.analyses.subgroups.columns import Column
 from evenhand.policy.attributes import Attribute, group_codes
+from evenhand.rows.amounts import amount_measures
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
-from evenhand.statistics.metrics import ALL_METRICS, CELLS
-from evenhand.statistics.pairs import Flags
+from evenhand.statistics.metrics import ALL_METRICS, AMOUNTS, CELLS, LEVEL, LOG_LEVEL
+from evenhand.statistics.pairs import Flags, Floats, divide
 from evenhand.statistics.slices import Slices, count_slices, meets
 from evenhand.statistics.subgroup_search import Coded, Criteria, Search, SubgroupResult, Target
 from evenhand.store.manifest import RunParameters
@@ -23,6 +24,7 @@ DEPTH = 3
 MOST_FINDINGS = 10
 
 _MOST_COMBINATIONS = 2_000
+_UNITS_AN_AMOUNT = 1_000
 _MOST_CELLS = 10_000_000
 
 
@@ -56,8 +58,8 @@ def who(
     population: Population, columns: Sequence[Column], parameters: RunParameters, criteria: Criteria
 ) -> SubgroupTask:
     targets = [
-        Target(ALL_METRICS[code], direction=-ALL_METRICS[code].benefit(parameters.positive_is))
-        for code in _metrics(parameters)
+        replace(each, direction=-each.metric.benefit(parameters.positive_is))
+        for each in _targets(population, parameters)
     ]
     everyone = np.zeros(len(population.contingency), dtype=np.uint8)
     return _task(population, None, [""], everyone, columns, targets, criteria)
@@ -76,8 +78,8 @@ def where(
     place = np.full(len(groups) + 1, len(large), dtype=np.min_scalar_type(len(large)))
     place[large] = np.arange(len(large))
     targets = [
-        Target(ALL_METRICS[code], group)
-        for code in _metrics(parameters)
+        replace(each, group=group)
+        for each in _targets(population, parameters)
         for group in range(1, len(large))
     ]
     names = [groups[at] for at in large]
@@ -111,7 +113,8 @@ def _task(
 
     def coded(rows: Rows) -> Coded:
         codes = [column.codes(rows) for column in columns]
-        return Coded(codes, group_of_cell[rows.cell], cell[rows.cell], rows.units)
+        measures = _measures(population, attribute, rows) if population.has_amounts else None
+        return Coded(codes, group_of_cell[rows.cell], cell[rows.cell], rows.units, measures)
 
     sizes = [len(column.conditions) for column in columns]
     depth = depth_within_limits(sizes, len(groups))
@@ -121,12 +124,34 @@ def _task(
         len(groups),
         targets,
         criteria,
-        is_simple=not population.has_design,
+        is_simple=not (population.has_design or population.has_amounts),
     )
     return SubgroupTask(attribute, groups, columns, depth, search, population)
 
 
-def _metrics(parameters: RunParameters) -> tuple[str, ...]:
+def _measures(population: Population, attribute: Attribute | None, rows: Rows) -> Floats:
+    """With controls, the amounts are what those leave."""
+    found = amount_measures(rows, attribute or population.attributes[0], population.is_log)
+    level = np.exp(found[LOG_LEVEL]) if population.is_log else found.get(LEVEL, found["amount"])
+    return np.array([{**found, "amount": level}.get(name, np.zeros(len(rows))) for name in AMOUNTS])
+
+
+def _targets(population: Population, parameters: RunParameters) -> Iterator[Target]:
     """A policy that tests only the scores is searched on its selection rates."""
     policy = parameters.policy
-    return policy.distinct_metrics or (("pp",) if policy.score_metrics else ())
+    metrics = [
+        ALL_METRICS[c] for c in policy.distinct_metrics or (("pp",) if policy.score_metrics else ())
+    ]
+    if not population.has_amounts:
+        yield from (Target(metric, policy.band) for metric in metrics)
+        return
+    sums = population.map(lambda rows: _measures(population, None, rows).sum(axis=1))
+    totals = dict(zip(AMOUNTS, np.sum(list(sums), axis=0), strict=True))
+    for metric in metrics:
+        usual, band = (
+            float(divide(totals[metric.numerator[0]], totals[metric.denominator[0]])),
+            policy.band_for(metric.code),
+        )
+        if 0 < usual < np.inf:
+            ratios = band if band[0] > 0 else (1 + band[0] / usual, 1 + band[1] / usual)
+            yield Target(metric, ratios, _UNITS_AN_AMOUNT * usual)

@@ -43,7 +43,7 @@ def subgroups(view: View) -> Iterator[Block]:
         yield Lead("cause", _statement(view, leads[0]))
     if found:
         yield _figure(view, found)
-        yield _table(found)
+        yield _table(view, found)
 
 
 def top_finding(view: View, attribute: str, group: str, metric: str) -> str | None:
@@ -115,6 +115,8 @@ def _where(view: View, row: Row) -> Item:
 
 
 def _affected(view: View, row: Row) -> str:
+    if row.people_affected is None:
+        return f"They are {view.phrases.people(row.n)}."
     return (
         f"At the other rate, about {row.people_affected:,.0f} of these "
         f"{view.phrases.people(row.n)} would have fared differently."
@@ -159,29 +161,33 @@ def _figure(view: View, found: dict[str, list[Row]]) -> Figure:
                 Point(_label(r), wording.ratio(r.parity), "", r.parity, r.parity_lb, r.parity_ub)
                 for r in own
             ]
-    axis = parity_axis(intervals(p for own in points.values() for p in own), view.policy.band)
+    band = view.policy.band_for(next(iter(found.values()))[0].metric)
+    axis = parity_axis(intervals(chain(*points.values())), band if band[0] > 0 else (1, 1))
     return Figure(
         "parities",
         [Panel(_TITLES[kind], axis, own) for kind, own in points.items()],
-        f"Parity in each subgroup, against the band of {wording.band(view.policy)}. The intervals "
+        "Parity in each subgroup. The intervals "
         "are wide enough to hold for every subgroup that was examined at once.",
     )
 
 
-def _table(found: dict[str, list[Row]]) -> Table:
+def _table(view: View, found: dict[str, list[Row]]) -> Table:
     body: list[list[Entry]] = []
+    figure = view.phrases.figure
     for kind, rows in found.items():
         body.append([_TITLES[kind]])
         body += [
             [
                 Item(_label(row), ALL_METRICS[row.metric].rate_name),
                 f"{row.n:,}",
-                Item(wording.percent(row.rate), f"against {wording.percent(row.against_rate)}"),
+                Item(
+                    figure(row.metric, row.rate), f"against {figure(row.metric, row.against_rate)}"
+                ),
                 Item(
                     wording.ratio(row.parity),
                     f"{wording.ratio(row.parity_elsewhere)} elsewhere" if row.group else "",
                 ),
-                f"{row.people_affected:,.0f}",
+                "" if row.people_affected is None else f"{row.people_affected:,.0f}",
                 wording.p_value(row.p_adjusted),
             ]
             for row in rows

@@ -107,13 +107,15 @@ def _finding(
         "is_finding": True,
         "subgroup": task.subgroup(result),
         "n": round(result.people[0]),
-        "rate": rate,
-        "against_rate": against,
+        "rate": rate * result.target.unit,
+        "against_rate": against * result.target.unit,
         "parity": divide(rate, against),
         "parity_lb": bounds.lb,
         "parity_ub": bounds.ub,
         "parity_elsewhere": divide(*elsewhere) if elsewhere else np.nan,
         "z": result.z,
         "p_adjusted": min(2 * ndtr(-result.z) * examined, 1),
-        "people_affected": abs(rate - against) * result.counted[0],
+        "people_affected": abs(rate - against) * result.counted[0]
+        if result.target.metric.is_of_decisions
+        else np.nan,
     }
