@@ -149,7 +149,7 @@ class Audit(ParitySpec):
     @property
     def trains_baseline(self) -> bool:
         """Whether the audited model is trained in the run, for lack of deployed decisions."""
-        return not (self.columns.prediction or self.columns.score)
+        return not (self.columns.prediction or self.columns.score or self.columns.amount)
 
     @property
     def picks_days(self) -> bool:
