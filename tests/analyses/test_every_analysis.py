@@ -17,6 +17,7 @@ from evenhand.pipeline.verify import verify_run
 from evenhand.store.manifest import MANIFEST, seal, sha256
 from evenhand.store.tables import to_parquet
 from support.audits import scored, write_audit
+from support.designs import stored_run
 
 COLUMNS = {"target": "good", "score": "skill", "time": "day"}
 STREAMED = {"columns": COLUMNS, "threshold": 0, "impact_table": True, "strata": ["job", "site"]}
@@ -27,6 +28,12 @@ EVERYTHING = STREAMED | {
 }
 AMOUNTS = {"columns": {"amount": "skill", "time": "day"}, "more_is": "good", "strata": "job"}
 AMOUNTS |= {"policy": {"max_difference": 0.2}, "controls": ["tenure", "site"], "search": "tenure"}
+# These change what the decision is, so each has a run of its own.
+APART = {
+    "stages": {"columns": {}, "stages": ["screened", "good"]},
+    "shortlists": {"columns": {"score": "skill"}, "threshold": {"top": 30, "within": "job"}},
+    "flips": {"columns": {"prediction": "good", "pair": "cv"}},
+}
 DESIGNS = {"simple": {}, "complex": {"id": "id", "weight": "w"}}
 
 every_analysis = pytest.mark.parametrize("analysis", ANALYSES, ids=lambda each: each.name)
@@ -70,7 +77,11 @@ def with_amounts(tmp_path_factory):
 
 
 @pytest.fixture
-def its_run(analysis, whole, with_amounts):
+def its_run(analysis, whole, with_amounts, tmp_path):
+    if analysis.name in APART:
+        rows = people().assign(cv=np.arange(1500) % 750, screened="yes")
+        rows["skill"] -= 5 * (rows["sex"] == "Female")
+        return stored_run(tmp_path, rows, APART[analysis.name])
     return whole if analysis.name in whole.manifest["basis"]["analyses"] else with_amounts
 
 

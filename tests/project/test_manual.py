@@ -117,7 +117,11 @@ def test_settings_load(page, tmp_path):
         if "rows" in given:
             assert parse_settings(Contract, given, code).rows
             continue
-        trained = {"columns": {"target": "y"}, "threshold": None} if "model" in given else {}
+        trained = (
+            {"columns": {"target": "y"}, "threshold": None}
+            if given.keys() & {"model", "stages"}
+            else {}
+        )
         whole = given if "name" in given else AROUND_A_FRAGMENT | trained | given
         assert parse_settings(audit_model(), whole, code).model_fields_set >= given.keys()
 

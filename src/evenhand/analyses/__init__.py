@@ -6,8 +6,11 @@ from evenhand.analyses.analysis import Analysis
 from evenhand.store.manifest import RunParameters
 
 _FOLDERS = (  # In the order of a report.
+    "flips",
     "parity",
     "amounts",
+    "stages",
+    "shortlists",
     "study",
     "impact",
     "strata",

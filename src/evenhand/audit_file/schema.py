@@ -184,6 +184,8 @@ class Audit(ParitySpec):
         for name in self.mitigation.sensitive if self.mitigation else ():
             if name not in self.protected:
                 yield f"{name!r} is not under `protected`. {suggestion(name, self.protected)}"
+        if (self.stages or columns.pair or self.shortlist) and (self.model or self.mitigation):
+            yield "`model` and `mitigation` cannot go with `stages`, `columns.pair` or `top`"
         if columns.count and (self.model or self.mitigation or self.scales):
             yield "`columns.count` cannot go with `scales`, `model` or `mitigation`"
         if (self.model or self.mitigation) and not columns.target:

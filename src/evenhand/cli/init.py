@@ -26,13 +26,14 @@ _COLUMN_FLAGS = {
     "count": "how many people each row stands for",
     "weight": "each row's sampling weight",
     "cluster": "a unit above the person, such as the household",
+    "pair": "what rows share that are alike but for the group, such as a CV's id",
 }
 _LIST_FLAGS = {
     "features": "with no predictions: the columns and scales to train a model on",
     "controls": "legitimate factors that may explain a gap",
     "search": "columns in which to look for where a gap concentrates",
 }
-_THRESHOLD = "a score of at least this is positive; with 'below 0.5', a lower one is"
+_THRESHOLD = "the least score that is positive; or 'below 0.5', or 'top 3 within COLUMN'"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from evenhand.policy.results import STAGE
 from evenhand.policy.tables import Types
 from evenhand.rows.rows import Rows
 from evenhand.statistics.pairs import Flags
@@ -57,9 +58,12 @@ def groups(*sides: str) -> RestsOn:
     """The groups that these columns name, within the row's `stratum` if it has one."""
 
     def cells(row: Any) -> Iterator[Cell]:
-        within = (row.column, row.stratum) if getattr(row, "stratum", None) else ()
-        names = (getattr(row, side) for side in sides)
-        return (Cell(row.attribute, name, *within) for name in filter(None, names))
+        parts = [(row.column, row.stratum) if getattr(row, "stratum", None) else ()]
+        if getattr(row, "scope", None) == STAGE:
+            # If few went on, their number and the whole way would give away how they fared later.
+            parts = [(f"{who} {row.stratum}", INSIDE) for who in ("reached", "went on from")]
+        names = filter(None, (getattr(row, side) for side in sides))
+        return (Cell(row.attribute, name, *within) for name in names for within in parts)
 
     return cells
 

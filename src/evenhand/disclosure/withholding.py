@@ -14,6 +14,7 @@ from evenhand.disclosure.schema import Cell, Schema, Slice
 from evenhand.disclosure.suppression import Suppression
 from evenhand.labels import INTERSECTION_JOINER
 from evenhand.policy.attributes import EVERYONE, Attribute
+from evenhand.policy.results import STAGE
 from evenhand.policy.summaries import JOINT, OWN, Key, judged_model
 from evenhand.policy.tables import Tables, grouped
 from evenhand.rows.population import Population
@@ -112,6 +113,8 @@ class _Claim:
             not side or suppression.is_shared(suppression.places([Cell(row.attribute, side)]))
             for side in (row.group, row.against)
         )
+        if row.is_private and row.scope == STAGE:  # A group that all left later is in no census.
+            group = group and bool(suppression.places([Cell(row.attribute, row.group)]))
         # A finding says what befell its people, and any other row only that there are some.
         in_stratum = [Cell("", EVERYONE.privileged, row.column, row.stratum)]
         places = self._own if row.is_finding else suppression.places(in_stratum)

@@ -26,6 +26,8 @@ _NAMES = {
     "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
     "count": r"^(n|count|freq|frequency|headcount)$"
     r"|^(n|num|number)( of)? (people|persons|applicants|rows|cases)$",
+    "pair": r"^(id|(pair|cv|resume|template|vignette|profile|prompt)( id| no| number)?)$",
+    "within": r"^(requisition|req|job|vacancy|opening|posting|position)( id| no| number)?$",
     "weight": r"^(survey|sample|sampling|design) (weight|wt|wgt)$|^pweight$",
 }
 # For each characteristic: a pattern for a column's name, and one for its groups.
@@ -237,6 +239,8 @@ def _suits(role: str, column: Column) -> bool:
             return column.kind == "number" and not is_flag
         case "count":
             return column.kind == "number" and not column.batch.bad_counts(column.name).any()
+        case "pair" | "within":
+            return True
         case "time":
             return column.kind == "date"
         case _:

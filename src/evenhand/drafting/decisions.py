@@ -15,7 +15,9 @@ from evenhand.drafting.profile import Column
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
+from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.outcomes import affirmative
+from evenhand.rows.shortlist import Shortlist
 
 _DECISIVE_AUC = 0.8
 
@@ -35,8 +37,14 @@ def draft_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
         if score.kind != "number":
             raise RefusedError(f"Column {score.name!r} does not hold numbers. Try --prediction.")
         if choices.threshold is None and "prediction" not in outline.roles:
-            text = f"From which {score.name!r} up is a decision positive? Or answer 'below NUMBER'."
+            text = f"From which {score.name!r} up is a decision positive? Or 'below 5', or 'top 3'."
             yield Question("threshold", text)
+        elif isinstance(top := choices.threshold, Shortlist):
+            named = top.within and [outline.profile.column(top.within)]
+            lists = named or clues.likely("within", outline.unused)
+            outline.threshold = Shortlist(top=top.top, within=lists[0].name if lists else None)
+            if lists and not top.within:
+                outline.guesses["threshold"] = f"ranked within {lists[0].name!r}, going by its name"
 
 
 def draft_amount(outline: Outline, choices: Choices) -> Iterator[Question]:
@@ -85,14 +93,17 @@ def _draft_model(outline: Outline, choices: Choices) -> Iterator[Question]:
 
 def draft_positive(outline: Outline, choices: Choices) -> Iterator[Question]:
     columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
+    if isinstance(outline.stages.get("stages"), dict):  # Its values are no labels.
+        columns.pop()
     labels = _outcomes(columns, outline) if columns else {}
     shared = {label_key(label) for column in columns for label in outline.shared(column)}
     common = tuple(label for key, label in labels.items() if key in shared)
+    left = outline.stages.get("unknown", ())
     if not columns:
         outline.positive = tuple(filter(None, map(label_text, choices.positive))) or ("selected",)
     elif given := split_names(choices.positive, labels.values()):
         outline.positive = tuple(dict.fromkeys(_named(g, columns, labels, outline) for g in given))
-    elif yes := affirmative(labels.values()) or affirmative(common):
+    elif yes := affirmative(labels.values()) or affirmative({*common} - {*left}):
         outline.positive = (yes,)
         outline.guesses["positive"] = f"{yes!r}, the affirmative label"
     else:
@@ -134,7 +145,7 @@ def draft_score(outline: Outline, choices: Choices) -> None:
     roles, threshold = outline.roles, outline.threshold
     if "prediction" in roles and choices.score is None:
         _guess_score(outline)
-    elif threshold is not None and "score" in roles and "target" in roles:
+    elif isinstance(threshold, Cutoff) and "score" in roles and "target" in roles:
         scores = roles["score"].numbers
         selected = np.where(np.isnan(scores), np.nan, threshold.decide(scores))
         # The AUC of a decision is its balanced accuracy.

@@ -11,6 +11,7 @@ from evenhand.audit_file.secrets import expand_variables
 from evenhand.audit_file.yaml_file import parse_yaml
 from evenhand.drafting import clues
 from evenhand.drafting.decisions import draft_amount, draft_decisions, draft_positive, draft_score
+from evenhand.drafting.designs import draft_pair, draft_stages
 from evenhand.drafting.groups import draft_groups
 from evenhand.drafting.outline import Choices, Outline, Question, assign_roles, draft_factors
 from evenhand.drafting.profile import Profile
@@ -74,11 +75,13 @@ def _outline(profile: Profile, choices: Choices) -> Outline | list[Question]:
     name = choices.name or re.sub(r"[^\w -]+", "", stem).strip(" -")[:100] or "audit"
     outline = Outline(profile, name)
     assign_roles(outline, choices)
+    draft_stages(outline, choices)
     decisions = [draft_amount] if "amount" in outline.roles else [draft_decisions, draft_positive]
     steps = draft_groups, *decisions
     if questions := [question for step in steps for question in step(outline, choices)]:
         return questions
     draft_score(outline, choices)
+    draft_pair(outline, choices)
     draft_factors(outline, choices)
     return outline
 

@@ -17,6 +17,7 @@ from evenhand.limits import SHARED_BY
 from evenhand.readers.headers import name_key
 from evenhand.rows.cutoff import Cutoff
 from evenhand.rows.outcomes import label_listing
+from evenhand.rows.shortlist import Shortlist
 
 _ROLES = ("target", "prediction", "score", "amount", "count", "id", "time", "weight", "cluster")
 _RIVALS = {"score": "prediction", "id": "count", "weight": "count"}
@@ -38,11 +39,12 @@ class Choices:
     count: str | None = None
     weight: str | None = None
     cluster: str | None = None
+    pair: str | None = None
     positive: Sequence[str] = ()
     positive_is: str | None = None
     more_is: str | None = None
     max_difference: str | None = None
-    threshold: Cutoff | None = None
+    threshold: Cutoff | Shortlist | None = None
     protected: Sequence[str] = ()
     features: Sequence[str] = ()
     controls: Sequence[str] = ()
@@ -90,14 +92,16 @@ def split_names(texts: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(None, names))
 
 
-def _threshold(text: str) -> Cutoff:
+def _threshold(text: str) -> Cutoff | Shortlist:
+    if top := re.fullmatch(r"\s*top +([1-9]\d*)(?: +within +(.+?))?\s*", text, re.IGNORECASE):
+        return Shortlist(top=int(top[1]), within=top[2])
     digits, is_below = re.subn(r"^\s*(below|under|<)", "", text, flags=re.IGNORECASE)
     try:
         number = float(digits)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise RefusedError("The threshold must be a number, such as 5, 0.5 or 'below 0.5'.")
+        raise RefusedError("The threshold must be a number, such as 0.5, 'below 0.5' or 'top 3'.")
     return Cutoff(number, "below" if is_below else "at least")
 
 
@@ -110,7 +114,8 @@ class Outline:
     positive_is: str | None = None
     more_is: str | None = None
     policy: dict[str, Any] = field(default_factory=lambda: {"metrics": ["pp"], "band": [0.8, 1.25]})
-    threshold: Cutoff | None = None
+    threshold: Cutoff | Shortlist | None = None
+    stages: dict[str, Any] = field(default_factory=dict)
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
     scales: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -124,6 +129,7 @@ class Outline:
     @property
     def unused(self) -> list[Column]:
         used = {column.name for column in self.roles.values()}
+        used.update(self.stages.get("stages", ()))
         for column, given in self.protected.values():
             used |= {column.name, *given.get("indicators", {}).values(), *given.get("override", ())}
         return [column for column in self.profile.sampled if column.name not in used]
@@ -145,7 +151,7 @@ class Outline:
 
 def assign_roles(outline: Outline, choices: Choices) -> None:
     profile, roles = outline.profile, outline.roles
-    given = {role: getattr(choices, role) for role in _ROLES}
+    given = {role: getattr(choices, role) for role in (*_ROLES, "pair")}
     roles |= {role: profile.column(name) for role, name in given.items() if name}
     decided = choices.prediction or choices.score or choices.features or choices.amount
     ruled_out = {

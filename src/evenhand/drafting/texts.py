@@ -14,6 +14,8 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from evenhand.drafting.outline import Outline
 from evenhand.drafting.profile import Column
 from evenhand.readers.options import ReadOptions
+from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.shortlist import Shortlist
 
 AUDIT_FILE = "audit.yaml"
 
@@ -31,6 +33,7 @@ _NOTES = {
     "columns.count": "how many people the row stands for",
     "columns.weight": "the row's sampling weight",
     "columns.cluster": "a unit above the person",
+    "columns.pair": "rows that are alike but for the group",
     "positive": "the label of a positive outcome",
     "positive_is": "for the person: good or bad",
     "threshold": "a score of at least this is positive",
@@ -56,15 +59,18 @@ _COMMENT_COLUMN = 40
 
 
 def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
-    notes, threshold = dict(_NOTES), outline.threshold and outline.threshold.value
-    is_below = outline.threshold and outline.threshold.side == "below"
-    if is_below:
+    notes, cut = dict(_NOTES), outline.threshold
+    threshold: Any = cut.value if isinstance(cut, Cutoff) else None
+    if isinstance(cut, Shortlist):
+        threshold, notes["threshold"] = cut.model_dump(exclude_none=True), "with all who tie"
+    elif cut and cut.side == "below":
+        threshold = {"below": threshold}
         notes |= {"columns.score": "lower means more likely positive", "threshold": ""}
     for place in outline.guesses:
         notes[place] = "; ".join(filter(None, [notes.get(place), "guessed"]))
 
     def block(levels: int = 2, /, **settings: Any) -> str:
-        given = {key: value for key, value in settings.items() if value not in (None, {})}
+        given = {key: value for key, value in settings.items() if value not in (None, {}, [])}
         return yaml_text(given, notes, levels) if given else ""
 
     reading = asdict(options) | {"timezone": None}
@@ -77,7 +83,7 @@ def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
         + block(name=outline.name, data=data, **reading, contract=CONTRACT_FILE),
         block(columns=columns, positive=positive)
         + (block(positive_is=outline.positive_is, more_is=outline.more_is) or _NO_SIDE)
-        + block(1, threshold={"below": threshold} if is_below else threshold),
+        + block(1, threshold=threshold, **outline.stages),
         "# Each group is compared with the privileged one.\n" + block(3, protected=protected),
         block(**outline.factors),
         block(scales=scales),
@@ -145,7 +151,7 @@ def _rules(column: Column, outline: Outline) -> list[dict[str, Any]]:
             target = outline.roles.get("target", column)
             labels = {*labels, *outline.shared(target)} & {*column.outcomes, *target.outcomes}
         warnings["allowed"] = sorted(labels.difference(unknown))
-    elif roles & {"id", "cluster"}:
+    elif roles & {"id", "cluster", "pair"}:
         warnings |= {"unique": True} if column.is_unique and "id" in roles else {}
     elif "time" in roles or "birth_date" in attribute:
         required["type"] = "date"

@@ -37,7 +37,7 @@ _ASKED_BY = {
     "metric": ("policy.metrics", "positive_is", "impact_table", "columns", "threshold"),
     "comparison": ("strata", "controls", "stages", "columns", "policy.min_group_size", *_WHO),
     "group": (*_WHO, "mask_below"),
-    "stratum": ("strata", "where", "query", "mask_below"),
+    "stratum": ("strata", "stages", "threshold", "where", "query", "mask_below"),
 }
 
 

@@ -12,7 +12,9 @@ from evenhand.store.manifest import Manifest, sha256
 _DEFINING: dict[str, Any] = {
     "columns": {"target", "prediction", "score", "amount", "time", "count", "weight"},
     "protected": {"__all__": {*Protected.model_fields} - {"privileged"}},
-    **dict.fromkeys(["positive", "negative", "unknown", "where", "scales", "model"], True),
+    **dict.fromkeys(
+        ["positive", "negative", "unknown", "where", "scales", "model", "stages"], True
+    ),
     "mitigation": {"sensitive"},
     "join": {"__all__": {"on", "latest", "columns", "otherwise"}},
 }
@@ -48,6 +50,8 @@ def _key(audit: Audit, threshold: float | str | None) -> str:
     for key in "categorical", "numeric":  # Only through a model do they bear on the counts.
         if declared := sorted(features.intersection(map(name_key, getattr(audit, key)))):
             defining[key] = declared
+    if audit.shortlist:
+        defining["threshold"] = audit.shortlist.model_dump()
     if threshold is not None:
         defining["threshold"] = threshold
     return sha256(json.dumps(defining, sort_keys=True).encode())[:16]

@@ -30,6 +30,7 @@ from evenhand.policy.summaries import (
 from evenhand.policy.tables import stacked
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table
+from evenhand.rows.funnel import LAST_STAGE
 from evenhand.rows.intake import Normalised
 from evenhand.rows.moments import moments_table
 from evenhand.rows.people import count_people
@@ -138,6 +139,8 @@ def summarise(key: Key, rows: Population) -> Summaries:
 
 def _excluded_counts(rows: Population) -> pd.DataFrame:
     groups = [attribute.name for attribute in rows.attributes if not attribute.is_intersection]
+    groups += [name for name, column in rows.counted_by.items() if column]
+    groups += [LAST_STAGE] if LAST_STAGE in rows.contingency else []
     keys = {**dict.fromkeys(["reason", *groups], "str"), "day": "datetime64[s]"}
     keys |= dict.fromkeys(["actual", "predicted"], "boolean")
     sums = dict.fromkeys(["amount", "n"] if rows.has_amounts else ["n"], "float64")

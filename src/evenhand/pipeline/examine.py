@@ -15,7 +15,7 @@ from evenhand.pipeline.intake import input_stamp, normalise_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import analyse, judge_run
 from evenhand.pipeline.stages import Stages
-from evenhand.rows.intake import cut_at_median
+from evenhand.rows.intake import cut_at_median, find_last_places
 from evenhand.rows.needs import Needs
 from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
@@ -72,6 +72,8 @@ def _take(
         plan = stages.run("find data", intake.find_data, job, needs)
         if job.audit.cuts_at_median:
             plan = stages.run("find median", cut_at_median, plan, executor)
+        if job.audit.shortlist:
+            plan = stages.run("rank", find_last_places, plan)
         reading = stages.start("read", intake.read_data, job, plan, executor)
         try:
             if plan.terms and plan.terms.checks:

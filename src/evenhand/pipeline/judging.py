@@ -101,7 +101,8 @@ def judge_run(counted: Counted, *analysed: Analysed) -> Counted:
     parameters = context.parameters.model_copy(update={"holes": list(account.remarks.holes)})
     tests = tests_of([each.tables for each in analysed], context.summaries, parameters)
     tables = {name: table for each in analysed for name, table in each.tables.items()}
-    tables[TESTS] = tests.assign(is_finding=tests["standing"].isin(_MATTER[:2]))
+    is_few = tests["group_size"].fillna(0).between(1, parameters.mask_below - 1)
+    tables[TESTS] = tests.assign(is_finding=tests["standing"].isin(_MATTER[:2]), is_private=is_few)
     holes = holes_of(context.summaries, parameters)
     about = {"model", "period", "attribute"}
     fared = [hole for hole in chain(*holes.values()) if hole.rate is not None]

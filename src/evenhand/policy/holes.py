@@ -78,6 +78,11 @@ _WORDS = {
         f"{{rows}} ({{share}}{{whose}}) are left out for want of data. {_IF_COUNTED}",
         "Supply what they lack: see “Rows”.",
     ),
+    "incomplete_pairs": _Words(
+        "Pairs that lack a row, its decision or its {attribute}: {size:,} ({share}). They could "
+        "hide more flips than max_flips allows.",
+        "Supply what those pairs lack.",
+    ),
     "unaccounted": _Words("Nothing is known of {rows} that were left out.", "Please report this."),
     "shared_id": _Words(
         "The {rows} of {group} ({attribute}) have so few ids that the group is too small to judge.",

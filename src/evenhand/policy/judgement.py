@@ -13,10 +13,11 @@ from evenhand.errors import some
 from evenhand.labels import label_key
 from evenhand.policy.attributes import UNKNOWN, Attribute
 from evenhand.policy.holes import Frozen, Hole
-from evenhand.policy.results import IN_PARTS, OVERALL, TestKey, TestResult, results_of
+from evenhand.policy.results import IN_PARTS, OVERALL, PAIRED, TestKey, TestResult, results_of
 from evenhand.policy.settings import Acceptance, Policy
 from evenhand.policy.summaries import Summaries
 from evenhand.statistics.metrics import expand_metric
+from evenhand.statistics.pairs import Flags
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -79,7 +80,8 @@ def judge(
     acceptances: dict[str, list[Accepted]] = defaultdict(list)
     for test, shown in tests.items():
         is_undefined = test.disposition == "undecided" and shown.verdict == "undefined"
-        if test.disposition != "not_judged" or (shown.group and test.scope == OVERALL):
+        is_small = (test.group_size or 0) < policy.min_group_size
+        if test.disposition != "not_judged" or (shown.group and test.scope == OVERALL and is_small):
             found["undefined" if is_undefined else test.disposition].append(shown.key)
         if test.acceptance and (entry := acceptance_of(test, policy)):
             known = Accepted(**vars(shown.key), reason=entry.reason, until=entry.until)
@@ -98,7 +100,7 @@ def judge(
     return Judgement(
         verdict="fail" if found["failure"] else "inconclusive" if obstacles else "pass",
         reasons=[
-            *(obstacles or [_pass_sentence(policy, bool(acceptances["holds"]))]),
+            *(obstacles or [_pass_sentence(policy, tests, bool(acceptances["holds"]))]),
             *(s for state, lead in _LEADS.items() for s in _sentence(lead, acceptances[state])),
             *asides,
         ],
@@ -117,10 +119,12 @@ def _sentence(lead: str, tests: Sequence[TestKey]) -> list[str]:
     return [f"{lead}: {some(map(str, tests), _MOST_NAMED)}."] if tests else []
 
 
-def _pass_sentence(policy: Policy, some_accepted: bool) -> str:
+def _pass_sentence(policy: Policy, tests: Iterable[TestResult], some_accepted: bool) -> str:
+    is_paired = any(test.scope == PAIRED for test in tests)
+    paired = ", or in matched pairs within max_flips" if is_paired else ""
     return (
         f"Every test of a group of {policy.min_group_size:,} or more people lies inside the band"
-        f"{' or is accepted' if some_accepted else ''}."
+        f"{paired}{' or is accepted' if some_accepted else ''}."
     )
 
 
@@ -156,7 +160,7 @@ def with_disposition(
     Without `has_limits`, an acceptance has only the bounds that it states.
     """
     verdict, scope = tests["verdict"].to_numpy(), tests["scope"].to_numpy()
-    is_open = (scope == OVERALL) & (verdict != "pass")
+    is_open = np.isin(scope, (OVERALL, PAIRED)) & (verdict != "pass") & ~_yields_to_pairs(tests)
     is_open |= ~np.isin(scope, IN_PARTS) & (verdict == "undefined")
     acceptance = np.full(len(tests), None)
     if policy.accept:
@@ -168,12 +172,24 @@ def with_disposition(
         "pass": verdict == "pass",
         "accepted": acceptance == "holds",
         "failure": verdict == "fail",
-        "undecided": is_large & is_open,
+        "undecided": (is_large | (scope == PAIRED)) & is_open,
     }
     disposition = np.select(list(cases.values()), list(cases), "not_judged")
     return tests.assign(
         standing=pd.array(disposition, dtype="str"), acceptance=pd.array(acceptance, dtype="str")
     )
+
+
+def _yields_to_pairs(tests: pd.DataFrame) -> Flags:
+    """The tests of selection rates between groups that matched pairs settle."""
+    paired, keys = tests[tests["scope"] == PAIRED], ["model", "attribute"]
+    yields = tests["metric"].isin(["pp", "rrp"]) & (tests["scope"] == OVERALL) & (len(paired) > 0)
+    for side in ("group", "against") if len(paired) else ():
+        is_paired = tests.set_index([*keys, side]).index.isin(
+            paired.set_index([*keys, "group"]).index
+        )
+        yields &= is_paired | (tests[side] == tests["privileged"])
+    return np.asarray(yields)
 
 
 def acceptance_of(test: TestKey, policy: Policy) -> Acceptance | None:

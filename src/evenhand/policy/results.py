@@ -25,9 +25,9 @@ TEST_COLUMNS = {
     "scope": "str",
     "population_affected": "float64",
 }
-OVERALL, STRATUM = "overall", "stratum"
+OVERALL, STRATUM, STAGE, PAIRED = "overall", "stratum", "stage", "paired"
 ACROSS_STRATA, ADJUSTED, POOLED, BESIDE = "across_strata", "adjusted", "small_groups", "beside"
-IN_PARTS = (STRATUM,)
+IN_PARTS = (STRATUM, STAGE)
 """The scopes of which there may be thousands of tests."""
 SMALL_GROUPS = "(small groups)"
 WORST_FIRST = ("fail", "inconclusive", "undefined", "pass", None)
@@ -47,7 +47,8 @@ class TestKey:
     scope: str = OVERALL
     """Whom it is among: everyone; those in one `stratum` of a `column`; those alike in that
     column, or in the controls; the small groups together; or everyone, by a metric `beside` the
-    policy's. Only a test of the first kind must pass."""
+    policy's; those who reached the stage that `stratum` names; or matched pairs. Only a test of
+    the first or the last kind must pass."""
     column: str | None = None
     stratum: str | None = None
 
@@ -63,6 +64,8 @@ class TestKey:
         return {
             STRATUM: f" where {self.column} is {self.stratum or 'a rare value'}",
             ACROSS_STRATA: f" among those of the same {self.column}",
+            STAGE: f" at {f'the stage “{self.stratum}”' if self.stratum else 'one stage'}",
+            PAIRED: " in matched pairs",
             ADJUSTED: " with the controls held equal",
         }.get(self.scope, "")
 

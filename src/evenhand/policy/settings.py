@@ -109,6 +109,8 @@ class Policy(Settings):
     """A smaller group can fail, but does not hold up a pass."""
     max_unknown: Share = 0.2
     """No run passes with a larger share of unknown groups, or of labels that its metrics need."""
+    max_flips: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    """The net share of matched pairs that may flip for or against a group."""
     max_accuracy_loss: Share = 0.01
     """The accuracy that a retrained model or a common threshold may give up. For amounts, the
     share by which the mean absolute error may grow."""

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from evenhand.policy.judgement import acceptance_of
 from evenhand.policy.results import (
-    ACROSS_STRATA,
-    ADJUSTED,
+    IN_PARTS,
     OVERALL,
+    PAIRED,
+    STAGE,
     STRATUM,
     TestResult,
     is_favoured,
@@ -44,7 +45,7 @@ def findings(view: View, disposition: str) -> list[list[TestResult]]:
     found = [
         own
         for (*about, scope, column, stratum), own in by_subject.items()
-        if scope in (OVERALL, STRATUM) or (*about, OVERALL, None, None) not in by_subject
+        if scope in (OVERALL, *IN_PARTS) or (*about, OVERALL, None, None) not in by_subject
     ]
 
     def harm(finding: list[TestResult]) -> float:
@@ -77,11 +78,7 @@ def is_harm(view: View, test: TestResult) -> bool:
 
 def within(test: TestResult) -> str:
     if test.scope != STRATUM:
-        alike = {
-            ACROSS_STRATA: f"among those of the same {test.column}",
-            ADJUSTED: "with the controls held equal",
-        }
-        return alike.get(test.scope, "")
+        return test.among.strip()
     if test.stratum is None:
         return f"within a small part of the data by {test.column}"
     return f"where {test.column} is “{test.stratum}”"
@@ -113,7 +110,7 @@ def significant_but_no_failure(view: View) -> list[Item]:
     found = (
         test.from_worse_side(view.parameters.positive_is)
         for test in sorted(view.tests, key=severity)
-        if test.scope not in (OVERALL, STRATUM) and (test.attribute, test.group) not in failed
+        if test.scope not in (OVERALL, *IN_PARTS) and (test.attribute, test.group) not in failed
         if test.p_adjusted is not None and test.p_adjusted < view.policy.alpha
         if ALL_METRICS[test.metric].view_of not in view.policy.tested_metrics or not test.column
     )
@@ -170,6 +167,8 @@ def comparison(view: View, test: TestResult) -> str:
         means = " against ".join(map(phrases.money, (test.rate, test.against_rate)))
         gap = f"the {phrases.amount} of {group} is {phrases.gap(test)} than that of {like}{against}"
         return _sentence(within(test), f"{gap}: {means} on average")
+    if test.scope == STAGE:
+        phrases = replace(phrases, positive="went on", negative="went no further")
     if test.parity is None:
         unsettled = (
             "is not shown to lie inside the band" if test.is_withheld else "cannot be compared"
@@ -188,7 +187,7 @@ def comparison(view: View, test: TestResult) -> str:
             f"against {rates[1]} for {against}",
         )
     rates_differ = _sentence(within(test), phrases.compared(test.metric, *sides))
-    return f"{rates_differ} {_size(view, test)}"
+    return f"{rates_differ} {test.reason if test.scope == PAIRED else _size(view, test)}"
 
 
 def _size(view: View, test: TestResult) -> str:
@@ -216,6 +215,8 @@ def _times(view: View, test: TestResult) -> str:
 
 
 def _figures(view: View, test: TestResult) -> str:
+    if test.scope == PAIRED and test.parity is not None:
+        return ""
     subject = wording.capitalised(f"{ALL_METRICS[test.metric].rate_name} by {test.attribute}")
     if days := view.manifest.days_of(test.metric):
         subject += f", in the decisions of {days}"

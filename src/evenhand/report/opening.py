@@ -16,6 +16,7 @@ from evenhand.report.findings import (
     wider_the_other_way,
     within,
 )
+from evenhand.report.phrases import is_ranked
 from evenhand.report.view import View
 
 _FINDINGS_IN_VIEW = 3
@@ -144,7 +145,7 @@ def _next_steps(view: View) -> Iterator[Item]:
         yield from ways_out(view)
     if verdict != "fail" or view.manifest.kind == "check" or audit["mitigation"]:
         return
-    if not audit.get("controls"):
+    if not (audit.get("controls") or audit["columns"].get("pair")):
         yield Item(
             "Find out whether legitimate factors account for the gap.",
             "Name them under `controls` in the audit file, and under `search` the columns to look "
@@ -156,9 +157,10 @@ def _next_steps(view: View) -> Iterator[Item]:
             "`policy.accept` records a reason, a bound and an end date.",
         )
         return
+    has_no_study = audit.get("stages") or audit["columns"].get("pair") or is_ranked(view.manifest)
+    searches = "" if has_no_study else "`mitigation` with `alternatives` searches for one. "
     yield Item(
         "Look for a model that does as well with a smaller gap. Keep this one only on a recorded "
         "justification.",
-        "`mitigation` with `alternatives` searches for one. `policy.accept` records a reason and "
-        "an end date.",
+        f"{searches}`policy.accept` records a reason and an end date.",
     )

@@ -88,6 +88,7 @@ class Phrases:
         """Whom a metric is among, unless everyone, and what befell them. None if it is no share."""
         return {
             "pp": (None, self.positive),
+            "flips": (None, self.positive),
             "rrp": (None, self.negative),
             "scoring": (None, "scored on the good side of the median"),
             "ap": (None, "were predicted correctly"),
@@ -111,6 +112,10 @@ def reads_as_name(group: str) -> bool:
     return all(_WORDS.fullmatch(part) and label_key(part) not in _ANSWERS for part in parts)
 
 
+def is_ranked(manifest: Manifest) -> bool:
+    return isinstance(threshold := manifest.audit.get("threshold"), dict) and "top" in threshold
+
+
 def _decisions(manifest: Manifest) -> tuple[str, str]:
     column, cutoff = (
         manifest.audit["columns"]["prediction"],
@@ -118,6 +123,10 @@ def _decisions(manifest: Manifest) -> tuple[str, str]:
     )
     if manifest.median_score is not None:
         return "scored above the median", "did not score above the median"
+    if is_ranked(manifest):
+        return "were shortlisted", "were not shortlisted"
+    if manifest.audit.get("stages") and manifest.kind == "audit":
+        return "passed every stage", "did not pass every stage"
     if manifest.kind == "check":  # Each model has a column, and perhaps a cut-off, of its own.
         column = cutoff = None
     if cutoff and not column:

@@ -8,6 +8,7 @@ from evenhand.report import wording
 from evenhand.report.blocks import Item
 from evenhand.report.view import View
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.shortlist import Shortlist
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.store.manifest import Manifest, RowCounts
 
@@ -25,6 +26,7 @@ _EXCLUSIONS = {
     "day_in_another_file": "on a day that another file holds",
     "skipped_scale": "who skipped a whole scale",
     "no_prediction": "with no prediction",
+    "withdrawn": "who left at a stage, as by withdrawing",
     "no_candidate": "with no prediction from the candidate",
     "no_score": "with no score",
     "champion_trained_on": "on whom the champion may have trained",
@@ -48,6 +50,9 @@ def headline(manifest: Manifest) -> Item:
         "pass": judgement.reasons[0],
         "inconclusive": f"The data cannot show that every group lies inside the band of {band}.",
     }
+    if manifest.audit["columns"].get("pair"):
+        sentences["fail"] = f"{failed} a gap that neither chance nor the policy allows."
+        sentences["inconclusive"] = "The pairs cannot show that the group makes no difference."
     return Item(sentences[manifest.verdict], mark=manifest.verdict)
 
 
@@ -73,7 +78,9 @@ def scope(view: View) -> str:
         for (low, high), codes in grouped(policy.all_metrics, policy.band_for).items()
         for name in [" and ".join(codes) if ALL_METRICS[codes[0]].is_of_amounts else "rate"]
     )
-    return " ".join([f"Tested: {rates}, by {attributes}.", *limits])
+    most = f"Matched pairs should flip by at most {100 * policy.max_flips:g}%, net."
+    flips = [most] if "flips" in view.stored else []
+    return " ".join([f"Tested: {rates}, by {attributes}.", *limits, *flips])
 
 
 def warnings(view: View) -> list[Item]:
@@ -151,19 +158,23 @@ def meaning_of_positive(manifest: Manifest) -> str:
         return (
             f"The amount is {amount}, and more of it is {manifest.audit['more_is']} for the person."
         )
-    given = columns["prediction"] or columns["score"]
+    given, ranked = columns["prediction"] or columns["score"], None
     if manifest.median_score is not None:
         decision = f"{given} is above the median, {manifest.median_score:.12g}"
+    elif manifest.audit.get("stages"):
+        decision = "every stage was passed"
     elif columns["prediction"]:
         decision = f"{given} is “{manifest.positive}”"
     elif cutoff:
         decision = f"{given} is {cutoff}"
+    elif columns["score"]:
+        decision = f"{given} is {(ranked := Shortlist(**manifest.audit['threshold']))}, or tied"
     else:
         decision = f"the model trained in this run predicts “{manifest.positive}”"
     if columns["candidate"] and manifest.kind == "check":
         if (own := manifest.audit.get("candidate_threshold")) is not None:
             cutoff = replace(cutoff or Cutoff(own), value=own)
-        positive = cutoff or f"“{manifest.positive}”"
+        positive = cutoff or ranked or f"“{manifest.positive}”"
         champion = f" (for the champion, that {decision})" if given else ""
         decision = f"{columns['candidate']} is {positive}{champion}"
     elif given and manifest.kind == "check":

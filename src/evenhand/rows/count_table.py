@@ -3,6 +3,7 @@
 import pandas as pd
 
 from evenhand.rows.contingency import add_up
+from evenhand.rows.funnel import WITHDRAWN
 from evenhand.rows.population import Population
 from evenhand.rows.reading import FILE_DAY
 
@@ -16,7 +17,7 @@ _KINDS = {
 
 def count_table(population: Population) -> pd.DataFrame:
     """One model's counts, in a fixed order."""
-    found = population.contingency.drop(columns=FILE_DAY, errors="ignore")
+    found = population.contingency.drop(columns=[FILE_DAY, WITHDRAWN], errors="ignore")
     kinds = {name: "str" for name in found.columns.drop("n") if name not in _KINDS}
     kinds |= {name: kind for name, kind in _KINDS.items() if name in found}
     counts = add_up([found])[[*kinds, "n"]].astype(object).astype({**kinds, "n": "int64"})

@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.readers.values import MISSING_WORDS, to_labels
 from evenhand.rows.batch import Batch, missing_outcomes
 from evenhand.rows.contingency import ROWS_NAMED
+from evenhand.rows.funnel import Funnel, progress
 from evenhand.rows.groups import OLDEST, ages, birth_days
 from evenhand.rows.ids import NO_ID_WORDS
 from evenhand.rows.protected import Protected, are_codes, is_ordinary_code
@@ -184,13 +185,30 @@ def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
         ("predicted", columns.prediction or columns.score),
         ("candidate_predicted", columns.candidate),
     ]:
-        if column and role in spec.outcome_columns:
+        if spec.stages and role == "predicted":
+            yield from _stage_guards(spec.stages, spec)
+        elif column and role in spec.outcome_columns:
             yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy, _no_label)
         elif column:
-            yield holds_numbers(column)
+            yield replace(holds_numbers(column), before_window=bool(spec.shortlist))
             yield mostly_filled(column, (), remedy, lambda b, **cells: b.numbers(**cells).empty)
     if columns.prediction and columns.score and reads_score:
         yield holds_numbers(columns.score)
+    if columns.score and spec.shortlist and (within := spec.shortlist.within):
+        yield mostly_filled(within, (), remedy, _no_label)
+
+
+def _stage_guards(funnel: Funnel, spec: Spec) -> Iterator[Guard]:
+    def is_empty(batch: Batch, **_: object) -> Flags:
+        own = progress(batch, spec)
+        return np.asarray(own.decision.isna() & ~own.is_withdrawn & ~own.is_astray)
+
+    column, unknown = " or ".join(funnel.columns), "List a value such as withdrawn under `unknown`."
+    yield mostly_filled(column, (), f"Fill in each stage that was reached. {unknown}", is_empty)
+    rule, remedy = "passes no stage after failing one", "Check the order of `stages`."
+    if funnel.column:
+        rule, remedy = "holds only the stages under `order`", f"Add any other stage. {unknown}"
+    yield Guard(column, rule, lambda batch: progress(batch, spec).is_astray, remedy)
 
 
 def _amount_guards(spec: Spec) -> Iterator[Guard]:

@@ -7,20 +7,22 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
-from evenhand.executor import Executor
+from evenhand.executor import Executor, on_threads
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.tables import stacked
-from evenhand.readers.parts import concatenate
+from evenhand.readers.parts import bundled_batches, concatenate
 from evenhand.readers.source import Data
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import refuse_many_groups
 from evenhand.rows.contingency import in_usual_spellings, merge_spellings, people_by_label, relabel
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.funnel import WITHDRAWN
 from evenhand.rows.groups import combine_answers
 from evenhand.rows.ids import people_repeat, require_one_case
 from evenhand.rows.kinds import with_kinds
@@ -75,7 +77,7 @@ def take_in(
         needs: What is wanted beyond groups, days and outcomes.
         choose_labels: May name the positive label and the privileged groups, given the counts.
     """
-    plan = plan_scan(Request(data), spec, needs)
+    plan = find_last_places(plan_scan(Request(data), spec, needs))
     scan = scan_data(plan)
     if choose_labels and scan.contingency is not None and not any(plan.absences.values()):
         plan = replace(plan, spec=choose_labels(plan.spec, scan))
@@ -90,6 +92,33 @@ def cut_at_median(plan: Plan, executor: Executor | None) -> Plan:
     # Without batches there is no score, which validation will say.
     median = median_score(normalise(first, scan).population) if scan.batches else 0.0
     return replace(plan, cutoff=Cutoff(median, "above"))
+
+
+def find_last_places(plan: Plan) -> Plan:
+    """The plan with a shortlist's cut-offs, from a pass over every row, whether or not audited."""
+    spec, found = plan.spec, {}
+    if not (shortlist := spec.shortlist):
+        return plan
+
+    def leaders(column: str, read: tuple[pa.Table, object]) -> pd.DataFrame:
+        batch = plan.batch(read[0])
+        entries = {"list": shortlist.lists(batch), "score": batch.numbers(column).values}
+        count = batch.counts(spec.columns.count)
+        return shortlist.leaders(pd.DataFrame(entries | {"n": 1 if count is None else count}))
+
+    for column in filter(None, [spec.columns.score, spec.columns.candidate]):
+        for day, source in plan.sources.items():
+            best = pd.DataFrame({"list": "", "score": np.empty(0), "n": 0})
+            for more in on_threads(partial(leaders, column), bundled_batches(source.parts)):
+                best = shortlist.leaders(pd.concat([best, more]))
+            found[column, day] = best.groupby("list")["score"].min()
+    lists = [each for (column, _), each in found.items() if column == spec.columns.score]
+    if shortlist.within and lists and pd.concat(lists).index.has_duplicates:
+        raise RefusedError(
+            f"Several daily files have rows of one {shortlist.within}, and each file is ranked "
+            "alone. To rank them together, name their folder in `data`, without {date}."
+        )
+    return replace(plan, last_places=found)
 
 
 def normalise(plan: Plan, scan: Scan) -> Normalised:
@@ -161,6 +190,8 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
 
 def with_decisions(population: Population) -> Population:
     """The rows that have a prediction, and a candidate's where there is one."""
+    if WITHDRAWN in population.contingency:
+        population = population.without(population.contingency[WITHDRAWN].astype(bool), "withdrawn")
     for column, reason in ("predicted", "no_prediction"), ("candidate_predicted", "no_candidate"):
         if column in population.contingency:
             population = population.without(population.contingency[column].isna(), reason)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import DataAbsentError, listing
@@ -76,6 +77,8 @@ class Plan:
     guards: list[Guard]
     terms: "Terms | None"
     remarks: Remarks
+    last_places: Mapping[tuple[str, Day], pd.Series] = field(default_factory=dict, repr=False)
+    """Of a shortlist, by column of scores and file's day: each list's cut-off."""
 
     def batch(self, table: pa.Table, day: Day = None) -> Batch:
         return Batch(table, self.options, self.spec.unknown, self.value_labels, day or self.day)
@@ -130,7 +133,8 @@ def open_sources(
     It may lack some of the `columns`. `dates` names columns of dates that the spec does not.
     """
     time = spec.columns.time
-    window = Window(time, *request.window) if time and request.window else None
+    span = None if spec.shortlist else request.window  # Other days' rows compete for places.
+    window = Window(time, *span) if time and span else None
     ranged = (column for column, condition in spec.where.items() if condition.is_of_days)
     births = (settings.birth_date for settings in spec.protected.values())
     dates = list(dict.fromkeys(filter(None, [time, *ranged, *births, *dates])))
@@ -176,6 +180,7 @@ def _columns_read(spec: Spec, needs: Needs) -> list[str]:
         *needs.count_by.values(),
         *(columns.time, columns.count, columns.weight, *columns.sampled_by),
         *(columns.target, columns.prediction, columns.amount),
+        *spec.decided_by,
         columns.score if needs.score or not columns.prediction else None,
         *(columns.candidate, *needs.covariates, columns.id),
         *spec.where,
@@ -211,14 +216,15 @@ def _for_workers(spec: Spec, words: ValueLabels, missing: set[str]) -> Spec:
     """
     gone: dict[str, Any] = {role: None for role, column in spec.columns if column in missing}
     gone["cluster"] = tuple(name for name in spec.columns.cluster if name not in missing)
-    if "prediction" in gone:
-        gone |= {"score": None, "candidate": None}
+    if is_undecided := "prediction" in gone or not missing.isdisjoint(spec.decided_by):
+        gone |= dict.fromkeys(["prediction", "score", "candidate"])
     if "amount" in gone:
         gone |= {"target": None, "candidate": None}
     outcome = spec.columns.target or spec.columns.prediction
     changes: dict[str, Any] = {
         "query": None,
         "join": (),
+        "stages": None if is_undecided else spec.stages,
         "columns": spec.columns.model_copy(update=gone),
         "where": {column: each for column, each in spec.where.items() if column not in missing},
         "positive": tuple(in_words(label, outcome, words) for label in spec.positive),

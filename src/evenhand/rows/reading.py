@@ -4,17 +4,21 @@ import numpy as np
 import pandas as pd
 
 from evenhand.limits import MAX_STRATA
+from evenhand.readers.joins.joined import Day
 from evenhand.rows.batch import Batch
+from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.funnel import LAST_STAGE, WITHDRAWN, progress
 from evenhand.rows.groups import read_groups
 from evenhand.rows.ids import NO_ID, capitals, id_hashes
 from evenhand.rows.plan import Plan
+from evenhand.rows.shortlist import Shortlist
 from evenhand.rows.spill_buffer import Values
 
 FILE_DAY = "_file_day"
 _OUTCOME_OF = {"amount": "predicted", "truth": "actual", "candidate_amount": "candidate_predicted"}
 
 
-def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
+def label_rows(batch: Batch, plan: Plan, file_day: Day) -> dict[str, pd.Categorical]:
     """Each row's groups, day and outcomes, under the count table's column names."""
     spec, needs, columns = plan.spec, plan.needs, plan.spec.columns
     labels = {name: read_groups(batch, spec, name) for name in spec.protected}
@@ -26,13 +30,18 @@ def label_rows(batch: Batch, plan: Plan) -> dict[str, pd.Categorical]:
     for role, column in spec.amount_columns.items():
         codes = -np.isnan(batch.numbers(column).values).view(np.int8)
         labels[_OUTCOME_OF[role]] = pd.Categorical.from_codes(codes, [True], validate=False)
+    if spec.stages:
+        labels[LAST_STAGE], labels["predicted"], is_withdrawn, _ = progress(batch, spec)
+        labels[WITHDRAWN] = pd.Categorical.from_codes(is_withdrawn.view(np.int8), [False, True])
     scored = {
-        "predicted": (columns.score, plan.cutoff),
+        "predicted": (columns.score, plan.cutoff or spec.shortlist),
         "candidate_predicted": (columns.candidate, spec.candidate_cutoff),
     }
     for role, (name, cut) in scored.items():
         if cut and name and role not in labels:
             scores = batch.numbers(name).values
+            if isinstance(cut, Shortlist):
+                scores, cut = cut.margins(batch, name, plan.last_places[name, file_day]), Cutoff(0)
             codes = cut.decide(scores).view(np.int8) - np.isnan(scores).view(np.int8)
             labels[role] = pd.Categorical.from_codes(codes, [False, True], validate=False)
     return labels

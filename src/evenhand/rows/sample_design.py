@@ -22,6 +22,10 @@ def checked_design(batches: Sequence[Loader], columns: Columns, person: Sequence
     in_strata = f"{strata:,} design {'stratum' if strata == 1 else 'strata'}"
     if not columns.cluster:
         return f"The sample was drawn in {in_strata}."
+    if columns.pair and clusters < _FEWEST_CLUSTERS:
+        raise RefusedError(f"`columns.pair` gives only {clusters} pairs. Check that column.")
+    if columns.pair:
+        return f"The rows are in {clusters:,} pairs, complete or not."
     if clusters < _FEWEST_CLUSTERS:
         raise RefusedError(
             f"A variance needs at least {_FEWEST_CLUSTERS} clusters, and `columns.cluster` gives "

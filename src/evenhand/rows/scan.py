@@ -202,10 +202,10 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
         which = rejects(batch)
         excluded["filtered" if reason == "empty_filter" else reason] += batch.size(which)
         if reason not in BY_DESIGN and which.any():
-            lost.append(_lost_cells(batch.take(which), plan).assign(reason=reason))
+            lost.append(_lost_cells(batch.take(which), plan, file_day).assign(reason=reason))
         batch = batch.where(~which)
 
-    labels = label_rows(batch, plan) if len(batch) else {}
+    labels = label_rows(batch, plan, file_day) if len(batch) else {}
     breaches = [guard.breaches(received if guard.before_window else batch) for guard in plan.guards]
     scan = Scan(Places((), files), breaches, received.size(), excluded)
     scan.lost = lost
@@ -232,8 +232,8 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
     return scan
 
 
-def _lost_cells(rows: Batch, plan: Plan) -> pd.DataFrame:
-    cells, places = contingency_cells(label_rows(rows, plan), rows.count, placed=True)
+def _lost_cells(rows: Batch, plan: Plan, file_day: Day) -> pd.DataFrame:
+    cells, places = contingency_cells(label_rows(rows, plan, file_day), rows.count, placed=True)
     for role, column in plan.spec.amount_columns.items():
         amounts = np.nan_to_num(rows.numbers(column).values) * (
             1 if rows.count is None else rows.count

@@ -1,10 +1,11 @@
 """The settings that turn a table into groups, outcomes and decisions."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from evenhand.errors import suggestion
 from evenhand.labels import INTERSECTION_JOINER, label_key
@@ -14,7 +15,9 @@ from evenhand.readers.joins.table import Join, ReadSettings
 from evenhand.readers.options import ReadOptions
 from evenhand.rows.batch import unknown_in
 from evenhand.rows.cutoff import Cutoff
+from evenhand.rows.funnel import LAST_STAGE, Funnel
 from evenhand.rows.protected import Protected
+from evenhand.rows.shortlist import Shortlist
 from evenhand.rows.where import Condition
 from evenhand.settings import Label, Settings, Several
 
@@ -47,6 +50,14 @@ class Columns(Settings):
     Several columns make one key."""
     design_stratum: str | None = None
     """A survey's sampling stratum. Clusters are taken within it."""
+    pair: str | None = None
+    """What rows share that are alike but for the group, such as one CV under two names."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_pair_is_a_cluster(cls, given: Any) -> Any:
+        pair = isinstance(given, dict) and not given.get("cluster") and given.get("pair")
+        return given | {"cluster": pair} if pair else given
 
     @field_validator("cluster", mode="before")
     @classmethod
@@ -88,8 +99,10 @@ class Spec(ReadSettings):
     """Columns of numbers that are codes, for `controls`, `search` and a model's features."""
     numeric: Several[str] = ()
     """Columns of numbers that are quantities."""
-    threshold: float | Below | None = None
-    """A row is predicted positive when its score is at least this, or else `below` it."""
+    stages: Funnel | None = None
+    """The stages of the decision: a column for each, or the `column` of the furthest reached."""
+    threshold: float | Below | Shortlist | None = None
+    """A row is predicted positive when its score is at least this, `below` it, or in the `top`."""
     candidate_threshold: float | None = None
     """The cut-off of a candidate's scores, on the same side as `threshold`, and by default that."""
     protected: dict[str, Protected] = Field(min_length=1, max_length=MAX_ATTRIBUTES)
@@ -107,13 +120,23 @@ class Spec(ReadSettings):
     def cutoff(self) -> Cutoff | None:
         if isinstance(self.threshold, Below):
             return Cutoff(self.threshold.below, "below")
-        return None if self.threshold is None else Cutoff(self.threshold)
+        return Cutoff(self.threshold) if isinstance(self.threshold, float) else None
 
     @property
-    def candidate_cutoff(self) -> Cutoff | None:
+    def shortlist(self) -> Shortlist | None:
+        return self.threshold if isinstance(self.threshold, Shortlist) else None
+
+    @property
+    def decided_by(self) -> list[str]:
+        """The columns of the stages, or the one that says which list a row is on."""
+        within = [self.shortlist.within] if self.shortlist and self.shortlist.within else []
+        return list(self.stages.columns) if self.stages else within
+
+    @property
+    def candidate_cutoff(self) -> Cutoff | Shortlist | None:
         """None if the candidate gives labels."""
         if self.candidate_threshold is None:
-            return self.cutoff
+            return self.cutoff or self.shortlist
         return replace(self.cutoff or Cutoff(0), value=self.candidate_threshold)
 
     @property
@@ -130,7 +153,7 @@ class Spec(ReadSettings):
         columns = self.columns
         roles = {
             "actual": columns.target,
-            "predicted": columns.prediction,
+            "predicted": None if self.stages and self.stages.column else columns.prediction,
             "candidate_predicted": None if self.candidate_cutoff else columns.candidate,
         }
         return {role: column for role, column in roles.items() if column and not columns.amount}
@@ -167,6 +190,16 @@ class Spec(ReadSettings):
     def is_positive(self, label: str) -> bool:
         return label_key(label) in map(label_key, self.positive)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _the_last_stage_decides(cls, given: Any) -> Any:
+        with suppress(ValidationError, LookupError, TypeError):  # Each key's own check will say.
+            funnel = Funnel.model_validate(given["stages"])
+            columns = {"prediction": funnel.columns[-1]} | (given.get("columns") or {})
+            positive = {"positive": funnel.order[-1]} if funnel.column else {}
+            return positive | given | {"columns": columns}
+        return given
+
     @model_validator(mode="after")
     def _check_across_keys(self) -> Self:
         if mistakes := list(self.mistakes()):
@@ -183,7 +216,8 @@ class Spec(ReadSettings):
         if self.threshold is not None and not columns.score:
             yield "`threshold` needs `columns.score`"
         if self.threshold is not None and columns.prediction:
-            yield "give exactly one of `columns.prediction` and `threshold`"
+            other = "stages" if self.stages else "columns.prediction"
+            yield f"give exactly one of `{other}` and `threshold`"
         if columns.target and columns.target in (columns.prediction, columns.score, columns.amount):
             yield "`columns.target` is also the prediction. Leave it out if there is no true label"
         if columns.count and columns.id:
@@ -194,10 +228,22 @@ class Spec(ReadSettings):
         if {*map(name_key, self.categorical)} & {*map(name_key, self.numeric)}:
             yield "a column is listed under both `categorical` and `numeric`"
         yield from self._attribute_mistakes()
+        yield from self._design_mistakes()
+
+    def _design_mistakes(self) -> Iterator[str]:
+        columns, stages = self.columns, self.stages
+        others = columns.count or columns.weight or columns.amount
+        if columns.pair and (others or columns.sampled_by != (columns.pair,)):
+            yield "`columns.pair` cannot go with `count`, `weight`, `amount` or other clusters"
+        if stages and columns.prediction != stages.columns[-1]:
+            yield "`stages` give the decision. Remove `columns.prediction`"
+        if stages and len({*map(label_key, stages.order)}) < len(stages.order):
+            yield "stages: one is listed twice"
 
     def _attribute_mistakes(self) -> Iterator[str]:
         for name in self.protected:
-            if name.casefold() in COUNT_TABLE_COLUMNS or name.startswith("_"):
+            is_taken = self.stages and name == LAST_STAGE
+            if name.casefold() in COUNT_TABLE_COLUMNS or name.startswith("_") or is_taken:
                 yield (
                     f"protected: the name {name!r} is reserved. "
                     f"Choose another, and add `column: {name}` under it"

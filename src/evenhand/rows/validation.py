@@ -129,6 +129,8 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         )
         yield Outcome(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
     columns = spec.outcome_columns
+    if spec.stages and "predicted" in columns:
+        columns["predicted"] = " or ".join(spec.stages.columns)
     if not (labels := sizes(*columns)):
         return
     foreign = not spec.negative and all(is_foreign(label, labels) for label in spec.positive)

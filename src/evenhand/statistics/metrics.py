@@ -192,6 +192,7 @@ REFUSAL = register(
         view_of="pp",
     )
 )
+FLIPS = register(Metric("flips", "net flips", "selection rate", higher_is="positive", view_of="pp"))
 IMPACT, SCORING = (
     register(Metric(code, name, rate_name, higher_is="better", view_of="pp"))
     for code, name, rate_name in (

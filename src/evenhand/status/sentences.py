@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from evenhand.monitoring.messages import candidate_name, figures
 from evenhand.monitoring.problems import Problem, Subject, comparison
 from evenhand.policy.judgement import acceptance_of
-from evenhand.policy.results import TestResult, severity
+from evenhand.policy.results import PAIRED, TestResult, severity
 from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
@@ -77,6 +77,8 @@ def night_mark(night: Night) -> str:
 def what(problem: Problem) -> str:
     subject = problem.subject
     rate = ALL_METRICS[subject.metric].rate_name if subject.metric else ""
+    if problem.test and problem.test.scope == PAIRED:
+        return "Matched pairs flip"
     return wording.capitalised(_WHAT[subject.check or problem.status].format(rate=rate))
 
 

@@ -70,6 +70,8 @@ class RunParameters(Frozen):
     positive_is: Literal["good", "bad"] | None = None
     cutoff: Cutoff | None = None
     """Where given scores became decisions."""
+    ranked_within: str | None = None
+    """The column of a shortlist's lists. It is the first of the strata."""
     analyses: dict[str, dict[str, Any]] = {}
     """The settings of each analysis that was run."""
     one_sided: tuple[Merit, Change] | None = None
@@ -93,6 +95,7 @@ class RunParameters(Frozen):
             judged_on=now.astimezone(ZoneInfo(audit.timezone)).date(),
             mask_below=audit.mask_below,
             positive_is=audit.positive_is or audit.more_is,
+            ranked_within=audit.shortlist.within if audit.shortlist else None,
             **{"cutoff": audit.cutoff} | more,
         )
 

@@ -128,7 +128,8 @@ class PublicSummary:
         header = ["Category", "Assessed", counted, measure, "Impact ratio"]
         for (column, job), tables in grouped(rows, lambda row: (row.column, row.stratum)).items():
             if column:
-                yield Heading(f"{wording.capitalised(column)}: {job}")
+                among = ", among those who reached it" if tables[0].scope else ""
+                yield Heading(f"{wording.capitalised(column)}: {job}{among}")
             for attribute, own in grouped(tables, lambda row: row.attribute).items():
                 named = sorted((row for row in own if row.group), key=lambda row: row.group)
                 yield Table(

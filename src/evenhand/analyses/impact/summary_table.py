@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.impact.tables import IMPACT_COLUMNS, GoodOutcomes, impact_table
+from evenhand.analyses.stages import Stages
 from evenhand.analyses.strata import Strata
 from evenhand.disclosure.suppression import MOST_STRATA
 from evenhand.policy.further_tests import further_tests
-from evenhand.policy.results import BESIDE, STRATUM
+from evenhand.policy.results import BESIDE, STAGE, STRATUM
 from evenhand.policy.summaries import Summaries, group_stats
 from evenhand.policy.tables import stacked
 from evenhand.rows.count_table import count_table
@@ -63,7 +64,12 @@ def summary_table(
         for measure, (own, side, median) in measures.items()
         for table in tables(own, side)
     )
-    table = table.reindex(columns=list(SUMMARY_COLUMNS)).astype(SUMMARY_COLUMNS)
+    stages = Stages.model_validate(parameters.analyses.get(Stages.name, {}))
+    for name, own in stages.by_stage(summaries).items():
+        more = impact_table(rates(own.counts, parameters.positive_is), leave_out_below, whole)
+        about = {"scope": STAGE, "column": STAGE, "stratum": name, "strata": 0}
+        table = stacked([table, more.assign(measure=SELECTION, **about)])
+    table = table.reindex(columns=[*SUMMARY_COLUMNS, "scope"]).astype(SUMMARY_COLUMNS)
     return table.assign(is_private=table["n"] < parameters.mask_below)  # Few may have a score.
 
 

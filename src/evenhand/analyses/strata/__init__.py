@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Self
 
+import pandas as pd
 from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output
@@ -25,7 +27,7 @@ from evenhand.limits import MAX_ATTRIBUTES
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.comparisons import parity_frame
 from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole
-from evenhand.policy.missing_data import unknown_as_a_group
+from evenhand.policy.missing_data import EXCLUDED, unknown_as_a_group
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Summaries, moment_columns
 from evenhand.policy.tables import Tables, stacked, to_frame
@@ -36,6 +38,7 @@ from evenhand.rows.amounts import amount_moments
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
 from evenhand.settings import Several
+from evenhand.statistics.contingency import is_uneven
 from evenhand.statistics.metrics import CELLS, METRICS
 from evenhand.store.manifest import Kind, RunParameters
 
@@ -55,6 +58,11 @@ class Strata(Analysis):
 
     strata: Several[str] = Field((), max_length=MAX_ATTRIBUTES)
     """Columns to compare groups within, such as the department. Each is taken alone."""
+
+    @classmethod
+    def of(cls, audit: Audit) -> Self:
+        within = filter(None, [audit.shortlist and audit.shortlist.within])
+        return cls(strata=(*within, *super().of(audit).strata))
 
     @property
     def columns(self) -> dict[str, str]:
@@ -104,6 +112,7 @@ class Strata(Analysis):
         holes = [h for each in own for h in unlike_unknown(each, tables["by_stratum"], policy)][:1]
         for attribute in (each for each in parameters.attributes if not each.is_intersection):
             holes += self._unknown_group(summaries, attribute, parameters)
+            holes += self._lost_rows(summaries, attribute, parameters)
         return Output({**tables, TESTS: across}, [family], Remarks(holes=tuple(holes)))
 
     def _unknown_group(
@@ -124,6 +133,33 @@ class Strata(Analysis):
         yield from unknown_as_a_group(
             tests, attribute, stats, parameters.policy, parameters.judged_on
         )
+
+    def _lost_rows(
+        self, summaries: Summaries, attribute: Attribute, parameters: RunParameters
+    ) -> Iterator[Hole]:
+        """Too few to move the whole may be all of a stratum's gap, if one group loses more."""
+        stats, counts = summaries.group_stats(attribute), summaries.counts
+        if stats.amounts or not len(lost := summaries.tables.get(EXCLUDED, counts[:0])):
+            return
+        gone = lost.groupby(attribute.name)["n"].sum().reindex(stats.groups, fill_value=0)
+        if not is_uneven(gone.to_numpy(), gone.to_numpy() + stats.sizes):
+            return
+        worth = stats.fraction(METRICS["pp"])[1].sum() / stats.sizes.sum()
+        size, share = round(total := lost["n"].sum()), total / (total + summaries.rows)
+        if parameters.ranked_within:  # A row that is on no list may be from any.
+            blank = lost[lost["stratum"].isna()].drop(columns="stratum")
+            anywhere = blank.merge(counts["stratum"].drop_duplicates(), "cross")
+            lost = stacked([lost.dropna(subset="stratum"), anywhere])
+
+        def failures(cells: pd.DataFrame) -> int:
+            own = Summaries(summaries.key, {"counts": cells.assign(n=worth * cells["n"])})
+            layers = list(layers_of(own, self.columns, [attribute]))
+            return int((tests_by_stratum(layers, own, parameters).found.verdict == "fail").sum())
+
+        sides = (stacked([counts, lost.fillna({"predicted": side})]) for side in (False, True))
+        if max(map(failures, sides)) > failures(counts):
+            detail = f"a test within one {' or '.join(self.strata)}"
+            yield Hole(kind="left_out", size=size, share=share, detail=detail)
 
     def run(self, context: Context) -> Output:
         """Disparities may cancel among people whose stratum is unknown, so many withhold a pass."""
