@@ -33,6 +33,10 @@ APART = {
     "stages": {"columns": {}, "stages": ["screened", "good"]},
     "shortlists": {"columns": {"score": "skill"}, "threshold": {"top": 30, "within": "job"}},
     "flips": {"columns": {"prediction": "good", "pair": "cv"}},
+    "probabilities": {
+        "columns": {"prediction": "good"},
+        "protected": {"sex": {"privileged": "M", "probabilities": {"M": "p", "F": "q"}}},
+    },
 }
 DESIGNS = {"simple": {}, "complex": {"id": "id", "weight": "w"}}
 
@@ -79,7 +83,8 @@ def with_amounts(tmp_path_factory):
 @pytest.fixture
 def its_run(analysis, whole, with_amounts, tmp_path):
     if analysis.name in APART:
-        rows = people().assign(cv=np.arange(1500) % 750, screened="yes")
+        rows = people().assign(cv=np.arange(1500) % 750, screened="yes", p=lambda r: r.tenure / 30)
+        rows["q"] = 1 - rows["p"]
         rows["skill"] -= 5 * (rows["sex"] == "Female")
         return stored_run(tmp_path, rows, APART[analysis.name])
     return whole if analysis.name in whole.manifest["basis"]["analyses"] else with_amounts
@@ -89,7 +94,7 @@ def its_run(analysis, whole, with_amounts, tmp_path):
 def test_it_runs_here_and_stores_its_tables(its_run, analysis):
     whole = its_run
     assert analysis.name in whole.manifest["basis"]["analyses"], "switch it on in EVERYTHING"
-    assert tables_of(analysis, whole)
+    assert tables_of(analysis, whole) or not (analysis.tables or analysis.summaries)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

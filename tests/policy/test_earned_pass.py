@@ -198,6 +198,22 @@ def test_where_only_the_approved_have_outcomes_precision_can_pass_and_error_rate
     assert undefined["reason"].str.contains("undefined").all()
 
 
+@pytest.mark.parametrize("blank", [{"race": None}, {"hired": None}, {"w": 0}])
+def test_a_few_blanks_cannot_hide_one_strata_gap(blank):
+    others = pd.concat([people(race, 0.5, 28_000, job="a") for race in ("White", "Black")])
+    rows = pd.concat(
+        [others, people("White", 0.5, 600, job="b"), people("Black", 0.5, 240, job="b")]
+    ).assign(w=1)
+    refused, anyone = (
+        people("Black", rate, 360, job=job, w=1).assign(**blank)
+        for rate, job in ((0, "b"), (0.5, "a"))
+    )
+    results = [
+        audit(rows, more, columns={"weight": "w"}, strata="job") for more in (refused, anyone)
+    ]
+    assert [each.verdict for each in results] == ["inconclusive", "pass"]
+
+
 def test_small_groups_are_also_tested_together():
     result = audit(WHITE, *(people(f"g{at}", 0.27, 25) for at in range(60)))
     assert failures(result) == {("small_groups", "pp"): 0.56}

@@ -8,6 +8,7 @@ from evenhand.store.manifest import RunParameters
 _FOLDERS = (  # In the order of a report.
     "flips",
     "parity",
+    "probabilities",
     "amounts",
     "stages",
     "shortlists",

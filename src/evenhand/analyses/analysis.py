@@ -70,6 +70,8 @@ class Analysis(Settings):
     """The stored results. One with no column `model` is kept for the judged model alone."""
     every_model: ClassVar[bool] = False
     """Whether it is run on a champion and on each remedy too."""
+    takes_probabilities: ClassVar[bool] = False
+    """Whether its run parameters have the attributes whose groups are estimated."""
     days: ClassVar[Literal["own", "matured", "by metric", "both"]] = "own"
     """Under `label_delay`: whether it needs no labels, needs them, or does for some `metric`s.
     With "both" it runs once, and finds the matured days in its context."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pandas as pd
+
 from evenhand.data_contracts.instruments import INSTRUMENTS
 from evenhand.drafting.profile import Column, Profile
 from evenhand.labels import label_key, opposite_key
@@ -47,6 +49,8 @@ _RACES = re.compile(
     r"\b(white|caucasian|black|african|asian|indian|native|hawaiian|islander|aian|nhpi|nhopi)\b"
 )
 _NO_PART_OF_A_RACE = re.compile(r"\b(is|race|applicant|flag|ind|indicator|q|\d+)\b")
+_MAY = r"(p|pr|prob|probability|pct|bisg|bifsg|pred)"
+_CHANCE = rf"({_MAY} )+(?P<after>.+)|(?P<before>.+?)( {_MAY})+"
 _HISPANIC = r"\b(hispanic|latin[aox])\b"
 _OLDEST = 130
 _USUALLY_PRIVILEGED = re.compile(
@@ -98,6 +102,26 @@ def indicators(columns: Sequence[Column]) -> dict[str, Column]:
         elif is_named and words and column.outcomes and all(map(opposite_key, column.outcomes)):
             found[words.title()] = column
     return found if sum(bool(_RACES.search(race.casefold())) for race in found) > 1 else {}
+
+
+def probabilities(columns: Sequence[Column]) -> dict[str, Column]:
+    """By race, the columns of chances that add up in most rows, as BISG gives them."""
+    named = (re.fullmatch(_CHANCE, name_words(column.name)) for column in columns)
+    found = {
+        (match["after"] or match["before"]).title(): column
+        for match, column in zip(named, columns, strict=True)
+        if match and column.kind == "number"
+    }
+    if sum(bool(_RACES.search(race.casefold())) for race in found) < 2:
+        return {}
+    total = pd.Series(sum(column.numbers for column in found.values())).median()
+    return found if min(abs(total - 1), abs(total / 100 - 1)) < 0.02 else {}
+
+
+def area(columns: Sequence[Column]) -> Column | None:
+    """The finest."""
+    places = (r"\bblock\b", r"\b(tract|geoid)\b", r"\b(zip|zipcode|zcta|post(al )?code)\b")
+    return next((c for place in places for c in columns if _mentions(place, c)), None)
 
 
 def hispanic_origin(columns: Sequence[Column]) -> tuple[Column, list[str]] | None:

@@ -33,6 +33,7 @@ def draft_groups(outline: Outline, choices: Choices) -> Iterator[Question]:
         ]
         if not any(clues.is_race(column) for column, _ in wanted):
             _indicators(outline)
+            _probabilities(outline)
         names = listing([*outline.protected, *(column.name for column, _ in wanted)])
         outline.guesses["protected"] = f"{names}, going by their names and contents"
     if not (wanted or outline.protected):
@@ -69,6 +70,23 @@ def _indicators(outline: Outline) -> None:
             "indicators": (boxes, f"{listing(boxes.values())}, one for each race"),
         }
         _add("race", outline.profile.column(boxes[usual]), guesses, outline)
+
+
+def _probabilities(outline: Outline) -> None:
+    if "race" in outline.protected or not (found := clues.probabilities(outline.unused)):
+        return
+    usual, names = (
+        clues.usual_reference(list(found)) or next(iter(found)),
+        {race: c.name for race, c in found.items()},
+    )
+    guesses: Guesses = {
+        "privileged": (usual, f"{usual!r}, the usual reference"),
+        "probabilities": (names, f"{listing(names.values())}, which add up"),
+    }
+    if area := clues.area(outline.unused):
+        guesses["area"] = area.name, f"{area.name!r}, as the places behind the probabilities"
+    outline.protected["race"] = found[usual], {key: value for key, (value, _) in guesses.items()}
+    outline.guesses |= {f"protected.race.{key}": why for key, (_, why) in guesses.items()}
 
 
 def _column_and_group(text: str, profile: Profile) -> tuple[Column, str]:

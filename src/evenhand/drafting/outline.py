@@ -132,6 +132,7 @@ class Outline:
         used.update(self.stages.get("stages", ()))
         for column, given in self.protected.values():
             used |= {column.name, *given.get("indicators", {}).values(), *given.get("override", ())}
+            used |= {*given.get("probabilities", {}).values(), given.get("area", "")}
         return [column for column in self.profile.sampled if column.name not in used]
 
     def ask_for(self, role: str, text: str, *, optional: bool = False) -> Question:

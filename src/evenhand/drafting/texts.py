@@ -103,7 +103,10 @@ def _further(outline: Outline) -> dict[str, Any]:
         further["mitigation"] = {"sensitive": names[0]}
     if not outline.roles.keys() & {"target", "amount"} and (key := outline.roles.get("id")):
         further["join"] = [{"data": "events.csv", "on": key.name, "otherwise": {"happened": 0}}]
-    further |= {"log_amount": True} if outline.more_is else {"impact_table": True}
+    if outline.more_is:
+        further["log_amount"] = True
+    elif not any("probabilities" in given for _, given in outline.protected.values()):
+        further["impact_table"] = True
     return further | {"schedule": {"cron": "0 2 * * *", "timezone": "UTC"}}
 
 
@@ -111,7 +114,11 @@ def contract_text(outline: Outline) -> str:
     """Only a wrong type stops a run. Whatever honest data may do tomorrow is a warning."""
     columns = [
         *outline.roles.values(),
-        *(column for column, given in outline.protected.values() if "indicators" not in given),
+        *(
+            column
+            for column, given in outline.protected.values()
+            if not given.keys() & {"indicators", "probabilities"}
+        ),
         *(outline.profile.column(name) for name in outline.features if name not in outline.scales),
     ]
     counted = outline.roles.get("count")
@@ -131,7 +138,7 @@ def labelled_columns(outline: Outline) -> list[Column]:
     columns += [
         column
         for column, given in outline.protected.values()
-        if not given.keys() & {"bands", "multiple"}
+        if not given.keys() & {"bands", "multiple", "probabilities"}
     ]
     return [c for c in columns if len(c.labels) <= _MOST_ALLOWED and len(outline.shared(c)) >= 2]
 

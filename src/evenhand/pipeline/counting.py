@@ -66,7 +66,7 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
     period = MATURED if job.labels == "matured" and job.is_read_twice else OWN
     populations = {Key(model, period): rows for model, rows in decided.models.items()}
     settings = {analysis.name: analysis.model_dump(mode="json") for analysis in analyses}
-    attributes = normalised.population.attributes
+    attributes = [*normalised.population.attributes, *normalised.population.estimated]
     both = decided.models.get(JOINT)
     change = one_sided_change(both, audit.policy.conf_level) if both else None
     parameters = RunParameters.of(
@@ -138,7 +138,7 @@ def summarise(key: Key, rows: Population) -> Summaries:
 
 
 def _excluded_counts(rows: Population) -> pd.DataFrame:
-    groups = [attribute.name for attribute in rows.attributes if not attribute.is_intersection]
+    groups = [each.name for each in (*rows.attributes, *rows.estimated) if not each.is_intersection]
     groups += [name for name, column in rows.counted_by.items() if column]
     groups += [LAST_STAGE] if LAST_STAGE in rows.contingency else []
     keys = {**dict.fromkeys(["reason", *groups], "str"), "day": "datetime64[s]"}

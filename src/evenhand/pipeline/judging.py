@@ -63,6 +63,7 @@ _RECORDS = {
     "accuracy": Schema(rests_on=everyone, needs_labels=True),
     "holes": Schema(rests_on=lambda row: [Cell(row.attribute, UNKNOWN)]),
 }
+_WHERE_THEY_APPLY = ["first_day", "last_day", "weighted_parity", "linear_parity"]
 _MATTER = ["failure", "accepted", "undecided"]
 
 
@@ -268,5 +269,5 @@ def _by_period(table: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
 def _declared(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     if not schema.columns:
         return table.drop(columns="period", errors="ignore")
-    columns = [*schema.columns, *table.columns.intersection(["first_day", "last_day"])]
+    columns = [*schema.columns, *table.columns.intersection(_WHERE_THEY_APPLY)]
     return table if columns == list(table) else table[columns].reset_index(drop=True)

@@ -25,6 +25,11 @@ class Attribute:
     """Labels such as NA, which stay groups but may mean that the group is not known."""
     mixed: tuple[str, ...] = ()
     """Labels such as HMDA's Joint, which are shown and not judged."""
+    estimated: str | None = None
+    """The one of its columns, if any, of which each row has only a probability for each group."""
+    probabilities: tuple[str, ...] = ()
+    """That column's groups, the privileged one first."""
+    has_area: bool = False
 
     @property
     def is_intersection(self) -> bool:

@@ -71,6 +71,7 @@ class Comparisons:
             "reference": np.zeros(len(groups), np.intp) if reference is None else reference,
             "people": columns["group_size"],
             "population": np.nan,
+            "is_weak": False,
         }
         return cls(stack_columns([rows | columns]), estimate)
 
@@ -150,6 +151,11 @@ def rates_of(
         estimate = estimate.without(lacks)
         why = np.where(lacks | lacks[reference], reasons.unlabelled(metric), np.array(why)).tolist()
     people = np.nan_to_num(divide(stats.people * denominator, stats.sizes))
+    if stats.estimated:
+        numerator, denominator = np.nan * numerator, denominator.round()
+        for method in "weighted", "linear":
+            value = stats.by_method(metric, method).value
+            keys[f"{method}_parity"] = np.where(lacks, np.nan, divide(value, value[0]))
     return Comparisons.of(
         attribute,
         metric,
@@ -161,6 +167,7 @@ def rates_of(
         group_size=stats.people,
         people=people if metric.is_of_decisions else np.nan,
         population=stats.population(metric) if metric.is_of_decisions else np.nan,
+        is_weak=stats.is_weak,
         reason=why,
         **keys,
     )
@@ -169,6 +176,9 @@ def rates_of(
 def _reasons(
     stats: GroupStats, metric: Metric, estimate: Estimate, reference: Codes
 ) -> list[str | None]:
+    if isinstance(estimate, Means) and stats.estimated:
+        is_known = estimate.against(np.arange(len(reference)), reference).comparable
+        return np.where(is_known, np.array(None), reasons.NOT_ESTIMATED).tolist()  # type: ignore[no-any-return]
     if isinstance(estimate, Means):
         fit = stats.amounts and metric.code == "mean" and stats.amounts.fit
         contrast = estimate.against(np.arange(len(reference)), reference)
@@ -188,6 +198,9 @@ def _reasons(
 
 
 def parity_frame(rows: Columns, types: Types = PARITY_COLUMNS) -> pd.DataFrame:
-    """An amount has no numerator to count."""
-    is_counted = not np.isnan(rows["numerator"]).any()
-    return to_frame([rows], types if is_counted else {**types, "numerator": "Int64"})
+    """An amount, or an estimated group, has no numerator to count."""
+    if np.isnan(rows["numerator"]).any():
+        types = {**types, "numerator": "Int64"}
+    return to_frame(
+        [rows], {**types, **{name: "float64" for name in rows if name.endswith("_parity")}}
+    )

@@ -119,6 +119,8 @@ def explain(
         return reasons.BOTH_ZERO
     if verdict == "pass":
         return f"The interval lies inside {band}."
+    if evidence == "disputed":
+        return f"{gap} lies outside {band} by the linear estimate, but not by the weighted one."
     if evidence == "shown":
         return f"{gap} lies outside {band}, by more than chance explains."
     if evidence == "likely":

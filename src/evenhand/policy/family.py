@@ -1,6 +1,7 @@
 """A policy's tests as one family: against the privileged group, and between all large groups."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -122,15 +123,23 @@ class Family:
 
 
 def judge_family(
-    compared: Comparisons, policy: Policy, size: float, positive_is: PositiveIs
+    compared: Comparisons,
+    policy: Policy,
+    size: float,
+    positive_is: PositiveIs,
+    confirming: Estimate | None = None,
 ) -> Family:
-    """Judge the policy's metrics among rows that were compared. `size` is the audit's rows."""
+    """Judge the policy's metrics among rows that were compared. `size` is the audit's rows.
+
+    With a `confirming` estimate of the same rows, a test fails only if it does so on both.
+    """
     rows, estimate = compared.rows, compared.estimate
     reference, places = rows["reference"], np.arange(len(estimate.value))
     in_policy = np.isin(rows["metric"], policy.all_metrics) & (reference != places)
     in_policy &= ~rows["is_mixed"]
     tested = in_policy & rows["is_tested"]
     is_paired = (rows["group_size"] >= policy.min_group_size) & (policy.compare == "all")
+    is_paired &= ~rows["is_weak"]
     has_value = estimate.against(places, places).comparable
     candidates = np.flatnonzero(in_policy & is_paired & has_value & ~rows["is_doubtful"])
     first, second, pairs_in_all = _other_pairs(compared, candidates, policy)
@@ -139,15 +148,23 @@ def judge_family(
     turned = sides * estimate.gaps(first, second, policy.conf_level)["difference"] > 0
     first, second = np.where(turned, second, first), np.where(turned, first, second)
     own, other = np.append(places[tested], first), np.append(reference[tested], second)
-    found = equivalence_test(
-        estimate.against(own, other),
-        np.append(rows["p_value"][tested], estimate.against(first, second).p_value()),
-        policy,
-        size,
+    test = partial(
+        equivalence_test,
+        policy=policy,
+        rows=size,
         both_orders=is_paired[own] & is_paired[other],
         tests=int(tested.sum()) + pairs_in_all,
         metrics=rows["metric"][own],
     )
+    contrast = estimate.against(own, other)
+    found = test(
+        contrast, np.append(rows["p_value"][tested], estimate.against(first, second).p_value())
+    )
+    if confirming:
+        again = confirming.against(own, other)
+        agrees = (test(again, again.p_value()).verdict == "fail") & (again.z * contrast.z > 0)
+        is_disputed = (found.verdict == "fail") & ~agrees
+        found.verdict[is_disputed], found.evidence[is_disputed] = "inconclusive", "disputed"
     verdicts = _verdicts(rows, found, in_policy, tested, policy)
     return Family(rows | verdicts, estimate, own, other, found, policy, positive_is)
 

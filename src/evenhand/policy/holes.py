@@ -114,6 +114,10 @@ _WORDS = {
         "worse than a coin.",
         _CHECK_SIDE,
     ),
+    "no_area": _Words(
+        "{attribute} is estimated without areas, so a gap by place could hide a gap by group.",
+        "Name the places behind the probabilities, such as ZIP codes, as its `area`.",
+    ),
     "constant": _Words("Everyone has the same amount.", "Check that it is the right column."),
     "recorded": _Words("{detail}", ""),
 }

@@ -80,7 +80,7 @@ def judge(
     acceptances: dict[str, list[Accepted]] = defaultdict(list)
     for test, shown in tests.items():
         is_undefined = test.disposition == "undecided" and shown.verdict == "undefined"
-        is_small = (test.group_size or 0) < policy.min_group_size
+        is_small = test.is_weak or (test.group_size or 0) < policy.min_group_size
         if test.disposition != "not_judged" or (shown.group and test.scope == OVERALL and is_small):
             found["undefined" if is_undefined else test.disposition].append(shown.key)
         if test.acceptance and (entry := acceptance_of(test, policy)):
@@ -95,6 +95,8 @@ def judge(
         *(hole.sentence(policy) for hole in holes),
     ]
     small = f"Not judged, in groups of under {policy.min_group_size:,} people"
+    if any(test.is_weak for test in tests):
+        small += ", or that the probabilities do not identify"
     asides = [*_sentence(small, found["not_judged"]), *_idle_acceptances(tests, policy)]
     labelled = periods[-1].counts
     return Judgement(
@@ -132,7 +134,7 @@ def _untested_attributes(
     tests: Iterable[TestResult], attributes: Sequence[Attribute], policy: Policy
 ) -> Iterator[str]:
     large = (test for test in tests if (test.group_size or 0) >= policy.min_group_size)
-    tested = {test.attribute for test in large if test.scope == OVERALL}
+    tested = {test.attribute for test in large if test.scope == OVERALL and not test.is_weak}
     for attribute in attributes:
         if attribute.name not in tested:
             yield (
@@ -168,6 +170,7 @@ def with_disposition(
         states = [_state(test, policy, today, has_limits) for test in results_of(tests[unsettled])]
         acceptance[unsettled] = states
     is_large = tests["group_size"].to_numpy(float, na_value=0) >= policy.min_group_size
+    is_large &= ~tests["is_weak"].to_numpy(bool, na_value=False)
     cases = {
         "pass": verdict == "pass",
         "accepted": acceptance == "holds",

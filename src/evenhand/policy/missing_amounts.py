@@ -39,7 +39,7 @@ class AmountGroups:
         if self.metric.needs_labels:
             rows, lacking, total = 0 * rows, rows + lacking, 0 * total
         known = (total - rows * means.value) / np.where(means.is_log, means.value, 1)
-        judged = np.union1d(*self.pairs)
+        judged = np.union1d(0, self.pairs[0])
         if not is_uneven(lacking[judged], (lacking + sizes)[judged]):
             lacking = 0 * lacking
         reach = _SPREADS * lacking * means.level_se * np.sqrt(np.abs(means.df + 1))
@@ -56,6 +56,8 @@ class AmountGroups:
     def unknown(self) -> Iterator[Restored]:
         """What they have above or below the others is given to any one group."""
         stats, size = self._stats, self._stats.unknown.sum()
+        if not size:
+            return
         keys = pd.DataFrame({"attribute": self.attribute.name, "group": [*stats.groups, UNKNOWN]})
         every = stats_at(self.summaries.tables[AMOUNT_MOMENTS], keys)
         every = every.beside_pool(np.asarray(keys["group"] != UNKNOWN), "")
@@ -72,7 +74,7 @@ class AmountGroups:
             detail=f"the {self.metric.rate_name}",
             stops_pass=bool(stats.unknown_share >= LEAST_UNKNOWN_GROUP and would_fail[1:].any()),
         )
-        if size and (hole.stops_pass or p_values[0] < HOLE_ALPHA):
+        if hole.stops_pass or p_values[0] < HOLE_ALPHA:
             weights = every.design.totals @ every.among(self.metric.denominator)
             excess = (means.level[at] - means.level[-1]) * divide(weights[at], weights[:at])
             yield Restored(hole, np.nan_to_num([excess, excess]), is_anyones=True)
@@ -107,8 +109,9 @@ class AmountGroups:
 
     @cached_property
     def _means(self) -> Means:
-        assert self._stats.amounts
-        return self._stats.amounts.means(self.metric)
+        means = self._stats.estimate(self.metric)
+        assert isinstance(means, Means)
+        return means
 
     @cached_property
     def _plain(self) -> Means:

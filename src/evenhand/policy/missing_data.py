@@ -5,7 +5,7 @@ listed in `BY_DESIGN` is a hole, so a new way to lose rows is one without being 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
 from itertools import chain
@@ -20,7 +20,7 @@ from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole, Restored
 from evenhand.policy.missing_amounts import AmountGroups
 from evenhand.policy.results import SMALL_GROUPS, TestKey
 from evenhand.policy.settings import Policy
-from evenhand.policy.summaries import Summaries
+from evenhand.policy.summaries import Summaries, group_stats
 from evenhand.statistics.contingency import HOLE_ALPHA, is_uneven
 from evenhand.statistics.estimates import RateContrast
 from evenhand.statistics.group_stats import GroupStats
@@ -182,12 +182,15 @@ class _Groups:
     @cached_property
     def _large(self) -> Codes:
         people = self._stats.people
-        people = np.where(having(self._stats.groups, self.attribute.mixed), 0, people)
+        people = np.where(
+            having(self._stats.groups, self.attribute.mixed) | self._stats.is_weak, 0, people
+        )
         order = np.argsort(-people[1:], kind="stable")[:_MOST_GROUPS] + 1
         return np.append(0, order[people[order] >= self.policy.min_group_size])
 
     def _judged(self, by_group: Floats) -> Floats:
         others = np.delete(by_group, self._large, axis=0).sum(axis=0, keepdims=True)
+        others = 0 * others if self.attribute.estimated else others
         return np.concatenate([by_group[self._large], others])
 
     @cached_property
@@ -198,24 +201,31 @@ class _Groups:
         yield from self._over_limits(metrics)
         for metric in metrics:
             if metric.is_of_amounts:
-                yield from self._of_amounts(metric)
+                yield from _weighed([*self._shifts(metric)], self._amounts(metric).leaving)
                 continue
             restored = [*self._unknown(metric), *self._excluded(metric), *self._labels(metric)]
             yield from _weighed(restored, partial(self._leaving, metric))
 
-    def _of_amounts(self, metric: Metric) -> Iterator[Hole]:
-        own, other = (
-            self._large[side]
-            for side in np.nonzero(self._is_tested[:-1, :-1][:_MOST_MEANS, :_MOST_MEANS])
-        )
-        groups = AmountGroups(self.summaries, self.attribute, metric, self.policy, (own, other))
+    def _amounts(self, metric: Metric) -> AmountGroups:
+        is_tested = self._is_tested[:-1, :-1][:_MOST_MEANS, :_MOST_MEANS]
+        own, other = (self._large[side] for side in np.nonzero(is_tested))
+        return AmountGroups(self.summaries, self.attribute, metric, self.policy, (own, other))
+
+    def _shifts(self, metric: Metric) -> Iterator[Restored]:
+        """How far each hole may move the groups' amounts."""
+        if self.attribute.estimated:
+            # Any one group may bear twice what the likeliest groups show, since those are mixed.
+            likeliest = replace(self, attribute=replace(self.attribute, estimated=None))
+            for hole, added, _ in likeliest._shifts(metric):
+                most = np.full(len(self._stats.groups), abs(added[:, likeliest._large]).max())
+                yield Restored(hole, np.outer([-2, 2], most), is_anyones=True)
+            return
+        groups = self._amounts(metric)
         if groups.is_constant:
-            yield Hole(kind="constant")
-        shifts = [*groups.unlabelled()]
-        if self._stats.unknown.any() and not _is_accepted(
-            self.attribute, metric.code, self.policy, self.today
-        ):
-            shifts += groups.unknown()
+            yield Restored(Hole(kind="constant"), np.zeros((2, len(self._stats.groups))))
+        yield from groups.unlabelled()
+        if not is_accepted(self.attribute, metric.code, self.policy, self.today):
+            yield from groups.unknown()
         for reason, cells in self._excluded_cells[1].items():
             excluded = self.summaries.tables[EXCLUDED]
             rows = excluded[excluded["reason"] == reason]
@@ -223,8 +233,7 @@ class _Groups:
             totals = pd.Series(np.bincount(codes, rows["amount"], len(names) + 1)[:-1], names)
             _, had, lacking = cells[: len(self._stats.groups)].sum(axis=1).T
             totals = totals.reindex(self._stats.groups, fill_value=0).to_numpy()
-            shifts.append(groups.lost(self._hole(reason), had, lacking, totals))
-        yield from _weighed(shifts, groups.leaving) if len(own) else ()
+            yield groups.lost(self._hole(reason), had, lacking, totals)
 
     def without_a_side(self) -> list[Hole]:
         """A disparity in negative decisions that the positive ones hide: either may be the good."""
@@ -336,11 +345,27 @@ class _Groups:
             cells = self._judged(every[:-1])
             undecided = cells[..., 2].sum(axis=1)
             sides = np.stack([cells[..., :2]] * 2)
+            if self.attribute.estimated:
+                yield self._anyones(reason, metric)
+                continue
             if is_uneven(undecided, undecided + self._judged(self._stats.sizes)):
                 sides[0, ..., 0] += cells[..., 2]
                 sides[1, ..., 1] += cells[..., 2]
             added = self._fractions(sides.reshape(2, -1, len(CELLS)), metric)
             yield Restored(self._hole(reason), added)
+
+    def _anyones(self, reason: str, metric: Metric) -> Restored:
+        """Where groups are estimated, only the likeliest of each lost row is known. If those differ
+        in what they lose, the rows may all be any one group's."""
+        cells, kept = self._excluded_cells[1][reason][:-1], np.zeros(len(self._excluded_cells[0]))
+        likeliest = group_stats(self.summaries.counts, self.attribute)
+        kept[pd.Index(self._excluded_cells[0]).get_indexer(likeliest.groups)] = likeliest.sizes
+        sides = np.zeros((2, len(self._names), 3, 2))
+        if is_uneven(lost := cells.sum(axis=(1, 2)), lost + kept):
+            sides[:, :-1] = cells.sum(axis=0)[:, :2]
+            sides[[0, 1], :-1, :, [0, 1]] += cells.sum(axis=0)[:, 2]
+        added = self._fractions(sides.reshape(2, -1, len(CELLS)), metric)
+        return Restored(self._hole(reason), added, is_anyones=True)
 
     def _hole(self, reason: str) -> Hole:
         size = self._excluded_cells[1][reason].sum()
@@ -364,7 +389,7 @@ class _Groups:
         stats, policy, sides = self._stats, self.policy, self._unknown_sides
         x, n = self._fractions(sides[:, None], metric)[..., 0].T
         (known_x, known_n), known = stats.counted(metric), stats.fraction(metric)
-        if not (n[0] and known_n.any()) or _is_accepted(
+        if not (n[0] and known_n.any()) or is_accepted(
             self.attribute, metric.code, policy, self.today
         ):
             return
@@ -463,7 +488,7 @@ def unknown_as_a_group(
     which they stand as the group (unknown)."""
     share = stats.unknown_share
     for test in tests[tests["group"] == UNKNOWN].itertuples() if len(tests) else ():
-        is_open = not _is_accepted(attribute, test.metric, policy, today)
+        is_open = not is_accepted(attribute, test.metric, policy, today)
         if is_open and _would_fail(
             np.array([test.parity]), np.array([test.p_value]), share, policy
         ):
@@ -485,6 +510,6 @@ def _would_fail(parity: Floats, p_values: Floats, share: float, policy: Policy) 
     return bool(share >= LEAST_UNKNOWN_GROUP and fails.any())
 
 
-def _is_accepted(attribute: Attribute, metric: str, policy: Policy, today: date) -> bool:
+def is_accepted(attribute: Attribute, metric: str, policy: Policy, today: date) -> bool:
     names, entries = [attribute.name, *attribute.columns], policy.accept
     return any(e.names(n, UNKNOWN, metric) and today <= e.until for e in entries for n in names)

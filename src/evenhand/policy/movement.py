@@ -50,7 +50,7 @@ def tests_beside_champion(
     tests = tests.assign(champion_parity=before, moved=_unpaired_moves(tests, before, log_se, z))
     by_name = {attribute.name: attribute for attribute in attributes}
     for (name, code), some in tests.groupby(["attribute", "metric"]):
-        if (metric := ALL_METRICS[code]).is_of_decisions:
+        if (metric := ALL_METRICS[code]).is_of_decisions and not by_name[name].estimated:
             both = joint.group_stats(by_name[name])
             sides = [pd.Index(both.groups).get_indexer(some[side]) for side in ("group", "against")]
             tests.loc[some.index, "moved"] = _paired_moves(both, metric, sides, z)

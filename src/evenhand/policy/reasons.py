@@ -7,6 +7,10 @@ from evenhand.statistics.metrics import Metric
 
 COUNT_ONLY = "A count has no rate, interval or test."
 BOTH_ZERO = "Parity is undefined: the rate is 0 in both groups."
+NOT_ESTIMATED = (
+    "Parity is undefined: a group has too few people, or its probability does not vary apart from "
+    "the areas and any controls, or the value to compare with is not clearly above 0."
+)
 PRIVILEGED = "This is the privileged group, which the others are compared with."
 
 

@@ -21,6 +21,7 @@ TEST_COLUMNS = {
     **dict.fromkeys(["difference_lb", "difference_ub"], "float64"),
     **dict.fromkeys(["rows_needed", "group_size", "against_size"], "Int64"),
     **dict.fromkeys(["reason", "privileged", "verdict", "evidence", "moved", "acceptance"], "str"),
+    "is_weak": "boolean",
     "standing": "str",  # The stored name of `disposition`.
     "scope": "str",
     "population_affected": "float64",
@@ -86,6 +87,8 @@ class TestResult(TestKey):
     """Of a failure: `shown` if its interval lies outside the band, and else `likely`."""
     acceptance: str | None = None
     """Where an entry covers it: `holds`, `expired`, `exceeded` its limit or `worsened`."""
+    is_weak: bool | None = None
+    """Whether the probabilities hardly identify its group, which then holds up no pass."""
     moved: str | None = None
     """In a check, `fairer` or `further` where it is shown to differ from the champion's."""
     reason: str | None = None

@@ -174,6 +174,12 @@ class Policy(Settings):
         part._family_over_part *= len(of) / len(own) if own else 1
         return part
 
+    def shared(self, families: int) -> "Policy":
+        """For one of several parts of a family, which share it equally."""
+        part = self.model_copy()
+        part._family_over_part *= families
+        return part
+
     def halved(self) -> "Policy":
         """For a family that has half the policy's chance of a false failure."""
         half = self.model_copy()

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes
 from evenhand.policy.tables import Tables
 from evenhand.statistics.design_effects import Moments
+from evenhand.statistics.estimates import Means
 from evenhand.statistics.group_stats import Fit, GroupStats
 from evenhand.statistics.metrics import CELLS
-from evenhand.statistics.pairs import Codes, Floats
+from evenhand.statistics.pairs import Codes, Floats, divide
 
 BASELINE, ALTERNATIVE, CHAMPION, CANDIDATE = "baseline", "alternative", "champion", "candidate"
 JOINT = "joint"
@@ -26,6 +27,9 @@ OWN, MATURED = "own", "matured"
 """The periods: the run's own days and, under `label_delay`, those whose labels have come."""
 AMOUNT_MOMENTS, ADJUSTED_FIT = "amount_moments", "adjusted_fit"
 """The summaries of an amount: its sums by group, and the errors of the gaps after controls."""
+ESTIMATES, MEMBERSHIP_MOMENTS = "group_estimates", "membership_moments"
+"""The summaries of groups that are given as probabilities."""
+_LEAST_CERTAINTY = 0.3  # A group's mean probability among its own members.
 
 
 class Key(NamedTuple):
@@ -57,12 +61,36 @@ class Summaries:
             name, cells = moments_of(self.key.model)
             moments = self.tables.get(name)
             stats = group_stats(self.counts, attribute, None, moments, cells)
-            if AMOUNT_MOMENTS in self.tables:
+            if attribute.estimated and ESTIMATES in self.tables:
+                stats = self._estimated(attribute, stats.unknown)
+            elif AMOUNT_MOMENTS in self.tables:
                 keys = pd.DataFrame({"attribute": attribute.name, "group": stats.groups})
                 amounts = stats_at(self.tables[AMOUNT_MOMENTS], keys)
                 stats = replace(stats, amounts=replace(amounts, fit=self._fit(keys)))
             self._group_stats[attribute] = stats
         return self._group_stats[attribute]
+
+    def _estimated(self, attribute: Attribute, unknown: Floats) -> GroupStats:
+        estimates, moments = (
+            t[t["attribute"] == attribute.name]
+            for t in map(self.tables.__getitem__, (ESTIMATES, MEMBERSHIP_MOMENTS))
+        )
+        sums, found = moments.groupby("group", sort=False)[["units", *CELLS]].sum(), {}
+        for key, own in estimates.groupby(["metric", "method"]):
+            value, loadings = own["value"].to_numpy(), np.stack(own["loadings"].tolist())
+            se = np.where(np.isnan(value), np.nan, np.linalg.norm(loadings, axis=1))
+            people, certainty = own["people"].to_numpy(), own["certainty"].to_numpy()
+            means = Means.independent(value, se, np.fmax(people * certainty - 1, 1))
+            found[key] = replace(means, loadings=loadings)
+        cells = sums[list(CELLS)].to_numpy()
+        rows = (
+            np.nan_to_num(divide(cells, cells.sum(axis=1, keepdims=True)))
+            * sums[["units"]].to_numpy()
+        )
+        is_weak = ~(certainty >= _LEAST_CERTAINTY)
+        return GroupStats(
+            list(sums.index), rows, unknown, None, people.round(), estimated=found, is_weak=is_weak
+        )
 
     def _fit(self, keys: pd.DataFrame) -> Fit | None:
         if ADJUSTED_FIT not in self.tables:
@@ -206,4 +234,4 @@ def moments_at(
 
 
 def units_in(moments: pd.DataFrame) -> float:
-    return float(moments["units"][moments["attribute"] == EVERYONE.name].sum())
+    return float(moments["units"][moments["attribute"] == EVERYONE.name].sum() or np.inf)

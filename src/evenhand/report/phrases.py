@@ -68,11 +68,16 @@ class Phrases:
             first, second = (f"{self.figure(metric, x)} for {who}" for x, who in (one, other))
             return f"the {name} is {first}, against {second}"
         among, event = self.rate(metric) or (None, self.positive)
-        clause = f"{percent(one[0])} of {one[1]} {event}, against {percent(other[0])} of {other[1]}"
+        first, second = (self.figure(metric, rate) for rate, _ in (one, other))
+        clause = f"{first} of {one[1]} {event}, against {second} of {other[1]}"
         return f"among those who {among}, {clause}" if among else clause
 
     def figure(self, metric: str, value: float | None) -> str:
-        return {"mean": self.money, "mae": self.money, "bias": ratio}.get(metric, percent)(value)
+        if ALL_METRICS[metric].is_of_amounts:
+            return ratio(value) if metric == "bias" else self.money(value)
+        return percent(
+            value and min(max(value, 0), 1)
+        )  # An estimated rate may lie past its limits.
 
     def money(self, value: float | None) -> str:
         return amount(value, self.unit)

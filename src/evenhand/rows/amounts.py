@@ -55,6 +55,7 @@ def amount_moments(population: Population, by: str | None = None) -> pd.DataFram
 
     if population.model == JOINT:
         return moments(EVERYONE)
-    if population.covariates is None:
-        return moments(*population.attributes)
-    return stacked(map(moments, population.attributes))
+    attributes = [*population.attributes, *population.estimated]  # The holes need the likeliest.
+    return (
+        moments(*attributes) if population.covariates is None else stacked(map(moments, attributes))
+    )

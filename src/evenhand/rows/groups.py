@@ -17,6 +17,7 @@ from evenhand.labels import find_label, label_key, label_keys
 from evenhand.readers.values import MISSING_WORDS, Parsed
 from evenhand.rows.batch import Batch, in_words
 from evenhand.rows.contingency import relabel
+from evenhand.rows.probabilities import likeliest_groups
 from evenhand.rows.protected import Protected, is_no_answer, is_placeholder
 from evenhand.rows.spec import Spec
 from evenhand.rows.where import has_any
@@ -39,6 +40,8 @@ def read_groups(batch: Batch, spec: Spec, attribute: str) -> pd.Categorical:
         attribute: A name under `protected`.
     """
     settings, column = spec.protected[attribute], spec.column_of(attribute)
+    if settings.probabilities:
+        return likeliest_groups(batch, settings)
     if settings.indicators:
         groups = _ticked_groups(batch, settings)
     elif settings.birth_date:

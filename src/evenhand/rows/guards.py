@@ -14,6 +14,7 @@ from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.funnel import Funnel, progress
 from evenhand.rows.groups import OLDEST, ages, birth_days
 from evenhand.rows.ids import NO_ID_WORDS
+from evenhand.rows.probabilities import do_not_add_up
 from evenhand.rows.protected import Protected, are_codes, is_ordinary_code
 from evenhand.rows.spec import Spec
 from evenhand.statistics.pairs import Flags
@@ -146,7 +147,14 @@ def group_guards(name: str, spec: Spec) -> Iterator[Guard]:
     shared_codes = tuple(filter(is_ordinary_code, spec.unknown)) if is_coded else ()
     for other in settings.override:
         yield replace(has_values(other), severity="warning")
-    if settings.indicators:
+    if settings.probabilities:
+        yield from map(holds_numbers, settings.probabilities.values())
+        rule, remedy = (
+            "adds up to 1, or 100, with the other groups",
+            "List a column for every group.",
+        )
+        yield Guard(column, rule, partial(do_not_add_up, settings), remedy)
+    elif settings.indicators:
         for box in settings.indicators.values():
             remedy = f"List any other number under {name}'s `unknown:`."
             yield Guard(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ from evenhand.rows.needs import Needs
 from evenhand.rows.outcomes import label_listing, shared_labels
 from evenhand.rows.plan import Plan, Request, plan_scan
 from evenhand.rows.population import Population
+from evenhand.rows.probabilities import require_one_group_each
 from evenhand.rows.protected import is_mixed, is_no_answer, may_be_missing
 from evenhand.rows.reading import FILE_DAY
 from evenhand.rows.sample_design import checked_design
@@ -158,10 +160,11 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     if spec.columns.sampled_by:
         remarks += Remarks(notes=(checked_design(scan.batches, spec.columns, plan.person),))
     repeats = bool(plan.person) and people_repeat(scan.batches)
-    if repeats and not spec.id_case:
-        require_one_case(scan.batches, contingency[list(spec.protected)], plan.person)
+    if repeats:
+        _require_whole_people(scan.batches, contingency[list(spec.protected)], plan)
+    attributes = _attributes(spec, contingency)
     population = Population(
-        _attributes(spec, contingency),
+        [attribute for attribute in attributes if not attribute.estimated],
         contingency,
         [partial(_with_units, load, repeats, scan.heaviest) for load in scan.batches],
         plan.batch(concatenate(scan.covariates)) if scan.covariates else None,
@@ -171,6 +174,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         people_repeat=repeats,
         has_amounts=bool(spec.columns.amount),
         is_log=spec.log_amount,
+        estimated=[attribute for attribute in attributes if attribute.estimated],
         has_design=bool(repeats or spec.columns.sampled_by or spec.columns.weight),
     )
     if FILE_DAY in contingency and len(plan.sources) > 1:
@@ -186,6 +190,13 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         placeholders,
         partial(scan.people_with, raw_labels),
     )
+
+
+def _require_whole_people(batches: Sequence[Loader], groups: pd.DataFrame, plan: Plan) -> None:
+    if not plan.spec.id_case:
+        require_one_case(batches, groups, plan.person)
+    if plan.spec.columns.weight:
+        require_one_group_each(batches, groups)
 
 
 def with_decisions(population: Population) -> Population:
@@ -238,6 +249,12 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
                 "groups, the limit for an intersection. Merge groups, or cross fewer attributes."
             )
 
+    estimated: dict[str, Any] = {
+        name: (name, tuple(dict.fromkeys([each.privileged, *each.probabilities])), bool(each.area))
+        for name, each in spec.protected.items()
+        if each.probabilities
+    }
+
     def unnamed(parts: Sequence[str], is_such: Callable[[str], bool]) -> tuple[str, ...]:
         groups = ((name, group) for name in parts for group in contingency[name].cat.categories)
         return tuple(g for name, g in groups if is_such(g) and not spec.protected[name].names(g))
@@ -249,6 +266,7 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
             INTERSECTION_JOINER.join(privileged[p] for p in parts),
             unnamed(parts, may_be_missing),
             unnamed(parts, is_mixed),
+            *next((estimated[name] for name in parts if name in estimated), ()),
         )
         for parts in [*((name,) for name in spec.protected), *spec.intersections]
     ]

@@ -41,6 +41,8 @@ class Population:
     has_amounts: bool = False
     """Whether the decision is a number. Every row that has one then counts as positive."""
     is_log: bool = False
+    estimated: Sequence[Attribute] = ()
+    """The attributes that are given as probabilities, which `attributes` leaves out."""
 
     def naming_rows(self, rows: Rows) -> AbstractContextManager[None]:
         """Within this, a refusal of some of `rows` says where they are in their files."""

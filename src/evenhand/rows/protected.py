@@ -51,6 +51,10 @@ class Protected(Settings):
     """Cut points: [40] gives the groups "under 40" and "40 and over"."""
     indicators: dict[Label, str] = {}
     """In place of one column: for each group, the column that says who is in it."""
+    probabilities: dict[Label, str] = {}
+    """In place of one column: for each group, the column of each person's chance of being in it."""
+    area: str | None = None
+    """With `probabilities`, the column of the places behind them, such as ZIP codes."""
     multiple: Label | None = None
     """The group of those who give several answers; "Several" by default."""
     override: dict[str, Several[Label]] = {}
@@ -62,6 +66,15 @@ class Protected(Settings):
     def _check_bands(self) -> Self:
         if sum(map(bool, (self.column, self.indicators, self.birth_date))) > 1:
             raise ValueError("give only one of `column`, `indicators` and `birth_date`")
+        others = self.model_fields_set - {"privileged", "probabilities", "area"}
+        if self.probabilities and any(getattr(self, key) for key in others):
+            raise ValueError("`probabilities` take only `privileged` and `area`")
+        if self.probabilities and not (self.probabilities.keys() > {self.privileged}):
+            raise ValueError(
+                "`probabilities` need a column for `privileged`, and for another group"
+            )
+        if self.area and not self.probabilities:
+            raise ValueError("`area` needs `probabilities`")
         if (self.birth_date and not self.bands) or (self.indicators and self.bands):
             raise ValueError("`birth_date` needs `bands`, such as [40], and `indicators` take none")
         if any(low >= high for low, high in pairwise(self.bands)):
@@ -73,9 +86,8 @@ class Protected(Settings):
 
     def names(self, label: str) -> bool:
         """Whether these settings make a group of the label."""
-        return bool(
-            find_label(label, [self.privileged, *self.merge, *chain(*self.override.values())])
-        )
+        named = [self.privileged, *self.merge, *chain(*self.override.values()), *self.probabilities]
+        return bool(find_label(label, named))
 
     @property
     def several(self) -> str:

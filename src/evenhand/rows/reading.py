@@ -11,6 +11,7 @@ from evenhand.rows.funnel import LAST_STAGE, WITHDRAWN, progress
 from evenhand.rows.groups import read_groups
 from evenhand.rows.ids import NO_ID, capitals, id_hashes
 from evenhand.rows.plan import Plan
+from evenhand.rows.probabilities import probability_values
 from evenhand.rows.shortlist import Shortlist
 from evenhand.rows.spill_buffer import Values
 
@@ -55,6 +56,8 @@ def row_values(batch: Batch, plan: Plan) -> Values:
         values["y_score"] = batch.numbers(columns.score).values
         if columns.candidate and plan.spec.candidate_cutoff:
             values["candidate_score"] = batch.numbers(columns.candidate).values
+    for name, settings in plan.spec.protected.items():
+        values |= probability_values(batch, name, settings) if settings.probabilities else ()
     if columns.weight:
         values["weight"] = batch.numbers(columns.weight).values
     if plan.person:

@@ -180,8 +180,12 @@ class Spec(ReadSettings):
     def columns_of(self, attribute: str) -> list[str]:
         """All that an attribute's groups are read from."""
         given = self.protected[attribute]
-        own = given.indicators.values() or [given.birth_date or given.column or attribute]
-        return [*own, *given.override]
+        own = (given.indicators or given.probabilities).values()
+        return [
+            *(own or [given.birth_date or given.column or attribute]),
+            *given.override,
+            *filter(None, [given.area]),
+        ]
 
     @property
     def group_columns(self) -> list[str]:

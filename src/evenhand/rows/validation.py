@@ -120,7 +120,9 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     for name, settings in spec.protected.items():
         column, groups, privileged = spec.column_of(name), sizes(name), settings.privileged
         combined = combine_answers(scan.contingency[name].array, settings).dropna()
-        is_there = bool(find_label(privileged, combined.unique()))
+        is_there = bool(
+            find_label(privileged, combined.unique()) or (settings.probabilities and groups)
+        )
         remedy = (
             f"`privileged` is {privileged!r}, but the groups in {column!r} are "
             f"{label_listing(groups if is_there else shared(name))}. Name one."

@@ -124,10 +124,11 @@ class Units:
             return None if self.count is None else self.count.astype(float)
         return np.asarray(1 / np.bincount(self.person)[self.person])
 
-    def take(self, rows: Codes) -> "Units":
+    def take(self, rows: Codes | slice) -> "Units":
         parts: list[Any] = [self.count, self.weight, self.person, self.unit]
         parts += [self.design_stratum, self.units_in_stratum]
-        return Units(len(rows), *(None if part is None else part[rows] for part in parts))
+        size = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        return Units(size, *(None if part is None else part[rows] for part in parts))
 
     def stratified(self, design_stratum: Codes) -> "Units":
         """The same rows, whose units were sampled apart in each of these strata."""

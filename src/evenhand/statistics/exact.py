@@ -42,6 +42,7 @@ def fisher_p_value(pairs: Pairs, alternative: Alternative = "two.sided") -> Floa
     """The two-sided value sums every table that is no likelier than the one observed."""
     pairs = pairs.whole()
     varies = (pairs.x + pairs.x0 > 0) & (pairs.x + pairs.x0 < pairs.n + pairs.n0)
+    varies &= pairs.comparable  # A few clusters may be worth less than half a row.
     pairs = pairs[varies]
     # Turn each table so that its first cell is at or above its expected value.
     high = pairs.x * pairs.n0 >= pairs.x0 * pairs.n

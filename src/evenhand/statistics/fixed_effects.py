@@ -9,7 +9,7 @@ from evenhand.executor import on_threads
 from evenhand.statistics.design_effects import Units
 from evenhand.statistics.linear_model import LinearFit, solve
 from evenhand.statistics.model_matrix import Factor, ModelMatrix
-from evenhand.statistics.pairs import Floats, divide
+from evenhand.statistics.pairs import Flags, Floats, divide
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,18 @@ class FixedEffects:
     absorbed: Factor
     y: Floats
     weights: Floats | None
+    terms: int | None = None
+    """How many of the last terms are the groups', if those are not one regressor."""
+
+    @property
+    def span(self) -> slice:
+        return slice(self.matrix.width - self.terms, None) if self.terms else self.matrix.spans[-1]
+
+    @property
+    def is_entangled(self) -> Flags:
+        """Which groups the other terms determine, or help to determine."""
+        entangled = [term for own, others in self.fit.aliased.items() for term in (own, *others)]
+        return np.isin(np.arange(self.matrix.width)[self.span], entangled)
 
     @cached_property
     def _sums(self) -> tuple[Floats, Floats]:
@@ -58,18 +70,16 @@ class FixedEffects:
         """The groups' rows of the inverse of the products."""
         inverse, free = np.zeros(self.fit.gram.shape), np.ix_(self.fit.free, self.fit.free)
         inverse[free] = np.linalg.inv(self.fit.gram[free])
-        return inverse[self.matrix.spans[-1]]
+        return inverse[self.span]
 
     @cached_property
     def overlap(self) -> Floats:
         """For each group after the first, the share of what is known of its gap that the controls
         leave. It is 0 where they tell the group, or the first one, from the others."""
-        span, (gram, _) = self.matrix.spans[-1], self._sums
+        span, (gram, _) = self.span, self._sums
         sizes = gram[0, span]
         plain = divide(1, sizes) + divide(1, gram[0, 0] - sizes.sum())
-        entangled = [term for own, others in self.fit.aliased.items() for term in (own, *others)]
-        is_entangled = np.isin(np.arange(span.start, span.stop), entangled)
-        return np.where(is_entangled, 0, divide(plain, np.diag(self._inverse[:, span])))
+        return np.where(self.is_entangled, 0, divide(plain, np.diag(self._inverse[:, span])))
 
     def covariance(self, units: Units) -> Floats:
         """Of the groups' coefficients: HC1, or its like over clusters. NaN if nothing is left."""
@@ -91,7 +101,7 @@ class FixedEffects:
 
     def gelbach(self) -> Floats:
         """Each group's gap from the first, split between the absorbed factor and the regressors."""
-        (gram, sums), span = self._sums, self.matrix.spans[-1]
+        (gram, sums), span = self._sums, self.span
 
         def gaps(of_groups: Floats, of_all: Floats) -> Floats:
             first = divide(of_all - of_groups.sum(axis=0), gram[0, 0] - gram[span, 0].sum())

@@ -1,6 +1,7 @@
 """Each group's sums of some measures, from which any metric of those measures is estimated."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,7 +36,9 @@ class GroupStats:
         persons: The people in each group, where they are not its rows.
         measures: The names along the last axis.
         amounts: The same groups' measures of an amount, where the decision is one.
-        fit: Of those, what a regression on controls says of the errors of their levels.
+        estimated: Where groups are given as probabilities: by metric and method, the estimates.
+        is_weak: Which of those groups the probabilities hardly tell from the others.
+        fit: Of amounts, what a regression on controls says of the errors of their levels.
     """
 
     groups: list[str]
@@ -45,6 +48,8 @@ class GroupStats:
     persons: Floats | None = None
     measures: tuple[str, ...] = CELLS
     amounts: "GroupStats | None" = None
+    estimated: Mapping[tuple[str, str], Means] = field(default_factory=dict)
+    is_weak: Flags | bool = False
     fit: Fit | None = None
 
     @property
@@ -87,6 +92,20 @@ class GroupStats:
         assert self.amounts
         return replace(self.amounts, fit=None)
 
+    def before_controls(self) -> "GroupStats":
+        """The same, with the gaps of the amounts themselves."""
+        estimated = {
+            k: each
+            for k, each in self.estimated.items()
+            if k[0] != LOG_LEVEL and k[1] != "adjusted"
+        }
+        if self.amounts is None:
+            return replace(self, estimated=estimated)
+        measures = tuple(
+            "" if name in (LEVEL, LOG_LEVEL) else name for name in self.amounts.measures
+        )
+        return replace(self, amounts=replace(self.amounts, measures=measures, fit=None))
+
     def among(self, measures: tuple[str, ...]) -> Floats:
         """1 for each of these along the last axis, and 0 for the others."""
         return np.array([name in measures for name in self.measures], dtype=float)
@@ -125,6 +144,8 @@ class GroupStats:
         return Pairs.of(x, n, x[0], n[0])
 
     def estimate(self, metric: Metric) -> Estimate:
+        if self.estimated:
+            return self.by_method(metric)
         if not metric.is_of_decisions:
             return (self.amounts if self.amounts and metric.is_of_amounts else self).means(metric)
         top, bottom = self.among(metric.numerator), self.among(metric.denominator)
@@ -133,6 +154,22 @@ class GroupStats:
             return Rates(np.nan * value, np.nan * value, *np.zeros((2, *value.shape)))
         x, n = self.fraction(metric)
         return Rates(divide(x, n), np.sqrt(variance), x, n)
+
+    def by_method(self, metric: Metric, method: str = "estimate") -> Means:
+        """Of estimated groups. The `estimate` of a mean amount is the `adjusted` one."""
+        means = self.estimated[
+            metric.code, method if method in ("weighted", "linear") else "estimate"
+        ]
+        means = replace(means, by_difference=np.full(len(means.df), metric.by_difference))
+        is_mean = metric.code == "mean" and method == "estimate"
+        if not (is_mean or method == "adjusted"):
+            return means
+        logs = self.estimated.get((LOG_LEVEL, "estimate"))
+        gaps = self.estimated.get((metric.code, "adjusted")) or logs or means
+        is_log = np.full(len(means.df), bool(logs))
+        return replace(
+            means, level=gaps.level, level_se=gaps.level_se, loadings=gaps.loadings, is_log=is_log
+        )
 
     def means(self, metric: Metric) -> Means:
         """By linearisation."""

@@ -15,7 +15,7 @@ from evenhand.policy.judgement import Judgement
 from evenhand.policy.results import OVERALL, STRATUM, TEST_COLUMNS, TEST_KEYS, TESTS, TestKey
 from evenhand.store.manifest import FORMAT_VERSION, Manifest
 
-_TYPES = {"str": pa.string(), "Int64": pa.int64(), "float64": pa.float64()}
+_TYPES = {"str": pa.string(), "Int64": pa.int64(), "float64": pa.float64(), "boolean": pa.bool_()}
 _TESTS = pa.schema({name: _TYPES[kind] for name, kind in TEST_COLUMNS.items()})
 _STATED = (*TEST_KEYS, "privileged", "verdict")
 

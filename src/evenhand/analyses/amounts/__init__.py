@@ -42,6 +42,7 @@ _COMPARED = groups("group", "privileged")
 
 class Amounts(Analysis):
     name = "amounts"
+    takes_probabilities = True
     summaries = {GROUPS: Schema(), "amount_bins": Schema(rests_on=groups("group"))}
     tables = {
         "amounts": Schema(AMOUNT_COLUMNS, _COMPARED),

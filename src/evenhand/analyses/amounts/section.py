@@ -27,6 +27,7 @@ from evenhand.report.blocks import (
 from evenhand.report.findings import comparison
 from evenhand.report.parities import against
 from evenhand.report.view import Row, View
+from evenhand.settings import as_list
 from evenhand.statistics.sketch import pooled_starts
 
 _MOST_LINES, _MOST_TOLD, _MOST_LISTED = 6, 3, 200
@@ -41,7 +42,8 @@ def amounts(view: View) -> Iterator[Block]:
     bands: list[list[Entry]] = []
     for own in grouped(view.rows("amounts"), lambda row: row.attribute).values():
         figures += [[against(own[0])], *(_figures(view, row) for row in own[:_MOST_LISTED])]
-        bands += [[own[0].attribute], *map(_bands, own[:_MOST_LISTED])]
+        if own[0].quartile_1_share is not None:
+            bands += [[own[0].attribute], *map(_bands, own[:_MOST_LISTED])]
     if not figures:
         return
     near = f"A median is the mean of the {view.manifest.mask_below} amounts nearest to it."
@@ -50,27 +52,27 @@ def amounts(view: View) -> Iterator[Block]:
     header = ["Group", "People", "Mean", "Median", "Difference", "Parity"]
     yield folded_if_long(Table("Each group's amounts, before any controls", header, figures, notes))
     header = ["Group", "Lowest quarter", "Second", "Third", "Highest quarter"]
-    yield folded_if_long(Table("Each group's share of the quartile bands", header, bands))
+    if bands:
+        yield folded_if_long(Table("Each group's share of the quartile bands", header, bands))
 
 
 def controls(view: View) -> Iterator[Block]:
-    if not (parts := grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))):
+    if not view.manifest.audit["controls"]:
         return
+    parts = grouped(view.rows("drivers"), lambda row: (row.attribute, row.group))
     order = [(t.attribute, t.group) for t in sorted(view.tests, key=severity) if t.metric == "mean"]
     raw, adjusted = (
         {(r.attribute, r.group): r for r in view.rows(n)} for n in ("amounts", "adjusted")
     )
-    told = [
-        key for key in dict.fromkeys(order) if key in parts.keys() & raw.keys() & adjusted.keys()
-    ]
+    told = [key for key in dict.fromkeys(order) if key in raw.keys() & adjusted.keys()]
     told = [key for key in told if adjusted[key].p_value is not None]
     told = [k for k in told if min(raw[k].p_value or 0, adjusted[k].p_value) < view.policy.alpha]
     del told[_MOST_TOLD:]
-    items = [_account(view, raw[key], adjusted[key], parts[key]) for key in told]
+    items = [_account(view, raw[key], adjusted[key], parts.get(key, ())) for key in told]
     yield from (Lead("cause", item) for item in items[:1])
     yield from listed(items, _MOST_TOLD, "gaps")
     yield Note(f"{CAVEAT} The verdict on the mean rests on the gap that they leave.")
-    if told:
+    if told := [key for key in told if key in parts]:
         is_log = view.manifest.audit["log_amount"]
         caption = f"The gap{' in logarithms' * is_log}, split between the controls. They add up."
         worded = "{:+z.3f}".format if is_log else view.phrases.money
@@ -100,7 +102,9 @@ def _carried_by_few(view: View) -> Iterator[Item]:
     band, money = view.policy.band_for("mean"), view.phrases.money
     for row in view.rows("amounts"):
         effect = held_to(band, row)[0]
-        is_wide = effect is not None and not band[0] <= effect <= band[1]
+        is_wide = (
+            None not in (effect, row.clipped_difference) and not band[0] <= (effect or 0) <= band[1]
+        )
         if (
             is_wide
             and row.n >= view.policy.min_group_size
@@ -143,7 +147,7 @@ def _line(view: View, bins: Sequence[Row]) -> Line:
 def _figures(view: View, row: Row) -> list[Entry]:
     money = view.phrases.money
     median: Entry = (
-        "withheld"
+        "not shown"
         if row.median is None
         else wording.estimate(row.median, row.lower_quartile, row.upper_quartile, money)
     )
@@ -173,11 +177,14 @@ def _bands(row: Row) -> list[Entry]:
 def _account(view: View, raw: Row, adjusted: Row, parts: Sequence[Row]) -> Item:
     phrases, named = view.phrases, parts[:-1]
     group, other = (phrases.members(raw.attribute, group) for group in (raw.group, raw.privileged))
-    top = max(named, key=lambda part: abs(part.difference))
+    top = max(named, key=lambda part: abs(part.difference), default=None)
+    most = f"; {top.part} accounts for the most" if top else ""
     text = (
         f"Before the controls, the {phrases.amount} of {group} is {phrases.gap(raw)} than that of "
-        f"{other}. After them it is {phrases.gap(adjusted)}; {top.part} accounts for the most."
+        f"{other}. After them it is {phrases.gap(adjusted)}{most}."
     )
     if proxies := [part.part for part in named if (part.proxy_auc or 0) >= PROXY_AUC]:
         text += f" A proxy for {raw.attribute} among them: {wording.series(proxies)}."
-    return Item(text, f"Held equal: {wording.series([part.part for part in named], 5)}. {CAVEAT}")
+    return Item(
+        text, f"Held equal: {wording.series(as_list(view.manifest.audit['controls']), 5)}. {CAVEAT}"
+    )

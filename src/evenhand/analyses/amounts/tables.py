@@ -1,7 +1,6 @@
 """The tables of an amount: each group's figures, its gap after controls, and their parts."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from evenhand.policy.summaries import ADJUSTED_FIT, Summaries
 from evenhand.policy.tables import Columns, rows_of
 from evenhand.statistics.estimates import Means
 from evenhand.statistics.group_stats import GroupStats
-from evenhand.statistics.metrics import LEVEL, LOG_LEVEL
 from evenhand.statistics.pairs import divide
 from evenhand.store.manifest import RunParameters
 
@@ -35,6 +33,7 @@ ADJUSTED_COLUMNS = {
     **dict.fromkeys(["coefficient", "coefficient_se", *_GAPS, "p_value"], "float64"),
     "reason": "str",
 }
+_ESTIMATED = "An estimated group has no quartiles."
 _FEW = "Its quartiles are withheld, since it has too few people."
 
 
@@ -43,23 +42,24 @@ def amounts(
 ) -> dict[str, Any]:
     """Before any controls."""
     stats = summaries.group_stats(attribute)
-    own = stats.amounts_alone
-    raw = replace(own, measures=tuple("" if m in (LEVEL, LOG_LEVEL) else m for m in own.measures))
-    rows = _compared(replace(stats, amounts=raw), attribute, parameters).rows
+    rows = _compared(stats.before_controls(), attribute, parameters).rows
     keys = pd.DataFrame({"attribute": attribute.name, "group": stats.groups})
     found = keys.merge(summaries.tables[GROUPS], "left")
     in_bands, people = (
         found[[f"{band}{end}" for band in BANDS]].fillna(0).to_numpy() for end in ("", "_people")
     )
-    is_few = found[list(QUARTILES)].isna().any(axis=1)
+    is_few, why_not = (
+        found[list(QUARTILES)].isna().any(axis=1),
+        _ESTIMATED if stats.estimated else _FEW,
+    )
     return rows | {
         **{f"mean{end}": rows[f"rate{end}"] for end in ("", "_lb", "_ub", "_se")},
         **{name: found[name].to_numpy() for name in QUARTILES},
         **dict(zip(_SHARES, divide(in_bands, in_bands.sum(axis=0)).T, strict=True)),
         "clipped_difference": (found["clipped_mean"] - found["clipped_mean"].iloc[0]).to_numpy(),
-        "shows_bands": _shows_bands(people, parameters.mask_below),
+        "shows_bands": _shows_bands(people, parameters.mask_below) & (not stats.estimated),
         "reason": [
-            reasons.join(why, _FEW if few else None) or None
+            reasons.join(why, why_not if few else None) or None
             for why, few in zip(rows["reason"], is_few, strict=True)
         ],
     }

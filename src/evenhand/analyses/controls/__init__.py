@@ -1,6 +1,7 @@
 """The gap before and after legitimate factors, each factor's part in it, and which are proxies."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from evenhand.analyses.controls.tables import (
     UNEXPLAINED,
     Regression,
     adjusted_tests,
+    estimated_gaps,
 )
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
@@ -36,6 +38,7 @@ from evenhand.store.manifest import Kind, RunParameters
 
 class Controls(Analysis):
     name = "controls"
+    takes_probabilities = True
     summaries = {"adjusted": Schema(ADJUSTED_COLUMNS, groups("group", "privileged"))}
     tables = {"drivers": Schema(DRIVER_COLUMNS, groups("group", "privileged"))}
 
@@ -55,8 +58,15 @@ class Controls(Analysis):
     def run(self, context: Context) -> Output:
         rows, parameters = context.population.whole(), context.parameters
         controls = [Control.read(rows, name) for name in dict.fromkeys(self.controls)]
-        adjusted, drivers, notes, holes = [], [], [], list[Hole]()
+        adjusted, drivers, notes, holes = list[dict[str, Any]](), [], [], list[Hole]()
         for attribute in parameters.attributes:
+            if attribute.estimated:
+                adjusted += estimated_gaps(
+                    context.summaries[context.key].group_stats(attribute),
+                    attribute,
+                    parameters.policy,
+                )
+                continue
             # An attribute may be held equal while another is examined, but not against itself.
             own = {c for name in attribute.columns for c in context.audit.columns_of(name)}
             others = [each for each in controls if each.name not in own]

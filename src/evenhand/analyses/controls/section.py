@@ -63,7 +63,7 @@ def controls(view: View) -> Iterator[Block]:
     if split := [row for row in listed if parts[row.attribute, row.group]]:
         title = "Each control's part, and how well it tells the groups apart"
         yield Folded(title, [_parts(split, parts)])
-    if len(split) < len(listed):
+    if view.withheld("drivers") and len(split) < len(listed):
         yield Note("The controls' parts are withheld where a control sets only a few people apart.")
 
 

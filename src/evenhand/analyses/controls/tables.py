@@ -11,15 +11,18 @@ from scipy.special import chdtrc, expit, ndtr, ndtri
 
 from evenhand.analyses.controls.regressors import Control, factor_of
 from evenhand.limits import MAX_REGRESSION_TERMS
+from evenhand.policy.attributes import Attribute
 from evenhand.policy.further_tests import further_tests
-from evenhand.policy.reasons import join
+from evenhand.policy.reasons import NOT_ESTIMATED, join
 from evenhand.policy.results import ADJUSTED
 from evenhand.policy.settings import Policy
 from evenhand.report.wording import series
 from evenhand.statistics.design_effects import Units, small_sample_correction
 from evenhand.statistics.estimates import LogContrast
+from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.linear_model import LinearFit, fit_linear, gelbach
 from evenhand.statistics.logistic import LogisticFit, fit_logistic
+from evenhand.statistics.metrics import METRICS
 from evenhand.statistics.model_matrix import ModelMatrix
 from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 from evenhand.statistics.sketch import rows_by_code
@@ -297,6 +300,33 @@ _FITTED = (
     *("log_odds_ratio", "log_odds_ratio_se", "rate_if_privileged"),
     *("parity", "parity_lb", "parity_ub"),
 )
+
+
+def estimated_gaps(
+    stats: GroupStats, attribute: Attribute, policy: Policy
+) -> Iterator[dict[str, Any]]:
+    """Of groups that are given as probabilities, whose regression is linear."""
+    means, others = stats.by_method(METRICS["pp"], "adjusted"), np.arange(1, len(stats.groups))
+    contrast = means.against(others, 0 * others)
+    lb, ub = contrast.interval(policy.conf_level)
+    for at in np.flatnonzero(~np.asarray(stats.is_weak)[1:] | contrast.comparable):
+        yield {
+            "attribute": attribute.name,
+            "group": stats.groups[at + 1],
+            "privileged": attribute.privileged,
+            "n": round(stats.people[at + 1]),
+            **dict.fromkeys([*_FITTED, "raw_odds_ratio"], np.nan),
+            "parity": contrast.parity[at],
+            "parity_lb": lb[at],
+            "parity_ub": ub[at],
+            "rate": contrast.value[at],
+            "rate_if_privileged": contrast.other[at],
+            "privileged_rate": means.value[0],
+            "p_value": contrast.p_value()[at],
+            "reason": "No odds ratio: the groups are estimated."
+            if contrast.comparable[at]
+            else NOT_ESTIMATED,
+        }
 
 
 def adjusted_tests(adjusted: pd.DataFrame, policy: Policy) -> Iterator[pd.DataFrame]:

@@ -18,7 +18,8 @@ from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema
 from evenhand.errors import listing
 from evenhand.policy.missing_data import EXCLUDED
-from evenhand.policy.summaries import BASELINE, moment_columns
+from evenhand.policy.summaries import BASELINE, MEMBERSHIP_MOMENTS, moment_columns
+from evenhand.policy.tables import stacked
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.rows.account import Remarks
@@ -33,6 +34,7 @@ _DAY_MOMENT_COLUMNS = moment_columns(CELLS, day="object")
 
 class Drift(Analysis):
     name = "drift"
+    takes_probabilities = True
     days = "both"
     tables = {
         "drift": Schema(
@@ -67,6 +69,14 @@ class Drift(Analysis):
         if populations[0].has_amounts:
             moments = _by_day([amount_moments(each, "day") for each in populations])
             tables[DAY_AMOUNTS] = moments.assign(day=moments["day"].dt.date)
+        if populations[0].estimated:
+            own = _by_day([context.summaries[key].tables[MEMBERSHIP_MOMENTS] for key in keys])
+            own = own.assign(day=own["day"].dt.date).dropna(subset="day")
+            name = DAY_AMOUNTS if populations[0].has_amounts else DAY_MOMENTS
+            like = tables.get(name, pd.DataFrame(columns=list(_DAY_MOMENT_COLUMNS)))
+            tables[name] = stacked(
+                [like[~like["attribute"].isin(own["attribute"])], own.reindex(columns=like.columns)]
+            )
         matured = counts[1]["day"].dropna().unique() if len(counts) > 1 else ()
         excluded = context.summaries[keys[0]].tables.get(EXCLUDED, NONE_EXCLUDED)
         history = read_history(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evenhand.analyses.drift.history import History
+from evenhand.analyses.drift.history import DAY_AMOUNTS, History
 from evenhand.analyses.drift.sentences import Check, new_groups_sentence, sentence
 from evenhand.disclosure.schema import Cell, groups
 from evenhand.policy.attributes import EVERYONE, Attribute
@@ -90,7 +90,7 @@ class _Checks:
 
     def __iter__(self) -> Iterator[_Row]:
         yield from (parities := list(self._parities()))
-        if not self._everyone[EVERYONE.name].amounts:
+        if DAY_AMOUNTS not in self.history.moments:
             yield self._selection_rate([row for row in parities if row["drifted"]])
         yield self._volume()
         # An intersection would only repeat what its parts say.

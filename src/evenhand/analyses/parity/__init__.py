@@ -19,10 +19,11 @@ from evenhand.policy.missing_data import lacks_labels
 from evenhand.policy.results import SMALL_GROUPS, TESTS
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import AMOUNT_MOMENTS, Summaries
-from evenhand.policy.tables import stacked, to_frame
+from evenhand.policy.tables import grouped, stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
+from evenhand.statistics.estimates import Means
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import AMOUNT_METRICS, METRICS, Metric
 from evenhand.store.manifest import RunParameters
@@ -45,6 +46,7 @@ PAIRS_COLUMNS = {
 
 class Parity(Analysis):
     name = "parity"
+    takes_probabilities = True
     days = "by metric"
     every_model = True
     tables = {
@@ -54,7 +56,16 @@ class Parity(Analysis):
     }
 
     def compute(self, summaries: Summaries, parameters: RunParameters) -> Output:
-        family, model = judged_rates(summaries, parameters), summaries.key.model
+        model = summaries.key.model
+        # Counts and estimated groups are tested in different ways, as parts of one family.
+        kinds = grouped(parameters.attributes, lambda attribute: bool(attribute.estimated))
+        policy = parameters.policy.shared(len(kinds))
+        families = [
+            judged_rates(
+                summaries, parameters.model_copy(update={"attributes": own, "policy": policy})
+            )
+            for own in kinds.values()
+        ]
         overall = (
             _overall(
                 summaries.group_stats(attribute),
@@ -62,21 +73,23 @@ class Parity(Analysis):
                 parameters.prior,
             )
             | {"model": model, "attribute": attribute.name}
-            for attribute in parameters.attributes
+            for attribute in kinds.get(False, ())
             if AMOUNT_MOMENTS not in summaries.tables
         )
         tables = {
-            "parity": parity_frame(family.rows),
-            "pairs": to_frame([{**family.worst_pairs(), "model": model}], PAIRS_COLUMNS),
+            "parity": stacked(parity_frame(family.rows) for family in families),
+            "pairs": to_frame(
+                ({**family.worst_pairs(), "model": model} for family in families), PAIRS_COLUMNS
+            ),
             "overall": to_frame(overall, OVERALL_COLUMNS),
         }
         pooled, slices = list[pd.DataFrame](), dict[str, Slice]()
-        for attribute in parameters.attributes:
+        for attribute in kinds.get(False, ()):
             stats = summaries.group_stats(attribute)
             pooled += pooled_tests(attribute, stats, parameters.policy)
             if pool := set(compress(stats.groups, pool_of(stats, parameters.policy))):
                 slices[f"{SMALL_GROUPS} {attribute.name}"] = partial(in_pool, attribute, pool)
-        return Output({**tables, TESTS: stacked(pooled)}, [family], slices=slices)
+        return Output({**tables, TESTS: stacked(pooled)}, families, slices=slices)
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Champion and candidate", list(section.comparison(view)))
@@ -91,7 +104,8 @@ class Parity(Analysis):
 
 def judged_rates(summaries: Summaries, parameters: RunParameters) -> Family:
     """One model's rates in every group. The family's rows are those of the parity table."""
-    policy = parameters.policy
+    policy, is_estimated = parameters.policy, parameters.attributes[0].estimated
+    metrics = [each for each in _metrics(summaries, policy) if each.is_rate or not is_estimated]
     parts = (
         rates_of(
             attribute,
@@ -102,11 +116,19 @@ def judged_rates(summaries: Summaries, parameters: RunParameters) -> Family:
             model=summaries.key.model,
         )
         for attribute in parameters.attributes
-        for metric in _metrics(summaries, policy)
+        for metric in metrics
     )
     compared = Comparisons.joined(parts, policy.conf_level)
     compared = compared.with_odds_ratios(policy.conf_level, parameters.prior)
-    return judge_family(compared, policy, summaries.rows, parameters.positive_is)
+    weighted = [
+        summaries.group_stats(attribute).by_method(
+            metric, "estimate" if attribute.has_area else "weighted"
+        )
+        for attribute in (parameters.attributes if is_estimated else ())
+        for metric in metrics
+    ]
+    confirming = Means.joined(weighted) if weighted else None
+    return judge_family(compared, policy, summaries.rows, parameters.positive_is, confirming)
 
 
 def _metrics(summaries: Summaries, policy: Policy) -> list[Metric]:

@@ -192,7 +192,7 @@ def _metric_table(view: View, metric: Metric, parities: list[Row]) -> Table:
     }
     rows: list[list[Entry]] = []
     for attribute, own in grouped(parities, lambda row: row.attribute).items():
-        test = _overall(overall.get(attribute)) if metric.is_of_decisions else ""
+        test = _overall(overall.get(attribute)) if own[0].numerator is not None else ""
         rows.append([Item(against(own[0]), test)])
         rows += [_metric_row(view, own[0]), *table_rows(view, own[1:], partial(_metric_row, view))]
     undefined = grouped(filter(_is_undefined, parities), lambda row: row.reason)
@@ -218,10 +218,16 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
     who: list[Entry] = [row.group, f"{row.group_size:,}"]
     if not ALL_METRICS[row.metric].is_rate:
         return [*who, f"{row.numerator:,}", wording.ratio(row.parity)]
-    is_counted, worded = row.numerator is not None, partial(view.phrases.figure, row.metric)
-    rate: list[Entry] = (
-        [Item(f"{row.numerator:,}", f"of {row.denominator:,}")] if is_counted else []
+    is_counted, worded = (
+        ALL_METRICS[row.metric].is_of_decisions,
+        partial(view.phrases.figure, row.metric),
     )
+    count = (
+        "estimated"
+        if row.numerator is None
+        else Item(f"{row.numerator:,}", f"of {row.denominator:,}")
+    )
+    rate: list[Entry] = [count] if is_counted else []
     rate.append(wording.estimate(row.rate, row.rate_lb, row.rate_ub, worded))
     if row.group == row.privileged:
         return [*who, *rate, "The privileged group"]

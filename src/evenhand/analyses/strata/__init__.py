@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
-import pandas as pd
 from pydantic import Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.decisions import unknown_for_many
 from evenhand.analyses.strata import section
+from evenhand.analyses.strata.holes import holes_in_strata
 from evenhand.analyses.strata.tables import (
     BY_STRATUM_COLUMNS,
     STRATA_COLUMNS,
@@ -18,16 +19,12 @@ from evenhand.analyses.strata.tables import (
     stratified_tests,
     tests_across_strata,
     tests_by_stratum,
-    unlike_unknown,
     with_unknown,
 )
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
 from evenhand.limits import MAX_ATTRIBUTES
-from evenhand.policy.attributes import Attribute
 from evenhand.policy.comparisons import parity_frame
-from evenhand.policy.holes import LEAST_UNKNOWN_GROUP, Hole
-from evenhand.policy.missing_data import EXCLUDED, unknown_as_a_group
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import Summaries, moment_columns
 from evenhand.policy.tables import Tables, stacked, to_frame
@@ -38,8 +35,7 @@ from evenhand.rows.amounts import amount_moments
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
 from evenhand.settings import Several
-from evenhand.statistics.contingency import is_uneven
-from evenhand.statistics.metrics import CELLS, METRICS
+from evenhand.statistics.metrics import CELLS
 from evenhand.store.manifest import Kind, RunParameters
 
 
@@ -108,58 +104,12 @@ class Strata(Analysis):
         if not family:
             return Output(tables)
         across = stacked(tests for each in layers for tests in tests_across_strata(each, policy))
-        own = (each for each in layers if not each.attribute.is_intersection)
-        holes = [h for each in own for h in unlike_unknown(each, tables["by_stratum"], policy)][:1]
-        for attribute in (each for each in parameters.attributes if not each.is_intersection):
-            holes += self._unknown_group(summaries, attribute, parameters)
-            holes += self._lost_rows(summaries, attribute, parameters)
-        return Output({**tables, TESTS: across}, [family], Remarks(holes=tuple(holes)))
-
-    def _unknown_group(
-        self, summaries: Summaries, attribute: Attribute, parameters: RunParameters
-    ) -> Iterator[Hole]:
-        stats, counts = summaries.group_stats(attribute), summaries.counts
-        if stats.amounts or stats.unknown_share < LEAST_UNKNOWN_GROUP:
-            return
-        counts = counts[
-            counts[attribute.name].isna() | (counts[attribute.name] == attribute.privileged)
-        ]
-        worth = stats.fraction(METRICS["pp"])[1].sum() / max(stats.sizes.sum(), 1)
-        counts = counts.assign(
-            **{attribute.name: with_unknown(counts[attribute.name])}, n=worth * counts["n"]
+        found = (
+            holes_in_strata(each, tables["by_stratum"], summaries, self.columns, parameters)
+            for each in layers
         )
-        layers = layers_of(Summaries(summaries.key, {"counts": counts}), self.columns, [attribute])
-        tests = stacked(t for each in layers for t in tests_across_strata(each, parameters.policy))
-        yield from unknown_as_a_group(
-            tests, attribute, stats, parameters.policy, parameters.judged_on
-        )
-
-    def _lost_rows(
-        self, summaries: Summaries, attribute: Attribute, parameters: RunParameters
-    ) -> Iterator[Hole]:
-        """Too few to move the whole may be all of a stratum's gap, if one group loses more."""
-        stats, counts = summaries.group_stats(attribute), summaries.counts
-        if stats.amounts or not len(lost := summaries.tables.get(EXCLUDED, counts[:0])):
-            return
-        gone = lost.groupby(attribute.name)["n"].sum().reindex(stats.groups, fill_value=0)
-        if not is_uneven(gone.to_numpy(), gone.to_numpy() + stats.sizes):
-            return
-        worth = stats.fraction(METRICS["pp"])[1].sum() / stats.sizes.sum()
-        size, share = round(total := lost["n"].sum()), total / (total + summaries.rows)
-        if parameters.ranked_within:  # A row that is on no list may be from any.
-            blank = lost[lost["stratum"].isna()].drop(columns="stratum")
-            anywhere = blank.merge(counts["stratum"].drop_duplicates(), "cross")
-            lost = stacked([lost.dropna(subset="stratum"), anywhere])
-
-        def failures(cells: pd.DataFrame) -> int:
-            own = Summaries(summaries.key, {"counts": cells.assign(n=worth * cells["n"])})
-            layers = list(layers_of(own, self.columns, [attribute]))
-            return int((tests_by_stratum(layers, own, parameters).found.verdict == "fail").sum())
-
-        sides = (stacked([counts, lost.fillna({"predicted": side})]) for side in (False, True))
-        if max(map(failures, sides)) > failures(counts):
-            detail = f"a test within one {' or '.join(self.strata)}"
-            yield Hole(kind="left_out", size=size, share=share, detail=detail)
+        holes = {hole.key: hole for hole in chain.from_iterable(found)}
+        return Output({**tables, TESTS: across}, [family], Remarks(holes=tuple(holes.values())))
 
     def run(self, context: Context) -> Output:
         """Disparities may cancel among people whose stratum is unknown, so many withhold a pass."""

@@ -11,15 +11,12 @@ from numpy.typing import NDArray
 
 from evenhand.policy.attributes import UNKNOWN, Attribute, group_codes
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
-from evenhand.policy.equivalence import band_of, is_outside
 from evenhand.policy.family import Family, judge_family
 from evenhand.policy.further_tests import further_tests
-from evenhand.policy.holes import Hole
 from evenhand.policy.missing_data import lacks_labels
 from evenhand.policy.results import ACROSS_STRATA, STRATUM
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries, cell_codes, moments_at, stats_at, units_in
-from evenhand.statistics.contingency import is_uneven
 from evenhand.statistics.estimates import LogContrast, MeanContrast, Means
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.metrics import ALL_METRICS, CELLS, Metric
@@ -206,22 +203,6 @@ def tests_across_strata(layers: Layers, policy: Policy) -> Iterator[pd.DataFrame
                 against_size=pooled.people[other],
                 reason=np.where(np.isnan(rate), _NOT_SHARED, np.array(None)),
             )
-
-
-def unlike_unknown(layers: Layers, tests: pd.DataFrame, policy: Policy) -> Iterator[Hole]:
-    """Blanking the stratum of a group's refused would move a disparity out of its stratum."""
-    pooled, is_blank = layers.pooled, layers.strata == UNKNOWN
-    blank = np.bincount(layers.group[is_blank], layers.cells.sizes[is_blank], len(pooled.groups))
-    is_large = pooled.people >= policy.min_group_size
-    if not is_uneven(blank[is_large], pooled.sizes[is_large]):
-        return
-    own = tests[(tests["stratum"] == UNKNOWN) & (tests["column"] == layers.column)]
-    own = own[(own["attribute"] == layers.attribute.name) & own["verdict"].notna()]
-    band = band_of(policy, True, own["metric"].to_numpy())
-    effect = np.where(band[0] < 0, own["difference"], own["parity"])
-    if not len(effect) or (np.isnan(effect) | is_outside(effect, band)).any():
-        size, rows = blank.sum(), pooled.sizes.sum()
-        yield Hole(kind="unlike_stratum", attribute=layers.column, size=size, share=size / rows)
 
 
 def _chunks(pairs: Sequence[Any], strata: int) -> Iterator[Sequence[Any]]:

@@ -1,0 +1,89 @@
+"""Reading an attribute that is given as a probability for each group."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evenhand.errors import RefusedError
+from evenhand.rows.batch import Batch
+from evenhand.rows.ids import id_hashes
+from evenhand.rows.protected import Protected
+from evenhand.rows.spill_buffer import Loader, Values
+from evenhand.statistics.pairs import Flags, Floats
+
+_TOLERANCE = 0.02 + 1e-6
+_MOST_IN_SEVERAL = 0.2
+
+
+def probability_name(attribute: str, group: str) -> str:
+    """Among a row's values."""
+    return f"p {attribute}: {group}"
+
+
+def area_name(attribute: str) -> str:
+    return f"area of {attribute}"
+
+
+def probabilities(batch: Batch, settings: Protected) -> tuple[Floats, Floats]:
+    """By group and row, as they are written, with 0 for a blank; and each row's sum."""
+
+    def read() -> tuple[Floats, Floats]:
+        columns = [batch.numbers(name).values for name in settings.probabilities.values()]
+        given = np.array(columns, np.float32)
+        if np.isnan(total := given.sum(axis=0)).any():
+            total = np.where(np.isnan(given).all(axis=0), np.nan, np.nansum(given, axis=0))
+            np.nan_to_num(given, copy=False)
+        return given, total
+
+    return batch.once(("probabilities", *settings.probabilities.values()), read)
+
+
+def do_not_add_up(settings: Protected, batch: Batch) -> Flags:
+    given, total = probabilities(batch, settings)
+    is_off = (abs(total - 1) > _TOLERANCE) & (abs(total / 100 - 1) > _TOLERANCE)
+    return np.asarray(is_off | (given.min(axis=0, initial=0) < 0))
+
+
+def likeliest_groups(batch: Batch, settings: Protected) -> pd.Categorical:
+    """The count table has these, to tell unknown and lost rows by. No estimate rests on them."""
+    given, total = probabilities(batch, settings)
+    codes, best = np.zeros(len(batch), np.int8), given[0]
+    for at, own in enumerate(given[1:], start=1):
+        codes += (own > best) * (at - codes)
+        best = np.maximum(best, own)
+    codes[np.isnan(total)] = -1
+    return pd.Categorical.from_codes(codes, list(settings.probabilities), validate=False)
+
+
+def probability_values(
+    batch: Batch, name: str, settings: Protected
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """A row of blanks has zeros, and so is in no sum."""
+    given, total = probabilities(batch, settings)
+    shares = given / np.where(total > 0, total, 1)
+    yield from zip((probability_name(name, g) for g in settings.probabilities), shares, strict=True)
+    if settings.area:
+        yield area_name(name), id_hashes(batch, [settings.area])
+
+
+def require_one_group_each(batches: Sequence[Loader], groups: pd.DataFrame) -> None:
+    """A row for each group, weighted by its probability, would hide direct discrimination."""
+
+    def sizes(values: Values, codes: Floats) -> list[int]:
+        pairs = pd.DataFrame({"person": values["person"], "group": codes[values["cell"]]})
+        found = pairs[pairs["group"] >= 0].drop_duplicates()["person"].value_counts()
+        return [int((found > 1).sum()), len(found)]
+
+    for name, labels in groups.items():
+        several, people = np.sum(
+            [sizes(load(), labels.cat.codes.to_numpy()) for load in batches], axis=0
+        )
+        if several > _MOST_IN_SEVERAL * people:
+            raise RefusedError(
+                f"Many people have rows in several groups of {name}, with weights. If those are "
+                "the chances of each group, give each person one row, and name the columns of "
+                "chances under the attribute's `probabilities`."
+            )
