@@ -112,6 +112,7 @@ def _describe(detail: ErrorDetails) -> str:
         "tuple_type": "give a list in brackets, as in band: [0.8, 1.25] or intersections: [[a, b]]",
         "too_long": f"give at most {detail.get('ctx', {}).get('max_length')} values",
         "model_type": "give a block of keys and values",
+        "dict_type": "give each name with its value, as in protected: {sex: Male}",
     }.get(detail["type"], detail["msg"].removeprefix("Value error, "))
     place = ".".join(str(step) for step in detail["loc"] if isinstance(step, str))
     return f"{place}: {message}" if place else message

@@ -45,6 +45,8 @@ def test_values_stay_as_typed_in_any_encoding(tmp_path, encoding):
         ({"mitigation": {"sensitive": "sex"}}, "needs scores"),
         ({"protected": {"model": "A"}}, "column: model"),
         ({"protected": {"age": {"privileged": "young", "bands": 40}}}, "'40 and over'"),
+        ({"protected": ["sex"]}, "as in protected: {sex: Male}"),
+        ({"impact_table": {"summary": True}}, "used:\n  impact_table.summary: give a block"),
         ({"window": "30d"}, "needs `columns.time`"),
         ({"window": 30}, "as in 30d"),
         ({"schedule": {"cron": "nightly"}}, "five fields"),

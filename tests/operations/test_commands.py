@@ -71,6 +71,11 @@ def test_a_test_is_sent_to_each_destination(here, webhook, monkeypatch):
     assert webhook.TOKEN not in done.out + done.err
 
 
+def test_a_test_with_no_destination_says_so(here):
+    write_audit(here.path)
+    assert "no test was sent" in here.cli("validate", ".", "--send-test").out
+
+
 def test_a_run_without_prefect_never_loads_it_and_has_history_and_alerts(tmp_path, webhook):
     write_audit(tmp_path, applicants(0.3).assign(new=applicants().hired), notify=webhook.url)
     code = """import sys

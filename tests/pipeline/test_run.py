@@ -303,9 +303,9 @@ def test_a_threshold_on_another_scale_cannot_pass(workspace):
 
 
 def test_the_summary_warns_of_several_negative_labels(workspace):
-    rows = applicants().assign(hired=np.resize(["hired", "rejected", "pending"], 2000))
+    rows = applicants().assign(hired=np.resize(["hired", "rejected", "unsuitable"], 2000))
     summary = workspace.run(rows, columns={"prediction": "hired"}, positive="hired").out
-    assert "count as negative: 'pending', 'rejected'" in summary
+    assert "count as negative: 'rejected', 'unsuitable'" in summary
 
 
 def test_a_study_of_given_scores_leaves_the_impact_table_whole(workspace):

@@ -119,6 +119,7 @@ def test_conflicting_keys_are_counted_and_placed_but_not_quoted(tmp_path, in_sma
     [
         [9, 10, None],
         ["9", "10", ""],
+        ["1.9", "2.0", "1.2"],
         [datetime.fromisoformat(f"2026-03-04 10:00:00.00000{n}") for n in (1, 2, 0)],
         [date(2026, 3, 4), date(2026, 3, 5), None],
         ["2026-03-04T12:00+05:00", "2026-03-04 09:00:00 UTC", "2026-03-04"],
@@ -136,7 +137,12 @@ def test_latest_picks_a_row(times):
 
 
 @pytest.mark.parametrize(
-    ("times", "message"), [([5, 5], "equally late"), (["soon", "2026-03-04"], "neither times nor")]
+    ("times", "message"),
+    [
+        ([5, 5], "equally late"),
+        (["1.9", "1.10"], "as versions"),
+        (["soon", "2026-03-04"], "neither times nor"),
+    ],
 )
 def test_latest_does_not_guess(times, message):
     with pytest.raises(RefusedError, match=message):

@@ -36,9 +36,11 @@ def execute(arguments: Namespace) -> int:
         if arguments.json:
             print_json({"path": path, "name": file.audit.name, "valid": True, "sent": sent})
         else:
-            reached = (
-                f" A test reached {sum(sent)} of its {len(sent)} destinations." if sent else ""
-            )
+            reached = ""
+            if sent:
+                reached = f" A test reached {sum(sent)} of its {len(sent)} destinations."
+            elif arguments.send_test:
+                reached = " It has no `notify`, so no test was sent and nobody will be alerted."
             print(terminal_text(f"{path}: {file.audit.name} is valid.{reached}"))
         for number in (number for number, was_sent in enumerate(sent, 1) if not was_sent):
             print_error(EvenhandError(f"{path}: `notify` entry {number} did not take the test."))

@@ -25,7 +25,7 @@ _NAMES = {
     "score": r"\b(score|prob|proba|probability|risk)\b",
     "amount": r"\b(pay|salary|wages?|compensation|apr|premium|price|interest rate|rate spread)$",
     "id": r"^(?!ip )(\w+ )?(id|uuid)$",
-    "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate)\b)",
+    "time": r"^(?!.*\b(birth|born|dob|birthday|birthdate|hired?|termination)\b)",
     "count": r"^(n|count|freq|frequency|headcount)$"
     r"|^(n|num|number)( of)? (people|persons|applicants|rows|cases)$",
     "pair": r"^(id|(pair|cv|resume|template|vignette|profile|prompt)( id| no| number)?)$",
@@ -44,6 +44,8 @@ _ATTRIBUTES = {
     r"\b(nationality|national origin)\b": "",
     r"\bveteran\b": "",
 }
+# Not guessed as the target, since its yes may be the decision's no.
+_LATER_OUTCOME = r"^(is |was )?(repaid|default(ed)?|charged off|reoffended|retained|stayed)$"
 _BIRTH = r"\b(birth|born|dob|birthday|birthdate)\b"
 _RACES = re.compile(
     r"\b(white|caucasian|black|african|asian|indian|native|hawaiian|islander|aian|nhpi|nhopi)\b"
@@ -152,7 +154,11 @@ def overlooked(columns: Sequence[Column]) -> list[Column]:
 
 def factors(columns: Sequence[Column]) -> list[Column]:
     """Numbers and categories that are neither an id, an outcome nor a protected characteristic."""
-    other = [*_ATTRIBUTES, *(_NAMES[role] for role in ("id", "target", "prediction"))]
+    other = [
+        *_ATTRIBUTES,
+        _LATER_OUTCOME,
+        *(_NAMES[role] for role in ("id", "target", "prediction")),
+    ]
     return [
         column
         for column in columns

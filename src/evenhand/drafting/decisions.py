@@ -16,10 +16,12 @@ from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, label_text, opposite_key
 from evenhand.readers.headers import name_key
 from evenhand.rows.cutoff import Cutoff
-from evenhand.rows.outcomes import affirmative
+from evenhand.rows.outcomes import affirmative, is_undecided
 from evenhand.rows.shortlist import Shortlist
 
 _DECISIVE_AUC = 0.8
+_CUT_AUC = 0.999
+"""The decisions are a cut-off on such a score, whichever others they follow."""
 
 
 def draft_decisions(outline: Outline, choices: Choices) -> Iterator[Question]:
@@ -93,21 +95,25 @@ def _draft_model(outline: Outline, choices: Choices) -> Iterator[Question]:
 
 def draft_positive(outline: Outline, choices: Choices) -> Iterator[Question]:
     columns = [outline.roles[role] for role in ("target", "prediction") if role in outline.roles]
-    if isinstance(outline.stages.get("stages"), dict):  # Its values are no labels.
+    if isinstance(outline.stages, dict):  # Its values are no labels.
         columns.pop()
     labels = _outcomes(columns, outline) if columns else {}
     shared = {label_key(label) for column in columns for label in outline.shared(column)}
     common = tuple(label for key, label in labels.items() if key in shared)
-    left = outline.stages.get("unknown", ())
+    decided = [label for label in common if not is_undecided(label)]
     if not columns:
         outline.positive = tuple(filter(None, map(label_text, choices.positive))) or ("selected",)
     elif given := split_names(choices.positive, labels.values()):
         outline.positive = tuple(dict.fromkeys(_named(g, columns, labels, outline) for g in given))
-    elif yes := affirmative(labels.values()) or affirmative({*common} - {*left}):
+    elif yes := affirmative(labels.values()) or affirmative(decided):
         outline.positive = (yes,)
         outline.guesses["positive"] = f"{yes!r}, the affirmative label"
     else:
         yield Question("positive", "Which label, or labels, are the positive outcome?", common)
+    left = {*common} - {*decided, *outline.positive}
+    if left and len(decided) > 1 and not outline.stages:
+        outline.unknown = {column.name: sorted(left) for column in columns}
+        outline.guesses["unknown"] = f"{listing(sorted(left))}, as cases with no decision"
     outline.positive_is = choices.positive_is or None
     if choices.positive_is is None:
         decision = f"a decision of {listing(outline.positive)}" if outline.positive else "that"
@@ -163,10 +169,9 @@ def _guess_score(outline: Outline) -> None:
     """A column named like a score may be one of the model's inputs, and not its output."""
     named = [outline.profile.column(c.name) for c in clues.likely("score", outline.unused)]
     prediction = outline.roles["prediction"]
-    scores = [
-        column
-        for column in named
-        if column.kind == "number" and _auc(column.numbers, prediction, outline)[0] >= _DECISIVE_AUC
+    aucs = {c: _auc(c.numbers, prediction, outline)[0] for c in named if c.kind == "number"}
+    scores = [column for column, auc in aucs.items() if auc >= _CUT_AUC] or [
+        column for column, auc in aucs.items() if auc >= _DECISIVE_AUC
     ]
     if len(scores) == 1:
         outline.roles["score"] = scores[0]

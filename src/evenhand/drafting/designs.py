@@ -9,10 +9,9 @@ from evenhand.drafting import clues
 from evenhand.drafting.outline import Choices, Outline
 from evenhand.errors import listing
 from evenhand.readers.headers import name_words
-from evenhand.rows.outcomes import affirmative
+from evenhand.rows.outcomes import affirmative, is_undecided
 
 _STAGES = ("appl", "screen", "assess|test", "shortlist", "interview", "offer", "hire")
-_LEFT = re.compile(r"withdr[ae]wn?|pending|in progress", re.IGNORECASE)
 _NEARLY_ALL = 0.9
 
 
@@ -24,7 +23,7 @@ def draft_stages(outline: Outline, choices: Choices) -> None:
         return
     passed, named = {}, [c for c in [*outline.unused, *filter(None, [guessed])] if c.outcomes]
     for column in sorted(named, key=lambda column: _place(column.name)):
-        labels = [label for label in column.outcomes if not _LEFT.fullmatch(label)]
+        labels = [label for label in column.outcomes if not is_undecided(label)]
         places = sorted(map(_place, labels))
         if _place(column.name) > 0 and (yes := affirmative(labels)):
             whole = outline.profile.column(column.name)
@@ -38,8 +37,8 @@ def draft_stages(outline: Outline, choices: Choices) -> None:
         if len(columns) < 2 or (np.diff([passed[c] * 1 for c in columns], axis=0) > 0).any():
             return
         stages = {"order": [column.name for column in columns]}
-    left = sorted({label for c in columns for label in filter(_LEFT.fullmatch, c.labels)})
-    outline.stages = {"stages": stages if "column" in stages else stages["order"], "unknown": left}
+    outline.unknown = sorted({label for c in columns for label in filter(is_undecided, c.labels)})
+    outline.stages = stages if "column" in stages else stages["order"]
     outline.guesses["stages"] = f"{listing(stages['order'])}, going by their names and contents"
     outline.roles["prediction"] = columns[-1]
 

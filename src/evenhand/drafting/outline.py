@@ -115,7 +115,8 @@ class Outline:
     more_is: str | None = None
     policy: dict[str, Any] = field(default_factory=lambda: {"metrics": ["pp"], "band": [0.8, 1.25]})
     threshold: Cutoff | Shortlist | None = None
-    stages: dict[str, Any] = field(default_factory=dict)
+    stages: Sequence[str] | dict[str, Any] = field(default_factory=list)
+    unknown: list[str] | dict[str, list[str]] = field(default_factory=list)
     protected: dict[str, tuple[Column, dict[str, Any]]] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
     scales: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -129,7 +130,7 @@ class Outline:
     @property
     def unused(self) -> list[Column]:
         used = {column.name for column in self.roles.values()}
-        used.update(self.stages.get("stages", ()))
+        used.update(self.stages)
         for column, given in self.protected.values():
             used |= {column.name, *given.get("indicators", {}).values(), *given.get("override", ())}
             used |= {*given.get("probabilities", {}).values(), given.get("area", "")}

@@ -37,6 +37,7 @@ _NOTES = {
     "positive": "the label of a positive outcome",
     "positive_is": "for the person: good or bad",
     "threshold": "a score of at least this is positive",
+    "unknown": "no decision; `negative` would count them as refusals",
     "controls": "legitimate factors that may explain a gap",
     "search": "columns in which to look for where a gap concentrates",
     "categorical": "numbers that are codes; `numeric` says the opposite",
@@ -83,7 +84,7 @@ def audit_text(outline: Outline, options: ReadOptions, data: str) -> str:
         + block(name=outline.name, data=data, **reading, contract=CONTRACT_FILE),
         block(columns=columns, positive=positive)
         + (block(positive_is=outline.positive_is, more_is=outline.more_is) or _NO_SIDE)
-        + block(1, threshold=threshold, **outline.stages),
+        + block(1, threshold=threshold, stages=outline.stages, unknown=outline.unknown),
         "# Each group is compared with the privileged one.\n" + block(3, protected=protected),
         block(**outline.factors),
         block(scales=scales),

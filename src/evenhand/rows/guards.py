@@ -196,7 +196,9 @@ def _decision_guards(spec: Spec, reads_score: bool) -> Iterator[Guard]:
         if spec.stages and role == "predicted":
             yield from _stage_guards(spec.stages, spec)
         elif column and role in spec.outcome_columns:
-            yield mostly_filled(column, missing_outcomes(spec.named_labels), remedy, _no_label)
+            by_column = " If a value means no decision, list it by column under `unknown`."
+            advice = remedy + by_column if spec.unknown else remedy
+            yield mostly_filled(column, missing_outcomes(spec.named_labels), advice, _no_label)
         elif column:
             yield replace(holds_numbers(column), before_window=bool(spec.shortlist))
             yield mostly_filled(column, (), remedy, lambda b, **cells: b.numbers(**cells).empty)

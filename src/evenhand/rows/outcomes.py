@@ -9,6 +9,12 @@ from evenhand.labels import find_label, label_key, opposite_key
 from evenhand.limits import SHARED_BY
 
 
+def is_undecided(label: str) -> bool:
+    """Whether a label says that a case is still open, or that the person left it."""
+    words = r"\b(withdr[ae]wn?|pending|in[ _-]progress|(in|under)[ _-]review|on[ _-]hold)\b"
+    return bool(re.search(words, label_key(label)))
+
+
 def is_foreign(positive: str, labels: Collection[str]) -> bool:
     """Whether `positive` cannot be one of this data's labels.
 
@@ -37,7 +43,7 @@ def unknown_labels(
     `found` has the labels of each outcome column of the count table. Unless `negative` lists them,
     the doubtful ones among more than two are a prediction that the target never takes, numbers
     with no target to show that they are classes, and anything beside a complete pair, such as yes
-    and no, that is not in both target and predictions.
+    and no, that is not in both target and predictions. So is a case that was never decided.
     """
     labels = set().union(*found.values())
     others = set(map(label_key, labels)) - set(map(label_key, positive))
@@ -53,6 +59,8 @@ def unknown_labels(
         doubtful = others
     else:
         doubtful = others - actual if actual & others else set()
+    if not negative and len(others) > 1:
+        doubtful |= set(filter(is_undecided, others))
     return {label for label in labels if label_key(label) in doubtful}
 
 

@@ -1,8 +1,9 @@
 """The tables of Local Law 144 and the four-fifths rule."""
 
 from collections.abc import Iterator, Mapping
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.impact import public_summary, section
@@ -41,6 +42,11 @@ class ImpactSettings(Settings):
     """Write summary.html, the public summary of Local Law 144."""
 
 
+def _read_block(given: object) -> object:
+    """Else a mistake in the block would also be reported as no boolean."""
+    return ImpactSettings.model_validate(given) if isinstance(given, dict) else given
+
+
 class Impact(Analysis):
     name = "impact"
     every_model = True
@@ -52,7 +58,7 @@ class Impact(Analysis):
         ),
     }
 
-    impact_table: bool | ImpactSettings = False
+    impact_table: Annotated[bool | ImpactSettings, BeforeValidator(_read_block)] = False
     """Add the Local Law 144 and four-fifths tables."""
 
     @property

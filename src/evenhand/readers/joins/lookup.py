@@ -37,6 +37,7 @@ _BYTE_HASHES = bytes(0 if b == ord("0") else _RANDOM_BYTES[b] for b in bytes(ran
 Side = tuple[Sequence[Run], Callable[[Run], pa.Table]]
 """At least one run, and what gives a run's `KEY` and, on the right, its values and any `RANK`."""
 
+_DOTTED = r"^\d{1,2}\.\d{1,2}$"
 _CLOCK = (
     r"(?i)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? *"
     r"(?:(?P<half>[ap])\.?m\.?)? *$"
@@ -60,9 +61,21 @@ class Latest:
             ranks = _microseconds(values.to_pandas(date_as_object=False))
         elif looks_numeric(values, options=self.options):
             ranks = to_numbers(values, options=self.options, column=self.column).values
+            self._refuse_dotted_versions(values)
         else:
             ranks = self._written_times(values)
         return np.nan_to_num(ranks, nan=-np.inf)
+
+    def _refuse_dotted_versions(self, values: Any) -> None:
+        """As a number 1.10 comes before 1.9, and as a version after it."""
+        if not is_text(values.type):
+            return
+        dotted = pc.unique(values.filter(pc.match_substring_regex(values, _DOTTED))).to_pylist()
+        if sorted(dotted, key=float) != sorted(dotted, key=lambda v: [*map(int, v.split("."))]):
+            raise RefusedError(
+                f"`latest: {self.column}` holds values such as 1.9 and 1.10, which sort one way as "
+                "numbers and another as versions. Name a column of times or whole numbers."
+            )
 
     def _written_times(self, values: Any) -> NDArray[np.float64]:
         text = pc.replace_substring(values.cast(pa.string()), " UTC", "Z").to_pandas()
