@@ -19,7 +19,7 @@ demo: .venv/has-product
 test: .venv/has-tools
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
-# Servers, browsers and kills. These need Chromium and PostgreSQL's programs.
+# Servers, browsers and kills. These need Chromium, Firefox and PostgreSQL's programs.
 test-slow: .venv/has-tools
 	$(BIN)/pytest --numprocesses 2 -m slow
 

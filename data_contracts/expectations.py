@@ -23,10 +23,9 @@ import pyarrow.csv
 
 from evenhand.data_contracts.evidence import PANDAS_MISSING, Check, Evidence, View
 from evenhand.errors import RefusedError, suggestion
-from evenhand.limits import SHARED_BY
+from evenhand.limits import MAX_BAD_ROWS_LISTED, SHARED_BY
 from evenhand.readers.parts import is_text, value_type
 from evenhand.rows.batch import Batch
-from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.guards import NOT_NULL, UNIQUE, Breaches, Outcome
 
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
@@ -57,8 +56,8 @@ class _Shown:
     people: Any
 
     def breaches(self, places: Any, total: int) -> Breaches:
-        first_rows = tuple(np.sort(self.rows[places])[:ROWS_NAMED].tolist())
-        return Breaches(int(self.people[places].sum()), total, first_rows)
+        rows = tuple(np.sort(self.rows[places])[:MAX_BAD_ROWS_LISTED].tolist())
+        return Breaches(int(self.people[places].sum()), total, rows)
 
 
 def require_known(checks: Sequence[Check]) -> None:

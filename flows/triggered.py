@@ -24,9 +24,10 @@ from evenhand.flows.events import (
     is_served,
 )
 from evenhand.monitoring.delivery import report_event
-from evenhand.monitoring.messages import candidate_name, check_message
+from evenhand.monitoring.messages import check_message
 from evenhand.pipeline.ownership import load_owners
 from evenhand.pipeline.result import RunResult
+from evenhand.report.summary import candidate_name
 from evenhand.settings import parse_settings
 from evenhand.store.store import Store
 

@@ -27,6 +27,7 @@ MAX_ABSORBED_CATEGORIES = 100_000
 MAX_REGRESSION_TERMS = 400
 MAX_SEARCH_COLUMNS = 20
 MAX_HELD_CELLS = 200_000_000
+MAX_BAD_ROWS_LISTED = 10_000
 
 SHARED_BY = 5
 """A message or a draft names a value from the data only if this many share it."""

@@ -68,9 +68,8 @@ def test_the_means_of_the_1985_survey_are_rs():
         assert found["coefficient_se"] == pytest.approx(row.se, rel=0.01)
         assert result.verdict == "fail"
         if row.controls and row.scale == "linear":
-            assert (
-                "hourly pay of female people is $1.88 (19.3%) less than that of like"
-                in report_text(result)
+            assert "hourly pay of women is $1.88 (19.3%) less than that of like" in report_text(
+                result
             )
 
 
@@ -147,15 +146,13 @@ def test_controls_can_account_for_a_gap_and_the_raw_one_stands_beside_it():
     assert result.verdict == "pass"
     assert result.table("subgroups").empty
     opening = report_text(result).partition("Parity against the band")[0]
-    assert re.search(
-        r"Before the controls, the pay of Female people is 3\.\d\d \(\d+\.\d%\) less", opening
-    )
+    assert re.search(r"Before the controls, the pay of women is 3\.\d\d \(\d+\.\d%\) less", opening)
 
 
 def test_a_significant_gap_inside_the_band_is_in_the_opening():
     result = audit(staff(20_000, 0.025))
     assert result.verdict == "pass"
-    assert "less than that of Male people" in report_text(result).partition("Parity against")[0]
+    assert "less than that of men" in report_text(result).partition("Parity against")[0]
 
 
 def test_a_price_needs_a_limit_and_a_markup_fails_it():
@@ -166,7 +163,7 @@ def test_a_price_needs_a_limit_and_a_markup_fails_it():
         result = audit(rows, more_is="bad", policy={"max_difference": most})
         assert result.verdict == verdict
     assert audit(rows, more_is="bad", policy={"band": [0.8, 1.25]}).verdict == "pass"
-    assert "fall hardest on Female" in report_text(
+    assert "fall hardest on women" in report_text(
         audit(rows, more_is="bad", policy={"max_difference": 0.25})
     )
 
@@ -308,7 +305,7 @@ def test_amounts_around_0_ask_for_a_difference():
     assert (result.verdict, "max_difference" in report_text(result)) == ("inconclusive", True)
     result = audit(rows, policy={"max_difference": 1}, strata="site", search="tenure")
     assert (result.verdict, result.table("parity")["parity"].count()) == ("fail", 0)
-    assert "less than that of Male people" in report_text(result)
+    assert "less than that of men" in report_text(result)
     with pytest.raises(evenhand.RefusedError, match="is above 0"):
         audit(rows, log_amount=True)
 
@@ -327,7 +324,7 @@ def test_one_huge_amount_is_withheld_and_a_few_are_said_to_carry_the_gap():
     rows = staff(2000)
     men = rows.index[rows["sex"] == "Male"]
     rows.loc[men[:6], "pay"] = 3000
-    assert "A few people carry the gap of Female people" in report_text(audit(rows))
+    assert "A few people carry the gap of women" in report_text(audit(rows))
     rows.loc[men[0], "pay"] = 7e6
     result = audit(rows)
     assert result.verdict == "inconclusive"
@@ -421,9 +418,7 @@ def test_nights_drift_fail_recover_and_verify(nights):
         ["drift", "failure"],
         True,
     )
-    assert re.search(
-        r"pay of Female people is \$\d\.\d\d", runs[12].manifest["alerts"][0]["message"]
-    )
+    assert re.search(r"pay of women is \$\d\.\d\d", runs[12].manifest["alerts"][0]["message"])
     assert runs[12].table("drift").query("drifted")["began"].tolist() == [day(13)]
     assert verify_run(runs[12].run_dir).problems == []
 

@@ -218,7 +218,7 @@ def test_the_gap_is_told_from_the_side_that_is_worse_off_whichever_is_privileged
         for first in ("Male", "Female")
     ]
     assert told[0] == told[1]
-    assert "The share of Female people" in told[0]
+    assert "The share of women" in told[0]
 
 
 def test_an_attribute_is_never_its_own_control():

@@ -44,7 +44,7 @@ def test_procs_figures_for_compas():
     pd.testing.assert_frame_equal(found.loc[expected.index, expected.columns], expected, rtol=1e-6)
     at_eight = result.table("sweep").query("threshold == 8 and metric == 'fprp'")
     assert at_eight.set_index("group")["rate"]["African-American"] == pytest.approx(284 / 1_795)
-    assert "miscalibrated for Female people" in report_text(result)
+    assert "miscalibrated for women" in report_text(result)
 
 
 def test_the_figures_are_scipys_and_scikit_learns():
@@ -74,7 +74,7 @@ def test_a_score_that_passes_on_true_positives_is_still_seen_to_be_miscalibrated
     rows = risks(20_000, overstated=1.6).eval(f"score = score * {scale}")
     passing = scores_audit(rows, threshold=scale / 2, policy={"metrics": "tprp"})
     assert passing.verdict == "pass"
-    assert "miscalibrated for Female people" in report_text(passing)
+    assert "miscalibrated for women" in report_text(passing)
     judged = scores_audit(rows, threshold=scale / 2, policy={"metrics": ["auc", "calibration"]})
     tests = judged.table("tests").set_index("metric")
     assert (judged.verdict, tests["verdict"].to_dict()) == (
@@ -209,7 +209,7 @@ def test_a_check_judges_the_candidates_own_scores(tmp_path):
         for name in ("same", "stretched")
     )
     assert (same.decision, worse.decision) == ("promote", "block")
-    assert "miscalibrated for Female" in report_text(worse)
+    assert "miscalibrated for women" in report_text(worse)
     entry = "{attribute: sex, group: Female, metric: calibration, reason: known, until: 2999-01-01}"
     path.write_text(path.read_text().replace("calibration}", f"calibration, accept: [{entry}]}}"))
     assert evenhand.check(path, candidate="stretched", data=rows, out=None).decision == "block"
@@ -302,7 +302,7 @@ def test_the_opening_says_for_each_attribute_what_the_score_means_and_what_would
     result = scores_audit(rows, protected={"sex": "Male", "site": "north"}, positive_is="good")
     sex, site = said_of_the_score(result)
     assert sex == (
-        "By sex, the score does not mean the same for Female people as for Male people; "
+        "By sex, the score does not mean the same for women as for men; "
         "today's cut-off is inside the band."
     )
     assert site.startswith("By site, the score means much the same for each group that is judged; ")
@@ -318,7 +318,7 @@ def test_a_score_that_is_right_on_average_but_flat_does_not_mean_the_same():
     rows = risks(8000)
     women = rows.sex == "Female"
     rows.loc[women, "y"] = np.random.default_rng(1).permutation(rows.y[women])
-    assert "does not mean the same for Female people" in said_of_the_score(scores_audit(rows))[0]
+    assert "does not mean the same for women" in said_of_the_score(scores_audit(rows))[0]
 
 
 def test_few_rows_do_not_show_that_the_score_means_the_same():

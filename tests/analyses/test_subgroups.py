@@ -206,7 +206,7 @@ def test_a_pass_opens_with_the_combination_that_its_tests_miss():
 def test_a_slice_is_told_from_the_side_that_is_worse_off():
     rows = applications(times(0.5, "sex == 'Male' and channel == 'web'"))
     text = report_text(searched(rows, search="channel", positive_is="good"))
-    assert "for Male people concentrates where channel = web: the ratio is 0." in text
+    assert "for men concentrates where channel = web: the ratio is 0." in text
 
 
 def test_a_gap_in_another_attribute_is_not_given_as_the_cause_of_a_failure():
@@ -223,3 +223,10 @@ def test_a_gap_in_another_attribute_is_not_given_as_the_cause_of_a_failure():
 def test_a_column_that_was_not_searched_gets_no_all_clear():
     rows = applications(lambda rows: 1, 2_000).reset_index()
     assert "No slice of channel has" in report_text(searched(rows, search=["index", "channel"]))
+
+
+def test_a_small_subgroup_with_the_lowest_rate_is_found_beside_a_large_gap():
+    query = "race == 'White' and sex == 'Female' and age == 'young'"
+    rows = applications(lambda r: times(0.3, query)(r) * times(0.7, "race == 'Black'")(r))
+    text = report_text(searched(rows, protected=PROTECTED, positive_is="good"))
+    assert "fare worst are those with sex = Female & race = White & age = young" in text

@@ -8,6 +8,8 @@ import pytest
 import evenhand
 from support.audits import applicants, daily_counts
 
+REPORTS = ["report.html", "report.md"]
+
 
 def failures(outcome):
     return outcome.table("validation").query("not success")
@@ -46,7 +48,7 @@ def test_every_failure_is_listed_at_once_and_no_statistic_is_made(workspace):
         "excluded": {"refused": 200},
     }
     files = {path.name: path.read_bytes() for path in outcome.folder.iterdir()}
-    assert files.keys() == {"manifest.json", "validation.parquet", "report.html", "report.md"}
+    assert files.keys() == {"manifest.json", "validation.parquet", "bad_rows.csv", *REPORTS}
     assert not any(b"31337" in content for content in files.values())
 
 
@@ -235,3 +237,14 @@ def test_uniqueness(values, repeats):
     )
     broken = result.table("validation").query("not success")
     assert broken.unexpected_count.tolist() == ([repeats] if repeats else [])
+
+
+def test_every_bad_cell_can_be_found_from_a_file(workspace):
+    rows = applicants(each=100).assign(age=30)
+    rows.loc[50:93, "age"] = 31337
+    rows.loc[100:119, "hired"] = "maybe"
+    outcome = workspace.run(rows, contract={"columns": {"age": {"range": [18, 99]}}})
+    listed = pd.read_csv(outcome.folder / "bad_rows.csv")
+    found = listed.groupby("column")["row"].agg(list).to_dict()
+    assert found == {"age": list(range(52, 96)), "hired": list(range(102, 122))}
+    assert "31337" not in listed.to_string()

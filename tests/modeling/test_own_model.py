@@ -16,13 +16,13 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import LinearSVC
 
 import evenhand
-from evenhand.analyses.study.recommendation import recommendation
 from evenhand.modeling.deployed import Deployed
 from evenhand.modeling.thresholds import FittingRows
 from evenhand.pipeline.apply import apply_run
 from evenhand.pipeline.verify import verify_run
 from evenhand.rules.arguments import as_groups
 from evenhand.statistics.auc import auc_influences
+from support.advice import advice_of
 from support.audits import write_audit
 from support.borrowers import borrowers
 from support.explaining import report_text
@@ -76,7 +76,7 @@ def parity(people, decisions):
 
 
 def advice(result):
-    item = recommendation(result.view)
+    item = advice_of(result.view)
     return f"{item.text} {item.detail}"
 
 
@@ -136,7 +136,7 @@ def test_a_passing_model_that_reads_the_group_must_lose_it():
     model = {"features": ["income", "group"]}
     alone = study(people, model, **trained, mitigation=SEARCH | {"alternatives": False})
     assert alone.verdict == "pass"
-    assert advice(alone).startswith("Take group out of `model.features`")
+    assert advice(alone).startswith("Take group out of the model")
     searched = study(people, model, **trained)
     assert advice(searched).startswith("Use the group-blind alternative, trained without group")
     assert searched.alternative.columns == ["income"]

@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 from sklearn.metrics import balanced_accuracy_score
 
 import evenhand
-from evenhand.analyses.study.recommendation import recommendation
 from evenhand.disclosure.withholding import Disclosed
 from evenhand.modeling.model import load_model
-from evenhand.report.blocks import Items, tone
+from evenhand.report.blocks import Items, leads_of, tone
 from evenhand.report.pages import report_of
+from support.advice import advice_of
 from support.audits import write_audit
 from support.borrowers import borrowers
 from support.shared import ROOT, shared
@@ -79,7 +79,7 @@ def test_the_chosen_alternative_is_a_model_like_any_other(searched):
 
 
 def test_the_report_recommends_one_course_and_names_the_proxy(searched):
-    advice, tried = recommendation(searched.view), searched.table("alternatives")
+    advice, tried = advice_of(searched.view), searched.table("alternatives")
     cost = 100 * (tried["accuracy"][0] - tried["accuracy"][tried["chosen"]].item())
     moved = searched.table("changes").query("method == 'alternative' and group == 'b'").squeeze()
     gain = 100 * (moved["gained"] - moved["lost"]) / moved["n"]
@@ -125,7 +125,7 @@ def test_where_positive_is_bad_those_who_are_spared_it_gain():
     defaults = borrowers().assign(repaid=lambda rows: 1 - rows["repaid"])
     words = {"positive": "flagged", "negative": "cleared"}
     result = evenhand.audit(defaults, **SEARCH, positive_is="bad", wording=words)
-    assert re.search(r"“b”, [\d.]+ more were cleared", recommendation(result.view).text)
+    assert re.search(r"“b”, [\d.]+ more were cleared", advice_of(result.view).text)
     row = result.table("changes").query("method == 'alternative' and group == 'b'").squeeze()
     assert row["lost"] > row["gained"]
     assert f"b {row['n']:,} {row['lost']} {row['gained']}" in text_of(result)
@@ -137,7 +137,7 @@ def test_when_nothing_passes_the_report_says_so_and_lists_what_was_tried():
     people["repaid"] = (people["income"] > 1.5).astype(int)
     result = evenhand.audit(people, **SEARCH | {"model": MODEL | {"features": ["income", "noise"]}})
     tried = len(result.table("alternatives")) - 1
-    assert recommendation(result.view).text.startswith(f"None of the {tried} group-blind models")
+    assert advice_of(result.view).text.startswith(f"None of the {tried} group-blind models")
     assert "Without noise" in text_of(result)
 
 
@@ -145,7 +145,7 @@ def test_with_no_gap_the_model_is_kept():
     blind = SEARCH | {"model": MODEL | {"features": ["income", "district"]}}
     result = evenhand.audit(borrowers(gap=0), **blind)
     assert list(result.table("alternatives").query("chosen")["method"]) == ["baseline"]
-    assert recommendation(result.view).text.startswith("The model trained in this run passes")
+    assert advice_of(result.view).text.startswith("The model trained in this run passes")
 
 
 def test_two_dozen_rows_give_a_report_that_claims_nothing():
@@ -160,8 +160,8 @@ def test_on_the_pilots_nothing_is_claimed_and_the_papers_figures_are_up_front():
     settings["model"]["grid"] = {"max_depth": 3}
     result = evenhand.audit(folder / settings.pop("data"), **settings)
     assert result.table("alternatives").query("chosen")["method"].item() in ("baseline", "unaware")
-    advice, parity, _ = (lead.item.text for lead in study_sections(result)[0].blocks[:3])
-    assert advice.startswith("Take sex out of `model.features`")
+    advice, parity, *_ = (item.text for item in leads_of(study_sections(result), "remedy"))
+    assert advice.startswith("Take sex out of the model")
     assert parity.startswith("The demographic parity rule is not shown to be a remedy.")
     rows = result.table("improvement").query("measure == 'demographic_parity_difference'")
     held_out, in_sample = rows.query("method == 'demographic_parity'").itertuples()

@@ -44,14 +44,12 @@ def test_an_alert_can_be_acted_on_alone(nights, webhook):
     (alert,) = webhook.alerts
     opening, finding, _, _, report = alert["message"].splitlines()
     assert opening == "new hires fails on the data of 2026-01-02."
-    assert finding.startswith("The selection rate of Female (sex) fails. 30.0% of Female people")
+    assert finding.startswith("The selection rate of Female (sex) fails. 30.0% of women")
     assert "That is 0.60 times the rate" in finding
     assert "95% interval is 0.57 to 0.63." in finding
     assert "The gap is clearest where job is cook, at 0.20 (0.17 to 0.23)." in finding
     assert "worse off" not in finding.lower()
-    assert (
-        "It was 0.99 on 2026-01-01. The gap in selection rate for Female people concen" in finding
-    )
+    assert "It was 0.99 on 2026-01-01. The gap in selection rate for women concen" in finding
     assert report == f"Report: https://audits.example/new%20hires/{run}/report.html"
 
 

@@ -79,7 +79,7 @@ def test_a_metric_that_leaves_the_policy_closes_its_failure(nights):
 def test_a_change_of_the_harmed_side_is_a_new_problem(nights, rate):
     nights.run(1, FAIL, positive_is="good")
     flipped = hired(Female=rate) if rate else hired(Male=0.0)
-    assert "Worse off: Male people." in messages(nights.run(2, flipped))["failure"]
+    assert "Worse off: men." in messages(nights.run(2, flipped))["failure"]
     assert [(one.began, one.worse_off) for one in nights.open] == [(day(2), "Male")]
     assert (nights.alerts(3, flipped), nights.alerts(4, FAIL)) == ([], ["failure"])
 

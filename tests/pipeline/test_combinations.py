@@ -34,6 +34,9 @@ def dirty_rows(random):
         shares = np.sort(random.dirichlet(np.ones(len(names))))[::-1]
         return pd.Series(random.choice(names, size, p=shares)).mask(random.random(size) < 0.03)
 
+    def personal(*names):
+        return labels(*names)[np.arange(size) // 2].reset_index(drop=True)
+
     skill = pd.Series(random.normal(size=size))
     score = 1 / (1 + np.exp(-skill))
     return pd.DataFrame(
@@ -42,8 +45,8 @@ def dirty_rows(random):
             "home": np.arange(size) // 4,
             "weight": random.integers(0, 9, size),
             "day": random.choice(pd.date_range("2026-01-01", periods=10).date, size),
-            "sex": labels("Male", "Female", "Other"),
-            "race": labels(*"ABCDEFG"),
+            "sex": personal("Male", "Female", "Other"),
+            "race": personal(*"ABCDEFG"),
             "job": labels("cook", "clerk", "pilot"),
             "grade": random.integers(0, 4, size),
             "skill": skill.mask(random.random(size) < 0.1),

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def decide_promotion(counts, verdict, policy):
     everyone = None if counts is None else group_stats(counts, EVERYONE, cells=JOINT_CELLS)
-    judgement = SimpleNamespace(verdict=verdict)
+    judgement = SimpleNamespace(verdict=verdict, accepted=[])
     return promotion.decide_promotion(everyone, judgement, {}, policy)
 
 

@@ -39,17 +39,13 @@ def applicants(seed):
 
 
 def tables_on(page):
-    """Each table's caption, the heading above it, and its rows' cells as text."""
-    job = None
-    for heading, table in re.findall(r"<h3[^>]*>(.*?)</h3>|<table(.*?)</table>", page, re.DOTALL):
-        if heading:
-            job = text_of(heading).removeprefix("Job: ")
-            continue
+    """Each table's caption, and its rows' cells as text."""
+    for table in re.findall(r"<table(.*?)</table>", page, re.DOTALL):
         rows = [
             [text_of(cell) for cell in re.findall(r"<t[dh]\b[^>]*>(.*?)</t[dh]>", row, re.DOTALL)]
-            for row in re.findall(r"<tr.*?</tr>", table, re.DOTALL)
+            for row in re.findall(r"<tr>.*?</tr>", table, re.DOTALL)
         ]
-        yield text_of(re.search(r"<caption.*?</caption>", table, re.DOTALL)[0]), job, rows[1:]
+        yield text_of(re.search(r"<caption.*?</caption>", table, re.DOTALL)[0]), rows[1:]
 
 
 def text_of(markup):
@@ -68,7 +64,7 @@ class Reader:
         self.parity = run.table("parity").set_index(["attribute", "group", "metric"]).sort_index()
 
     def report(self):
-        for caption, _, rows in tables_on(self.run.folder.read("report.html").decode()):
+        for caption, rows in tables_on(self.run.folder.read("report.html").decode()):
             if metric := re.search(r"parity \((\w+)\)", caption):
                 self._metric(metric[1], rows)
             elif caption.startswith("Impact ratios by"):
@@ -77,11 +73,23 @@ class Reader:
             elif caption.startswith("The tests in each stratum"):
                 self._strata(rows)
 
+    def picture(self):
+        header = self.run.folder.read("report.html").decode().partition("</header>")[0]
+        title = re.search(r'"title">Selection rate by ([^<]*?)(?: where[^<]*)?<', header)
+        bars = re.findall(r'<span>([^<]*)</span>\s*<svg.*?"value">([\d.]+)%', header, re.DOTALL)
+        for label, rate in bars if title and " where " not in title[0] else ():
+            attribute, group = text_of(title[1]), text_of(label).removesuffix(" (unproven)")
+            if group != "(small groups)":
+                stored = self.parity.loc[(attribute, group, "pp"), "rate"]
+                assert float(rate) == pytest.approx(100 * stored, abs=0.051)
+            self.decisions.add((attribute, group, None))
+
     def summary(self):
         whole = self.run.table("public_summary")
-        for caption, job, rows in tables_on(self.run.folder.read("summary.html").decode()):
+        for caption, rows in tables_on(self.run.folder.read("summary.html").decode()):
+            job, attribute = re.fullmatch(r"(?:Job: (.+)|Everyone), by (.+)", caption).groups()
             table = whole[whole["stratum"] == job] if job else whole[whole["stratum"].isna()]
-            self._impact(caption.removeprefix("By "), job, rows, table)
+            self._impact(attribute, job, rows, table)
 
     def alerts(self):
         message = " ".join(alert["message"] for alert in self.run.manifest["alerts"])
@@ -180,7 +188,7 @@ def test_each_figure_is_the_tables_and_no_small_cell_can_be_solved_for(tmp_path,
     )
     run = publish_run(examine(make_job("audit", str(audit), out=str(tmp_path / "runs")), Stages()))
     reader = Reader(run)
-    for read in reader.report, reader.summary, reader.alerts, reader.tests:
+    for read in reader.report, reader.picture, reader.summary, reader.alerts, reader.tests:
         read()
     assert len(reader.decisions) > 8
     assert reader.labelled

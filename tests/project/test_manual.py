@@ -94,7 +94,7 @@ def test_the_example_of_an_analysis_takes_one_folder_and_one_line(tmp_path):
     se = np.linalg.norm(women["w"] * (women["s"] - mean)) / women["w"].sum()
     assert (found.rate, found.rate_se) == pytest.approx((mean, se), rel=1e-3)
     report = Path(folder, "report.md").read_text()
-    assert f"mean score is {mean:.2f} for Female people" in report
+    assert f"mean score is {mean:.2f} for women" in report
 
 
 def test_commands_on_the_readers_own_files_are_well_formed():

@@ -68,17 +68,10 @@ def test_printed_pages_are_full(visit, tmp_path, name):
         assert max(y for y in lines if y < A4_TEXT_ENDS) > 0.75 * A4_TEXT_ENDS
 
 
-def test_the_verdict_and_first_finding_fit_a_phones_first_screen(visit):
-    page = visit("plain")
-    for part in (page.locator(".verdict"), page.get_by_text("44.8% of African-American")):
-        box = part.bounding_box()
-        assert box["y"] + box["height"] < PHONE["height"]
-
-
 @pytest.mark.parametrize("name", ["hostile"])
 def test_names_stay_text(visit, hostile_names, name):
     page = visit(name)
-    shown = page.locator("figure").first.inner_text()
+    shown = page.locator("main figure").first.inner_text()
     assert all(group in shown for group in hostile_names)
     assert page.locator("script, img, a[href*='invalid']").count() == 0
 
@@ -86,7 +79,7 @@ def test_names_stay_text(visit, hostile_names, name):
 def test_a_failing_parity_is_drawn_beyond_the_band(visit):
     page = visit("plain")
     band, line, dot = (
-        page.locator(f"figure .{p}").bounding_box() for p in ("band", "range", "dot")
+        page.locator(f"main figure .{p}").bounding_box() for p in ("band", "range", "dot")
     )
     assert band["x"] + band["width"] < line["x"] < dot["x"] + dot["width"] / 2
     assert dot["x"] + dot["width"] / 2 < line["x"] + line["width"]

@@ -48,9 +48,9 @@ def test_positive_is_decides_whose_side_is_taken(made, positive_is, headline, fi
 def test_the_worst_of_forty_groups_comes_first_though_it_is_small(made):
     groups = {"A": hired(5000, 10_000)} | {f"g{n}": hired(1400 + n, 4000) for n in range(38)}
     run = made(groups | {"Smallest": hired(3, 60)}, positive_is="good")
-    assert in_order(
-        run.opening, "hardest on Smallest", "5.0% of Smallest", "“g0”", "“g1”", "Further findings"
-    )
+    answer, _, detail = run.opening.partition("In detail")
+    assert in_order(answer, "widest for Smallest", "most people affected, about 600, are", "“g0”")
+    assert in_order(detail, "5.0% of Smallest", "“g0”", "“g1”", "Further findings")
     assert "the worst 20 of 39. Not drawn: 19 fail Smallest 0.10 Fail g0 0.70" in run.text
     assert in_order(run.text.partition("All metrics Small")[2], "Smallest 60", "g0 4,000")
 
@@ -227,3 +227,43 @@ def test_a_candidates_own_cut_off_is_the_one_that_is_stated(checked, counts):
     scores = rows["hired"].map({"yes": 0.9, "no": 0.1})
     run = checked(rows.assign(new=scores), candidate_threshold=0.7)
     assert "new is at least 0.7 (for the champion, that hired is “yes”)" in run.opening
+
+
+def test_a_lower_rate_that_is_unproven_is_named_as_that(made):
+    groups = {"British": hired(6000, 10_000), "Mexican": hired(1200, 3000), "Somali": hired(3, 9)}
+    opening = made(groups, positive_is="good").opening
+    assert in_order(opening, "hardest on Mexican", "Somali applicants seem worse off still")
+
+
+def test_against_a_rate_of_zero_the_group_with_the_worst_rate_is_named(made):
+    groups = {"Middle": hired(270, 1000), "Worst": hired(470, 1000), "Spared": hired(0, 60)}
+    answer = made(groups, positive_is="bad").opening.partition("Next step")[0]
+    assert "47.0% of Worst applicants" in answer
+
+
+def test_the_harmed_groups_row_agrees_with_the_finding(made):
+    groups = {"White": hired(3475, 5000), "Black": hired(952, 1400), "Asian": hired(990, 1000)}
+    text = made(groups, positive_is="good").text
+    assert "Fail against Asian: 0.69" in text
+    assert "Fail The privileged group against Asian: 0.70" in text
+
+
+def test_a_likely_failure_gives_the_interval_that_reaches_the_band(made):
+    groups = {f"g{n}": hired(300, 500) for n in range(12)} | {"Low": hired(14, 50)}
+    opening = made(groups, positive_is="good", policy={"compare": "privileged"}).opening
+    usual, strict = re.findall(r"interval is [\d.]+ to (\d\.\d+)", opening)[:2]
+    assert float(usual) < 0.8 <= float(strict)
+    assert "may be inside the band" in opening
+
+
+def test_a_label_is_spelled_as_people_write_it(made):
+    run = made({"White": hired(500, 1000), "African_American": hired(200, 1000)})
+    for page in (run.html, run.markdown, run.result.to_html()):
+        assert "African American applicants" in page
+
+
+def test_a_check_names_its_model_and_the_acceptance_that_it_rests_on(checked, counts):
+    rows = counts({"A": hired(500, 1000), "B": hired(350, 1000)})
+    accept = "{attribute: team, group: B, metric: pp, down_to: 0.6, until: 2999-01-01, reason: x}"
+    run = checked(rows.assign(new=rows["hired"]), f"{{accept: [{accept}]}}", tags={"version": 7})
+    assert in_order(run.opening, "Candidate: the column new (version=7)", "only by an acceptance")

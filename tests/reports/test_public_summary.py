@@ -43,7 +43,7 @@ def test_it_gives_the_facts_and_tables_and_no_verdict(made, applicants):
     ):
         assert said in run.public_summary
     assert run.result.verdict == "fail"
-    assert "badge" not in run.files["summary.html"].partition("<body>")[2]
+    assert "Fail" not in run.public_summary
 
 
 def test_the_two_percent_is_of_all_the_data_in_every_jobs_table(made, applicants, counts):
@@ -71,7 +71,12 @@ def test_it_says_when_it_is_incomplete_and_why(made, applicants, counts):
     for said in ("source of the data is not", "No reason is stated", "no intersectional"):
         assert said in text
     assert "Inuit" not in text
-    whole = made(rows, **CROSSED, impact_table={"summary": STATED}, mask_below=0).public_summary
+    for said in ("No independent auditor", "named as race or ethnicity"):
+        assert said in text
+    crossed = {"protected": {"race": "White", "sex": "Male"}, "intersections": [["race", "sex"]]}
+    named = {"summary": STATED | {"auditor": "An audit firm"}}
+    rows = rows.assign(race=rows["team"])
+    whole = made(rows, **crossed, impact_table=named, mask_below=0).public_summary
     assert "incomplete" not in whole
     assert "Inuit 3 2 66.7%" in whole
 
@@ -85,6 +90,13 @@ def test_a_score_gives_scoring_rates_against_the_whole_samples_median(made, deci
     selection, _, scoring = run.public_summary.partition("scored above the median, 49.5.")
     assert "High 40 40 100.0% 1.000 Low 60 10 16.7% 0.167" in scoring
     assert ("High 40 10 25.0% 1.000 Low 60 0 0.0% 0.000" in selection) == bool(decides)
+
+
+def test_it_counts_those_whose_job_is_blank(made, applicants, counts):
+    jobless = counts({"White": hired(100, 200)}, sex="Male", job=None)
+    rows = pd.concat([applicants.assign(job="clerk"), jobless])
+    text = made(rows, strata="job", impact_table={"summary": STATED}).public_summary
+    assert "200 assessments are in no table by job" in text
 
 
 def test_it_is_made_only_when_asked_for(made, applicants):
@@ -110,3 +122,10 @@ def test_a_summary_without_masking_says_how_many_rows_are_small(made):
     groups = {"A": hired(50, 100), "B": hired(1, 1)}
     run = made(groups, impact_table={"summary": STATED}, mask_below=0)
     assert "The public summary has 1 row of under 5 people" in run.opening
+
+
+def test_where_low_scores_are_good_the_scoring_rate_is_of_the_low_side(made):
+    rows = pd.DataFrame({"score": np.arange(100), "team": ["Safe"] * 60 + ["Risky"] * 40})
+    settings = {"columns": {"score": "score"}, "positive_is": "bad", "wording": {}}
+    text = made(rows, **settings, impact_table={"summary": STATED}).public_summary
+    assert "Risky 40 0 0.0% 0.000 Safe 60 50 83.3% 1.000" in text

@@ -1,7 +1,7 @@
 import pytest
 
-from evenhand.analyses.study.recommendation import recommendation
 from evenhand.report.terminal import print_summary
+from support.advice import advice_of
 
 EVEN, LOW = (3000, 2000, 2000, 3000), (4500, 500, 4500, 500)
 
@@ -39,14 +39,13 @@ def test_summary_wraps_for_a_person_but_never_the_path(summary, propublica, monk
 
 
 def test_summary_gives_a_studys_recommendation(summary, studied):
-    assert f"  - {recommendation(studied.view).text}" in summary(studied)
+    assert f"  - {advice_of(studied.view).text}" in summary(studied)
 
 
 def test_summary_of_a_refusal_does_not_repeat_it(summary, refused):
-    assert summary(refused) == [
-        "hiring: REFUSED",
-        "  The data was refused, so nothing was tested.",
-    ]
+    *lines, bad_rows = summary(refused)
+    assert lines == ["hiring: REFUSED", "  The data was refused, so nothing was tested."]
+    assert bad_rows.endswith("/bad_rows.csv")
 
 
 def test_names_cannot_steer_the_terminal(summary, made):

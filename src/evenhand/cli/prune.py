@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from evenhand.pipeline.pruning import prune
-    from evenhand.report.wording import counted
+    from evenhand.plain_text import counted
     from evenhand.settings import Days, parse_settings
     from evenhand.store.store import Store
 

@@ -7,8 +7,8 @@ from evenhand.monitoring.problems import Subject, comparison
 from evenhand.policy.results import OVERALL, STRATUM, TestResult, severity
 from evenhand.report import wording
 from evenhand.report.findings import is_harm, statement
+from evenhand.report.summary import candidate_name
 from evenhand.report.view import View
-from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 
 _MOST_NAMED = 3
@@ -64,13 +64,6 @@ def check_message(check: View) -> str:
     opening = f"The candidate for {manifest.name}, {candidate_name(manifest)}, {outcome}."
     lines = [opening, " ".join(manifest.promotion.reasons), some(told, _MOST_NAMED, "\n")]
     return "\n".join(lines).strip()
-
-
-def candidate_name(check: Manifest) -> str:
-    column = check.audit["columns"].get("candidate")
-    name = f"the column {column}" if column else "the retrained model"
-    tags = ", ".join(f"{key}={value}" for key, value in check.tags.items())
-    return f"{name} ({tags})" if tags else name
 
 
 def _failure(view: View, test: TestResult, strata: Sequence[TestResult]) -> str:

@@ -13,6 +13,7 @@ from evenhand.disclosure.withholding import Disclosed
 from evenhand.modeling.merit import one_sided_change
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
+from evenhand.plain_text import counted
 from evenhand.policy.holes import Hole
 from evenhand.policy.missing_data import EXCLUDED, UNACCOUNTED
 from evenhand.policy.results import TESTS
@@ -55,8 +56,9 @@ class Counted:
     @property
     def outline(self) -> str:
         if verdict := self.products.entries.get("verdict"):
-            tests = len(self.products.tables[TESTS])
-            return f"{tests:,} tests: {self.products.entries['decision'] or verdict}"
+            tests = self.products.tables[TESTS]["verdict"]
+            failed = f"{(tests == 'fail').sum():,} of {counted(len(tests), 'test')} failed"
+            return f"{self.products.entries['decision'] or verdict}: {failed}"
         left_out = "".join(f"; {n:,} {why}" for why, n in self.account.excluded.items())
         return f"{self.account.audited:,} rows of {self.people:,} people{left_out}"
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 from evenhand.monitoring.observing import Feed
 from evenhand.monitoring.saved_state import load_state
 from evenhand.pipeline.examine import Examined
+from evenhand.pipeline.export import export
 from evenhand.pipeline.feed import feed_of
 from evenhand.pipeline.result import RunResult, result_of
 from evenhand.report.pages import render_reports
+from evenhand.report.records import BAD_ROWS
 from evenhand.report.view import View
 from evenhand.store.alert_state import publishing
 from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
@@ -25,6 +27,8 @@ def publish_run(examined: Examined) -> RunResult:
         manifest = result.view.manifest.model_copy(update={"alerts": alerts})
         files = {f"{table}.parquet": to_parquet(frame) for table, frame in result.tables.items()}
         files |= {file: make() for file, make in counted.products.files.items()} if counted else {}
+        if len(bad_rows := examined.validation.bad_rows()):
+            files[BAD_ROWS] = export(bad_rows, ".csv")
         files |= render_reports(replace(result.view, manifest=manifest))
         outputs = {file: sha256(content) for file, content in sorted(files.items())}
         files[MANIFEST] = seal(manifest.model_copy(update={"outputs": outputs}))

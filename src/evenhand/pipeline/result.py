@@ -70,12 +70,12 @@ class AuditResult:
     def to_html(self, page: str = "report") -> str:
         """The report or the public `summary`, as one page that loads nothing else."""
         from evenhand.report.html_page import to_html
-        from evenhand.report.pages import pages_of
+        from evenhand.report.pages import pages_of, respelled
 
         pages = {name.removesuffix(".html"): own for name, own in pages_of(self.view).items()}
         if page not in pages:
             raise RefusedError(f"This run has no page {page!r}. {suggestion(page, pages)}")
-        return to_html(pages[page])
+        return respelled(self.view, to_html(pages[page]))
 
     def _repr_html_(self) -> str:
         # In a frame of its own, so that the notebook's styles and the report's stay apart.

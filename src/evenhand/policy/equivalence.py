@@ -13,7 +13,7 @@ from evenhand.policy import reasons
 from evenhand.policy.settings import Policy
 from evenhand.statistics.contingency import holm
 from evenhand.statistics.estimates import Contrast, LogContrast
-from evenhand.statistics.pairs import Flags, Floats, divide
+from evenhand.statistics.pairs import Flags, Floats, divide, scatter
 
 _ROUNDING = 1e-12  # In floating point, 0.16 / 0.2 falls below 0.8.
 
@@ -27,6 +27,9 @@ class Equivalence:
     p_adjusted: Floats
     rows_needed: Floats
     """Rows in all, today's included. NaN unless inconclusive, and if no number would do."""
+    strict_lb: Floats
+    strict_ub: Floats
+    """Of a likely failure, the parity's interval at the level that would have shown it."""
 
 
 def band_of(
@@ -92,7 +95,9 @@ def equivalence_test(
     growth[(verdict != "inconclusive") | (growth > MAX_PEOPLE / max(rows, 1))] = np.nan
     outside &= ~np.isnan(growth)
     growth[outside] = contrast[outside].until_significant(growth[outside], strict_alpha)
-    return Equivalence(verdict, evidence, depth, p_adjusted, np.ceil(growth * rows))
+    is_likely = evidence == "likely"
+    strict = (scatter(end, is_likely) for end in contrast[is_likely].interval(1 - strict_alpha))
+    return Equivalence(verdict, evidence, depth, p_adjusted, np.ceil(growth * rows), *strict)
 
 
 def verdicts(

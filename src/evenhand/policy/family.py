@@ -184,7 +184,10 @@ def _verdicts(
     return {
         "verdict": verdict,
         "evidence": evidence,
-        "p_adjusted": scatter(found.p_adjusted[direct], tested),
+        **{
+            name: scatter(getattr(found, name)[direct], tested)
+            for name in ("p_adjusted", "strict_lb", "strict_ub")
+        },
         "rows_needed": rows_needed,
         "reason": reason,
     }

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from evenhand.plain_text import counted
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import OWN
 from evenhand.statistics.pairs import Floats
@@ -163,7 +164,7 @@ class Hole(Frozen):
 
     def _filled(self, part: int, policy: Policy) -> str:
         figures = {
-            "rows": f"{self.size:,} {'row' if self.size == 1 else 'rows'}",
+            "rows": counted(self.size, "row"),
             "share": f"{self.share:.{0 if self.group else 1}%}",
             "whose": f" of {self.group}" if self.group else "",
             "limit": f"{policy.max_unknown * 100:g}%",

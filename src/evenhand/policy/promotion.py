@@ -92,6 +92,8 @@ def decide_promotion(
         one_sided: What stands in for accuracy, where outcomes are one-sided.
     """
     fairness = _BY_VERDICT[judgement.verdict]
+    if judgement.verdict == "pass" and judgement.accepted:
+        fairness = "promote", "The candidate meets the fairness policy only by an acceptance."
     if everyone is None:
         reasons = [fairness[1], "There is no champion, so the verdict alone decides."]
         return Promotion(decision=fairness[0], reasons=reasons, deciding=reasons)

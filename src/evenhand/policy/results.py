@@ -18,7 +18,7 @@ TEST_COLUMNS = {
     **dict.fromkeys(["numerator", "denominator"], "Int64"),
     **dict.fromkeys(["rate", "against_rate", "parity", "parity_lb", "parity_ub"], "float64"),
     **dict.fromkeys(["difference", "people_affected", "p_adjusted", "champion_parity"], "float64"),
-    **dict.fromkeys(["difference_lb", "difference_ub"], "float64"),
+    **dict.fromkeys(["difference_lb", "difference_ub", "strict_lb", "strict_ub"], "float64"),
     **dict.fromkeys(["rows_needed", "group_size", "against_size"], "Int64"),
     **dict.fromkeys(["reason", "privileged", "verdict", "evidence", "moved", "acceptance"], "str"),
     "is_weak": "boolean",
@@ -97,6 +97,9 @@ class TestResult(TestKey):
     parity: float | None = None
     parity_lb: float | None = None
     parity_ub: float | None = None
+    strict_lb: float | None = None
+    strict_ub: float | None = None
+    """Of a likely failure, the parity's interval once the number of tests is allowed for."""
     champion_parity: float | None = None
     p_adjusted: float | None = None
     difference: float | None = None
@@ -126,6 +129,8 @@ class TestResult(TestKey):
             parity=inverse(self.parity),
             parity_lb=inverse(self.parity_ub),
             parity_ub=inverse(self.parity_lb),
+            strict_lb=inverse(self.strict_ub),
+            strict_ub=inverse(self.strict_lb),
             champion_parity=inverse(self.champion_parity),
             difference=self.difference and -self.difference,
             difference_lb=self.difference_ub and -self.difference_ub,

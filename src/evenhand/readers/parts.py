@@ -66,12 +66,14 @@ class Part:
 
     def numbers_shown(self, rows: Sequence[int]) -> list[int]:
         """The numbers that an editor shows beside the file's `rows`, which count from 0."""
-        shown, before = {row: row + 1 for row in rows}, 0
+        wanted, before = np.array(rows), 0
+        shown = wanted + 1
         for numbers in self.row_numbers() if self.row_numbers else ():
-            shown |= {r: int(numbers[r - before]) for r in rows if 0 <= r - before < len(numbers)}
-            if (before := before + len(numbers)) > max(rows):
+            is_here = (wanted >= before) & (wanted < before + len(numbers))
+            shown[is_here] = np.asarray(numbers)[wanted[is_here] - before]
+            if (before := before + len(numbers)) > wanted.max():
                 break
-        return [shown[row] for row in rows]
+        return list(map(int, shown))
 
     def batches(self) -> Iterator[pa.Table]:
         """The wanted columns under their wanted names, at most `BATCH_ROWS` rows at a time."""

@@ -87,7 +87,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
-    """`kind` is `parities`, `bars` (side by side) or `parts` (of a whole)."""
+    """`kind` is `parities`, `bars` (side by side), `parts` (of a whole) or `answer`."""
 
     kind: str
     panels: Sequence[Panel]
@@ -101,6 +101,8 @@ class Line:
     label: str
     points: Sequence[tuple[float, float | None]]
     is_guide: bool = False
+    stroke: int = 0
+    """Which of the six it is drawn with. A group keeps its own from chart to chart."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,8 @@ class Folded:
 class Lead:
     """A statement that a section hands up to the report's opening, and does not show itself."""
 
-    topic: Literal["score", "warning", "cause", "remedy"]
+    topic: Literal["score", "warning", "cause", "remedy", "step"]
+    """A `step` is the first screen's, in a reader's words; a `remedy` may name keys."""
     item: Item
 
 
@@ -184,6 +187,8 @@ class Document:
     headline: Item | None
     opening: Sequence[Block]
     sections: Sequence[Section]
+    picture: Figure | None = None
+    next_step: str = ""
 
 
 def listed(items: Sequence[Item], most: int, noun: str) -> list[Block]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from evenhand.policy.judgement import acceptance_of
 from evenhand.policy.results import (
@@ -19,15 +20,11 @@ from evenhand.policy.results import (
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Item
-from evenhand.report.view import Row, View
+from evenhand.report.view import View
 from evenhand.statistics.metrics import ALL_METRICS, IMPACT
 
 _MOST_PARTNERS = 3
 _LEAST_EXPANSION = 3
-_EVIDENCE = {
-    "shown": "Shown, even allowing for chance and the number of tests.",
-    "likely": "Likely: the gap is more than chance, but the true ratio may be inside the band.",
-}
 _ACCEPTANCES = {
     "holds": "It is accepted until {until}: {reason}",
     "expired": "Its acceptance expired on {until}.",
@@ -49,20 +46,27 @@ def findings(view: View, disposition: str) -> list[list[TestResult]]:
     ]
 
     def harm(finding: list[TestResult]) -> float:
-        return min(map(ratio_nearest_one, filter(None, [finding[0], _widest(view, finding[0])])))
+        return min(
+            map(ratio_nearest_one, filter(None, [finding[0], widest_pair(view, finding[0])]))
+        )
 
     return sorted(found, key=harm) if disposition == "failure" else found
 
 
+def told(finding: Sequence[TestResult]) -> TestResult:
+    """A finding speaks of the privileged group where it can."""
+    return next((each for each in finding if each.against == each.privileged), finding[0])
+
+
 def statement(view: View, finding: Sequence[TestResult]) -> Item:
-    """It speaks of the privileged group where it can, and names the other partners in small."""
-    test = next((each for each in finding if each.against == each.privileged), finding[0])
+    """The other partners are named in small."""
+    test = told(finding)
     same = (each for each in finding if each is not test and each.metric == test.metric)
     others = {each.against: each.parity for each in same}
     sentences = [comparison(view, test)]
     if test.acceptance and (entry := acceptance_of(test, view.policy)):
         sentences.append(_ACCEPTANCES[test.acceptance].format(**vars(entry)))
-    widest = _widest(view, test) if test.disposition == "failure" else None
+    widest = widest_pair(view, test) if test.disposition == "failure" else None
     if widest and widest.against != test.against:
         others = {widest.against: widest.parity} | others
     details = [_figures(view, test), _certainty(view, test), _partners(others)]
@@ -74,6 +78,11 @@ def is_harm(view: View, test: TestResult) -> bool:
     """Whether the audit says enough to tell which side is worse off."""
     benefit = ALL_METRICS[test.metric].benefit(view.parameters.positive_is)
     return (test.parity, test.difference) != (None, None) and benefit != 0
+
+
+def people_affected(test: TestResult) -> int:
+    """Rounded up, as the impact table's shortfall is."""
+    return math.ceil(round(test.people_affected or 0, 6))
 
 
 def within(test: TestResult) -> str:
@@ -132,13 +141,15 @@ def _other_side(
     )
 
 
-def _widest(view: View, test: TestResult) -> Row | None:
+def widest_pair(view: View, test: TestResult) -> TestResult | None:
     """The worse-off group's worst pair, which has no test listed if the group fails without it."""
     side = view.parameters.positive_is
     pair = view.worst_pairs.get((test.attribute, test.group, test.metric))
     if pair is None or test.column or pair.verdict != "fail" or not is_harm(view, test):
         return None
-    return None if is_favoured(pair, side) else pair
+    figures: dict[str, Any] = dict.fromkeys(["population_affected", "strict_lb", "strict_ub"])
+    figures |= {name: own for name, own in vars(pair).items() if name in vars(test)}
+    return None if is_favoured(pair, side) else replace(test, **figures)
 
 
 def _subject(test: TestResult) -> tuple[object, ...]:
@@ -179,7 +190,7 @@ def comparison(view: View, test: TestResult) -> str:
     if ALL_METRICS[test.metric].is_of_amounts:
         times = f"{phrases.compared(test.metric, *sides)}: {_times(view, test)} times as high"
         return _sentence(within(test), times)
-    if not (is_impact or phrases.rate(test.metric)):
+    if not phrases.is_share(test.metric):
         rates = [wording.ratio(rate) for rate in (test.rate, test.against_rate)]
         return _sentence(
             within(test),
@@ -197,7 +208,7 @@ def _size(view: View, test: TestResult) -> str:
         size = f"{_times(view, test)} times the rate and {size}"
     if test.verdict != "fail" and ratio_nearest_one(test) >= 1:
         return f"That is {size}, which may be chance."
-    if not (affected := round(test.people_affected or 0)):
+    if not (affected := people_affected(test)):
         return f"That is {size}."
     held_out = " among those held out" if view.rows_tested != view.manifest.rows.audited else ""
     gap = f"That is {size}, a gap of about {view.phrases.people(affected)}{held_out}"
@@ -235,11 +246,24 @@ def _certainty(view: View, test: TestResult) -> str:
     if test.verdict == "fail":
         low, high = view.policy.band_for(test.metric)
         is_inside = low > 0 and max(low, 1 / high) <= test.parity <= min(high, 1 / low)
-        return str(test.reason) if is_inside else _EVIDENCE.get(test.evidence or "", "")
+        return str(test.reason) if is_inside else _evidence(view, test)
     if test.rows_needed is None:
         return str(test.reason)
     return wording.capitalised(
         f"{wording.rows_to_settle(test.rows_needed, view.rows_behind(test))}."
+    )
+
+
+def _evidence(view: View, test: TestResult) -> str:
+    if test.evidence == "shown":
+        return "Shown, even allowing for chance and the number of tests."
+    likely = "Likely: the gap is more than chance"
+    if test.strict_lb is None or view.policy.band_for(test.metric)[0] < 0:
+        return f"{likely}, even allowing for the number of tests."
+    interval = wording.interval(test.strict_lb, test.strict_ub)
+    return (
+        f"{likely}. Allowing for the number of tests, the interval is {interval}, so the true "
+        "ratio may be inside the band."
     )
 
 

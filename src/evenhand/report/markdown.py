@@ -36,6 +36,7 @@ def to_markdown(document: Document) -> str:
     parts = [f"# {document.kind}: {_text(document.title)}"]
     parts += [_text(text) for text in (document.description, document.dateline) if text]
     parts += [_cell(document.headline)] if document.headline else []
+    parts += [f"**Next step:** {_prose(document.next_step)}"] if document.next_step else []
     parts += _blocks(document.opening)
     for section in document.sections:
         if blocks := list(_blocks(section.blocks)):

@@ -1,8 +1,10 @@
 """A run's report, from its manifest and tables alone."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evenhand.labels import INTERSECTION_JOINER
 from evenhand.report import gate, records, summary, wording
 from evenhand.report.blocks import (
     Block,
@@ -17,12 +19,13 @@ from evenhand.report.blocks import (
 from evenhand.report.html_page import to_html
 from evenhand.report.markdown import to_markdown
 from evenhand.report.methods import methods
+from evenhand.report.next_steps import first_step
 from evenhand.report.opening import Opening
 from evenhand.report.view import View
-from evenhand.store.manifest import Manifest
 
 _MOST_LISTED = 3
 _MOST_CAUSES = 20
+_JOINED_WORDS = re.compile(r"\b[^\W_]++(?:_[^\W_]+)+\b")
 
 _RECORDS = {
     "Notes": records.notes,
@@ -35,8 +38,17 @@ _RECORDS = {
 
 def render_reports(view: View) -> dict[str, bytes]:
     pages = pages_of(view)
-    files = {name: to_html(page).encode() for name, page in pages.items()}
-    return files | {"report.md": to_markdown(pages["report.html"]).encode()}
+    files = {name: to_html(page) for name, page in pages.items()}
+    files["report.md"] = to_markdown(pages["report.html"])
+    return {name: respelled(view, text).encode() for name, text in files.items()}
+
+
+def respelled(view: View, text: str) -> str:
+    """A label such as African_American, as people write it."""
+    groups = {row.group for row in view.rows("parity")}
+    labels = {part for group in groups for part in group.split(INTERSECTION_JOINER)}
+    names = {label for label in labels if label.replace("_", " ") not in labels}
+    return _JOINED_WORDS.sub(lambda m: m[0].replace("_", " ") if m[0] in names else m[0], text)
 
 
 def pages_of(view: View) -> dict[str, Document]:
@@ -58,17 +70,28 @@ def sections_of(view: View) -> list[Section]:
 
 def report_of(view: View) -> Document:
     manifest, sections = view.manifest, sections_of(view)
-    opening = Opening.of(view, sections) if manifest.status == "completed" else None
     period = summary.period(manifest)
     dates = [period and f"Data of {period}", f"Made {wording.moment(manifest.finished_at)}"]
-    return Document(
+    page = Document(
         kind="Retraining check" if manifest.kind == "check" else "Fairness audit",
         title=manifest.name,
-        description=manifest.description,
+        description=f"Candidate: {summary.candidate_name(manifest)}"
+        if manifest.kind == "check"
+        else None,
         dateline=" · ".join(filter(None, dates)),
-        headline=opening.headline if opening else summary.headline(manifest),
-        opening=list(_opening(view, opening)) if opening else _refusal(manifest),
+        headline=summary.headline(manifest),
+        opening=_refusal(view),
         sections=sections,
+    )
+    if manifest.status != "completed":
+        return page
+    opening = Opening.of(view, sections)
+    return replace(
+        page,
+        headline=replace(opening.answer.headline, detail=opening.answer.gap),
+        picture=opening.answer.picture,
+        next_step=first_step(view, sections),
+        opening=list(_opening(view, opening)),
     )
 
 
@@ -86,13 +109,17 @@ def _with_days(section: Section, days: str, view: View) -> Section:
     return replace(section, blocks=[Note(sentences[days]), *section.blocks])
 
 
-def _refusal(manifest: Manifest) -> list[Block]:
+def _refusal(view: View) -> list[Block]:
+    manifest = view.manifest
     cause, *breaches = (manifest.refusal or "").split("\n")
     items = [Item(line.removeprefix("- ")) for line in breaches]
-    return [cause, *listed(items, _MOST_CAUSES, "causes")]
+    about = filter(None, [records.bad_rows(view), manifest.description])
+    return [cause, *listed(items, _MOST_CAUSES, "causes"), *about]
 
 
 def _opening(view: View, opening: Opening) -> Iterator[Block]:
+    yield Heading("In detail")
+    yield from filter(None, [view.manifest.description, opening.answer.headline.detail])
     yield from gate.both_models(view)
     has_failed, holes = view.judgement.verdict == "fail", len(view.judgement.holes)
     if not has_failed:

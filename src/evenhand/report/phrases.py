@@ -6,14 +6,19 @@ from typing import Any, Self
 
 from evenhand.audit_file.schema import Wording
 from evenhand.labels import INTERSECTION_JOINER, label_key
+from evenhand.plain_text import counted
 from evenhand.policy.results import SMALL_GROUPS
-from evenhand.report.wording import amount, counted, percent, ratio
-from evenhand.statistics.metrics import ALL_METRICS
+from evenhand.report.wording import amount, percent, ratio
+from evenhand.statistics.metrics import ALL_METRICS, IMPACT
 from evenhand.store.manifest import Manifest
 
 # Up to three words with no digit, such as "Female". "0 people" and "the no rate" would mislead.
 _WORDS = re.compile(r"[^\W\d]{3,}(?:[ /'-][^\W\d]+){0,2}")
 _ANSWERS = frozenset({"yes", "1", "0", "none", "other", "others", "all", "some", "many", "few"})
+_SEXES = {
+    **dict.fromkeys(["female", "woman", "women"], "women"),
+    **dict.fromkeys(["male", "man", "men"], "men"),
+}
 _Side = tuple[float | None, str]
 
 
@@ -57,8 +62,12 @@ class Phrases:
         if group == SMALL_GROUPS:
             return f"{self.noun} in the small groups by {attribute}"
         if reads_as_name(group):
-            # With the joiner, "Black & Female people" would read as two groups.
-            return f"{group.replace(INTERSECTION_JOINER, ' ')} {self.noun}"
+            # With the joiner, "Black & Female applicants" would read as two groups.
+            parts, noun = group.split(INTERSECTION_JOINER), self.noun
+            if noun == "people" and len(sex := [p for p in parts if label_key(p) in _SEXES]) == 1:
+                parts.remove(sex[0])
+                noun = _SEXES[label_key(sex[0])]
+            return " ".join([*parts, noun])
         return f"{self.noun} whose {attribute} is “{group}”"
 
     def compared(self, metric: str, one: _Side, other: _Side) -> str:
@@ -75,9 +84,13 @@ class Phrases:
     def figure(self, metric: str, value: float | None) -> str:
         if ALL_METRICS[metric].is_of_amounts:
             return ratio(value) if metric == "bias" else self.money(value)
-        return percent(
-            value and min(max(value, 0), 1)
-        )  # An estimated rate may lie past its limits.
+        if not self.is_share(metric):
+            return ratio(value)
+        # An estimated rate may lie past its limits.
+        return percent(value and min(max(value, 0), 1))
+
+    def is_share(self, metric: str) -> bool:
+        return metric == IMPACT.code or bool(self.rate(metric))
 
     def money(self, value: float | None) -> str:
         return amount(value, self.unit)

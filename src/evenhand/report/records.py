@@ -8,6 +8,8 @@ from evenhand.report.blocks import Block, Entry, Facts, Folded, Item, Items, Tab
 from evenhand.report.view import Row, View
 from evenhand.store.manifest import RowCounts, SplitSizes
 
+BAD_ROWS = "bad_rows.csv"
+
 _MOST_BREACHES = 20
 _MOST_INPUTS = 10
 
@@ -92,6 +94,11 @@ def _match_rates(view: View) -> Iterator[Block]:
         )
 
 
+def bad_rows(view: View) -> str:
+    is_listed = any(row.message and len(row.first_rows) for row in view.rows("validation"))
+    return f"The rows are listed in {BAD_ROWS}, in the run's folder." if is_listed else ""
+
+
 def contract(view: View) -> Iterator[Block]:
     if not (checks := view.rows("validation")):
         return
@@ -99,6 +106,7 @@ def contract(view: View) -> Iterator[Block]:
     met = sum(row.success for row in checks)
     yield f"The data met {met:,} of its contract's {wording.counted(len(checks), 'check')}."
     yield from listed(broken, _MOST_BREACHES, "breaches")
+    yield from filter(None, [bad_rows(view)])
     header = ["Column", "Rule", "Origin", "Rows in breach", "Result"]
     table = Table("Every check", header, [_check(row) for row in checks], text_columns=3)
     yield Folded(table.caption, [table])

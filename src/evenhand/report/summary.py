@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from evenhand.policy.summaries import BASELINE
+from evenhand.policy.summaries import BASELINE, CANDIDATE
 from evenhand.policy.tables import grouped
 from evenhand.report import wording
 from evenhand.report.blocks import Item
@@ -40,7 +40,10 @@ def headline(manifest: Manifest) -> Item:
         return Item("The data was refused, so nothing was tested.", mark="refused")
     if manifest.promotion:
         decision = manifest.promotion.decision
-        return Item(_DECISIONS[decision], " ".join(manifest.promotion.deciding), decision)
+        text = _DECISIONS[decision]
+        if decision == "promote" and manifest.judgements[CANDIDATE].accepted:
+            text += " That rests on an accepted gap, which remains."
+        return Item(text, " ".join(manifest.promotion.deciding), decision)
     judgement, band = manifest.judgements[BASELINE], wording.band(manifest.run_parameters.policy)
     failed = wording.counted(len(judgement.failures), "test finds", "tests find")
     what = "a disparity" if manifest.audit["columns"].get("amount") else "a ratio of rates"
@@ -54,6 +57,13 @@ def headline(manifest: Manifest) -> Item:
         sentences["fail"] = f"{failed} a gap that neither chance nor the policy allows."
         sentences["inconclusive"] = "The pairs cannot show that the group makes no difference."
     return Item(sentences[manifest.verdict], mark=manifest.verdict)
+
+
+def candidate_name(check: Manifest) -> str:
+    column = check.audit["columns"].get("candidate")
+    name = f"the column {column}" if column else "the retrained model"
+    tags = ", ".join(f"{key}={value}" for key, value in check.tags.items())
+    return f"{name} ({tags})" if tags else name
 
 
 def reasons(view: View) -> list[Item]:

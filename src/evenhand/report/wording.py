@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
+from evenhand.plain_text import counted as counted
 from evenhand.policy.settings import Policy
 from evenhand.report.blocks import Item
 
@@ -15,10 +16,6 @@ UNDEFINED = "undefined"
 _MOST_PLACES = 8
 _MOST_GROWTH = 100
 _ANY_SIZE = Context(prec=3, Emin=MIN_EMIN, Emax=MAX_EMAX)
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def people(number: int) -> str:

@@ -46,7 +46,9 @@ def add_up(counted: Iterable[pd.DataFrame], *, placed: bool = False) -> Any:
     return (found, places) if placed else found
 
 
-def first_of_each(classes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+def first_of_each(
+    classes: NDArray[Any], most: int = ROWS_NAMED
+) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
     """The first few rows of each class, class by class; and the size of each."""
     lowest, highest = int(classes.min()), int(classes.max())
     if highest - lowest > 8:
@@ -56,13 +58,13 @@ def first_of_each(classes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.i
         sizes = np.array([0] * lowest + counted, dtype=np.int64)
     # Most classes have enough among the first rows; only the others need a search.
     head = classes[:_FIRST]
-    lacking = np.bincount(head, minlength=len(sizes)) < np.minimum(sizes, ROWS_NAMED)
+    lacking = np.bincount(head, minlength=len(sizes)) < np.minimum(sizes, most)
     later = np.flatnonzero(lacking[classes[_FIRST:]]) + _FIRST if lacking.any() else head[:0]
     candidates = np.concatenate([np.arange(len(head)), later])
     candidates = candidates[np.argsort(classes[candidates], kind="stable")]
     in_order = classes[candidates]
     rank = np.arange(len(candidates)) - np.searchsorted(in_order, in_order)
-    return candidates[rank < ROWS_NAMED], sizes
+    return candidates[rank < most], sizes
 
 
 def relabel(labels: pd.Categorical, rename: Callable[[Any], str | None]) -> pd.Categorical:

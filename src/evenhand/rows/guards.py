@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from evenhand.limits import MAX_BAD_ROWS_LISTED
+from evenhand.readers.places import Place
 from evenhand.readers.values import MISSING_WORDS, to_labels
 from evenhand.rows.batch import Batch, missing_outcomes
-from evenhand.rows.contingency import ROWS_NAMED
 from evenhand.rows.funnel import Funnel, progress
 from evenhand.rows.groups import OLDEST, ages, birth_days
 from evenhand.rows.ids import NO_ID_WORDS
@@ -40,11 +41,12 @@ class Breaches:
 
     count: int = 0
     total: int = 0
-    first_rows: tuple[int, ...] = ()
+    rows: tuple[int, ...] = ()
+    """Their numbers, as far as they are listed."""
 
     def then(self, later: "Breaches", rows_before: int) -> "Breaches":
-        first = (*self.first_rows, *(row + rows_before for row in later.first_rows))
-        return Breaches(self.count + later.count, self.total + later.total, first[:ROWS_NAMED])
+        more = (row + rows_before for row in later.rows[: MAX_BAD_ROWS_LISTED - len(self.rows)])
+        return Breaches(self.count + later.count, self.total + later.total, (*self.rows, *more))
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ class Outcome:
     """Whether a failure may only mean that the data has not arrived yet."""
     message: str | None = None
     """Once it is validated: of a failure, unless another's message names its cells already."""
-    first_rows: tuple[int, ...] = ()
-    """Likewise: the first rows that break it, as an editor numbers them."""
+    places: tuple[Place, ...] = field(default=(), repr=False)
+    """Likewise: the rows that break it, as an editor numbers them. Of a success, the first."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ class Guard:
         total = batch.size() - (batch.size(self.exempts(batch)) if self.exempts else 0)
         if not (offending := self.offends(batch)).any():
             return Breaches(total=total)
-        first_rows = tuple(batch.row_numbers[offending][:ROWS_NAMED].tolist())
-        return Breaches(batch.size(offending), total, first_rows)
+        rows = tuple(batch.row_numbers[offending][:MAX_BAD_ROWS_LISTED].tolist())
+        return Breaches(batch.size(offending), total, rows)
 
     def outcome(self, found: Breaches) -> Outcome:
         success = not found.count or found.count / found.total <= self.tolerance

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from evenhand.errors import RefusedError, listing
 from evenhand.labels import find_label, label_key, opposite_key
 from evenhand.limits import SHARED_BY
+from evenhand.plain_text import counted
 
 
 def is_undecided(label: str) -> bool:
@@ -85,7 +86,7 @@ def label_listing(people: Mapping[str, int], among: Collection[str] | None = Non
     named = [label for label in shared_labels(people) if label in wanted]
     parts = [listing(named, most=30)] if named or not wanted else []
     if rare := len(wanted) - len(named):
-        parts.append(f"{rare:,} rare {'value' if rare == 1 else 'values'}")
+        parts.append(counted(rare, "rare value"))
     return " and ".join(parts)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evenhand.errors import DataAbsentError, listing
+from evenhand.plain_text import counted
 from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import match_columns, name_words
 from evenhand.readers.joins.joined import Day, columns_to_open, join_sources
@@ -86,7 +87,7 @@ class Plan:
     @property
     def outline(self) -> str:
         parts = sum(len(source.parts) for source in self.sources.values())
-        return f"{parts:,} parts, {len(self.absences):,} columns"
+        return f"{counted(parts, 'part')}, {counted(len(self.absences), 'column')}"
 
 
 def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" = None) -> Plan:

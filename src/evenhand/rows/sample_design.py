@@ -7,6 +7,7 @@ import pandas as pd
 
 from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
+from evenhand.plain_text import counted
 from evenhand.rows.ids import HASHED, MOST_OVERLOOKED
 from evenhand.rows.spec import Columns
 from evenhand.rows.spill_buffer import Loader, SpillBuffer, Values
@@ -19,7 +20,7 @@ def checked_design(batches: Sequence[Loader], columns: Columns, person: Sequence
     if person:
         _require_nested(batches, person, columns.sampled_by)
     clusters, strata, lonely = np.sum(list(on_threads(_sizes, batches)), axis=0)
-    in_strata = f"{strata:,} design {'stratum' if strata == 1 else 'strata'}"
+    in_strata = counted(strata, "design stratum", "design strata")
     if not columns.cluster:
         return f"The sample was drawn in {in_strata}."
     if columns.pair and clusters < _FEWEST_CLUSTERS:

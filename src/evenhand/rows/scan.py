@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
+from evenhand.labels import label_key, label_keys
+from evenhand.limits import MAX_BAD_ROWS_LISTED
 from evenhand.policy.missing_data import BY_DESIGN
 from evenhand.progress import report_progress
 from evenhand.readers.joins.joined import Day
@@ -93,7 +95,7 @@ class Scan:
         self.observations += [(before, observed) for _, observed in later.observations]
         for label, first in later.first_rows.items():
             known = self.first_rows.setdefault(label, [])
-            known += [before + row for row in first[: ROWS_NAMED - len(known)]]
+            known += [before + row for row in first[: MAX_BAD_ROWS_LISTED - len(known)]]
         self.shared_values |= later.shared_values
         self.found_values |= later.found_values
         self.heaviest = max(self.heaviest, later.heaviest)
@@ -225,8 +227,12 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
     scan.batches = [partial(dict, values, cell=places)] if values else []
     scan.covariates = [batch.table.select(plan.needs.covariates)] if plan.needs.covariates else []
     scan.observations = [(0, plan.terms.observe(batch))] if plan.terms else []
+    listed = label_keys((*spec.positive, *spec.negative))
     for role in spec.outcome_columns:
-        chosen, _ = first_of_each(labels[role].codes + 1)
+        # One label may go unlisted, as the negative one. With more, the run will be refused.
+        unlisted = set(map(label_key, labels[role].categories)) - listed
+        most = MAX_BAD_ROWS_LISTED if len(unlisted) > (not spec.negative) else ROWS_NAMED
+        chosen, _ = first_of_each(labels[role].codes + 1, most)
         for label, row in zip(labels[role][chosen], batch.row_numbers[chosen], strict=True):
             scan.first_rows.setdefault((role, label), []).append(int(row))
     return scan

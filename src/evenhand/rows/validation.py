@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import pandas as pd
+import pyarrow as pa
 
 from evenhand.errors import DataNotReadyError, RefusedError, listing
 from evenhand.labels import find_label, label_key, label_keys
-from evenhand.readers.places import Place
+from evenhand.limits import MAX_BAD_ROWS_LISTED
 from evenhand.rows.contingency import ROWS_NAMED, people_by_label
 from evenhand.rows.groups import combine_answers
 from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
@@ -40,11 +41,23 @@ class Validation:
             raise kind("\n- ".join(["The data breaks its contract:", *errors]))
 
     def table(self) -> pd.DataFrame:
-        rows = [vars(o) | {"first_rows": list(o.first_rows)} for o in self.outcomes]
+        rows = [dict(vars(outcome)) for outcome in self.outcomes]
         for row, outcome in zip(rows, self.outcomes, strict=True):
+            row["first_rows"] = [place.row for place in outcome.places[:ROWS_NAMED]]
             if found := outcome.breaches:
                 row |= {"unexpected_count": found.count, "element_count": found.total}
         return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
+
+    def bad_rows(self) -> pa.Table:
+        """Where each broken rule is broken, for the data's owner. It quotes no cell."""
+        rows = [
+            {"file": place.file, "row": place.row, "column": each.column, "rule": each.rule}
+            for each in self.outcomes
+            if each.message
+            for place in each.places
+        ]
+        table = pa.Table.from_pylist(rows)
+        return table.drop_columns("file") if rows and not rows[0]["file"] else table
 
     @property
     def outline(self) -> str:
@@ -68,11 +81,14 @@ def validate(plan: Plan, scan: Scan) -> Validation:
         *_one_unit(plan.spec, scan),
     ]
     told = _to_tell(outcomes)
-    places = scan.places.of(row for o in outcomes if o.breaches for row in o.breaches.first_rows)
+    rows = [
+        each.breaches.rows[: None if n in told else ROWS_NAMED] if each.breaches else ()
+        for n, each in enumerate(outcomes)
+    ]
+    places = scan.places.of(chain(*rows))
     for n, outcome in enumerate(outcomes):
-        first = [places[row] for row in outcome.breaches.first_rows] if outcome.breaches else []
-        message = _message(outcome, first) if n in told else None
-        outcomes[n] = replace(outcome, message=message, first_rows=tuple(p.row for p in first))
+        located = replace(outcome, places=tuple(places[row] for row in rows[n]))
+        outcomes[n] = replace(located, message=_message(located) if n in told else None)
     return Validation(outcomes)
 
 
@@ -96,8 +112,8 @@ def _repeats(outcome: Outcome, other: Outcome) -> bool:
     mine, theirs = outcome.breaches, other.breaches
     if not (outcome.column and mine and mine.count and theirs) or other.means_late:
         return False
-    are_all_named = len(mine.first_rows) < ROWS_NAMED or mine.count in (ROWS_NAMED, theirs.count)
-    return are_all_named and set(mine.first_rows) <= set(theirs.first_rows)
+    are_all_named = len(mine.rows) < MAX_BAD_ROWS_LISTED or mine.count == theirs.count
+    return are_all_named and set(mine.rows) <= set(theirs.rows)
 
 
 def _has_rows(plan: Plan, scan: Scan) -> Outcome:
@@ -153,7 +169,7 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
             f"{label_listing(labels, stray)}. Correct the cells, list real labels under `negative` "
             "and those that mean no label under `unknown`, or give scores a `threshold`."
         )
-        breaches = Breaches(count, found[role].total(), tuple(rows[:ROWS_NAMED]))
+        breaches = Breaches(count, found[role].total(), tuple(rows[:MAX_BAD_ROWS_LISTED]))
         yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
 
 
@@ -187,10 +203,10 @@ def _absent_values(spec: Spec, scan: Scan) -> Iterator[Outcome]:
             yield Outcome(column, rule, _CONTAINS, False, None, f"It lacks {named}.", "warning")
 
 
-def _message(outcome: Outcome, first: Sequence[Place]) -> str:
+def _message(outcome: Outcome) -> str:
     sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
     sentence += f' the rule "{outcome.rule}"'
     if (found := outcome.breaches) and found.count:
-        rows = ", ".join(map(str, first))
+        rows = ", ".join(map(str, outcome.places[:ROWS_NAMED]))
         sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
     return f"{sentence}. {outcome.remedy}".strip()

@@ -69,6 +69,8 @@ class Criteria:
     """In each sample."""
     fewest_counted: int = 1
     """In each sample's denominator."""
+    narrows: bool = True
+    """Whether later findings are ranked by what the earlier ones leave unexplained."""
 
 
 class Samples(NamedTuple):
@@ -142,9 +144,16 @@ class _Candidates:
     scale: Floats
     unexplained: _Tally
     confirmed: dict[int, _Precision] = field(default_factory=dict)
+    z_left: Floats | None = None
+    """Each one's z once the findings so far are allowed for."""
+
+    @property
+    def strength(self) -> Floats:
+        return self.z if self.z_left is None else self.z_left
 
     def keep(self, which: Flags) -> None:
         self.slices, self.z, self.scale = self.slices[which], self.z[which], self.scale[:, which]
+        self.z_left = None if self.z_left is None else self.z_left[which]
 
 
 class Search:
@@ -174,9 +183,11 @@ class Search:
         found: dict[Target, list[Conditions]] = {target: [] for target in self._targets}
         confirmations = 0
         while waiting := [each for each in waiting if len(each.slices)]:
-            best = max(waiting, key=lambda each: each.z.max())
-            # Of slices that hold the same rows, the shallowest comes first.
-            top = int(best.z.round(9).argmax())
+            best = max(waiting, key=lambda each: each.strength.max())
+            # Of slices that say the same, the one with the fewest other rows, and the shallowest.
+            tied = np.flatnonzero((strength := best.strength.round(9)) == strength.max())
+            rows = self._tally.samples(best.target, best.slices[tied]).rows[0]
+            top = int(tied[0 if best.z_left is None else rows.argmin()])
             index = int(best.slices[top])
             if not self._is_simple and index not in best.confirmed:
                 if (confirmations := confirmations + 1) > _MOST_CONFIRMED:
@@ -314,6 +325,8 @@ class Search:
             self._evidence(target, tally.samples(target, slices), candidates.scale)
             for tally in (inside, candidates.unexplained)
         ]
+        if self._criteria.narrows:
+            candidates.z_left = np.maximum(*z)
         candidates.keep(np.maximum(*z) > critical)
 
 

@@ -11,9 +11,10 @@ from evenhand.monitoring.alerts import AlertState
 from evenhand.monitoring.observing import watched_tests
 from evenhand.monitoring.problems import Problem, comparison
 from evenhand.monitoring.saved_state import load_state
+from evenhand.plain_text import counted
 from evenhand.policy.results import TestResult, severity
 from evenhand.policy.tables import grouped
-from evenhand.report.wording import counted, series
+from evenhand.report.wording import series
 from evenhand.store.manifest import Manifest
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.store import Store

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from evenhand.monitoring.messages import candidate_name, figures
+from evenhand.monitoring.messages import figures
 from evenhand.monitoring.problems import comparison
 from evenhand.report import wording
 from evenhand.report.html_page import render_page
+from evenhand.report.summary import candidate_name
 from evenhand.status import sentences
 from evenhand.status.audits import AuditStatus
 from evenhand.status.timeline import Timeline, Trend

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from evenhand.monitoring.messages import candidate_name, figures
+from evenhand.monitoring.messages import figures
 from evenhand.monitoring.problems import Problem, Subject, comparison
 from evenhand.policy.judgement import acceptance_of
 from evenhand.policy.results import PAIRED, TestResult, severity
 from evenhand.policy.summaries import BASELINE
 from evenhand.report import wording
 from evenhand.report.blocks import Item
+from evenhand.report.summary import candidate_name
 from evenhand.statistics.metrics import ALL_METRICS
 from evenhand.status.audits import AuditStatus, Night, never_audited, seriousness
 from evenhand.store.manifest import Manifest

@@ -1,6 +1,7 @@
 """The distributions of an amount, and what the controls make of its gaps, in a report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -125,7 +126,8 @@ def _charts(view: View) -> Iterator[Chart]:
     for attribute, rows in bins.items():
         by_group = grouped(rows, lambda row: row.group).values()
         largest = sorted(by_group, key=lambda own: -sum(row.people for row in own))[:_MOST_LINES]
-        if lines := [line for own in largest if len((line := _line(view, own)).points) > 1]:
+        drawn = (replace(_line(view, own), stroke=at) for at, own in enumerate(largest))
+        if lines := [line for line in drawn if len(line.points) > 1]:
             axis = linear_axis([x for line in lines for x, _ in line.points])
             yield Chart(
                 f"By {attribute}",

@@ -3,6 +3,7 @@
 It gives the facts of 6 RCNY 5-303, and no verdict: the law sets no ratio that passes.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -12,13 +13,13 @@ from evenhand.analyses.impact.section import impact_ratio, who_is_selected
 from evenhand.analyses.impact.summary_table import SELECTION, is_low_good
 from evenhand.disclosure.suppression import MOST_STRATA
 from evenhand.policy.tables import grouped
+from evenhand.readers.headers import name_words
 from evenhand.report import summary, wording
 from evenhand.report.blocks import (
     Block,
     Document,
     Entry,
     Facts,
-    Heading,
     Item,
     Items,
     Lead,
@@ -30,8 +31,12 @@ from evenhand.report.view import Row, View
 from evenhand.settings import Label, Settings
 
 _NOT_STATED = "Not stated."
-
-
+_UNSTATED = {
+    "auditor": "No independent auditor is named.",
+    "distributed_on": "The tool's distribution date is not stated.",
+    "source": "The source of the data is not stated.",
+}
+_CATEGORIES = {"sex": "sex|gender", "race or ethnicity": r"\brac[ei]|ethnic"}
 _USUAL_MASK = 5
 
 
@@ -78,17 +83,22 @@ class PublicSummary:
                 "The law asks for every category, and some are withheld, since their figures "
                 "would give away what happened to individuals."
             )
-        if not settings.distributed_on:
-            yield "The tool's distribution date is not stated."
-        if not settings.source:
-            yield "The source of the data is not stated."
+        yield from (lack for key, lack in _UNSTATED.items() if not getattr(settings, key))
         if self._left_out and not settings.left_out_because:
             yield "No reason is stated for leaving categories out of the impact ratios."
+        names = " ".join(name_words(each.name) for each in view.parameters.attributes)
+        for category, pattern in _CATEGORIES.items():
+            if not re.search(pattern, names):
+                yield f"No attribute is named as {category}."
         if all(not attribute.is_intersection for attribute in view.parameters.attributes):
             yield "It has no intersectional categories, of sex with race or ethnicity."
-        for column, jobs in {row.column: row.strata for row in view.rows("public_summary")}.items():
-            if jobs > MOST_STRATA:
-                yield f"Only the {MOST_STRATA} largest of {jobs:,} tables by {column} are given."
+        for column, row in {row.column: row for row in view.rows("public_summary")}.items():
+            if row.strata > MOST_STRATA:
+                tables = f"{row.strata:,} tables by {column}"
+                yield f"Only the {MOST_STRATA} largest of {tables} are given."
+            if row.no_stratum:
+                blank = wording.counted(row.no_stratum, "assessment is", "assessments are")
+                yield f"{blank} in no table by {column}, since that is blank."
 
     def _opening(self) -> Iterator[Block]:
         view, settings = self.view, self.settings
@@ -98,7 +108,7 @@ class PublicSummary:
         left_out = [f"{group} ({attribute})" for attribute, group in self._left_out]
         facts = {
             "Date of the audit": str(view.parameters.judged_on),
-            "Auditor": settings.auditor,
+            "Auditor": settings.auditor or _NOT_STATED,
             "Distribution date": str(settings.distributed_on or _NOT_STATED),
             "Source of the data": settings.source or _NOT_STATED,
             "Days of the data": summary.period(view.manifest),
@@ -127,13 +137,15 @@ class PublicSummary:
         counted = "Selected" if measure == SELECTION else f"{side.capitalize()} the median"
         header = ["Category", "Assessed", counted, measure, "Impact ratio"]
         for (column, job), tables in grouped(rows, lambda row: (row.column, row.stratum)).items():
-            if column:
-                among = ", among those who reached it" if tables[0].scope else ""
-                yield Heading(f"{wording.capitalised(column)}: {job}{among}")
+            among = ", among those who reached it" if tables[0].scope else ""
+            part = f"{wording.capitalised(column)}: {job}{among}" if column else "Everyone"
             for attribute, own in grouped(tables, lambda row: row.attribute).items():
                 named = sorted((row for row in own if row.group), key=lambda row: row.group)
                 yield Table(
-                    f"By {attribute}", header, list(map(_category, named)), list(_notes(own))
+                    f"{part}, by {attribute}",
+                    header,
+                    list(map(_category, named)),
+                    list(_notes(own)),
                 )
 
     @cached_property

@@ -32,8 +32,10 @@ SUMMARY_COLUMNS = {
     "unknown": "int64",
     "median": "float64",
     "strata": "int64",
+    "no_stratum": "Int64",
 }
-"""`unknown` is the rows of the same table that have no group; `strata`, how many its column has."""
+"""`unknown` is the rows of the same table that have no group. `strata` is how many its column has,
+and `no_stratum` the rows in which that column is blank."""
 
 
 def summary_table(
@@ -49,10 +51,12 @@ def summary_table(
     def tables(counts: pd.DataFrame, side: PositiveIs) -> Iterator[pd.DataFrame]:
         yield impact_table(rates(counts, side), leave_out_below, whole).assign(strata=0)
         for name, column in jobs.items():
-            by_job = counts.groupby(name)
+            by_job, blank = counts.groupby(name), counts["n"][counts[name].isna()].sum()
             for job in sorted(by_job["n"].sum().nlargest(MOST_STRATA).index):
                 table = impact_table(rates(by_job.get_group(job), side), leave_out_below, whole)
-                yield table.assign(column=column, stratum=job, strata=by_job.ngroups)
+                yield table.assign(
+                    column=column, stratum=job, strata=by_job.ngroups, no_stratum=blank
+                )
 
     whole, measures = rates(counts), {SELECTION: (counts, parameters.positive_is, np.nan)}
     if cutoff and cutoff.side == "above":  # No threshold is, so this is the median.

@@ -39,7 +39,7 @@ PAIRS_COLUMNS = {
     **dict.fromkeys(["model", "attribute", "metric", "group", "against"], "str"),
     **dict.fromkeys(["parity", "parity_lb", "parity_ub", "p_adjusted"], "float64"),
     **dict.fromkeys(["verdict", "evidence"], "str"),
-    **dict.fromkeys(["difference", "people_affected"], "float64"),
+    **dict.fromkeys(["against_rate", "difference", "people_affected"], "float64"),
     "reason": "str",
 }
 

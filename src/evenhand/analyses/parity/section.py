@@ -164,7 +164,10 @@ def _points(view: View, heading: str, tests: Sequence[Row], most: int) -> Iterat
             if before := view.parity(CHAMPION, test):
                 yield replace(parity_point(view, f"{label}, champion", before), mark="in use")
             label += ", candidate"
-        yield parity_point(view, label, test)
+        point = parity_point(view, label, test)
+        if is_direct and (pair := _worse_pair(view, test)):
+            point = replace(point, label=f"{label} (see against {pair.against})", mark=pair.verdict)
+        yield point
 
 
 def _undecided_row(view: View, test: Row) -> list[Entry]:
@@ -230,6 +233,9 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
     rate: list[Entry] = [count] if is_counted else []
     rate.append(wording.estimate(row.rate, row.rate_lb, row.rate_ub, worded))
     if row.group == row.privileged:
+        if pair := _worse_pair(view, row):
+            against = f"against {pair.against}: {wording.ratio(pair.parity)}"
+            return [*who, *rate, Item("The privileged group", against, pair.verdict)]
         return [*who, *rate, "The privileged group"]
     holm = "" if row.p_adjusted is None else f"Holm {wording.p_value(row.p_adjusted)}"
     odds = wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub)
@@ -239,8 +245,22 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
         *rate,
         wording.estimate(row.parity, row.parity_lb, row.parity_ub),
         *([odds, p_value, wording.bayes_factor(row.log_bf10)] if is_counted else [p_value]),
-        *([Item(mark=mark_of(view, row))] if row.verdict else []),
+        *([_verdict(view, row)] if row.verdict else []),
     ]
+
+
+def _verdict(view: View, row: Row) -> Item:
+    """A group that passes against the privileged one may still be worse off than another."""
+    if pair := _worse_pair(view, row):
+        return Item("", f"against {pair.against}: {wording.ratio(pair.parity)}", pair.verdict)
+    return Item(mark=mark_of(view, row))
+
+
+def _worse_pair(view: View, row: Row) -> Row | None:
+    pair = view.worst_pairs.get((row.attribute, row.group, row.metric))
+    if pair is None or pair.verdict == "pass" or is_favoured(pair, view.parameters.positive_is):
+        return None
+    return pair if row.group == row.privileged or severity(pair)[0] < severity(row)[0] else None
 
 
 def _is_undefined(row: Row) -> bool:

@@ -190,14 +190,15 @@ def _name(view: View, row: Row, group: str | None = None) -> str:
 def _curves(view: View, histogram: ScoreHistogram) -> Chart:
     """Each group's bins are pooled until none rests on too few people."""
     scale, starts, lines = histogram.scale, curve_starts(histogram), []
-    for group in drawn_groups(view, histogram):
+    for stroke, group in enumerate(drawn_groups(view, histogram)):
         own = Sums(*(sums[[group]] for sums in histogram.sums))
         people = pooled_outcomes(own, starts)[0].people
         least = max(_PEOPLE_A_POINT, view.parameters.mask_below)
         if len(points := pooled_starts(people, least)) > 1:
             sums, observed = pooled_outcomes(own, starts[points])
             means = scale.centre + scale.spread * sums.deviation[0] / sums.weight[0]
-            lines.append(Line(histogram.groups[group], list(zip(means, observed[0], strict=True))))
+            curve = list(zip(means, observed[0], strict=True))
+            lines.append(Line(histogram.groups[group], curve, stroke=stroke))
     axis = linear_axis((x for line in lines for x, _ in line.points), wording.number)
     if lines and scale.is_probability:
         ends = np.array([axis.low, axis.high])

@@ -89,7 +89,7 @@ def _chart(
     view: View, histogram: ScoreHistogram, metric: Metric, spans: Sequence[tuple[float, float]]
 ) -> Chart:
     rates, lines = divide(*histogram.confusion.fraction(metric)), []
-    for group in filter(None, drawn_groups(view, histogram)):
+    for stroke, group in enumerate(drawn_groups(view, histogram)):
         people = histogram.sums.people[[0, group]]
         people = people[:, LABELLED] if metric.needs_labels else people
         shown = spaced(histogram, people.sum(axis=1), view.parameters)
@@ -98,8 +98,8 @@ def _chart(
             (x, float(parity) if 0 < parity < np.inf else None)
             for x, parity in zip(histogram.thresholds[shown], parities, strict=True)
         ]
-        if sum(parity is not None for _, parity in points) > 1:
-            lines.append(Line(histogram.groups[group], points))
+        if group and sum(parity is not None for _, parity in points) > 1:
+            lines.append(Line(histogram.groups[group], points, stroke=stroke))
     everywhere = [point for line in lines for point in line.points]
     today = thresholds_in_use(view.parameters.cutoff)
     return Chart(

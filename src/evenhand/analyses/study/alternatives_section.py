@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from evenhand.analyses.study.names import candidate_name, honest_mark, sensitive_name
+from evenhand.analyses.study.names import alternative_name, honest_mark, sensitive_name
 from evenhand.policy.promotion import MERITS
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.policy.tables import grouped
@@ -26,7 +26,7 @@ def alternatives(view: View) -> Iterator[Block]:
     chosen = next(row for row in tried if row.chosen)
     outcome = "The baseline was kept"
     if chosen.method != BASELINE:
-        outcome = f"The choice is “{candidate_name(chosen)}”"
+        outcome = f"The choice is “{alternative_name(chosen)}”"
     yield (
         f"The search trained {wording.counted(len(tried) - 1, 'model')} that read no protected "
         "column. Each has one cut-off for everyone, set to select the same share as the "
@@ -34,7 +34,7 @@ def alternatives(view: View) -> Iterator[Block]:
     )
     if view.manifest.kind == "check":
         candidate = tried[1] if view.is_deployed and chosen is tried[0] else chosen
-        yield f"This check's candidate is “{candidate_name(candidate)}”."
+        yield f"This check's candidate is “{alternative_name(candidate)}”."
     if not any(row.method == "reweighing" for row in tried):
         yield "The estimator takes no sample weights, which reweighing and the reduction need."
     if remark := proxy_remark(view):
@@ -129,7 +129,7 @@ def _record(view: View, tried: list[Row]) -> Table:
     shares = ["accuracy", "balanced_accuracy"] if has_accuracy else ["agreement"]
     rows: list[list[Entry]] = [
         [
-            Item(candidate_name(row), mark="chosen" if row.chosen else ""),
+            Item(alternative_name(row), mark="chosen" if row.chosen else ""),
             wording.ratio(row.parity),
             *(wording.percent(getattr(row, name)) for name in ("selection_rate", *shares)),
             wording.decimal(row.auc, 3),
@@ -145,7 +145,7 @@ def _record(view: View, tried: list[Row]) -> Table:
             "metric where that is least.",
             _APPROACHES,
             *(
-                f"{wording.series([*map(candidate_name, own)], 3)}: {reason}"
+                f"{wording.series([*map(alternative_name, own)], 3)}: {reason}"
                 for reason, own in grouped(tried, lambda row: row.reason).items()
                 if reason
             ),

@@ -90,7 +90,7 @@ def mitigation(view: View) -> Iterator[Block]:
     manifest = view.manifest
     if "methods" not in view.stored:
         return
-    yield Lead("remedy", recommendation(view))
+    yield from recommendation(view)
     if manifest.judged_by != "accuracy":
         yield Lead("remedy", Item(_ONE_SIDED.format(MERITS[manifest.judged_by])))
     if not manifest.conclusions:

@@ -17,7 +17,7 @@ _APPROACHES = {
 }
 
 
-def candidate_name(candidate: Row) -> str:
+def alternative_name(candidate: Row) -> str:
     """For a row of the table of alternatives."""
     return _APPROACHES[candidate.method].format(candidate.setting)
 

@@ -1,12 +1,12 @@
 """The one course that a study recommends, for the report's opening."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scipy.special import ndtri
 
 from evenhand.analyses.study.alternatives_section import has_gained, proxy_remark
 from evenhand.analyses.study.names import (
-    candidate_name,
+    alternative_name,
     groups_shown,
     sensitive_columns,
     sensitive_name,
@@ -14,7 +14,7 @@ from evenhand.analyses.study.names import (
 from evenhand.policy.promotion import MERITS
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
 from evenhand.report import wording
-from evenhand.report.blocks import Item
+from evenhand.report.blocks import Item, Lead
 from evenhand.report.view import Row, View
 from evenhand.statistics.metrics import ALL_METRICS
 
@@ -23,39 +23,56 @@ _COMMON = "common_threshold"
 _WIDER = "A higher `policy.max_accuracy_loss` lets the search buy a wider margin. "
 
 
-def recommendation(view: View) -> Item:
+def recommendation(view: View) -> Iterator[Lead]:
     """It rests on held-out rows, and never advises a cut-off by group."""
-    judgements, baseline = view.manifest.judgements, view.manifest.judgements[BASELINE]
+    baseline = view.manifest.judgements[BASELINE]
     reads = [] if view.is_deployed else view.manifest.protected_features
-    if baseline.verdict == "pass" and not reads:
-        if view.is_deployed:
-            return Item("Keep the current model: it passes the audit, so it needs no remedy.")
-        return Item("The model trained in this run passes. That clears no model that is in use.")
     p_values = [test.p_adjusted for test in view.tests if test.disposition == "undecided"]
-    has_gap = baseline.failures or any(p is not None and p < view.policy.alpha for p in p_values)
+    has_gap = any(p is not None and p < view.policy.alpha for p in p_values)
+    is_needed = bool(baseline.failures or has_gap or reads)
+    if (baseline.verdict != "pass" or reads) and (method := _remedy(view, is_needed, reads)):
+        yield from _use(view, method)
+        return
+    advice = _without_remedy(view, has_gap, reads)
+    yield Lead("remedy", advice)
+    if baseline.verdict != "fail" and not (baseline.holes or baseline.accepted):
+        yield Lead("step", advice)
+
+
+def _remedy(view: View, is_needed: bool, reads: Sequence[str]) -> str | None:
     # The alternative selects the baseline's share, so it cannot get there by treating all alike.
     is_sound = any(row.chosen and not row.reason for row in view.rows("alternatives")[1:])
     helped = {name for name, each in view.manifest.conclusions.items() if each.helped}
     mends = {
-        ALTERNATIVE: is_sound and (has_gap or reads or ALTERNATIVE in helped),
+        ALTERNATIVE: is_sound and (is_needed or ALTERNATIVE in helped),
         _COMMON: _COMMON in helped and not reads,
     }
-    if usable := [method for method in mends if mends[method] and _is_inside(view, method)]:
-        accuracy = {row.method: row.accuracy or 0 for row in view.rows("methods")}
-        return _use(view, max(usable, key=lambda m: (judgements[m].verdict == "pass", accuracy[m])))
+    usable = [method for method in mends if mends[method] and _is_inside(view, method)]
+    judgements = view.manifest.judgements
+    accuracy = {row.method: row.accuracy or 0 for row in view.rows("methods")}
+    return max(usable, key=lambda m: (judgements[m].verdict == "pass", accuracy[m]), default=None)
+
+
+def _without_remedy(view: View, has_gap: bool, reads: Sequence[str]) -> Item:
+    baseline = view.manifest.judgements[BASELINE]
+    if baseline.verdict == "pass" and not reads:
+        if view.is_deployed:
+            return Item("Keep the current model: it passes the audit, so it needs no remedy.")
+        return Item("The model trained in this run passes. That clears no model that is in use.")
     if baseline.holes and not (baseline.failures and view.rows("alternatives")):
         return Item("Mend the data or the audit file first: until then no remedy can be judged.")
     if baseline.verdict == "fail":
         return _nothing_passes(view)
     if reads:
         return Item(
-            f"Take {wording.series(reads)} out of `model.features`: a model that reads the group "
-            "treats people differently by it, whatever its rates are."
+            f"Take {wording.series(reads)} out of the model: one that reads the group treats "
+            "people differently by it, whatever its rates are.",
+            "Its inputs are listed under `model.features`.",
         )
-    advice = "Change nothing on this evidence: the rows are too few to show either a gap or"
+    advice = "Change nothing on this evidence: the rows are too few to show a gap"
     if has_gap:
-        advice = "A gap is shown, but the rows are too few to show whether it is tolerable, or"
-    return Item(f"{advice} a group-blind remedy.", "Add more rows, and run the study again.")
+        advice = "A gap is shown, but the rows are too few to show whether it is tolerable"
+    return Item(f"{advice}, or to find a group-blind remedy. Study it again on more rows.")
 
 
 def _is_inside(view: View, method: str) -> bool:
@@ -71,27 +88,26 @@ def _is_inside(view: View, method: str) -> bool:
     return all(parity is not None and low <= parity <= high for parity in estimates)
 
 
-def _use(view: View, method: str) -> Item:
+def _use(view: View, method: str) -> Iterator[Lead]:
     passes = view.manifest.judgements[method].verdict == "pass"
     verdict = "passes the audit" if passes else "is inside the band, on too few rows to pass yet"
     advice = "Use" if passes else "Try"
     before, *tried = view.rows("alternatives" if method == ALTERNATIVE else "methods")
     after = next(row for row in tried if row.method == method or getattr(row, "chosen", False))
     effect = _effect(view, before, after) + _who_gains(view, method)
-    sentence = f"{advice} {_name(after)}: it {verdict}, {effect}."
-    sentence = " ".join([sentence, *_worsened(view, method)])
+    step = f"{advice} {_name(after)}: it {verdict}"
+    yield Lead("step", Item(f"{step}. First weigh its cost, under “What to do”."))
+    sentence = " ".join([f"{step}, {effect}.", *_worsened(view, method)])
     if view.manifest.audit.get("controls"):
         sentence += " Only `evenhand check` tests it with the controls held equal."
     command = f"evenhand apply RUN_DIR FILE --method {method}"
     detail = f"To decide new rows, with this run's folder as RUN_DIR: {command}"
     if method == ALTERNATIVE and (remark := proxy_remark(view)):
         detail = f"{remark.text} {detail}"
-    if passes:
-        return Item(sentence, detail, "pass")
-    wider = _WIDER if method == ALTERNATIVE else ""
-    return Item(
-        sentence, f"Audit it on more rows before relying on it. {wider}{detail}", "inconclusive"
-    )
+    if not passes:
+        wider = _WIDER if method == ALTERNATIVE else ""
+        detail = f"Audit it on more rows before relying on it. {wider}{detail}"
+    yield Lead("remedy", Item(sentence, detail))
 
 
 def _nothing_passes(view: View) -> Item:
@@ -110,7 +126,7 @@ def _nothing_passes(view: View) -> Item:
     detail = "What was tried is listed under “Group-blind alternatives”."
     best = max(tried, key=lambda row: 0 if row.reason else row.parity)
     if has_gained(tried[0], best) and not best.reason:
-        detail += f" The nearest is “{candidate_name(best)}”, {_effect(view, tried[0], best)}."
+        detail += f" The nearest is “{alternative_name(best)}”, {_effect(view, tried[0], best)}."
         detail += "" if failing else f" {_WIDER}".rstrip()
     if chosen.verdict == "inconclusive":
         detail += f" The chosen one is undecided. {chosen.reasons[0]}"

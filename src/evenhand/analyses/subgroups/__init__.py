@@ -89,7 +89,7 @@ class Subgroups(Analysis):
         self, population: Population, strata: Mapping[str, str], parameters: RunParameters
     ) -> Iterator[SubgroupTask]:
         fewest = max(parameters.policy.min_group_size, parameters.mask_below)
-        criteria = Criteria(fewest, max(parameters.mask_below, 1))
+        criteria = Criteria(fewest, max(parameters.mask_below, 1), parameters.earns_passes)
         attributes = [each for each in population.attributes if not each.is_intersection]
         tallied = replace(population, batches=[], covariates=None)
         sampled = population if population.has_design or population.has_amounts else tallied

@@ -1,6 +1,6 @@
 """The subgroups that stand out, in a report and in an alert."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from evenhand.policy.results import inverse, is_favoured
@@ -63,7 +63,7 @@ def _leads(view: View) -> list[Row]:
     """The findings that say more than a group's own parity does, slices first."""
     rows = _findings(view)
     combined = [row for row in rows if row.kind == "who" and " & " in row.subgroup]
-    return [row for row in rows if row.kind == "where"] + combined
+    return [row for row in rows if row.kind == "where"] + sorted(combined, key=_nearness)
 
 
 def _columns(view: View, attribute: str) -> Sequence[str]:
@@ -81,8 +81,16 @@ def _statement(view: View, row: Row) -> Item:
     return _who(view, row) if row.kind == "who" else _where(view, row)
 
 
+def _widest(rows: Iterable[Row]) -> Row:
+    return min(rows, key=_nearness)
+
+
+def _nearness(row: Row) -> float:
+    return float(min(row.parity, inverse(row.parity) or 0))
+
+
 def _who(view: View, row: Row) -> Item:
-    is_first = row is next(each for each in _findings(view) if each.kind == "who")
+    is_first = row is _widest(each for each in _findings(view) if each.kind == "who")
     verbs = (
         ("fare worse", "fare worst") if view.parameters.positive_is else ("differ", "differ most")
     )
@@ -130,7 +138,7 @@ def _summary(view: View, found: Sequence[Row], searched: Sequence[Row]) -> Itera
     names = [row.column for row in searched if row.was_searched] or [r.column for r in searched]
     columns = wording.series(list(dict.fromkeys(names)))
     if found:
-        yield _statement(view, found[0])
+        yield _statement(view, _widest(found) if is_who else found[0])
     if withheld := [
         row.subgroup for row in view.withheld("subgroups") if row.kind == searched[0].kind
     ]:
