@@ -1,5 +1,6 @@
+# Run generate.py first.
 name: pay
-description: Hourly pay at an invented employer. Run generate.py first.
+description: Hourly pay at an invented employer.
 data: payroll.csv
 columns:
   amount: hourly_pay

@@ -1,4 +1,4 @@
-"""The manual's snippets run, its settings load, and its links lead somewhere."""
+"""The manual's snippets print what it shows, its settings load, and its links lead somewhere."""
 
 import re
 import shlex
@@ -44,16 +44,22 @@ def pages_with(*languages):
 
 
 @pages_with("sh", "python")
-def test_snippets_run_in_order(page, prefect_server, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    options = {"cwd": tmp_path, "env": environment(**prefect_server.client_settings)}
-    for language, code in blocks(page, "sh", "python"):
+def test_snippets_run_in_order(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    options = {"cwd": tmp_path, "env": environment()}
+    printed = ""
+    for language, code in blocks(page, "sh", "python", "output"):
         if ADULT in code:
+            continue
+        if language == "output":  # What the snippet above printed, with [...] for cuts.
+            for part in code.split("[...]"):
+                assert " ".join(part.split()) in " ".join(printed.split())
             continue
         runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
         done = subprocess.run([*runner, code], capture_output=True, text=True, **options)
         assert done.returncode == 0, f"{code}\n{done.stderr}"
         assert done.stdout or page == ANALYSIS_EXAMPLE
+        printed = done.stdout
 
 
 def test_the_recipe_takes_a_lightgbm_pipeline_from_a_failure_to_a_promotion(tmp_path):
