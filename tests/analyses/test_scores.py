@@ -307,7 +307,7 @@ def test_the_opening_says_for_each_attribute_what_the_score_means_and_what_would
     )
     assert site.startswith("By site, the score means much the same for each group that is judged; ")
     cut = result.table("cutoffs").query("would_pass").threshold.max()
-    assert site.endswith(f"would pass, with {(rows.score >= cut).mean():.0%} predicted positive.")
+    assert f"would pass, with {(rows.score >= cut).mean():.0%} predicted positive, not " in site
     brier, text = by_group(result, "score_parity").brier["Female"], report_text(result)
     assert all(
         each in text for each in (sex, site, "Calibration slope", "Net benefit", f"{brier:.3f}")

@@ -267,3 +267,10 @@ def test_a_check_names_its_model_and_the_acceptance_that_it_rests_on(checked, co
     accept = "{attribute: team, group: B, metric: pp, down_to: 0.6, until: 2999-01-01, reason: x}"
     run = checked(rows.assign(new=rows["hired"]), f"{{accept: [{accept}]}}", tags={"version": 7})
     assert in_order(run.opening, "Candidate: the column new (version=7)", "only by an acceptance")
+
+
+def test_a_small_lucky_group_makes_no_large_one_the_most_affected_or_the_worst_off(made):
+    groups = {"White": hired(5000, 10_000), "Black": hired(300, 1000), "Lucky": hired(45, 60)}
+    answer = made(groups, positive_is="good").opening.partition("Next step")[0]
+    assert "hardest on Black applicants" in answer
+    assert "White applicants seem" not in answer

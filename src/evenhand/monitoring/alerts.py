@@ -253,7 +253,7 @@ class AlertState(BaseModel):
         return over
 
     def _recovery(self, run: Manifest, on_day: str, ended: Sequence[Problem]) -> str:
-        now = "passes again" if run.verdict == "pass" else f"has recovered, and is {run.verdict}"
+        now = "passes again" if run.verdict == "pass" else f"is {run.verdict}, which is no pass,"
         over = dict.fromkeys(
             f"the {problem.subject.check or problem.kind} that began on {problem.began}"
             for problem in ended

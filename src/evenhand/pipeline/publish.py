@@ -37,7 +37,9 @@ def publish_run(examined: Examined) -> RunResult:
         if manifest.decision == "promote" and job.audit.model:
             store.write_state(name, manifest.run_id.encode(), CHAMPION)
     view = replace(result.view, manifest=folder.manifest)
-    return RunResult(view, result.tables, folder, alternative=result.alternative)
+    return RunResult(
+        view, result.tables, folder, alternative=result.alternative, cause=result.cause
+    )
 
 
 def _raise_alerts(

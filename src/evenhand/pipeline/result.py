@@ -19,6 +19,7 @@ from evenhand.monitoring.history_key import history_key
 from evenhand.pipeline.counting import row_counts
 from evenhand.pipeline.examine import Examined
 from evenhand.policy.tables import Tables
+from evenhand.readers.places import Places
 from evenhand.report.view import View
 from evenhand.rows.account import Account
 from evenhand.store.manifest import JoinMatches, Manifest
@@ -40,6 +41,8 @@ class AuditResult:
     """Every table by name. Unlike the report, they count everyone."""
     alternative: Classifier | None = field(default=None, compare=False, kw_only=True)
     """The fitted model that `mitigation.alternatives` chose, if it chose one."""
+    cause: RefusedError | None = field(default=None, compare=False, kw_only=True)
+    """A refusal as it was raised, where the record withholds part of it."""
 
     @property
     def status(self) -> str:
@@ -113,17 +116,25 @@ def require_completed(result: AuditResult) -> None:
     if refusal := result.view.manifest.refusal:
         refused = RunRefusedError(refusal)
         refused.result = result
-        raise refused
+        raise refused from result.cause
 
 
 def result_of(examined: Examined) -> AuditResult:
     counted, tables = examined.counted, {"validation": examined.validation.table()}
     if not (counted and counted.disclosed):
-        return AuditResult(View(_manifest(examined), Disclosed(tables)), tables)
+        cause = examined.refusal if _discreet_refusal(examined) != str(examined.refusal) else None
+        return AuditResult(View(_manifest(examined), Disclosed(tables)), tables, cause=cause)
     disclosed = replace(counted.disclosed, shown={**tables, **counted.disclosed.shown})
     tables |= counted.products.tables
     view = View(_manifest(examined), disclosed, counted.analyses, set(tables))
     return AuditResult(view, tables, alternative=counted.products.alternative)
+
+
+def _discreet_refusal(examined: Examined) -> str:
+    """Until the data has been read, any folder's value may be one person's."""
+    said = str(examined.refusal)
+    shown = said if examined.scan else Places(()).discreet(said)
+    return said if shown == said else f"{shown} --debug shows the folders' names in full."
 
 
 def _manifest(examined: Examined) -> Manifest:
@@ -145,7 +156,7 @@ def _manifest(examined: Examined) -> Manifest:
         description=audit.description and job.conceal(audit.description),
         tags={key: job.conceal(value) for key, value in job.tags.items()},
         status="completed" if counted else "refused",
-        refusal=examined.refusal and job.conceal(str(examined.refusal)),
+        refusal=examined.refusal and job.conceal(_discreet_refusal(examined)),
         rows=row_counts(account, counted.people if counted else 0),
         date=job.day,
         warnings=account.remarks.warnings,

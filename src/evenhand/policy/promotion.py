@@ -260,7 +260,8 @@ def _keeps_lead(
         yield "inconclusive", "Its decisions are too unlike the champion's to rule out a lottery."
     if not is_near(share := cells[..., 1].sum(), wanted := cells[:, 1].sum()):
         shares = f"{share:.1%} of the rows, against the champion's {wanted:.1%}"
-        yield "inconclusive", f"The candidate selects {shares}. Cut it at the same share."
+        remedy = "Cut it at the same share, with --candidate-threshold."
+        yield "inconclusive", f"The candidate selects {shares}. {remedy}"
     lacking = divide(cells[2].sum(axis=1), cells.sum(axis=(0, 2))).min()
     if merit == "auc" and round(lacking, 12) > policy.max_unknown:
         yield "inconclusive", f"Even the side with outcomes lacks {lacking:.1%}, over max_unknown."

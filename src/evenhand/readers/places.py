@@ -36,15 +36,17 @@ class Places:
 
     def discreet(self, text: str) -> str:
         """In a folder named ``key=value`` the value is a cell, which few rows may share."""
-        return _FOLDER_VALUE.sub(lambda found: "…" if found[0] in self._rare else found[0], text)
+        return _FOLDER_VALUE.sub(lambda found: found[0] if self._is_shared(found[0]) else "…", text)
+
+    def _is_shared(self, value: str) -> bool:
+        return self._sharing[value] >= SHARED_BY or bool(_PART_OF_A_DATE.fullmatch(value))
 
     @cached_property
-    def _rare(self) -> set[str]:
+    def _sharing(self) -> Counter[str]:
         sharing: Counter[str] = Counter()
         for name, rows in self.rows.items():
             sharing.update(dict.fromkeys(_FOLDER_VALUE.findall(name), rows))
-        rare = (value for value, rows in sharing.items() if rows < SHARED_BY)
-        return {value for value in rare if not _PART_OF_A_DATE.fullmatch(value)}
+        return sharing
 
     def of(self, rows: Iterable[int]) -> dict[int, Place]:
         """The places of rows of the data, which count from 1. It may read their files again."""

@@ -9,6 +9,7 @@ from typing import Self
 
 from evenhand.labels import INTERSECTION_JOINER
 from evenhand.policy.results import OVERALL, PAIRED, POOLED, TestResult, held_to, ratio_nearest_one
+from evenhand.policy.tables import grouped
 from evenhand.report import summary, wording
 from evenhand.report.axis import linear_axis
 from evenhand.report.blocks import Figure, Item, Panel, Point
@@ -59,18 +60,19 @@ class Answer:
         widest = _widest(view, [t for t in tests if not any(_is_worse(r, t) for r in rivals)])
         if verdict != "fail" or widest is None:
             return cls(view, tests, widest)
-        harms = (test for test in tests if is_harm(view, test) and test.people_affected)
+        # Counted against a small group that was lucky, any large group would seem the most harmed.
+        firm = (t for t in tests if t.evidence == "shown" or t.against == t.privileged)
+        harms = (test for test in firm if is_harm(view, test) and test.people_affected)
         largest = max(harms, key=lambda test: test.people_affected or 0, default=None)
         if largest and (largest.attribute, largest.group) == (widest.attribute, widest.group):
             largest = None
         failing = {(test.attribute, test.group) for test in tests}
-        unproven = [
+        unproven = (
             test
             for test in map(told, findings(view, "undecided") + findings(view, "not_judged"))
-            if test.scope == OVERALL and not _is_intersection(view, test) and is_harm(view, test)
-            if (test.attribute, test.group) not in failing
-            if _width(view, test) > _width(view, widest)
-        ]
+            if (test.attribute, test.group) not in failing and is_harm(view, test)
+            if _is_worse(test, widest) and not _is_intersection(view, test)
+        )
         return cls(
             view, tests, widest, largest, max(unproven, key=partial(_width, view), default=None)
         )
@@ -133,7 +135,7 @@ class Answer:
     def _who(self, widest: TestResult) -> str:
         view, named = self.view, partial(_named, self.view)
         if not is_harm(view, widest):
-            attributes = wording.series(self._attributes(()), _MOST_NAMED)
+            attributes = wording.series([t.attribute for t in self._others(())], _MOST_NAMED)
             return f"The decisions differ by {attributes}, by more than the policy allows."
         sentences = [f"The decisions fall hardest on {named(widest)}."]
         if largest := self.largest:
@@ -145,17 +147,19 @@ class Answer:
         if unproven := self.unproven:
             who = wording.capitalised(named(unproven))
             sentences.append(f"{who} seem worse off still, but that is unproven.")
-        if others := self._attributes(filter(None, [widest, largest])):
-            sentences.append(f"It also fails by {wording.series(others, _MOST_NAMED)}.")
+        if others := self._others(filter(None, [widest, largest])):
+            who = wording.series(list(map(named, others)), _MOST_NAMED)
+            sentences.append(f"It also fails for {who}.")
         return " ".join(sentences)
 
-    def _attributes(self, named: Iterable[TestResult]) -> list[str]:
-        """The protected columns of the tests, less those of the `named` ones."""
+    def _others(self, named: Iterable[TestResult]) -> list[TestResult]:
+        """The first test of each protected column, but for the columns of the `named` ones."""
         columns = {each.name: each.columns for each in self.view.parameters.attributes}
         said = {name for test in named for name in columns[test.attribute]}
         whole = [test for test in self.tests if not _is_intersection(self.view, test)]
         tests = whole if whole or said else self.tests
-        return [name for name in dict.fromkeys(t.attribute for t in tests) if name not in said]
+        by_attribute = grouped(tests, lambda test: test.attribute)
+        return [first for name, (first, *_) in by_attribute.items() if name not in said]
 
 
 def _widest(view: View, tests: Sequence[TestResult]) -> TestResult | None:

@@ -175,7 +175,8 @@ def comparison(view: View, test: TestResult) -> str:
         phrases = replace(phrases, positive=phrases.negative)
     if test.metric == "mean" and test.difference is not None:
         like = "like " if view.manifest.audit.get("controls") else ""
-        means = " against ".join(map(phrases.money, (test.rate, test.against_rate)))
+        link = " against an estimated " if like else " against "
+        means = link.join(map(phrases.money, (test.rate, test.against_rate)))
         gap = f"the {phrases.amount} of {group} is {phrases.gap(test)} than that of {like}{against}"
         return _sentence(within(test), f"{gap}: {means} on average")
     if test.scope == STAGE:

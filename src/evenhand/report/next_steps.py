@@ -94,7 +94,7 @@ def next_steps(view: View) -> Iterator[Item]:
     has_no_study = audit.get("stages") or audit["columns"].get("pair") or is_ranked(view.manifest)
     searches = "" if has_no_study else "`mitigation` with `alternatives` searches for one. "
     yield Item(
-        "Look for a model that does as well with a smaller gap. Keep this one only on a recorded "
-        "justification.",
+        f"Look for a {'procedure' if has_no_study else 'model'} that does as well with a smaller "
+        "gap. Keep this one only on a recorded justification.",
         f"{searches}`policy.accept` records a reason and an end date.",
     )

@@ -23,7 +23,8 @@ def notes(view: View) -> Iterator[Block]:
 def alerts_raised(view: View) -> list[str]:
     """Their kinds alone, since the findings and shifts have said the rest."""
     kinds = [alert.kind.replace("_", " ") for alert in view.manifest.alerts]
-    return [f"Alerts raised: {wording.series(kinds)}."] if kinds else []
+    unheard = "" if view.manifest.audit.get("notify") else " Nobody is told: there is no `notify`."
+    return [f"Alerts raised: {wording.series(kinds)}.{unheard}"] if kinds else []
 
 
 def row_accounting(view: View) -> Iterator[Block]:

@@ -145,7 +145,7 @@ def privacy(view: View) -> str:
         "{} from which those could be worked out": cells.further,
     }
     parts = [kind.format(wording.counted(n, "cell")) for kind, n in kinds.items() if n]
-    withheld = wording.series(parts) or f"a few figures of {few}"
+    withheld = "; ".join(parts) or f"a few figures of {few}"
     return (
         f"Every figure is exact. Withheld: {withheld}. A cell is a group, or its part in a "
         "stratum. The verdict counts everyone. Joining small groups under `merge`, or "

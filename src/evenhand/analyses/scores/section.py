@@ -106,9 +106,11 @@ def _other_cutoff(view: View, attribute: str) -> str:
         return "; today's cut-off is inside the band" if today else ""
     if not passing:
         return "; no other cut-off is shown to pass"
-    nearest = rows[min(passing, key=lambda at: abs(at - today[0]))]
-    share = f", with {nearest.selection_rate:.0%} predicted positive" if nearest.is_shown else ""
-    return f"; another cut-off would pass{share}"
+    nearest, now = rows[min(passing, key=lambda at: abs(at - today[0]))], rows[today[0]]
+    if not (nearest.is_shown and now.is_shown):
+        return "; another cut-off would pass"
+    shares = f"{nearest.selection_rate:.0%} predicted positive, not {now.selection_rate:.0%}"
+    return f"; another cut-off would pass, with {shares}"
 
 
 def drawn_groups(view: View, histogram: ScoreHistogram) -> list[int]:

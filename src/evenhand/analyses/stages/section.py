@@ -84,7 +84,10 @@ def _row(row: Row) -> list[Entry]:
 def _widest(view: View, way: Way, names: Sequence[str]) -> Iterator[Lead]:
     logs, whole = [_log(way.get(name)) for name in names], way.get(WHOLE_WAY)
     if whole and whole.verdict == "fail" and abs(total := sum(logs)) > 0:
-        parts = [f"{log / total:z.0%} at “{name}”" for name, log in zip(names, logs, strict=True)]
+        shares = {name: log / total for name, log in zip(names, logs, strict=True)}
+        parts = [f"{share:.0%} at “{name}”" for name, share in shares.items() if share > 0]
+        narrowing = [f"“{name}”" for name, share in shares.items() if share < 0]
+        less = f", and narrows at {wording.series(narrowing)}" if narrowing else ""
         who = view.phrases.members(whole.attribute, whole.group)
-        text = f"The gap for {who} arises {wording.series(parts)}."
+        text = f"The gap for {who} arises {wording.series(parts)}{less}."
         yield Lead("cause", Item(text, "The parts are of the logarithm of parity."))

@@ -203,10 +203,10 @@ def _who_gains(view: View, method: str) -> str:
         return ""
     most, least = max(net, key=net.__getitem__), min(net, key=net.__getitem__)
     phrases, by = view.phrases, sensitive_name(view)
-    gain = (
-        f"; of every 100 {phrases.members(by, most)}, {100 * net[most]:.1f} more "
-        f"{phrases.negative if side == 'bad' else phrases.positive}"
-    )
+    event = phrases.negative if side == "bad" else phrases.positive
+    if not view.manifest.audit["wording"]["positive"]:  # Those words are of the baseline's rule.
+        event = f"were predicted {'negative' if side == 'bad' else 'positive'}"
+    gain = f"; of every 100 {phrases.members(by, most)}, {100 * net[most]:.1f} more {event}"
     if net[least] >= 0:
         return gain
     return f"{gain}, and of 100 {phrases.members(by, least)}, {-100 * net[least]:.1f} fewer"
