@@ -19,6 +19,7 @@ from evenhand.statistics.pairs import Pairs, divide
 from tests.support import damage
 
 RUNS, RATE = 2_000, 0.3
+AMOUNT_RUNS = 4_000
 SIZES = [(20, 30), (50, 50), (100, 100), (500, 500), (100, 2_000), (2_000, 100)]
 rng = np.random.default_rng(0)
 DESIGNS = {
@@ -114,7 +115,7 @@ def fails_with_every_family(groups, strata, size=300):
 
 def amounts(size, draw):
     """Coverage of a true parity of 1, with each run a stratum; and the share of runs that fail."""
-    rows = pd.DataFrame({"run": np.arange(RUNS * 2 * size) // (2 * size)})
+    rows = pd.DataFrame({"run": np.arange(AMOUNT_RUNS * 2 * size) // (2 * size)})
     rows["group"], rows["pay"] = rows.index % 2, draw(len(rows))
     settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"group": 0}}
     tests = evenhand.audit(rows, strata="run", mask_below=0, **settings).table("by_stratum")
@@ -127,7 +128,7 @@ def amounts(size, draw):
 def adjusted_amounts(size, draw):
     """The same after two controls, on which the groups differ."""
     found = []
-    for _ in range(RUNS // 4):
+    for _ in range(AMOUNT_RUNS):
         rows = pd.DataFrame({"group": np.arange(2 * size) % 2})
         rows["job"], rows["tenure"] = (
             rng.binomial(9, 0.4 + 0.2 * rows["group"]),

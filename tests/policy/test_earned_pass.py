@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 
 import evenhand
-from evenhand.policy.missing_data import BY_DESIGN
+from evenhand.policy.holes import BY_DESIGN
 from evenhand.rows import scan
 from support import damage
 from support.audits import write_audit

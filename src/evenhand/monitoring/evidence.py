@@ -12,9 +12,8 @@ from evenhand.errors import some
 from evenhand.labels import label_key
 from evenhand.monitoring.messages import figures
 from evenhand.monitoring.problems import Subject
-from evenhand.policy.holes import Hole
+from evenhand.policy.holes import BY_DESIGN, Hole
 from evenhand.policy.judgement import acceptance_of
-from evenhand.policy.missing_data import BY_DESIGN
 from evenhand.policy.results import IN_PARTS, OVERALL, TestResult, held_to
 from evenhand.policy.summaries import BASELINE
 from evenhand.report.view import View

@@ -5,8 +5,6 @@ from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
-import pandas as pd
-
 from evenhand.analyses.analysis import Analysis, Context
 from evenhand.analyses.decisions import Decided, Products, lacking_groups
 from evenhand.disclosure.withholding import Disclosed
@@ -14,11 +12,9 @@ from evenhand.modeling.merit import one_sided_change
 from evenhand.pipeline.analyses import analyses_for
 from evenhand.pipeline.job import Job
 from evenhand.plain_text import counted
-from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import EXCLUDED, UNACCOUNTED
+from evenhand.policy.holes import UNACCOUNTED, Hole
 from evenhand.policy.results import TESTS
 from evenhand.policy.summaries import (
-    CANDIDATE,
     JOINT,
     MATURED,
     OWN,
@@ -28,10 +24,8 @@ from evenhand.policy.summaries import (
     moment_columns,
     moments_of,
 )
-from evenhand.policy.tables import stacked
 from evenhand.rows.account import Account, Remarks
-from evenhand.rows.count_table import count_table
-from evenhand.rows.funnel import LAST_STAGE
+from evenhand.rows.count_table import count_table, weighted_counts
 from evenhand.rows.intake import Normalised
 from evenhand.rows.moments import moments_table
 from evenhand.rows.people import count_people
@@ -134,30 +128,7 @@ def summarise(key: Key, rows: Population) -> Summaries:
     tables, (name, cells) = {"counts": count_table(rows)}, moments_of(key.model)
     if rows.has_design:
         tables[name] = moments_table(rows, measures=cells).astype(moment_columns(cells))
-    if rows.account.lost and key.model != JOINT:
-        tables[EXCLUDED] = _excluded_counts(rows)
-    return Summaries(key, tables)
-
-
-def _excluded_counts(rows: Population) -> pd.DataFrame:
-    groups = [each.name for each in (*rows.attributes, *rows.estimated) if not each.is_intersection]
-    groups += [name for name, column in rows.counted_by.items() if column]
-    groups += [LAST_STAGE] if LAST_STAGE in rows.contingency else []
-    keys = {**dict.fromkeys(["reason", *groups], "str"), "day": "datetime64[s]"}
-    keys |= dict.fromkeys(["actual", "predicted"], "boolean")
-    sums = dict.fromkeys(["amount", "n"] if rows.has_amounts else ["n"], "float64")
-    parts = (
-        cells.assign(predicted=cells["candidate_predicted"], amount=cells.get("candidate_amount"))
-        if rows.model == CANDIDATE and "candidate_predicted" in cells
-        else cells
-        for cells in rows.account.lost
-    )
-    lost = stacked(
-        c.reindex(columns=[*keys, *sums]).astype(object).astype(keys | sums) for c in parts
-    )
-    lost = lost.groupby(list(keys), dropna=False, as_index=False).sum()
-    lost.insert(0, "model", rows.model)
-    return lost.assign(day=lost["day"].dt.date.astype(object).where(lost["day"].notna(), None))
+    return Summaries(key, tables if key.model == JOINT else {**tables, **weighted_counts(rows)})
 
 
 def _day_of_rows(days: list[date], last_complete: date) -> date | None:

@@ -188,7 +188,9 @@ def holes_of(
             own += holes_in(
                 periods, attributes, policy, parameters.positive_is, today, _remedy(parameters)
             )
-        holes[model] = [hole.model_copy(update={"model": model}) for hole in own]
+        # A hole that could hide several gaps is told of once.
+        once = {hole.key: hole for hole in sorted(own, key=lambda hole: hole.stops_pass)}
+        holes[model] = [hole.model_copy(update={"model": model}) for hole in once.values()]
     return holes
 
 

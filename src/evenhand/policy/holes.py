@@ -9,6 +9,10 @@ from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import OWN
 from evenhand.statistics.pairs import Floats
 
+BY_DESIGN = frozenset(
+    ["outside_window", "filtered", "day_in_another_file", "preview", "champion_trained_on"]
+)
+UNACCOUNTED = "unaccounted"
 LEAST_UNKNOWN_GROUP = 0.02
 """From this share of everyone, the people of unknown group must themselves not fail."""
 
@@ -80,8 +84,8 @@ _WORDS = {
         "Supply what they lack: see “Rows”.",
     ),
     "incomplete_pairs": _Words(
-        "Pairs that lack a row, its decision or its {attribute}: {size:,} ({share}). They could "
-        "hide more flips than max_flips allows.",
+        "Pairs that lack a row, its decision, its {attribute} or an id of their own: {size:,} "
+        "({share}). They could hide more flips than max_flips allows.",
         "Supply what those pairs lack.",
     ),
     "unaccounted": _Words("Nothing is known of {rows} that were left out.", "Please report this."),
@@ -115,9 +119,33 @@ _WORDS = {
         "worse than a coin.",
         _CHECK_SIDE,
     ),
+    "blank_control": _Words(
+        "{rows} ({share}) have no {attribute}, and being blank accounts for part of the gap. "
+        "If it did not, {detail} could lie outside the band.",
+        "Fill that in, with a value such as “none” where that is what a blank means.",
+    ),
+    "zero_amount": _Words(
+        "{rows} ({share}) have a {attribute} of 0, some groups more often than others. Without "
+        "them, {detail} could lie outside the band.",
+        "If 0 stands for a missing amount, list it under `unknown`. If it is real, list "
+        "{attribute} under `numeric`.",
+    ),
+    "copied_amount": _Words(
+        "The control {attribute} all but copies the amount, so it would account for any gap.",
+        "Remove it from `controls`.",
+    ),
     "no_area": _Words(
         "{attribute} is estimated without areas, so a gap by place could hide a gap by group.",
         "Name the places behind the probabilities, such as ZIP codes, as its `area`.",
+    ),
+    "one_area": _Words(
+        "One area of {attribute} dwarfs any other, so a gap by place could hide a gap by group.",
+        "Name finer places as its `area`, and list a value that stands for none under `unknown`.",
+    ),
+    "tied_scores": _Words(
+        "Ties for the last place add {rows} to the shortlists, {share} of those on them. The "
+        "scores do not say who got the places.",
+        "Give finer scores, or the decisions that were made as `columns.prediction`.",
     ),
     "constant": _Words("Everyone has the same amount.", "Check that it is the right column."),
     "recorded": _Words("{detail}", ""),
@@ -134,6 +162,8 @@ class Hole(Frozen):
     kind: str
     attribute: str | None = None
     """Or the column or table that the data is missing from."""
+    has_area: bool = False
+    """Whether the attribute is estimated within areas, and so is unknown without one."""
     group: str | None = None
     period: str = OWN
     model: str | None = None
@@ -165,6 +195,7 @@ class Hole(Frozen):
     def _filled(self, part: int, policy: Policy) -> str:
         figures = {
             "rows": counted(self.size, "row"),
+            "attribute": f"{self.attribute}{' or area' if self.has_area else ''}",
             "share": f"{self.share:.{0 if self.group else 1}%}",
             "whose": f" of {self.group}" if self.group else "",
             "limit": f"{policy.max_unknown * 100:g}%",

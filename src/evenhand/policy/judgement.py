@@ -12,11 +12,12 @@ import pandas as pd
 from evenhand.errors import some
 from evenhand.labels import label_key
 from evenhand.policy.attributes import UNKNOWN, Attribute
+from evenhand.policy.equivalence import band_of, is_outside
 from evenhand.policy.holes import Frozen, Hole
 from evenhand.policy.results import IN_PARTS, OVERALL, PAIRED, TestKey, TestResult, results_of
 from evenhand.policy.settings import Acceptance, Policy
 from evenhand.policy.summaries import Summaries
-from evenhand.statistics.metrics import expand_metric
+from evenhand.statistics.metrics import FLIPS, expand_metric
 from evenhand.statistics.pairs import Flags
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -86,7 +87,9 @@ def judge(
         if test.acceptance and (entry := acceptance_of(test, policy)):
             known = Accepted(**vars(shown.key), reason=entry.reason, until=entry.until)
             acceptances[test.acceptance].append(known)
-    untested = list(_untested_attributes(tests, attributes, policy))
+    # Without labels there may be no test at all, and more people would not bring one.
+    lacks_labels = any(hole.kind == "no_labels" for hole in holes) and not tests
+    untested = [] if lacks_labels else list(_untested_attributes(tests, attributes, policy))
     obstacles = [
         *_sentence("Outside the band", found["failure"]),
         *_sentence("Too few rows to decide", found["undecided"]),
@@ -162,7 +165,9 @@ def with_disposition(
     Without `has_limits`, an acceptance has only the bounds that it states.
     """
     verdict, scope = tests["verdict"].to_numpy(), tests["scope"].to_numpy()
-    is_open = np.isin(scope, (OVERALL, PAIRED)) & (verdict != "pass") & ~_yields_to_pairs(tests)
+    is_open = (
+        np.isin(scope, (OVERALL, PAIRED)) & (verdict != "pass") & ~_yields_to_pairs(tests, policy)
+    )
     is_open |= ~np.isin(scope, IN_PARTS) & (verdict == "undefined")
     acceptance = np.full(len(tests), None)
     if policy.accept:
@@ -183,10 +188,14 @@ def with_disposition(
     )
 
 
-def _yields_to_pairs(tests: pd.DataFrame) -> Flags:
-    """The tests of selection rates between groups that matched pairs settle."""
+def _yields_to_pairs(tests: pd.DataFrame, policy: Policy) -> Flags:
+    """The tests of selection rates between groups that matched pairs settle.
+
+    Where few are selected, a few flips are a wide gap. So the estimate must lie inside the band.
+    """
     paired, keys = tests[tests["scope"] == PAIRED], ["model", "attribute"]
     yields = tests["metric"].isin(["pp", "rrp"]) & (tests["scope"] == OVERALL) & (len(paired) > 0)
+    yields &= ~is_outside(tests["parity"].to_numpy(), band_of(policy, policy.compare == "all"))
     for side in ("group", "against") if len(paired) else ():
         is_paired = tests.set_index([*keys, side]).index.isin(
             paired.set_index([*keys, "group"]).index
@@ -209,7 +218,8 @@ def _state(test: TestResult, policy: Policy, today: date, has_limits: bool) -> s
     has_crossed = ((test.champion_parity or 1) - 1) * (_known(test.parity) - 1) < 0
     if test.moved == "further" or (has_limits and has_crossed):
         return "worsened"
-    is_direct = test.against == test.privileged and test.metric in expand_metric(entry.metric)
+    metric = "pp" if test.metric == FLIPS.code else test.metric
+    is_direct = test.against == test.privileged and metric in expand_metric(entry.metric)
     low, high = entry.limits
     if not has_limits:
         low, high = (entry.down_to or 0, entry.up_to or np.inf) if is_direct else (0, np.inf)
@@ -220,7 +230,9 @@ def _state(test: TestResult, policy: Policy, today: date, has_limits: bool) -> s
         high = 1 / low
     if test.parity is None and test.verdict == "fail":  # No bound can be checked.
         return "exceeded"
-    is_below, is_above = _known(test.parity_ub, np.inf) < low, (test.parity_lb or 0) > high
+    alone = test.parity if has_limits else None  # Without an interval, the estimate decides.
+    is_below = _known(test.parity_ub, _known(alone, np.inf)) < low
+    is_above = _known(test.parity_lb, alone or 0) > high
     is_turned = is_direct and (low == 1 > _known(test.parity) or high == 1 < _known(test.parity))
     return "exceeded" if is_below or is_above or (has_limits and is_turned) else "holds"
 

@@ -29,6 +29,12 @@ AMOUNT_MOMENTS, ADJUSTED_FIT = "amount_moments", "adjusted_fit"
 """The summaries of an amount: its sums by group, and the errors of the gaps after controls."""
 ESTIMATES, MEMBERSHIP_MOMENTS = "group_estimates", "membership_moments"
 """The summaries of groups that are given as probabilities."""
+EXCLUDED, WEIGHTED = "excluded_counts", "weighted_counts"
+"""Count tables with each cell's `WEIGHT`: of the rows that holes took, with their `reason`; and,
+where there are weights, of the others."""
+WEIGHT = "total_weight"
+DOUBTFUL = "doubtful_rows"
+"""Of amounts: by `kind` of hole, the audited rows that a `column` puts in doubt."""
 _LEAST_CERTAINTY = 0.3  # A group's mean probability among its own members.
 
 
@@ -51,6 +57,23 @@ class Summaries:
     @property
     def rows(self) -> int:
         return int(self.counts["n"].sum())
+
+    @cached_property
+    def weighted(self) -> pd.DataFrame:
+        """The counts, with each cell's `WEIGHT`."""
+        return self.tables.get(WEIGHTED, self.counts.assign(**{WEIGHT: self.counts["n"]}))
+
+    @property
+    def excluded(self) -> pd.DataFrame:
+        return self.tables.get(EXCLUDED, self.weighted[:0].assign(reason=""))
+
+    @cached_property
+    def usual_weight(self) -> float:
+        return float(self.weighted[WEIGHT].sum() / self.rows)
+
+    def in_usual_rows(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Some cells, with their weight as `n`."""
+        return cells.assign(n=cells[WEIGHT] / self.usual_weight)
 
     def beside(self, more: Tables) -> "Summaries":
         return Summaries(self.key, {**self.tables, **more}) if more else self

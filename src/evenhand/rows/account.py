@@ -6,8 +6,8 @@ from typing import Self
 
 import pandas as pd
 
-from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import BY_DESIGN, UNACCOUNTED
+from evenhand.policy.holes import BY_DESIGN, UNACCOUNTED, Hole
+from evenhand.policy.summaries import WEIGHT
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Account:
     excluded: Counter[str] = field(default_factory=Counter)
     remarks: Remarks = Remarks()
     lost: tuple[pd.DataFrame, ...] = field(default=(), repr=False)
-    """The contingency cells of the rows that holes took, each with its `reason`."""
+    """The contingency cells of the rows that holes took, each with its `reason`, its `WEIGHT` and
+    the means of any amounts."""
 
     @property
     def audited(self) -> int:
@@ -56,7 +57,8 @@ class Account:
 
     def for_sample(self, share: float) -> Self:
         """Where only a share of the rows is tested, the same share of the lost ones bears on it."""
-        return replace(self, lost=tuple(cells.assign(n=share * cells["n"]) for cells in self.lost))
+        lost = (c.assign(**(share * c.filter(["n", WEIGHT]))) for c in self.lost)
+        return replace(self, lost=tuple(lost))
 
     def remarking(self, remarks: Remarks) -> Self:
         return replace(self, remarks=self.remarks + remarks)

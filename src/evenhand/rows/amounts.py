@@ -12,7 +12,7 @@ from evenhand.policy.tables import stacked
 from evenhand.rows.moments import moments_table
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
-from evenhand.statistics.metrics import LEVEL, LOG_LEVEL
+from evenhand.statistics.metrics import BLANKS, LEVEL, LOG_LEVEL, ZERO
 from evenhand.statistics.pairs import Floats
 
 
@@ -25,7 +25,12 @@ def level_name(attribute: Attribute) -> str:
     return f"{LEVEL} {attribute.name}"
 
 
-def amount_measures(rows: Rows, attribute: Attribute, is_log: bool) -> Mapping[str, Floats]:
+def blanks_name(attribute: Attribute) -> str:
+    """Likewise, the part of its amount that blank controls account for."""
+    return f"{BLANKS} {attribute.name}"
+
+
+def amount_measures(rows: Rows, attribute: Attribute, is_log: bool) -> dict[str, Floats]:
     amount = amounts_of(rows)
     measures = {"one": np.ones(len(rows)), "amount": amount}
     if (truth := rows.values.get("truth")) is not None:
@@ -49,9 +54,16 @@ def amount_measures(rows: Rows, attribute: Attribute, is_log: bool) -> Mapping[s
 def amount_moments(population: Population, by: str | None = None) -> pd.DataFrame:
     """As `moments_table` gives them, with the people of unknown group as one more."""
 
+    def measures(attribute: Attribute, rows: Rows) -> Mapping[str, Floats]:
+        own = amount_measures(rows, attribute, population.is_log)
+        if by == "day":  # A history's days must all have the same measures.
+            return own
+        zeros = {ZERO: (amounts_of(rows) == 0) * 1.0} if population.doubts_zeros else {}
+        blanks = rows.values.get(blanks_name(attribute))
+        return zeros | own | ({} if blanks is None else {BLANKS: blanks})
+
     def moments(*attributes: Attribute) -> pd.DataFrame:
-        measures = partial(amount_measures, attribute=attributes[0], is_log=population.is_log)
-        return moments_table(population, by, measures, attributes, UNKNOWN)
+        return moments_table(population, by, partial(measures, attributes[0]), attributes, UNKNOWN)
 
     if population.model == JOINT:
         return moments(EVERYONE)

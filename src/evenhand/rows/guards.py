@@ -32,6 +32,11 @@ ROW_COUNT = "expect_table_row_count_to_be_between"
 
 ALL_BUT_ONE = float(np.nextafter(1, 0))
 _MOST_WITHOUT_DECISION = 0.05
+_AMOUNT_CODES = (
+    (-99, -1, -9, -77, -88, -97, -98, -999, -9_999, -99_999),
+    (999, 9_999, 99_999, 999_999),
+    (999_999, 9_999_999, 99_999_999),
+)
 _MOST_AMOUNT = 1e18  # Past any currency, and far from where its powers overflow.
 
 
@@ -150,6 +155,7 @@ def group_guards(name: str, spec: Spec) -> Iterator[Guard]:
     for other in settings.override:
         yield replace(has_values(other), severity="warning")
     if settings.probabilities:
+        yield from [has_values(settings.area)] if settings.area else []
         yield from map(holds_numbers, settings.probabilities.values())
         rule, remedy = (
             "adds up to 1, or 100, with the other groups",
@@ -232,6 +238,8 @@ def _amount_guards(spec: Spec) -> Iterator[Guard]:
             partial(_too_large, column),
             "Correct them, or list the value under `unknown`.",
         )
+        if not spec.is_numeric(column):
+            yield from (_holds_no_codes(column, codes) for codes in _AMOUNT_CODES)
         if role == "truth":
             continue
         remedy = "Fill them in, or leave those rows out with `where`."
@@ -241,6 +249,23 @@ def _amount_guards(spec: Spec) -> Iterator[Guard]:
                 "A logarithm needs that. Remove `log_amount`, or leave those rows out with `where`."
             )
             yield Guard(column, "is above 0", partial(_not_positive, column), remedy)
+
+
+def _holds_no_codes(column: str, codes: tuple[int, ...]) -> Guard:
+    """Real amounts that lie as far out as some codes are not mostly those very codes."""
+
+    def is_nearer(batch: Batch) -> Flags:
+        amounts = batch.numbers(column).values
+        return np.asarray(~(amounts < 0 if codes[0] < 0 else amounts >= codes[0]))
+
+    def is_code(batch: Batch) -> Flags:
+        is_far = ~is_nearer(batch)
+        is_far[is_far] = np.isin(batch.numbers(column).values[is_far], codes)
+        return is_far
+
+    rule = f"holds no code for a missing amount, such as {codes[0]}"
+    remedy = "List it under `unknown`. If it is a real amount, list the column under `numeric`."
+    return Guard(column, rule, is_code, remedy, tolerance=0.5, exempts=is_nearer)
 
 
 def _not_positive(column: str, batch: Batch) -> Flags:

@@ -16,6 +16,7 @@ from evenhand.executor import Executor, on_threads
 from evenhand.labels import INTERSECTION_JOINER, find_label, label_key
 from evenhand.limits import MAX_GROUPS, MAX_INTERSECTION_GROUPS, MAX_STRATA
 from evenhand.policy.attributes import Attribute
+from evenhand.policy.summaries import WEIGHT
 from evenhand.policy.tables import stacked
 from evenhand.readers.parts import bundled_batches, concatenate
 from evenhand.readers.source import Data
@@ -143,7 +144,10 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
             placeholders[name] = {label: (rows[label], people[label]) for label in found}
             raw_labels = raw_labels.assign(**{name: raw_labels[name].cat.remove_categories(found)})
     contingency = _with_sides(raw_labels, spec)
-    lost = (_labelled_like(contingency, stacked(scan.lost), spec),) if scan.lost else ()
+    is_extreme = scan.heaviest and abs(np.log10(scan.heaviest)) > _MOST_WEIGHT_DIGITS
+    unit = scan.heaviest if is_extreme else 1
+    rescaled = [cells.assign(**{WEIGHT: cells[WEIGHT] / unit}) for cells in scan.lost]
+    lost = (_labelled_like(contingency, stacked(rescaled), spec),) if rescaled else ()
     nothing = pd.Categorical([None] * len(raw_labels))
     defaults = {
         **dict.fromkeys(needs.count_by, nothing),
@@ -166,7 +170,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
     population = Population(
         [attribute for attribute in attributes if not attribute.estimated],
         contingency,
-        [partial(_with_units, load, repeats, scan.heaviest) for load in scan.batches],
+        [partial(_with_units, load, repeats, unit) for load in scan.batches],
         plan.batch(concatenate(scan.covariates)) if scan.covariates else None,
         Account(scan.received, scan.excluded, remarks + plan.remarks, lost),
         places=scan.places,
@@ -174,6 +178,7 @@ def normalise(plan: Plan, scan: Scan) -> Normalised:
         people_repeat=repeats,
         has_amounts=bool(spec.columns.amount),
         is_log=spec.log_amount,
+        is_weighted=bool(spec.columns.weight),
         estimated=[attribute for attribute in attributes if attribute.estimated],
         has_design=bool(repeats or spec.columns.sampled_by or spec.columns.weight),
     )
@@ -272,12 +277,12 @@ def _attributes(spec: Spec, contingency: pd.DataFrame) -> list[Attribute]:
     ]
 
 
-def _with_units(load: Loader, people_repeat: bool, heaviest: float) -> Values:
+def _with_units(load: Loader, people_repeat: bool, unit_of_weight: float) -> Values:
     """Ids matter only if they repeat. A person is then the unit, unless there are clusters."""
     values = load()
     values.pop("capitals", None)
-    if heaviest and abs(np.log10(heaviest)) > _MOST_WEIGHT_DIGITS:
-        values["weight"] = values["weight"] / heaviest
+    if unit_of_weight != 1:
+        values["weight"] = values["weight"] / unit_of_weight
     person = values.pop("person", np.empty(0))
     return {"unit": person, "person": person} | values if people_repeat else values
 

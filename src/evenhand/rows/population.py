@@ -12,12 +12,13 @@ import pandas as pd
 from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.summaries import BASELINE
+from evenhand.policy.summaries import BASELINE, WEIGHT
 from evenhand.readers.places import Places
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import Batch
 from evenhand.rows.rows import Rows
 from evenhand.rows.spill_buffer import Loader
+from evenhand.statistics.pairs import Floats
 
 T = TypeVar("T")
 
@@ -41,6 +42,9 @@ class Population:
     has_amounts: bool = False
     """Whether the decision is a number. Every row that has one then counts as positive."""
     is_log: bool = False
+    is_weighted: bool = False
+    doubts_zeros: bool = False
+    """Whether some amounts are 0, which may stand for a missing one."""
     estimated: Sequence[Attribute] = ()
     """The attributes that are given as probabilities, which `attributes` leaves out."""
 
@@ -70,6 +74,13 @@ class Population:
             return self._rows(partial(dict, cell=np.arange(len(sizes)), count=sizes))
         (load,) = self.batches
         return self._rows(load)
+
+    def weights(self) -> Floats:
+        """Of each combination."""
+        if not self.is_weighted:
+            return np.asarray(self.contingency["n"], float)
+        sums = self.map(lambda own: np.bincount(own.cell, own.units.weights, len(self.contingency)))
+        return np.asarray(sum(sums))
 
     def holding(self, rows: Rows, model: str | None = None) -> Self:
         """Other rows in place of these, with the same account."""
@@ -103,6 +114,8 @@ class Population:
         if not others.size:
             raise RefusedError(f"Every row is excluded ({reason}), so there is nothing to audit.")
         lost = self.contingency.assign(n=self.contingency["n"] - others.contingency["n"])
+        if lost["n"].any():
+            lost[WEIGHT] = self.weights() - others.weights()
         account = self.account.excluding(reason, self.size - others.size, lost[lost["n"] > 0])
         return replace(others, account=account)
 

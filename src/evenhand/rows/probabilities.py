@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.rows.batch import Batch
-from evenhand.rows.ids import id_hashes
+from evenhand.rows.ids import NO_ID, id_hashes
 from evenhand.rows.protected import Protected
 from evenhand.rows.spill_buffer import Loader, Values
+from evenhand.statistics.draws import Fingerprints
 from evenhand.statistics.pairs import Flags, Floats
 
 _TOLERANCE = 0.02 + 1e-6
@@ -28,17 +29,26 @@ def area_name(attribute: str) -> str:
 
 
 def probabilities(batch: Batch, settings: Protected) -> tuple[Floats, Floats]:
-    """By group and row, as they are written, with 0 for a blank; and each row's sum."""
+    """By group and row, as they are written, with 0 for a blank; and each row's sum.
+
+    A row with no area is all blank: as one area, such rows would bring back the gaps by place.
+    """
 
     def read() -> tuple[Floats, Floats]:
         columns = [batch.numbers(name).values for name in settings.probabilities.values()]
         given = np.array(columns, np.float32)
+        if settings.area:
+            given[:, _areas(batch, settings.area) == NO_ID] = np.nan
         if np.isnan(total := given.sum(axis=0)).any():
             total = np.where(np.isnan(given).all(axis=0), np.nan, np.nansum(given, axis=0))
             np.nan_to_num(given, copy=False)
         return given, total
 
-    return batch.once(("probabilities", *settings.probabilities.values()), read)
+    return batch.once(("probabilities", settings.area, *settings.probabilities.values()), read)
+
+
+def _areas(batch: Batch, column: str) -> Fingerprints:
+    return batch.once(("areas", column), lambda: id_hashes(batch, [column]))
 
 
 def do_not_add_up(settings: Protected, batch: Batch) -> Flags:
@@ -66,7 +76,7 @@ def probability_values(
     shares = given / np.where(total > 0, total, 1)
     yield from zip((probability_name(name, g) for g in settings.probabilities), shares, strict=True)
     if settings.area:
-        yield area_name(name), id_hashes(batch, [settings.area])
+        yield area_name(name), _areas(batch, settings.area)
 
 
 def require_one_group_each(batches: Sequence[Loader], groups: pd.DataFrame) -> None:

@@ -15,7 +15,8 @@ from evenhand.errors import RefusedError
 from evenhand.executor import Executor, on_threads
 from evenhand.labels import label_key, label_keys
 from evenhand.limits import MAX_BAD_ROWS_LISTED
-from evenhand.policy.missing_data import BY_DESIGN
+from evenhand.policy.holes import BY_DESIGN
+from evenhand.policy.summaries import WEIGHT
 from evenhand.progress import report_progress
 from evenhand.readers.joins.joined import Day
 from evenhand.readers.number_text import units_written
@@ -239,13 +240,19 @@ def _scan_batch(plan: Plan, file_day: Day, read: tuple[pa.Table, Counter[str]]) 
 
 
 def _lost_cells(rows: Batch, plan: Plan, file_day: Day) -> pd.DataFrame:
-    cells, places = contingency_cells(label_rows(rows, plan, file_day), rows.count, placed=True)
-    for role, column in plan.spec.amount_columns.items():
-        amounts = np.nan_to_num(rows.numbers(column).values) * (
-            1 if rows.count is None else rows.count
-        )
-        cells[role] = np.bincount(np.asarray(places), amounts)
-    return cells
+    """Those whose weight is not known are in cells of their own, of weight 0."""
+    column, labels = plan.spec.columns.weight, label_rows(rows, plan, file_day)
+    weights = np.nan_to_num(rows.numbers(column).values, posinf=0) if column else np.ones(len(rows))
+    labels["_has_weight"] = pd.Categorical(weights > 0)
+    cells, places = contingency_cells(labels, rows.count, placed=True)
+    weights = np.where(weights > 0, weights, 1) * (1 if rows.count is None else rows.count)
+    amounts = {role: rows.numbers(name).values for role, name in plan.spec.amount_columns.items()}
+    for role in amounts.keys() - {"truth"}:
+        amounts[role.replace("amount", "error")] = abs(amounts[role] - amounts.get("truth", np.nan))
+    totals = np.bincount(places := np.asarray(places), weights)
+    for role, values in amounts.items():
+        cells[f"mean_{role}"] = np.bincount(places, weights * np.nan_to_num(values)) / totals
+    return cells.assign(**{WEIGHT: np.where(cells.pop("_has_weight"), totals, 0)})
 
 
 def _exclusions(plan: Plan, batch: Batch) -> Iterator[tuple[str, Callable[[Batch], Flags]]]:

@@ -191,6 +191,10 @@ class Spec(ReadSettings):
     def group_columns(self) -> list[str]:
         return [column for name in self.protected for column in self.columns_of(name)]
 
+    def is_numeric(self, column: str) -> bool:
+        """Whether it is declared to hold quantities, and so no codes."""
+        return name_key(column) in map(name_key, self.numeric)
+
     def is_positive(self, label: str) -> bool:
         return label_key(label) in map(label_key, self.positive)
 

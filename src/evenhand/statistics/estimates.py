@@ -230,9 +230,9 @@ class Means(Estimate):
     """Ratios of weighted totals, whose `se` has `df` degrees of freedom.
 
     Args:
-        df: Of each one's errors.
         level: What gaps are taken of: the value, or else what remains of it after controls.
         level_se: Its standard error.
+        level_df: The degrees of freedom of that.
         loadings: A row for each. Two rows' product is the covariance of their levels.
         is_log: Whether the level is of logarithms.
         by_difference: Whether the gap itself is held to a band.
@@ -241,6 +241,7 @@ class Means(Estimate):
     df: Floats
     level: Floats
     level_se: Floats
+    level_df: Floats
     loadings: Floats
     is_log: Flags
     by_difference: Flags
@@ -248,7 +249,7 @@ class Means(Estimate):
     @classmethod
     def independent(cls, value: Floats, se: Floats, df: Floats) -> "Means":
         no = np.zeros(len(value), bool)
-        return cls(value, se, df, value, se, np.zeros((len(value), 0)), no, no)
+        return cls(value, se, df, value, se, df, np.zeros((len(value), 0)), no, no)
 
     @classmethod
     def joined(cls, parts: Sequence[Any]) -> Self:
@@ -265,7 +266,7 @@ class Means(Estimate):
 
     def against(self, own: Codes, other: Codes) -> MeanContrast:
         """The other value is what the group's own would be without the gap."""
-        variances, df = self.level_se[[own, other]] ** 2, self.df[[own, other]]
+        variances, df = self.level_se[[own, other]] ** 2, self.level_df[[own, other]]
         covariance = np.vecdot(self.loadings[own], self.loadings[other])
         welch = divide(variances.sum(axis=0) ** 2, divide(variances**2, df).sum(axis=0))
         value, gap, is_log = self.value[own], self.level[own] - self.level[other], self.is_log[own]
@@ -275,6 +276,10 @@ class Means(Estimate):
         ours, theirs = np.where(is_log, half * np.array([value, against]) ** 2, variances)
         covariance, df = np.where(is_log, 0, covariance), np.fmax(welch, df.min(axis=0))
         return MeanContrast(value, against, ours, theirs, covariance, df, self.by_difference[own])
+
+    def shifted(self, by: Floats) -> "Means":
+        """With each level moved, and known as well as before."""
+        return replace(self, value=self.value + np.where(self.is_log, 0, by), level=self.level + by)
 
     def without(self, groups: Flags) -> "Means":
         names = "value", "se", "level", "level_se"

@@ -92,6 +92,18 @@ class GroupStats:
         assert self.amounts
         return replace(self.amounts, fit=None)
 
+    def shifted(self, metric: Metric, by: Floats) -> "GroupStats":
+        """With each group's amounts moved, so that a metric's level moves `by` so much."""
+        own = self.amounts_alone
+        top = own.among((*metric.numerator, *((LEVEL,) if metric.code == "mean" else ())))
+        if metric.code == "mean" and LOG_LEVEL in own.measures:
+            top = own.among((LOG_LEVEL,))
+        change = np.eye(len(top)) + by[:, None, None] * np.outer(own.among(metric.denominator), top)
+        totals, *squares, df = vars(own.design).values()
+        products, covariance = (change.mT @ each @ change for each in squares)
+        moments = Moments((totals[:, None] @ change)[:, 0], products, covariance, df)
+        return replace(self, amounts=replace(own, moments=moments))
+
     def before_controls(self) -> "GroupStats":
         """The same, with the gaps of the amounts themselves."""
         estimated = {
@@ -194,7 +206,7 @@ class GroupStats:
         level_se = np.linalg.norm(self.fit.loadings, axis=1)
         level = np.where(np.isnan(level_se), np.nan, level)
         return replace(
-            means, level=level, level_se=level_se, loadings=self.fit.loadings, df=self.fit.df
+            means, level=level, level_se=level_se, loadings=self.fit.loadings, level_df=self.fit.df
         )
 
     def _as_trials(self, metric: Metric) -> tuple[Floats, Floats]:

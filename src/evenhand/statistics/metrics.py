@@ -11,6 +11,8 @@ AMOUNTS = ("one", "amount", "labelled", "predicted", "truth", "error")
 """The measures of an amount. The last four are 0 where the true amount is not known."""
 LEVEL, LOG_LEVEL = "level", "log_level"
 """An amount, or its logarithm, less what the controls account for."""
+BLANKS, ZERO = "blanks", "zero"
+"""The part of that which blank controls account for; and 1 for an amount of 0."""
 _LABELLED = ("tn", "fp", "fn", "tp")
 _SELECTED = ("fp", "tp", "unlabelled_positive")
 

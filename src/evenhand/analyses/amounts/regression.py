@@ -77,6 +77,22 @@ class Regression:
         level += np.average(self.y, weights=weights) - np.average(level, weights=weights)
         return level
 
+    def blanks(self) -> Floats:
+        """What each amount has lost, on its way to its level, because a control is blank."""
+        total = np.zeros(len(self.y))
+        if (fitted := self._fitted) is None:
+            return total
+        effects = [fitted.fit.coefficients[span] for span in fitted.matrix.spans[:-1]]
+        if self._absorbed is not None:
+            absorbed = np.where(
+                np.isnan(fitted.effects), np.nanmean(fitted.effects), fitted.effects
+            )
+            effects.insert(self._absorbed, absorbed[1:] - absorbed[0])
+        for control, regressor, own in zip(self.controls, self.regressors, effects, strict=True):
+            if control.is_partly_blank:
+                total += control.part_of_blanks(regressor.times(slice(None), own), self._groups[2])
+        return total
+
     def summary(self, mask_below: int) -> dict[str, Any]:
         """A row for each group, from which its tests and tables follow."""
         (names, groups, weights), fitted, units = self._groups, self._fitted, self.rows.units

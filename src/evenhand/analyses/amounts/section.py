@@ -100,21 +100,15 @@ def _inside_the_band(view: View) -> list[Item]:
 
 
 def _carried_by_few(view: View) -> Iterator[Item]:
-    band, money = view.policy.band_for("mean"), view.phrases.money
+    band = view.policy.band_for("mean")
     for row in view.rows("amounts"):
         effect = held_to(band, row)[0]
-        is_wide = (
-            None not in (effect, row.clipped_difference) and not band[0] <= (effect or 0) <= band[1]
-        )
-        if (
-            is_wide
-            and row.n >= view.policy.min_group_size
-            and row.clipped_difference / row.difference < 0.5
-        ):
+        is_wide = effect is not None and not band[0] <= effect <= band[1]
+        if is_wide and row.n >= view.policy.min_group_size and row.is_carried_by_few:
             yield Item(
                 f"A few people carry the gap of {view.phrases.members(row.attribute, row.group)}. "
-                f"It is {money(row.difference)}, but {money(row.clipped_difference)} when the "
-                "highest and lowest hundredth of all amounts count as the next ones do."
+                "Over half of it goes when the highest and lowest hundredth of all amounts count "
+                "as the next ones do."
             )
 
 

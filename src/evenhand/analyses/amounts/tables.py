@@ -25,7 +25,8 @@ _WHO = {**dict.fromkeys(["attribute", "group", "privileged"], "str"), "n": "int6
 AMOUNT_COLUMNS = {
     **_WHO,
     **dict.fromkeys(["mean", "mean_lb", "mean_ub", "mean_se", *QUARTILES], "float64"),
-    **dict.fromkeys([*_GAPS, "p_value", *_SHARES, "clipped_difference"], "float64"),
+    **dict.fromkeys([*_GAPS, "p_value", *_SHARES], "float64"),
+    "is_carried_by_few": "boolean",
     "reason": "str",
 }
 ADJUSTED_COLUMNS = {
@@ -52,11 +53,13 @@ def amounts(
         found[list(QUARTILES)].isna().any(axis=1),
         _ESTIMATED if stats.estimated else _FEW,
     )
+    clipped = found["clipped_mean"].to_numpy()
     return rows | {
         **{f"mean{end}": rows[f"rate{end}"] for end in ("", "_lb", "_ub", "_se")},
         **{name: found[name].to_numpy() for name in QUARTILES},
         **dict(zip(_SHARES, divide(in_bands, in_bands.sum(axis=0)).T, strict=True)),
-        "clipped_difference": (found["clipped_mean"] - found["clipped_mean"].iloc[0]).to_numpy(),
+        # The clipped gap itself would tell what the few are paid.
+        "is_carried_by_few": divide(clipped - clipped[0], rows["difference"]) < 0.5,
         "shows_bands": _shows_bands(people, parameters.mask_below) & (not stats.estimated),
         "reason": [
             reasons.join(why, why_not if few else None) or None

@@ -1,5 +1,6 @@
 """Each control as a regressor, and how well it tells groups apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,11 +13,12 @@ from evenhand.limits import MAX_CONTROL_CATEGORIES
 from evenhand.rows.rows import Rows
 from evenhand.statistics.auc import auc_of_categories, auc_of_numbers
 from evenhand.statistics.model_matrix import Factor, Numeric, Regressor
-from evenhand.statistics.pairs import Codes, Floats
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 from evenhand.statistics.sketch import Sample
 
 _SAMPLE = 1_000
 _ROUNDING = 1e-6
+_COPY_CORRELATION, _MOST_STEPS = 0.999, 30
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,29 @@ class Control:
         size = np.count_nonzero(differs) if people is None else people @ differs
         return bool(0 < size < fewest - _ROUNDING)
 
+    @cached_property
+    def is_blank(self) -> Flags:
+        return np.asarray(np.isnan(self.values) if self.is_numeric else self.values < 0)
+
+    @property
+    def is_partly_blank(self) -> bool:
+        return bool(self.is_blank.any() and not self.is_blank.all())
+
+    def copies(self, amounts: Floats) -> bool:
+        """Whether it ranks the rows as the amounts do. A few steps are a scale, and no copy."""
+        step = len(amounts) // (10 * _SAMPLE) + 1
+        both = pd.DataFrame({"own": self.values[::step], "amount": amounts[::step]}).dropna()
+        is_fine = self.is_numeric and both.nunique().min() > _MOST_STEPS
+        return bool(is_fine and abs(both.corr("spearman").iloc[0, 1]) >= _COPY_CORRELATION)
+
     def share_missing(self, weights: Floats | None) -> float:
-        missing = np.isnan(self.values) if self.is_numeric else self.values < 0
-        return float(np.average(missing, weights=weights))
+        return float(np.average(self.is_blank, weights=weights))
+
+    def part_of_blanks(self, part: Floats, weights: Floats | None) -> Floats:
+        """Given its `part` in each fitted value: by how much a blank one's exceeds the usual."""
+        known = np.where(self.is_blank, 0.0, 1 if weights is None else weights)
+        usual = divide(part @ known, known.sum())
+        return np.where(self.is_blank, np.nan_to_num(part - usual), 0)
 
     def regressor(self) -> Regressor:
         if self.is_numeric:
@@ -91,6 +113,13 @@ class Profile:
             return auc_of_categories(self.categories, other.categories)
         missing = self.categories[0], other.categories[0]
         return auc_of_numbers(self.numbers, other.numbers, missing)
+
+
+def blank_controls(controls: Sequence[Control]) -> tuple[str, int]:
+    """The names of those that are partly blank, and the rows in which any of them is."""
+    partly = [each for each in controls if each.is_partly_blank]
+    rows = np.any([each.is_blank for each in partly], axis=0).sum()
+    return " or ".join(each.name for each in partly), int(rows)
 
 
 def factor_of(codes: Codes) -> Factor:

@@ -17,6 +17,7 @@ from evenhand.policy.reasons import NOT_ESTIMATED, join
 from evenhand.policy.results import ADJUSTED
 from evenhand.policy.settings import Policy
 from evenhand.report.wording import series
+from evenhand.rows.rows import Rows
 from evenhand.statistics.design_effects import Units, small_sample_correction
 from evenhand.statistics.estimates import LogContrast
 from evenhand.statistics.group_stats import GroupStats
@@ -138,6 +139,18 @@ class Regression:
                 "proxy_auc": np.append(self._proxy_aucs[:, group - 1], np.nan),
                 "reason": [join(reason, remark) or None for remark in remarks],
             }
+
+    def blanks(self) -> pd.Series:
+        """By group, the part of its gap in rates that blank controls account for."""
+        parts = np.zeros(len(self.group))
+        for at, control in enumerate(self.controls):
+            if control.is_partly_blank and not self.obstacle:
+                effects = self.linear.coefficients[self.matrix.spans[at]]
+                part = self.matrix.regressors[at].times(slice(None), effects)
+                parts += control.part_of_blanks(part, self._weights)
+        weights = self.units.weighted(np.ones(len(parts)))
+        means = np.bincount(self.group, parts * weights) / np.bincount(self.group, weights)
+        return pd.Series(means - means[0], self.groups)
 
     @cached_property
     def _weights(self) -> Floats | None:
@@ -353,3 +366,18 @@ def adjusted_tests(adjusted: pd.DataFrame, policy: Policy) -> Iterator[pd.DataFr
             against_size=np.nan,
             reason=np.where(np.isnan(like), adjusted["reason"], np.array(None)),
         )
+
+
+def regression_of(
+    rows: Rows, groups: pd.Categorical, attribute: Attribute, controls: Sequence[Control]
+) -> Regression | None:
+    codes, decisions, units = groups.codes, rows.y_pred, rows.units
+    if (codes < 0).any():
+        known = np.flatnonzero(codes >= 0)
+        codes, decisions, units = codes[known], decisions[known], units.take(known)
+        controls = [control.take(known) for control in controls]
+    occurs = np.bincount(codes, minlength=len(groups.categories)) > 0
+    if not (controls and occurs[0]) or occurs.sum() < 2:
+        return None
+    names = list(groups.categories[occurs])
+    return Regression(attribute.name, names, factor_of(codes).codes, decisions, controls, units)

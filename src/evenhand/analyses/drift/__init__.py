@@ -17,8 +17,7 @@ from evenhand.analyses.drift.tables import DRIFT_COLUMNS, cells_of_check, detect
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema
 from evenhand.errors import listing
-from evenhand.policy.missing_data import EXCLUDED
-from evenhand.policy.summaries import BASELINE, MEMBERSHIP_MOMENTS, moment_columns
+from evenhand.policy.summaries import BASELINE, EXCLUDED, MEMBERSHIP_MOMENTS, moment_columns
 from evenhand.policy.tables import stacked
 from evenhand.report.blocks import Section
 from evenhand.report.view import View

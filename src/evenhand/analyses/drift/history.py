@@ -16,8 +16,15 @@ from evenhand.errors import RefusedError
 from evenhand.labels import label_key
 from evenhand.monitoring.history_key import shares_history, threshold_of
 from evenhand.policy.attributes import Attribute
-from evenhand.policy.missing_data import EXCLUDED
-from evenhand.policy.summaries import BASELINE, MATURED, group_stats, moments_at, stats_at, units_in
+from evenhand.policy.summaries import (
+    BASELINE,
+    EXCLUDED,
+    MATURED,
+    group_stats,
+    moments_at,
+    stats_at,
+    units_in,
+)
 from evenhand.policy.tables import Tables
 from evenhand.readers.joins.table import Match
 from evenhand.rows.protected import is_no_answer

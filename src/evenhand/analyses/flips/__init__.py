@@ -10,18 +10,19 @@ from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.analyses.flips.tables import FLIPS_COLUMNS, judged_flips
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
-from evenhand.policy.attributes import Attribute
 from evenhand.policy.summaries import Summaries
 from evenhand.policy.tables import Tables, stacked
 from evenhand.report import wording
 from evenhand.report.blocks import Entry, Item, Section, Table, folded_if_long
 from evenhand.report.view import Row, View
+from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.pairs import divide
 from evenhand.store.manifest import Kind, RunParameters
 
-_KEYS = dict.fromkeys(["model", "attribute", "group"], "str")
+_KEYS = dict.fromkeys(["model", "attribute", "group", "column", "stratum"], "str")
 _KEYS |= dict.fromkeys(["size", "rate", "against_rate"], "float64")
+_KEYS |= {"is_uniform": "bool"}
 
 
 class Flips(Analysis):
@@ -35,7 +36,7 @@ class Flips(Analysis):
 
     def summarise(self, context: Context) -> Tables:
         rows, types = context.population, self.summaries["pair_counts"].columns
-        counts = stacked(part for a in rows.attributes for part in rows.map(partial(_count, a)))
+        counts = stacked(rows.map(partial(_count, rows)))
         counts = counts.assign(model=rows.model).reindex(columns=list(types)).astype(types)
         return {"pair_counts": counts.groupby(list(_KEYS), dropna=False, as_index=False).sum()}
 
@@ -55,16 +56,33 @@ class Flips(Analysis):
         yield Section("Matched pairs", [method, folded_if_long(table)])
 
 
-def _count(attribute: Attribute, rows: Rows) -> pd.DataFrame:
+def _count(population: Population, rows: Rows) -> pd.DataFrame:
     """For each group, the pairs by their rows of any group, and by the share that is positive of
-    its own rows and of the privileged. A side that a pair lacks has none."""
-    labels, pair, parts = rows.groups(attribute), np.asarray(rows.units.unit), []
-    sides = (labels.codes == code for code in range(len(labels.categories)))
-    rates = (divide(np.bincount(pair, own & rows.y_pred), np.bincount(pair, own)) for own in sides)
-    pairs = pd.DataFrame({"size": np.bincount(pair, ~labels.isna()), "against_rate": next(rates)})
-    for group, rate in zip(labels.categories[1:], rates, strict=True):
-        counted = pairs.assign(rate=rate).value_counts(dropna=False).reset_index(name="n")
-        parts.append(counted.assign(attribute=attribute.name, group=group))
+    its own rows and of the privileged. A side that a pair lacks has none. They are counted once
+    with no `column`, and again in the strata of each."""
+    pair, parts = np.asarray(rows.units.unit), []
+    one = np.unique(pair, return_index=True)[1]  # A row of each.
+    strata = {name: rows.labels(own)[one] for own, name in population.counted_by.items() if name}
+    groups = {attribute.name: rows.groups(attribute) for attribute in population.attributes}
+    differs = np.any([each.codes != each.codes[one][pair] for each in groups.values()], axis=0)
+    is_uniform = (np.bincount(pair, differs) == 0) & (np.bincount(pair) > 1)
+    for attribute, labels in groups.items():
+        sides = (labels.codes == code for code in range(len(labels.categories)))
+        rates = (
+            divide(np.bincount(pair, own & rows.y_pred), np.bincount(pair, own)) for own in sides
+        )
+        pairs = pd.DataFrame({"size": np.bincount(pair, ~labels.isna()), "is_uniform": is_uniform})
+        pairs["against_rate"] = next(rates)
+        for group, rate in zip(labels.categories[1:], rates, strict=True):
+            for column, stratum in [(None, None), *strata.items()]:
+                counted = pairs.assign(rate=rate, stratum=np.asarray(stratum)).value_counts(
+                    dropna=False
+                )
+                parts.append(
+                    counted.reset_index(name="n").assign(
+                        attribute=attribute, group=group, column=column
+                    )
+                )
     return stacked(parts)
 
 

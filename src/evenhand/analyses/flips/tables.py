@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from evenhand.analyses.analysis import Output
+from evenhand.analyses.strata.tables import with_unknown
 from evenhand.errors import RefusedError
+from evenhand.policy.attributes import Attribute
 from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import EXCLUDED
-from evenhand.policy.results import PAIRED, TESTS
+from evenhand.policy.results import PAIRED, STRATUM, TESTS
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries
+from evenhand.policy.tables import stacked
 from evenhand.rows.account import Remarks
 from evenhand.statistics.contingency import holm
 from evenhand.statistics.metrics import FLIPS
@@ -31,6 +33,9 @@ FLIPS_COLUMNS = {
 }
 _FLIPPED = "Of {pairs:,} pairs, {against:,} flip against {group} and {in_favour:,} in favour."
 _FULL = 0.95  # A pair should have as many rows as this quantile of them.
+_MOST_TIMES_FULL = 4
+_FEWEST_TO_FAIL = 6
+_SIDES = ["rate", "against_rate"]
 _GROWTH = np.geomspace(1, 10**6, 1000)
 
 
@@ -41,20 +46,17 @@ def judged_flips(summaries: Summaries, parameters: RunParameters) -> Output:
             "No pair has rows of both the privileged group and another. Check that `columns.pair` "
             "names the column that a pair's rows share."
         )
-    adjusted = holm(np.array([row["p_value"] for row in rows]))
-    for row, p_adjusted in zip(rows, adjusted, strict=True):
-        row["p_adjusted"] = p_adjusted
-        row |= _judged(row, len(rows), parameters.policy)
-    table = pd.DataFrame(rows).assign(model=model)
-    tests = table.assign(
-        scope=PAIRED,
+    table = _with_verdicts(rows, parameters.policy).assign(model=model, scope=PAIRED)
+    within = _with_verdicts([*_in_strata(summaries, parameters)], parameters.policy.halved())
+    tests = stacked([table, within.assign(scope=STRATUM)])
+    tests = tests.assign(
         metric=FLIPS.code,
-        against=table["privileged"],
-        group_size=table["pairs"],
-        against_size=table["pairs"],
-        parity=divide(table["rate"], table["against_rate"]),
-        difference=table["rate"] - table["against_rate"],
-        rows_needed=np.ceil(table["pairs_needed"] / table["pairs"] * summaries.rows),
+        against=tests["privileged"],
+        group_size=tests["pairs"],
+        against_size=tests["pairs"],
+        parity=divide(tests["rate"], tests["against_rate"]),
+        difference=tests["rate"] - tests["against_rate"],
+        rows_needed=np.ceil(tests["pairs_needed"] / tests["pairs"] * summaries.rows),
     )
     flips = table[list(FLIPS_COLUMNS)].astype(FLIPS_COLUMNS)
     flips["is_private"] = flips["pairs"] < parameters.mask_below
@@ -64,34 +66,70 @@ def judged_flips(summaries: Summaries, parameters: RunParameters) -> Output:
 
 
 def _groups(summaries: Summaries, parameters: RunParameters) -> Iterator[dict[str, Any]]:
-    """Those of each attribute that differs within pairs. A positive difference is in favour."""
-    policy, side = parameters.policy, -1 if parameters.positive_is == "bad" else 1
-    lost_rows = summaries.tables[EXCLUDED]["n"].sum() if EXCLUDED in summaries.tables else 0
+    """Those of each attribute that differs within pairs."""
+    lost_rows, overall = (
+        summaries.excluded["n"].sum(),
+        summaries.tables["pair_counts"].query("column.isna()"),
+    )
     for attribute in parameters.attributes:
-        counts = summaries.tables["pair_counts"].query("attribute == @attribute.name")
-        for group, own in counts.groupby("group") if len(counts.dropna()) else ():
+        counts = overall[overall["attribute"] == attribute.name]
+        for group, own in counts.groupby("group") if len(counts.dropna(subset=_SIDES)) else ():
             full = max(np.quantile(own["size"], _FULL, weights=own["n"], method="inverted_cdf"), 2)
+            # Rows that are all alike, or share a placeholder, are those of pairs that may flip.
+            is_pair = ~own["is_uniform"] & (own["size"] <= _MOST_TIMES_FULL * full)
+            unpaired = own["size"][~is_pair].clip(full) @ own["n"][~is_pair]
+            pairs = own[is_pair]
             # A full pair that lacks a side was meant to.
-            whole, meant = own.dropna(), own[own.notna().all(axis=1) | (own["size"] < full)]
+            meant = pairs[pairs[_SIDES].notna().all(axis=1) | (pairs["size"] < full)]
             # Of the rows that were lost, those that no short pair lacks were whole pairs.
-            gone = np.ceil(max(lost_rows - (full - own["size"]).clip(0) @ own["n"], 0) / full)
-            n = whole["n"].to_numpy()
-            differences = side * (whole["rate"] - whole["against_rate"]).to_numpy()
-            row = {"attribute": attribute.name, "group": group, "privileged": attribute.privileged}
-            row |= {"pairs": n.sum(), "incomplete": meant["n"].sum() + gone - n.sum()}
+            lacking = (full - own["size"]).clip(0) @ own["n"]
+            gone = np.ceil((max(lost_rows - lacking, 0) + unpaired) / full)
+            row = _flips(pairs, attribute, parameters) | {"group": group}
+            row["incomplete"] = size = meant["n"].sum() + gone - row["pairs"]
             row["hole"] = Hole(
                 kind="incomplete_pairs",
                 attribute=attribute.name,
-                size=row["incomplete"],
-                share=divide(row["incomplete"], row["incomplete"] + n.sum()),
-                stops_pass=bool(row["incomplete"]) and not _passes_at_worst(meant, gone, policy),
+                size=size,
+                share=divide(size, size + row["pairs"]),
+                stops_pass=bool(size) and not _passes_at_worst(meant, gone, parameters.policy),
             )
-            if len(whole):
-                row |= {"against": n[differences < 0].sum(), "in_favour": n[differences > 0].sum()}
-                row |= {name: whole[name] @ n / n.sum() for name in ("rate", "against_rate")}
-                row |= zip(_FIGURES, net_flips(differences, n, policy.conf_level), strict=True)
-            if len(whole) or not attribute.is_intersection:
-                yield row | {"sample": (differences, n)}
+            if row["pairs"] or not attribute.is_intersection:
+                yield row
+
+
+def _in_strata(summaries: Summaries, parameters: RunParameters) -> Iterator[dict[str, Any]]:
+    """Flips one way in one stratum must not cancel those the other way in the next."""
+    counts, keys = (
+        summaries.tables["pair_counts"].dropna(subset=["column", *_SIDES]),
+        ["group", "column", "stratum"],
+    )
+    counts = counts.assign(stratum=with_unknown(counts["stratum"]))
+    for attribute in parameters.attributes:
+        for key, own in counts[counts["attribute"] == attribute.name].groupby(keys):
+            if own["n"].sum() >= _FEWEST_TO_FAIL:
+                yield _flips(own, attribute, parameters) | dict(zip(keys, key, strict=True))
+
+
+def _flips(pairs: pd.DataFrame, attribute: Attribute, parameters: RunParameters) -> dict[str, Any]:
+    """Of those that have both sides. A positive difference is in favour."""
+    whole, side = pairs.dropna(subset=_SIDES), -1 if parameters.positive_is == "bad" else 1
+    n, differences = (
+        whole["n"].to_numpy(),
+        side * (whole["rate"] - whole["against_rate"]).to_numpy(),
+    )
+    row = {"attribute": attribute.name, "privileged": attribute.privileged, "pairs": n.sum()}
+    if len(whole):
+        row |= {"against": n[differences < 0].sum(), "in_favour": n[differences > 0].sum()}
+        row |= {name: whole[name] @ n / n.sum() for name in _SIDES}
+        row |= zip(_FIGURES, net_flips(differences, n, parameters.policy.conf_level), strict=True)
+    return row | {"sample": (differences, n)}
+
+
+def _with_verdicts(rows: list[dict[str, Any]], policy: Policy) -> pd.DataFrame:
+    for row, p_adjusted in zip(rows, holm(np.array([row["p_value"] for row in rows])), strict=True):
+        row["p_adjusted"] = p_adjusted
+        row |= _judged(row, len(rows), policy)
+    return pd.DataFrame(rows)
 
 
 def _passes_at_worst(pairs: pd.DataFrame, gone: float, policy: Policy) -> bool:
@@ -113,14 +151,14 @@ def _judged(row: dict[str, Any], tests: int, policy: Policy) -> dict[str, Any]:
         """With so many times the pairs."""
         if _passes(differences, growth * pairs, policy):
             return "pass"
-        _, lb, ub, p_value = net_flips(differences, growth * pairs, 1 - policy.alpha / tests)
+        _, lb, ub, p_value = net_flips(differences, growth * pairs, 1 - policy.family_alpha / tests)
         is_sure = policy.fail_when == "likely" or max(lb, -ub) > policy.max_flips
-        is_likely = (row["p_adjusted"] if growth == 1 else p_value * tests) < policy.alpha
+        is_likely = (row["p_adjusted"] if growth == 1 else p_value * tests) < policy.family_alpha
         return "fail" if is_likely and is_sure else None
 
     said, needed = verdict(1), np.nan
     reason = _FLIPPED.format_map(row)
-    if not said and verdict(_GROWTH[-1]):
+    if not said and "stratum" not in row and verdict(_GROWTH[-1]):
         least = bisect(_GROWTH, False, key=lambda growth: bool(verdict(growth)))
         needed = np.ceil(row["pairs"] * _GROWTH[least])
         reason += f" About {needed:,.0f} pairs in all would settle it."

@@ -15,7 +15,7 @@ from evenhand.disclosure.schema import Schema, Slice, every_group, groups
 from evenhand.policy import reasons
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, parity_frame, rates_of
 from evenhand.policy.family import Family, judge_family
-from evenhand.policy.missing_data import lacks_labels
+from evenhand.policy.missing_labels import lacks_labels
 from evenhand.policy.results import SMALL_GROUPS, TESTS
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import AMOUNT_MOMENTS, Summaries

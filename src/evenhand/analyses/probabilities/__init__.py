@@ -41,6 +41,7 @@ class Probabilities(Analysis):
     def mistakes(self, audit: Audit) -> Iterator[str]:
         estimated = {name for name, each in audit.protected.items() if each.probabilities}
         keys = [key for key in _NEED_KNOWN_GROUPS if getattr(audit, key, None)]
+        keys += ["threshold.within"] if audit.shortlist and audit.shortlist.within else []
         keys += ["columns.pair"] if getattr(audit.columns, "pair", None) else []
         keys += [
             code for code in audit.policy.all_metrics if code not in audit.policy.tested_metrics
@@ -114,14 +115,14 @@ class Probabilities(Analysis):
         }
 
     def run(self, context: Context) -> Output:
-        alone = (
-            each
+        estimates = context.summaries[context.key].tables[ESTIMATES]
+        has_areas = estimates.groupby("attribute")["has_areas"].all()
+        holes = (
+            Hole(kind="one_area" if each.has_area else "no_area", attribute=each.name)
             for each in context.population.estimated
-            if not (each.has_area or each.is_intersection)
+            if not (has_areas[each.name] or each.is_intersection)
         )
-        return Output(
-            remarks=Remarks(holes=tuple(Hole(kind="no_area", attribute=a.name) for a in alone))
-        )
+        return Output(remarks=Remarks(holes=tuple(holes)))
 
     def sections(self, view: View) -> Iterator[Section]:
         yield Section("Groups that are estimated", list(section.estimates(view)))

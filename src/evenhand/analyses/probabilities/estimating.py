@@ -21,6 +21,7 @@ from evenhand.statistics.metrics import CELLS, Metric
 from evenhand.statistics.pairs import Codes, Floats, divide
 
 _CACHED_ROWS = 1 << 13
+_TIMES_THE_NEXT = 20  # An area that is so much the largest is a placeholder, or no area at all.
 
 
 class _Sums(NamedTuple):
@@ -73,14 +74,16 @@ class Estimator:
         return np.concatenate([p * (layer[rows.cell] == at) for at in range(len(layers))])
 
     def areas(self, rows: Rows) -> Any:
-        """Rows that have none form one area."""
+        """Without `area`, all rows are in one."""
         return rows.values.get(
             area_name(self.attribute.estimated or ""), np.zeros(len(rows), np.uint64)
         )
 
     def sizes(self) -> dict[str, Any]:
         people, _, squares = self._sums.sizes
-        return {"people": people, "certainty": divide(squares, people)}
+        second, first = np.sort(np.append(0, self._sums.areas[0]))[-2:]
+        has_areas = first < _TIMES_THE_NEXT * second
+        return {"people": people, "certainty": divide(squares, people), "has_areas": has_areas}
 
     def estimates(self, metrics: Sequence[Metric]) -> Iterator[dict[str, Any]]:
         """Each metric's value by each method, with loadings whose products are its covariances."""

@@ -1,14 +1,18 @@
 """Shortlists that are all of one group. They are often too short for a test to fail."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from evenhand.analyses.analysis import Analysis, Output
+from evenhand.analyses.analysis import Analysis, Context, Output
 from evenhand.audit_file.schema import Audit
 from evenhand.disclosure.schema import Schema, groups
+from evenhand.policy.holes import Hole
 from evenhand.policy.summaries import Summaries
 from evenhand.policy.tables import grouped, stacked
 from evenhand.report.blocks import Item, Lead, Section
 from evenhand.report.view import View
+from evenhand.rows.account import Remarks
+from evenhand.rows.reading import FILE_DAY
 from evenhand.store.manifest import Kind, RunParameters
 
 _COLUMNS = dict.fromkeys(["column", "stratum", "attribute", "group"], "str")
@@ -39,6 +43,24 @@ class Shortlists(Analysis):
             parts.append(rows.reset_index(names=["stratum", "group"]).assign(attribute=name))
         table = stacked(parts).assign(column=within).replace({"stratum": {"": None}})
         return Output({"uniform_shortlists": table.reindex(columns=[*_COLUMNS]).astype(_COLUMNS)})
+
+    def run(self, context: Context) -> Output:
+        """Where ties more than double the places, most of the choice is made elsewhere."""
+        cells, output, shortlist = (
+            context.population.contingency,
+            super().run(context),
+            context.audit.shortlist,
+        )
+        assert shortlist
+        lists = cells.filter([FILE_DAY, *(["stratum"] if shortlist.within else [])]).assign(all=0)
+        selected = (
+            (cells["n"] * cells["predicted"].fillna(False)).groupby([*map(lists.get, lists)]).sum()
+        )
+        tied = (selected - shortlist.top).clip(0).sum()
+        if 2 * tied <= selected.sum():
+            return output
+        hole = Hole(kind="tied_scores", size=tied, share=tied / selected.sum())
+        return replace(output, remarks=Remarks(holes=(hole,)))
 
     def sections(self, view: View) -> Iterator[Section]:
         lists = grouped(view.all_rows("uniform_shortlists"), lambda r: (r.stratum, r.attribute))

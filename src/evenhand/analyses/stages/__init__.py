@@ -15,9 +15,10 @@ from evenhand.disclosure.schema import Schema, groups
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
 from evenhand.policy.family import judge_family
 from evenhand.policy.holes import Hole
-from evenhand.policy.missing_data import EXCLUDED, holes_in, lacks_labels
+from evenhand.policy.missing_data import holes_in
+from evenhand.policy.missing_labels import lacks_labels
 from evenhand.policy.results import STAGE
-from evenhand.policy.summaries import Summaries, moment_columns
+from evenhand.policy.summaries import EXCLUDED, WEIGHTED, Summaries, moment_columns
 from evenhand.policy.tables import Tables, stacked, to_frame
 from evenhand.report.blocks import Section
 from evenhand.report.view import View
@@ -99,24 +100,28 @@ class Stages(Analysis):
         yield Section("Stage by stage", list(funnel(view, self.names)))
 
     def by_stage(self, summaries: Summaries) -> dict[str, Summaries]:
-        """Each stage that anyone reached, as an audit of its own."""
+        """Each stage that decided on anyone, as an audit of its own."""
         tables, found = summaries.tables, {}
-        everyone = pd.concat([summaries.counts.assign(reason=_LEFT[0]), tables.get(EXCLUDED)])
+        everyone = pd.concat([summaries.weighted.assign(reason=_LEFT[0]), summaries.excluded])
         for name in self.names:
             cells = self._at(name, everyone).query("n > 0")
             is_decided = cells["predicted"].notna() & cells["reason"].isin(_LEFT)
-            own = {"counts": cells[is_decided].astype({"n": "int64"}), EXCLUDED: cells[~is_decided]}
+            decided = cells[is_decided].astype({"n": "int64"})
+            own = {"counts": decided, WEIGHTED: decided, EXCLUDED: cells[~is_decided]}
             if (moments := tables.get("stage_moments")) is not None:
                 own["moments"] = moments[moments["stage"] == name]
-            if len(cells):
+            if len(decided):
                 found[name] = Summaries(summaries.key, own)
         return found
 
     def _at(self, name: str, cells: pd.DataFrame) -> pd.DataFrame:
-        """The same contingency cells, with that stage's decisions and people."""
+        """The same contingency cells, with that stage's decisions and people. Whoever left without
+        a decision may have gone on, and so lacks one at each later stage too."""
         beyond = self._places(cells) - self.names.index(name)
         decisions = cells["predicted"].astype("boolean").mask(beyond > 0, True)
-        return cells.assign(predicted=decisions, n=cells["n"].mask(beyond < 0, 0))
+        return cells.assign(
+            predicted=decisions, n=cells["n"].mask((beyond < 0) & decisions.notna(), 0)
+        )
 
     def _got_to(self, place: int, rows: Rows) -> Flags:
         return self._places(rows.contingency)[rows.cell] >= place

@@ -13,7 +13,7 @@ from evenhand.policy.attributes import UNKNOWN, Attribute, group_codes
 from evenhand.policy.comparisons import PARITY_COLUMNS, Comparisons, rates_of
 from evenhand.policy.family import Family, judge_family
 from evenhand.policy.further_tests import further_tests
-from evenhand.policy.missing_data import lacks_labels
+from evenhand.policy.missing_labels import lacks_labels
 from evenhand.policy.results import ACROSS_STRATA, STRATUM
 from evenhand.policy.settings import Policy
 from evenhand.policy.summaries import Summaries, cell_codes, moments_at, stats_at, units_in
