@@ -287,3 +287,17 @@ def test_the_few_who_carry_a_gap_are_told_of_without_a_figure():
     result = evenhand.audit(rows, **PAY)
     assert "Over half of it goes when the highest and lowest" in result.to_html()
     assert not result.table("amounts").filter(like="clipped").size
+
+
+@pytest.mark.parametrize("left", [0, 0.005])
+def test_a_group_that_the_matured_days_lack_earns_no_pass(left):
+    rows = staff(n=16_000)
+    rows["good"] = rows["hired"].mask(rows.eval("sex == 'F' and zip < 30"), 1)
+    rows["day"] = np.where(rows["tenure"] < 0.5, "2026-03-01", "2026-03-08")
+    settings = HIRING | {"columns": {"prediction": "hired", "target": "good", "time": "day"}}
+    settings |= {"label_delay": "7d", "window": "1d", "date": "2026-03-08"}
+    settings |= {"policy": {"metrics": ["pp", "tprp"]}}
+    fewer = rows.query("sex == 'M' or tenure >= 0.5 or luck < @left")
+    assert outcome(rows, settings) == ("fail",)
+    verdict, *holes = outcome(fewer, settings)
+    assert (verdict != "pass", holes) == (True, ["not_matured"])

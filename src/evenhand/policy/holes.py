@@ -105,6 +105,10 @@ _WORDS = {
         _FIND_LABELS,
     ),
     "no_labels": _Words("Nobody has an actual label, so {detail} cannot be tested.", _FIND_LABELS),
+    "not_matured": _Words(
+        "{group} ({attribute}) has too few people to be judged, though it has enough now.",
+        "Check those days' data, or wait until more of that group's labels have come.",
+    ),
     "no_scores": _Words(
         "{detail} cannot be tested: the candidate gives labels, not scores.", "Give its scores."
     ),

@@ -65,6 +65,8 @@ def holes_in(
             tested = [metric for metric in metrics if metric.code in policy.tested_metrics]
             holes += _Limits(*about).holes(tested)
             rates = RateGroups(*about)
+            if summaries is not periods[0] and metrics:
+                holes += _Limits(periods[0], *about[1:]).too_few_in(rates)
             for metric in tested:
                 groups = AmountGroups(*about) if metric.is_of_amounts else rates
                 holes += _weighed([*groups.restored(metric)], partial(groups.leaving, metric))
@@ -150,6 +152,11 @@ class _Limits(JudgedGroups):
                 for at in self.large[shares[self.large].round(12) > policy.max_unknown]:
                     about = {"attribute": name, "group": stats.groups[at], "detail": side}
                     yield Hole(kind="no_label", size=sizes[at], share=shares[at], **about)
+
+    def too_few_in(self, matured: JudgedGroups) -> Iterator[Hole]:
+        """A group of the run's own days must not escape the tests that wait for labels."""
+        for group in sorted({*self.names} - {*matured.names})[:1]:
+            yield Hole(kind="not_matured", attribute=self.attribute.name, group=group)
 
     def _shared_ids(self) -> Iterator[Hole]:
         """An id that stands for a missing one makes one person of many."""
