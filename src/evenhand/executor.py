@@ -1,11 +1,14 @@
 """How a stage hands out its work."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """An ordered map, on threads or on a cluster."""
@@ -15,6 +18,7 @@ Result = TypeVar("Result")
 
 # Each thread holds a batch, so memory grows with their number.
 _MOST_THREADS = 8
+_blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), list[None]()
 
 
 def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -31,3 +35,22 @@ def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads wait for each other, which on a busy machine doubles the time of a fit.
+
+    The limit is the whole process's, so of audits that overlap, the last to end lifts it.
+    """
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+        _blas_users.append(None)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users.pop()
+            if not _blas_users:
+                _blas_limits.close()

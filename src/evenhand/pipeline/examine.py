@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from evenhand.analyses.decisions import Decided, Products, given_decisions
 from evenhand.errors import DataAbsentError, RefusedError
-from evenhand.executor import Executor
+from evenhand.executor import Executor, one_blas_thread
 from evenhand.modeling.deployed import Deployed, find_champion
 from evenhand.modeling.inputs import add_scale_scores
 from evenhand.pipeline import intake, late_labels
@@ -53,7 +53,8 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
     if (counted := taken.counted) is None:
         return examined
     try:
-        outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
+        with one_blas_thread():
+            outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
         return replace(examined, counted=stages.run("judge", judge_run, counted, *outputs))
     except RefusedError as error:
         return replace(examined, counted=None, refusal=error)
@@ -85,7 +86,8 @@ def _take(
         if like:
             normalised = late_labels.labelled_like(normalised, like)
         decided = _decide(job, stages, normalised.population, champion, executor)
-        counted = stages.run("count", count, job, plan, normalised, decided)
+        with one_blas_thread():
+            counted = stages.run("count", count, job, plan, normalised, decided)
         return Examined(job, plan, scan, validation, counted)
     except RefusedError as error:
         return Examined(job, plan, scan, validation, refusal=error)

@@ -85,7 +85,7 @@ def to_numbers(
     if missing:
         declared = parse_numbers(pa.array(map(str, missing), pa.string()), ".", column)
         empty = empty | np.isin(values, declared[~np.isnan(declared)])
-    return Parsed(np.where(empty, np.nan, values), unreadable)
+    return Parsed(np.where(empty, np.nan, values) if empty.any() else values, unreadable)
 
 
 def to_days(

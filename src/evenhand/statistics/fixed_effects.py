@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.executor import on_threads
 from evenhand.statistics.design_effects import Units
 from evenhand.statistics.linear_model import LinearFit, solve
 from evenhand.statistics.model_matrix import Factor, ModelMatrix
@@ -61,7 +60,7 @@ class FixedEffects:
     @cached_property
     def residuals(self) -> Floats:
         """0 in a category that has no weight."""
-        fitted = self.matrix.times(self.fit.coefficients, self.absorbed, self.effects)
+        fitted = self.matrix.times(self.fit.coefficients) + self.effects.take(self.absorbed.codes)
         residuals = np.subtract(self.y, fitted, out=fitted)
         return np.nan_to_num(residuals, copy=False) if np.isnan(self.effects).any() else residuals
 
@@ -84,10 +83,12 @@ class FixedEffects:
     def covariance(self, units: Units) -> Floats:
         """Of the groups' coefficients: HC1, or its like over clusters. NaN if nothing is left."""
 
-        def influence(row: Floats) -> Floats:
-            leverage = self.matrix.times(row, self.absorbed, -row @ self._means[:-1])
-            return np.multiply(leverage, residuals, out=leverage)
+        def influence(rows: slice) -> Floats:
+            leverage = np.array([self.matrix.times(row, rows) for row in self._inverse])
+            leverage -= means.take(self.absorbed.codes[rows], axis=1)
+            return np.asarray(leverage * residuals[rows])
 
+        means = self._inverse @ self._means[:-1]
         residuals, fitted = self.residuals, units
         if self.weights is not None:
             fitted = units.take(np.flatnonzero(self.weights))
@@ -97,7 +98,10 @@ class FixedEffects:
         allowance = (rows - 1) / (rows - terms) if rows > terms else np.nan
         if units.design_stratum is None:
             allowance *= clusters / max(clusters - 1, 1)
-        return allowance * units.covariance(np.array(list(on_threads(influence, self._inverse))))
+        if units.unit is not None or units.design_stratum is not None:
+            return allowance * units.covariance(np.hstack(list(self.matrix.by_block(influence))))
+        parts = self.matrix.by_block(lambda rows: units.take(rows).covariance(influence(rows)))
+        return np.asarray(allowance * sum(parts))
 
     def gelbach(self) -> Floats:
         """Each group's gap from the first, split between the absorbed factor and the regressors."""

@@ -28,12 +28,8 @@ class LinearFit:
 
 def fit_linear(matrix: ModelMatrix, y: Flags, weights: Floats | None = None) -> LinearFit:
     """Weighted least squares. Of terms that are collinear, the earliest are kept."""
-    gram, moments = np.zeros((matrix.width, matrix.width)), np.zeros(matrix.width)
-    for rows, terms in matrix.blocks():
-        weighted = terms if weights is None else terms * weights[rows]
-        gram += weighted @ terms.T
-        moments += weighted @ y[rows].astype(float)
-    return solve(gram, moments, np.diag(gram))
+    gram, _ = matrix.products(y, weights)
+    return solve(gram[:-1, :-1], gram[:-1, -1], np.diag(gram)[:-1])
 
 
 def solve(gram: Floats, moments: Floats, squares: Floats) -> LinearFit:

@@ -62,8 +62,11 @@ def fit_logistic(
     rate = linear.gram[0] @ linear.coefficients / linear.gram[0, 0]
     coefficients = np.zeros(matrix.width)
     coefficients[0] = logit(rate)
-    # The first step from the overall rate is the linear fit, rescaled.
-    step = (linear.coefficients - rate * (np.arange(matrix.width) == 0)) / (rate * (1 - rate))
+    # The first step from the overall rate is to Fisher's discriminant, the linear fit rescaled.
+    step = linear.coefficients - rate * (np.arange(matrix.width) == 0)
+    explained = step @ linear.gram @ step / (linear.gram[0, 0] * rate * (1 - rate))
+    step[0] -= explained * (0.5 - rate)
+    step /= rate * (1 - rate) * max(1 - explained, 0.5)
     step *= free
     deviance = -2 * linear.gram[0, 0] * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
     covariance = np.zeros_like(linear.gram)
@@ -90,20 +93,21 @@ def fit_logistic(
 def _derivatives(
     matrix: ModelMatrix, y: Flags, weights: Floats | None, coefficients: Floats
 ) -> _Derivatives:
-    deviance, score = 0.0, np.zeros(matrix.width)
-    information = np.zeros((matrix.width, matrix.width))
-    for rows, terms in matrix.blocks():
+    """Those of a weighted least squares of the working residuals."""
+    residuals, working_weights = np.empty((2, matrix.rows))
+
+    def deviance_of(rows: slice) -> float:
         sign = 2.0 * y[rows] - 1
         # In terms of the odds against what happened, which stay exact as they near 0.
-        odds = np.exp(np.minimum(-sign * (coefficients @ terms), 300))
-        chance = 1 / (1 + odds)
+        odds = np.exp(np.minimum(-sign * matrix.times(coefficients, rows), 300))
         weight = 1.0 if weights is None else weights[rows]
-        miss = weight * odds * chance
-        deviance += 2 * float((weight * np.log1p(odds)).sum())
-        score += terms @ (sign * miss)
-        terms *= np.sqrt(miss * chance)
-        information += terms @ terms.T
-    return _Derivatives(deviance, score, information)
+        residuals[rows] = sign * (1 + odds)
+        working_weights[rows] = odds / residuals[rows] ** 2 * weight
+        return 2 * float((weight * np.log1p(odds)).sum())
+
+    deviance = sum(matrix.by_block(deviance_of))
+    gram, _ = matrix.products(residuals, working_weights)
+    return _Derivatives(deviance, gram[:-1, -1], gram[:-1, :-1])
 
 
 def _inverse(information: Floats) -> Floats:

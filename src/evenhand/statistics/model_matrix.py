@@ -1,9 +1,10 @@
 """The terms of a regression, made from its columns a block of rows at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 from itertools import combinations, pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 from evenhand.executor import on_threads
 from evenhand.statistics.pairs import Flags, Floats
 
-_BLOCK_CELLS = 1 << 17  # A block stays in the processor's cache.
-_FEWEST_ROWS = 2_048
+T = TypeVar("T")
+
 _CACHED_ROWS = 1 << 15
+_MOST_CROSSED = 256
 _CENTRING_SAMPLE = 1_000
 
 
@@ -41,10 +43,9 @@ class Numeric:
     def width(self) -> int:
         return 1 if self.missing is None else 2
 
-    def write(self, rows: slice, terms: Floats) -> None:
-        terms[0] = self.values[rows]
-        if self.missing is not None:
-            terms[1] = self.missing[rows]
+    @property
+    def terms(self) -> list[NDArray[Any]]:
+        return [self.values] if self.missing is None else [self.values, self.missing]
 
     def times(self, rows: slice, coefficients: Floats) -> Floats:
         product: Floats = coefficients[0] * self.values[rows]
@@ -62,11 +63,12 @@ class Factor:
     def width(self) -> int:
         return self.levels - 1
 
-    def write(self, rows: slice, terms: Floats) -> None:
-        terms[:] = self.codes[rows] == np.arange(1, self.levels, dtype=self.codes.dtype)[:, None]
-
     def times(self, rows: slice, coefficients: Floats) -> Floats:
         return np.append(0, coefficients).take(self.codes[rows])
+
+    def crossed(self, other: "Factor") -> "Factor":
+        codes = np.multiply(self.codes, other.levels, dtype=np.int32)
+        return Factor(np.add(codes, other.codes, out=codes), self.levels * other.levels)
 
 
 Regressor: TypeAlias = Numeric | Factor
@@ -81,81 +83,84 @@ class ModelMatrix:
         self.spans = [slice(*span) for span in pairwise(ends)]
         self.width = int(ends[-1])
 
-    def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Some rows, and their terms along the first axis. Each block overwrites the last."""
-        size = max(_BLOCK_CELLS // self.width, _FEWEST_ROWS)
-        buffer = np.empty((self.width, min(size, self.rows)))
-        for start in range(0, self.rows, size):
-            rows = slice(start, start + size)
-            yield rows, self.block(rows, buffer[:, : self.rows - start])
+    def by_block(self, function: Callable[[slice], T], least: int = 0) -> Iterator[T]:
+        """The function of each block of rows, in order. A block stays in the processor's cache."""
+        step = max(_CACHED_ROWS, least)
+        blocks = [slice(start, start + step) for start in range(0, self.rows, step)]
+        return on_threads(function, blocks) if len(blocks) > 1 else map(function, blocks)
 
-    def block(self, rows: slice, into: Floats | None = None) -> Floats:
-        terms = np.empty((self.width, len(range(self.rows)[rows]))) if into is None else into
-        terms[0] = 1
+    def times(self, coefficients: Floats, rows: slice | None = None) -> Floats:
+        """The linear predictor of a block of rows, or of all."""
+        if rows is None:
+            return np.concatenate(list(self.by_block(partial(self.times, coefficients))))
+        total = np.full(len(range(self.rows)[rows]), coefficients[0])
         for regressor, span in zip(self.regressors, self.spans, strict=True):
-            regressor.write(rows, terms[span])
-        return terms
-
-    def times(
-        self, coefficients: Floats, absorbed: Factor | None = None, effects: Any = None
-    ) -> Floats:
-        """Each row's linear predictor, with the `effects` of its category in `absorbed`."""
-        total = np.full(self.rows, coefficients[0])
-        for start in range(0, self.rows, _CACHED_ROWS):
-            part = total[rows := slice(start, start + _CACHED_ROWS)]
-            for regressor, span in zip(self.regressors, self.spans, strict=True):
-                part += regressor.times(rows, coefficients[span])
-            if absorbed:
-                part += effects.take(absorbed.codes[rows])
+            if isinstance(regressor, Numeric):
+                total += regressor.times(rows, coefficients[span])
+        for factor, indicators in self._crossed:
+            total += (indicators @ coefficients).take(factor.codes[rows])
         return total
 
-    def products(self, y: Floats, weights: Floats | None, by: Factor) -> tuple[Floats, Floats]:
+    def products(
+        self, y: NDArray[Any], weights: Floats | None, by: Factor | None = None
+    ) -> tuple[Floats, Floats]:
         """The weighted products of the terms and `y`, and their sums in each category of `by`.
 
-        Factors are counted, so their indicators are never made.
+        Factors are counted, so no row's indicators are ever made.
         """
-        from scipy.sparse import csc_array
-
-        spans = [np.arange(span.start, span.stop) for span in self.spans]
-        both = list(zip(self.regressors, spans, strict=True))
-        numbers = ModelMatrix(
-            [r for r, _ in both if isinstance(r, Numeric)] + [Numeric(y, None)], self.rows
-        )
-        dense = np.concatenate(
-            [[0], *(at for r, at in both if isinstance(r, Numeric)), [self.width]]
-        )
-        # The categories of `by` follow `y`, and any other factor's first goes to a spare place.
-        factors = [(r, np.append(-1, at)) for r, at in both if isinstance(r, Factor)]
-        factors.append((by, self.width + 1 + np.arange(by.levels)))
-        sums = np.zeros((self.width + 2, self.width + 2 + by.levels))
+        numbers, places = [np.broadcast_to(1.0, self.rows), y], [0, self.width]
+        for regressor, span in zip(self.regressors, self.spans, strict=True):
+            if isinstance(regressor, Numeric):
+                numbers += regressor.terms
+                places += range(span.start, span.stop)
+        factors = [factor for factor, _ in self._crossed] + ([by] if by else [])
 
         def of_numbers(rows: slice) -> list[Floats]:
-            terms = numbers.block(rows)
+            terms = np.array([each[rows] for each in numbers])
             weighted = terms if weights is None else terms * weights[rows]
-            ones, starts, by_row = (
-                np.ones(terms.shape[1]),
-                np.arange(terms.shape[1] + 1),
-                weighted.T.copy(),
-            )
-            indicators = (
-                csc_array((ones, f.codes[rows], starts), (f.levels, len(ones))) for f, _ in factors
-            )
-            return [terms @ weighted.T, *(each @ by_row for each in indicators)]
+            return [terms @ weighted.T, *_sums_by(factors, rows, weighted)]
 
-        step = max(_CACHED_ROWS, by.levels)
-        for found in on_threads(
-            of_numbers, (slice(at, at + step) for at in range(0, self.rows, step))
-        ):
-            for places, part in zip([dense, *(at for _, at in factors)], found, strict=True):
-                sums[np.ix_(dense, places)] += part.T
-        for (one, rows), (other, columns) in combinations(factors, 2):
-            crossed = one.codes.astype(np.intp) * other.levels + other.codes
-            counts = np.bincount(crossed, weights, one.levels * other.levels).reshape(
-                one.levels, -1
-            )
-            sums[np.ix_(rows, columns)] = counts
-        gram = sums[:-1, : self.width + 1]
-        gram = np.where(gram == 0, gram.T, gram)
-        for _, at in factors[:-1]:
-            gram[at[1:], at[1:]] = gram[0, at[1:]]
-        return gram, sums[:-1, self.width + 1 : -1]
+        blocks = self.by_block(of_numbers, by.levels if by else 0)
+        dense, *sums = reduce(lambda a, b: list(map(np.add, a, b)), blocks)
+        crossed = [(f, np.pad(own, [(0, 0), (0, 1)])) for f, own in self._crossed]
+        half = np.zeros((self.width + 1, self.width + 1))  # Added to its transpose at the end.
+        in_categories = np.zeros((self.width + 1, by.levels if by else 0))
+        half[np.ix_(places, places)] = dense / 2
+        for (factor, indicators), own in zip(crossed, sums, strict=False):
+            half[:, places] += indicators.T @ own
+            half += indicators.T * own[:, 0] @ indicators / 2
+            if by:
+                in_categories += indicators.T @ _counts(factor, by, weights)
+        for (one, its), (other, theirs) in combinations(crossed, 2):
+            half += its.T @ _counts(one, other, weights) @ theirs
+        if by:
+            in_categories[places] = sums[-1].T
+        return half + half.T, in_categories
+
+    @cached_property
+    def _crossed(self) -> list[tuple[Factor, Floats]]:
+        """Small factors are crossed, to share a pass. Each category comes with its terms."""
+        found: list[tuple[Factor, Floats]] = []
+        for factor, span in zip(self.regressors, self.spans, strict=True):
+            if not isinstance(factor, Factor):
+                continue
+            indicators = np.zeros((factor.levels, self.width))
+            indicators[1:, span] = np.eye(factor.width)
+            if found and found[-1][0].levels * factor.levels <= _MOST_CROSSED:
+                outer, its = found.pop()
+                found.append((outer.crossed(factor), np.concatenate(its[:, None] + indicators)))
+            else:
+                found.append((factor, indicators))
+        return found
+
+
+def _sums_by(factors: Sequence[Factor], rows: slice, terms: Floats) -> Iterator[Floats]:
+    """For each factor, the sums of the rows' terms, by category and term."""
+    for factor in factors:
+        codes = factor.codes[rows].astype(np.intp)
+        yield np.array([np.bincount(codes, term, factor.levels) for term in terms], float).T
+
+
+def _counts(one: Factor, other: Factor, weights: Floats | None) -> Floats:
+    both = one.crossed(other)
+    return np.bincount(both.codes, weights, both.levels).reshape(one.levels, -1).astype(float)

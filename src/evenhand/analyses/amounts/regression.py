@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -116,11 +116,7 @@ class Regression:
         absorbed, *parts = fitted.gelbach().T
         if self._absorbed is not None:
             parts.insert(self._absorbed, absorbed)
-
-        def aucs(control: Control) -> list[float]:
-            first, *others = (control.profile(rows, units.weights) for rows in members)
-            return [first.auc(other) for other in others]
-
+        aucs = partial(Control.aucs, sets=members, weights=units.weights)
         return about | {
             "df": np.append(df.max(), df),
             "loadings": [[0.0] * len(df), *loadings.tolist()],

@@ -87,11 +87,16 @@ class Control:
     def regressor(self) -> Regressor:
         if self.is_numeric:
             return Numeric.of(np.asarray(self.values, dtype=float))
-        return factor_of(self.values.astype(np.int32) + 1)
+        return factor_of(self.values - self.values.min(initial=0))
 
-    def profile(self, rows: Codes, weights: Floats | None) -> "Profile":
+    def aucs(self, sets: Sequence[Codes], weights: Floats | None) -> list[float]:
+        """How well it tells the first set of rows from each of the others."""
+        first, *others = (self._profile(rows, weights) for rows in sets)
+        return [first.auc(other) for other in others]
+
+    def _profile(self, rows: Codes, weights: Floats | None) -> "Profile":
         """The control's distribution among some rows."""
-        values, weights = self.values[rows], None if weights is None else weights[rows]
+        values, weights = self.values.take(rows), None if weights is None else weights[rows]
         if not self.is_numeric:
             places = values.astype(np.intp) + 1
             return Profile(None, np.bincount(places, weights, self._levels) * 1.0)
@@ -124,5 +129,7 @@ def blank_controls(controls: Sequence[Control]) -> tuple[str, int]:
 
 def factor_of(codes: Codes) -> Factor:
     """The categories that occur, in their order."""
-    occurs = np.bincount(codes) > 0
-    return Factor((occurs.cumsum() - 1).astype(np.int32).take(codes), int(occurs.sum()))
+    occurs = np.zeros(int(codes.max(initial=-1)) + 1, bool)
+    occurs[codes] = True
+    places = codes if occurs.all() else (occurs.cumsum() - 1).astype(codes.dtype)[codes]
+    return Factor(places, int(occurs.sum()))

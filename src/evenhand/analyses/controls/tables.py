@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc, expit, ndtr, ndtri
 
 from evenhand.analyses.controls.regressors import Control, factor_of
+from evenhand.executor import on_threads
 from evenhand.limits import MAX_REGRESSION_TERMS
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.further_tests import further_tests
@@ -67,7 +68,7 @@ class Regression:
 
     @cached_property
     def matrix(self) -> ModelMatrix:
-        regressors = [*(control.regressor() for control in self.controls), factor_of(self.group)]
+        regressors = [*on_threads(Control.regressor, self.controls), factor_of(self.group)]
         return ModelMatrix(regressors, len(self.group))
 
     @cached_property
@@ -265,16 +266,13 @@ class Regression:
             for c in self.controls
             if not c.is_numeric or len(np.unique(c.values)) <= _MOST_COPY_VALUES
         )
-        return [each.name for each in coarse if self._aucs(each, sides)[0] >= _COPY_AUC]
+        return [each.name for each in coarse if each.aucs(sides, self._weights)[0] >= _COPY_AUC]
 
     @cached_property
     def _proxy_aucs(self) -> Floats:
         """By control, and by group after the first."""
-        return np.array([self._aucs(control, self.members) for control in self.controls])
-
-    def _aucs(self, control: Control, sets: Sequence[Codes]) -> list[float]:
-        first, *others = (control.profile(rows, self._weights) for rows in sets)
-        return [first.auc(other) for other in others]
+        aucs = partial(Control.aucs, sets=self.members, weights=self._weights)
+        return np.array(list(on_threads(aucs, self.controls)))
 
     def _remark(self, at: int) -> str | None:
         """What a reader of a control's part must know."""
