@@ -1,6 +1,7 @@
-"""Scores, subgroups and controls through `evenhand.audit`, against the peer for each.
+"""Scores, subgroups, controls and pay through `evenhand.audit`, against the fastest peer for each.
 
-Both sides start from a pandas frame in memory, with its labels as categories.
+There are six groups. Both sides start from a pandas frame in memory, with its labels as categories,
+but for scores, where both read a Parquet file.
 """
 
 import subprocess
@@ -11,14 +12,24 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import evenhand
-from benchmarks.decisions import decisions, decisions_file
-from benchmarks.harness import ROOT, best_of, measure, peer_python, report_ratio
+from benchmarks.decisions import GROUPS, decisions_file
+from benchmarks.harness import (
+    ROOT,
+    TRIES,
+    best_of,
+    measure,
+    peer_python,
+    report_ratio,
+    side_by_side,
+)
 
 LETTERS = list("abcde")
-TRIES = 5
+BY_RACE = {"positive": 1, "protected": {"race": "White"}}
+SCORED = BY_RACE | {"columns": {"target": "actual", "score": "score"}, "threshold": 0.5}
 
 
 def categories(codes, labels):
@@ -30,38 +41,30 @@ def peer(name, rows):
     with tempfile.TemporaryDirectory() as folder:
         rows.to_parquet(path := Path(folder) / "rows.parquet")
         command = [peer_python(name), ROOT / "benchmarks/peers/explanations.py", name, path]
-        seconds, answer = subprocess.check_output(command, text=True).splitlines()[-2:]
+        seconds, answer = subprocess.check_output([*command, str(TRIES)], text=True).splitlines()[
+            -2:
+        ]
     return float(seconds), answer
 
 
 def scores():
-    rows = decisions(10_000_000).select(["race", "actual", "score"]).to_pandas(categories=["race"])
-    columns = {"target": "actual", "score": "score"}
-    ours = partial(
-        evenhand.audit,
-        rows,
-        columns=columns,
-        threshold=0.5,
-        positive=1,
-        protected={"race": "White"},
-    )
-    aucs = {}
+    path, aucs = decisions_file(10, "parquet"), {}
+    ours = partial(evenhand.audit, path, **SCORED)
 
     def theirs():
+        rows = pd.read_parquet(path, columns=["race", "actual", "score"], read_dictionary=["race"])
         for group, own in rows.groupby("race"):
             aucs[group] = roc_auc_score(own["actual"], own["score"])
 
     name = "the score audit of 10M rows, scikit-learn's AUC by group"
-    report_ratio(name, best_of(5, ours), best_of(2, theirs), at_most=1 / 4)
+    report_ratio(name, *side_by_side(ours, theirs), at_most=1 / 6)
     found = ours().table("score_parity").set_index("group")["auc"]
     print(f"  the AUCs differ by at most {(found - pd.Series(aucs)).abs().max():.1e}")
 
 
 def memory():
     """Scores stream, so ten times the rows take about the same memory."""
-    settings = {"columns": {"target": "actual", "score": "score"}, "threshold": 0.5, "positive": 1}
-    settings["protected"] = {"race": "White"}
-    program = f"import evenhand, sys; evenhand.audit(sys.argv[1], **{settings})"
+    program = f"import evenhand, sys; evenhand.audit(sys.argv[1], **{SCORED})"
     small, large = (
         measure(sys.executable, "-c", program, decisions_file(millions, "parquet"))[1]
         for millions in (10, 100)
@@ -72,36 +75,45 @@ def memory():
 def subgroups():
     random, size = np.random.default_rng(0), 1_000_000
     slices = {f"c{at}": categories(random.integers(0, 5, size), LETTERS) for at in range(10)}
-    rows = pd.DataFrame(slices | {"sex": categories(random.random(size) < 0.4, ["M", "F"])})
-    planted = rows.eval("sex == 'F' and c2 == 'a' and c5 == 'b' and c7 == 'c'")
+    rows = pd.DataFrame(slices | {"race": categories(random.integers(0, 6, size), GROUPS)})
+    planted = rows.eval("race == 'Black' and c2 == 'a' and c5 == 'b' and c7 == 'c'")
     rows["refused"] = random.random(size) < np.where(planted, 0.8, 0.3)
-    settings = {"columns": {"prediction": "refused"}, "positive": True, "protected": {"sex": "M"}}
+    settings = BY_RACE | {"columns": {"prediction": "refused"}}
     ours = partial(evenhand.audit, rows, search=list(slices), **settings)
     seconds, answer = peer("pysubgroup", rows)
     name = "ten columns of 1M rows to depth three, pysubgroup"
-    report_ratio(name, best_of(5, ours), seconds, at_most=1 / 10)
+    report_ratio(name, best_of(TRIES, ours), seconds, at_most=1 / 10)
     print(f"  first: {ours().table('subgroups')['subgroup'][0]}; theirs: {answer}")
 
 
 def controls():
     random, size = np.random.default_rng(0), 2_000_000
-    woman, numbers = random.random(size) < 0.4, random.normal(size=(8, size))
-    numbers[:3] -= 0.3 * woman
+    group, numbers = random.integers(0, 6, size), random.normal(size=(8, size))
+    numbers[:3] -= 0.1 * group
     kinds = random.integers(0, 4, (2, size))
-    logit = 0.3 * numbers.sum(axis=0) + 0.2 * kinds.sum(axis=0) - 0.3 * woman - 1
+    logit = 0.3 * numbers.sum(axis=0) + 0.2 * kinds.sum(axis=0) - 0.1 * group - 1
     factors = {f"x{at}": values for at, values in enumerate(numbers)}
     factors |= {f"k{at}": categories(codes, LETTERS[:4]) for at, codes in enumerate(kinds)}
-    rows = pd.DataFrame(factors | {"sex": categories(woman, ["M", "F"])})
+    rows = pd.DataFrame(factors | {"race": categories(group, GROUPS)})
     rows["approved"] = random.logistic(size=size) < logit
-    settings = {"columns": {"prediction": "approved"}, "positive": True, "protected": {"sex": "M"}}
+    settings = BY_RACE | {"columns": {"prediction": "approved"}}
     ours = partial(evenhand.audit, rows, controls=list(factors), **settings)
-    seconds, answer = peer("statsmodels", rows)
-    report_ratio(
-        "ten controls on 2M rows, statsmodels' GLM", best_of(3, ours), seconds, at_most=1 / 5
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky")
+
+    def terms():
+        return pd.get_dummies(rows.drop(columns="approved"), drop_first=True).to_numpy(float)
+
+    ready = terms()
+    seconds, whole, fit = side_by_side(
+        ours,
+        lambda: model.fit(terms(), rows["approved"]),
+        lambda: model.fit(ready, rows["approved"]),
     )
-    print(
-        f"  log odds ratio: {ours().table('adjusted')['log_odds_ratio'][0]:.8f}; theirs: {answer}"
-    )
+    name = "ten controls on 2M rows, scikit-learn's newton-cholesky"
+    report_ratio(name, seconds, whole, at_most=1 / 2)
+    report_ratio("  its fit alone, of a matrix that is ready", seconds, fit)
+    found = ours().table("adjusted").set_index("group")["log_odds_ratio"][GROUPS[-1]]
+    print(f"  log odds ratio: {found:.8f}; theirs: {model.coef_[0, -1]:.8f}")
 
 
 def pay(groups=6):

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 WORK = ROOT / "benchmarks" / ".work"
 EVENHAND = Path(sys.executable).with_name("evenhand")
 SHARED_DATA = ROOT.parent / "shared" / "data"
+TRIES = 5
 
 PEERS = {
     "aequitas": ["aequitas>=1.1", "pyarrow"],
@@ -23,7 +24,6 @@ PEERS = {
     "fairlearn": ["fairlearn", "pyarrow"],
     "pyfixest": ["pyfixest", "pyarrow"],
     "pysubgroup": ["pysubgroup", "pyarrow<22"],  # It needs NumPy 1.
-    "statsmodels": ["statsmodels", "pyarrow"],
     "script": [
         "aequitas>=1.1",
         "pyarrow",
@@ -40,6 +40,12 @@ def best_of(tries: int, work: Callable[[], object]) -> float:
         work()
         timings.append(time.perf_counter() - start)
     return min(timings)
+
+
+def side_by_side(*works: Callable[[], object]) -> list[float]:
+    """Each one's shortest time. They take turns, so that other load on the machine hits all."""
+    rounds = [[best_of(1, work) for work in works] for _ in range(TRIES)]
+    return [min(timings) for timings in zip(*rounds, strict=True)]
 
 
 def report_ratio(

@@ -1,18 +1,19 @@
-"""Three shuffled tables, joined and audited: against pandas' merges, and at 100M rows."""
+"""Three shuffled tables, joined and audited: against DuckDB and polars, and at 100M rows."""
 
 import sys
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import numpy as np
-import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import evenhand
 from benchmarks.decisions import decisions
-from benchmarks.harness import ROOT, WORK, best_of, measure, report_ratio
+from benchmarks.harness import ROOT, WORK, measure, report_ratio, side_by_side
 
 _CHUNK = 1_000_000
 _TABLES = {
@@ -20,6 +21,11 @@ _TABLES = {
     "people": (["person_id"], "race"),
     "outcomes": (["application_id"], "actual"),
 }
+_QUERY = """
+    SELECT race, actual, decision, count(*)
+    FROM log LEFT JOIN people USING (person_id) LEFT JOIN outcomes USING (application_id)
+    GROUP BY ALL
+"""
 
 
 def tables(millions: int, keys: str) -> Path:
@@ -65,18 +71,28 @@ def audit(folder: Path) -> int:
     return int(result.table("counts").query("actual & predicted")["n"].sum())
 
 
-def merge_and_count(folder: Path) -> int:
-    log, people, outcomes = (pd.read_parquet(folder / f"{name}.parquet") for name in _TABLES)
-    merged = log.merge(people, "left", "person_id").merge(outcomes, "left", "application_id")
-    return int(merged.groupby(["race", "actual", "decision"]).size()[:, 1, 1].sum())
+def in_duckdb(folder: Path) -> int:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        for name in _TABLES:
+            database.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
+        counts = database.sql(_QUERY).fetchall()
+    return sum(n for _, actual, decision, n in counts if actual and decision)
+
+
+def in_polars(folder: Path) -> int:
+    log, people, outcomes = (pl.scan_parquet(folder / f"{name}.parquet") for name in _TABLES)
+    joined = log.join(people, "person_id", "left").join(outcomes, "application_id", "left")
+    counts = joined.group_by("race", "actual", "decision").len().collect(engine="streaming")
+    return counts.filter(actual=1, decision=1)["len"].sum()
 
 
 def main() -> None:
     for keys in "numbers", "text":
-        folder = tables(10, keys)
-        assert audit(folder) == merge_and_count(folder)
-        ours, theirs = (best_of(2, partial(work, folder)) for work in (audit, merge_and_count))
-        report_ratio(f"10M rows, {keys} for keys", ours, theirs, at_most=1 / 2)
+        works = [partial(work, tables(10, keys)) for work in (audit, in_duckdb, in_polars)]
+        assert len({work() for work in works}) == 1
+        ours, *theirs = side_by_side(*works)
+        for peer, seconds in zip(("DuckDB", "polars"), theirs, strict=True):
+            report_ratio(f"10M rows, {keys} for keys, {peer}", ours, seconds, at_most=1)
 
 
 def large() -> None:

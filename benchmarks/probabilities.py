@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 import evenhand
 from benchmarks.calibration import report
-from benchmarks.harness import SHARED_DATA, WORK, best_of, measure, report_ratio
+from benchmarks.harness import SHARED_DATA, WORK, measure, report_ratio, side_by_side
 
 RUNS = 400
 GROUPS = ["White", "Black", "Hispanic", "Asian", "Other"]
@@ -84,8 +84,8 @@ def people_file(millions):
 
 def speed():
     path = people_file(10)
-    ours, theirs = (
-        best_of(5, partial(f, path)) for f in (partial(evenhand.audit, **SETTINGS), pq.read_table)
+    ours, theirs = side_by_side(
+        partial(evenhand.audit, path, **SETTINGS), partial(pq.read_table, path)
     )
     report_ratio("10M rows of five probabilities, pyarrow's reading", ours, theirs, at_most=3)
 

@@ -43,7 +43,7 @@ def main() -> None:
         seconds, memory = measure(*run, small, tries=3, **options)
         script = ROOT / "benchmarks/peers/audit_script.py"
         theirs = measure(
-            python, script, small, contract, folder / "out.parquet", tries=2, **options
+            python, script, small, contract, folder / "out.parquet", tries=3, **options
         )
         report_ratio("10M rows, time", seconds, theirs[0], at_most=1 / 3)
         report_ratio("10M rows, memory", memory, theirs[1], at_most=1 / 4, unit="MiB")

@@ -5,19 +5,19 @@ import time
 
 import pandas as pd
 
-peer, path = sys.argv[1:]
+peer, path, tries = sys.argv[1:]
 rows = pd.read_parquet(path)
 
 if peer == "pysubgroup":
     import pysubgroup as ps
 
     def work():
-        selectors = ps.create_selectors(rows, ignore=["refused", "sex"])
+        selectors = ps.create_selectors(rows, ignore=["refused", "race"])
         target, quality = ps.BinaryTarget("refused", True), ps.StandardQF(0.5)
         task = ps.SubgroupDiscoveryTask(rows, target, selectors, quality, 10, depth=3)
         return ps.DFS(ps.BitSetRepresentation).execute(task).to_descriptions()[0][1]
 
-elif peer == "pyfixest":
+else:
     import pyfixest
 
     def work():
@@ -27,18 +27,9 @@ elif peer == "pyfixest":
         )
         return f"{fit.coef().iloc[0]:.8f} ({fit.se().iloc[0]:.8f})"
 
-else:
-    import statsmodels.api as sm
-
-    terms = sm.add_constant(pd.get_dummies(rows.drop(columns="approved"), drop_first=True) * 1.0)
-
-    def work():
-        fit = sm.GLM(rows["approved"] * 1.0, terms, family=sm.families.Binomial()).fit()
-        return f"{fit.params['sex_F']:.8f}"
-
 
 timings = []
-for _ in range(5):
+for _ in range(int(tries)):
     start = time.perf_counter()
     answer = work()
     timings.append(time.perf_counter() - start)

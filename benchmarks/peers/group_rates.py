@@ -16,24 +16,12 @@ if peer == "aequitas":
         table, _ = Group().get_crosstabs(rows.astype({"race": object}))
         Bias().get_disparity_predefined_groups(table, rows, {"race": "White"})
 
-elif peer == "error-parity":
+else:
     from error_parity.evaluation import evaluate_fairness
 
     def measure(rows):
         groups = rows.race.factorize()[0]
         evaluate_fairness(rows.actual.to_numpy(), rows.decision.to_numpy(), groups)
-
-else:
-    from fairlearn import metrics
-
-    def measure(rows):
-        rates = [metrics.selection_rate, metrics.true_positive_rate, metrics.false_positive_rate]
-        metrics.MetricFrame(
-            metrics={rate.__name__: rate for rate in rates},
-            y_true=rows.actual,
-            y_pred=rows.decision,
-            sensitive_features=rows.race,
-        ).ratio()
 
 
 def once():
