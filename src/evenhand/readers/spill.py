@@ -4,14 +4,17 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedRandom
 from itertools import accumulate
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.readers.parts import concatenate
+from evenhand.statistics.sketch import order_by_code
 
 MEMORY_BYTES = 2**29
 RUN_ROWS = 2**20
@@ -39,16 +42,17 @@ class StoredTable:
 
 
 class SpillStore:
-    """Holds tables for any number of threads. Past its `share` of `MEMORY_BYTES`, all go to a file.
+    """Holds tables for any number of threads. Past its `share` of `MEMORY_BYTES`, they go to a file.
 
-    The file has no name, so no other user can open it, and it goes however the process ends.
+    If it `evicts`, the earlier ones follow, to make room for other stores. The file has no name, so
+    no other user can open it, and it goes however the process ends.
     """
 
-    _file: IO[bytes]
+    _file: BufferedRandom
 
-    def __init__(self, share: float = 1) -> None:
+    def __init__(self, share: float = 1, *, evicts: bool = True) -> None:
         self._in_memory: weakref.WeakSet[StoredTable] = weakref.WeakSet()
-        self._room = share * MEMORY_BYTES
+        self._room, self._evicts = share * MEMORY_BYTES, evicts
         self._lock = threading.Lock()
 
     def put(self, table: pa.Table) -> StoredTable:
@@ -61,26 +65,30 @@ class SpillStore:
             if had_room:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
-            leaving = list(self._in_memory)
+            leaving = list(self._in_memory) if self._evicts else [stored]
             self._in_memory.clear()
         for each in leaving:
-            content = serialized(each.load())
+            table = each.load()
             with self._lock:
-                each.place = self, self._file.seek(0, 2), self._file.write(content)
+                start = self._file.seek(0, 2)
+                _write(table, self._file)
+                each.place = self, start, self._file.tell() - start
         return stored
 
     def partition(self, table: pa.Table, hashes: NDArray[Any], buckets: int) -> list[StoredTable]:
         """One piece for each bucket, by the rows' `hashes`. Rows keep their order in it."""
-        bucket = hashes.astype(np.uint16, copy=False) % np.uint16(buckets)
-        if buckets <= 2**8:
-            bucket = bucket.astype(np.uint8)  # NumPy sorts these in one pass.
-        table = table.take(np.argsort(bucket, kind="stable"))
-        return list(map(self.put, cut(table, np.bincount(bucket, minlength=buckets).tolist())))
+        short = hashes.astype(np.uint16, copy=False)
+        # NumPy's % is many times slower.
+        order, starts = order_by_code(short - short // buckets * buckets, buckets)
+        table = pc.take(table, order, boundscheck=False)
+        return list(map(self.put, cut(table, np.diff(starts).tolist())))
 
-    def read(self, start: int, size: int) -> bytes:
+    def read(self, start: int, size: int) -> pa.Buffer:
+        content = pa.allocate_buffer(size)  # Arrow reuses its memory, and fresh pages are dear.
         with self._lock:
             self._file.seek(start)
-            return self._file.read(size)
+            self._file.readinto(content)
+        return content
 
 
 class Run(list[Any]):
@@ -120,7 +128,10 @@ def cut(table: pa.Table, sizes: Sequence[int]) -> Iterator[pa.Table]:
 
 def serialized(table: pa.Table) -> pa.Buffer:
     """A table in Arrow's stream format."""
-    sink = pa.BufferOutputStream()
+    _write(table, sink := pa.BufferOutputStream())
+    return sink.getvalue()
+
+
+def _write(table: pa.Table, sink: Any) -> None:
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()

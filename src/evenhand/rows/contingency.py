@@ -101,19 +101,15 @@ def merge_spellings(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
 
 
 def _combine(columns: Iterable[pd.Categorical]) -> tuple[NDArray[np.intp], int]:
-    """A number for each row's cell, and how many numbers there can be."""
-    cell: Any = None
+    """A number for each row's cell, and how many there can be. Narrow types add fastest."""
+    cell: Any = np.zeros((), np.int8)
     cells = 1
     for column in columns:
         size = len(column.categories) + 1
-        if cell is None:
-            cell = column.codes.astype(np.intp)
-        else:
-            cell *= size
-            cell += column.codes
-        cell += 1
         cells *= size
+        cell = np.multiply(cell, size, dtype=np.min_scalar_type(-cells - 1)) + column.codes
+        cell += 1
         if cells > _DENSE_CELLS:
             cell, distinct = pd.factorize(cell)
             cells = len(distinct)
-    return cell, cells
+    return cell.astype(np.intp, copy=False), cells

@@ -1,13 +1,16 @@
 """Reading an attribute that is given as a probability for each group."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
+from evenhand.readers.values import encode
 from evenhand.rows.batch import Batch
 from evenhand.rows.ids import NO_ID, id_hashes
 from evenhand.rows.protected import Protected
@@ -48,7 +51,12 @@ def probabilities(batch: Batch, settings: Protected) -> tuple[Floats, Floats]:
 
 
 def _areas(batch: Batch, column: str) -> Fingerprints:
-    return batch.once(("areas", column), lambda: id_hashes(batch, [column]))
+    def hash_each_once() -> Fingerprints:
+        distinct, codes = encode(batch.table[column])
+        hashes = id_hashes(replace(batch, table=pa.table({column: distinct})), [column])
+        return np.append(hashes, np.uint64(NO_ID)).take(codes)
+
+    return batch.once(("areas", column), hash_each_once)
 
 
 def do_not_add_up(settings: Protected, batch: Batch) -> Flags:

@@ -23,8 +23,8 @@ class SpillBuffer:
     """
 
     def __init__(self, together: str | None, *, is_whole: bool = False) -> None:
-        self._together, self._is_whole, self._store = together, is_whole, SpillStore(share=0.5)
-        self._waiting = Run()
+        self._together, self._is_whole = together, is_whole
+        self._store, self._waiting = SpillStore(share=0.5, evicts=False), Run()
         self._buckets = [Run() for _ in range(_BUCKETS if together else 0)]
 
     def add(self, values: Values) -> None:

@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evenhand.statistics.pairs import Floats
 
+_MOST_COUNTED = 4_096  # Arrow sorts this many different codes by counting, which is quicker still.
 _ROUNDING = 1e-6
 _MOST_VALUES = 32_768
 _QUANTILES = 4_096
@@ -86,11 +88,19 @@ class Sample:
 EMPTY = Sample(np.empty(0))
 
 
+def order_by_code(codes: NDArray[np.integer[Any]], size: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The rows in the stable order of their codes, and where each from 0 to `size` starts."""
+    narrow = codes.astype(np.min_scalar_type(-size - 1), copy=False)  # Then NumPy sorts by radix.
+    if size <= _MOST_COUNTED:
+        order = pc.array_sort_indices(narrow).to_numpy().view(np.int64)
+    else:
+        order = np.argsort(narrow, kind="stable")
+    return order, np.searchsorted(narrow, np.arange(size + 1, dtype=narrow.dtype), sorter=order)
+
+
 def rows_by_code(codes: NDArray[np.integer[Any]], size: int) -> Iterator[tuple[int, NDArray[Any]]]:
     """Each code from 0 up to `size` that occurs, and the rows that have it."""
-    narrow = codes.astype(np.min_scalar_type(-size - 1), copy=False)  # Then NumPy sorts by radix.
-    order = np.argsort(narrow, kind="stable")
-    bounds = np.searchsorted(narrow, np.arange(size + 1, dtype=narrow.dtype), sorter=order)
+    order, bounds = order_by_code(codes, size)
     for code in np.flatnonzero(np.diff(bounds)):
         yield int(code), order[bounds[code] : bounds[code + 1]]
 

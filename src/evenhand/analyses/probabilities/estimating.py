@@ -22,6 +22,7 @@ from evenhand.statistics.pairs import Codes, Floats, divide
 
 _CACHED_ROWS = 1 << 13
 _TIMES_THE_NEXT = 20  # An area that is so much the largest is a placeholder, or no area at all.
+_USUAL_AREAS = 1 << 16  # A hash table with room for every row would not stay in the cache.
 
 
 class _Sums(NamedTuple):
@@ -166,7 +167,7 @@ class Estimator:
         """The first cell that occurs is 1 less the others, and so is left out."""
         codes, used = self._cells
         own = [
-            codes[rows.cell] == used[1:, None],
+            codes.take(rows.cell) == used[1:, None],
             *(y[None] for name, y in self._amounts(rows).items() if name != "one"),
         ]
         return np.concatenate(own, dtype=float)
@@ -192,7 +193,7 @@ class Estimator:
         areas = self.areas(rows)
         if self.attribute.is_intersection:
             areas = splitmix(areas) ^ self._layers[0].astype(np.uint64)[rows.cell]
-        return pd.factorize(areas)
+        return areas
 
     def _chunks(self, rows: Rows) -> Iterator[tuple[slice, Floats, Floats]]:
         for start in range(0, len(rows), _CACHED_ROWS):
@@ -205,7 +206,7 @@ class Estimator:
     @cached_property
     def _sums(self) -> _Sums:
         def add_up(rows: Rows) -> _Sums:
-            (area, keys), units = self._keys(rows), rows.units
+            (area, keys), units = pd.factorize(self._keys(rows), size_hint=_USUAL_AREAS), rows.units
             products, sizes, sums = (
                 [],
                 [],
@@ -249,8 +250,7 @@ class Estimator:
         allowance = np.sqrt(rows_in / np.maximum(rows_in - 1, 1))
 
         def add_up(rows: Rows) -> tuple[Floats, Floats]:
-            codes, keys = self._keys(rows)
-            area, units = areas.index.get_indexer(keys).take(codes), rows.units
+            area, units = areas.index.get_indexer(self._keys(rows)), rows.units
             parts, totals = [], np.zeros((len(days), len(self.groups), len(self._conversion)))
             for own, p, y in self._chunks(rows):
                 shifts = fit.shifts(p, area[own]) * p.any(axis=0)

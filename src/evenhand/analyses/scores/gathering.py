@@ -54,9 +54,9 @@ class Grouping:
     ) -> Iterator[tuple[int, Floats, list[Floats | None]]]:
         """Each cell's scores in ascending order, and any other numbers of the same rows."""
         scores = rows.values["y_score"]
-        for cell, members in rows_by_code(self.confusion_cell_of[rows.cell], self.cells):
+        for cell, members in rows_by_code(self.confusion_cell_of.take(rows.cell), self.cells):
             if all(numbers is None for numbers in more):
-                (own := scores[members]).sort()
+                (own := scores.take(members)).sort()
                 yield cell, own, list(more)
             else:
                 order = members[np.argsort(scores[members])]
