@@ -6,7 +6,7 @@ import sys
 BENCHMARKS = (
     *("parity_table", "whole_run", "start_up", "fleet", "join", "history", "features"),
     *("study", "alternatives", "fit_rule", "odds_ratio", "calibration", "drift"),
-    *("explaining", "explaining_calibration", "privacy", "options", "probabilities"),
+    *("explaining", "explaining_calibration", "privacy", "options", "probabilities", "designs"),
 )
 
 for name in sys.argv[1:] or BENCHMARKS:

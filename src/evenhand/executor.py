@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """An ordered map, on threads or on a cluster."""
@@ -37,6 +38,12 @@ def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             yield started.popleft().result()
 
 
+@cache
+def thread_pools(kind: str) -> Any:
+    """Those of the libraries that are loaded. Finding them takes milliseconds."""
+    return ThreadpoolController().select(user_api=kind)
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """BLAS's own threads wait for each other, which on a busy machine doubles the time of a fit.
@@ -45,7 +52,7 @@ def one_blas_thread() -> Iterator[None]:
     """
     with _blas_lock:
         if not _blas_users:
-            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+            _blas_limits.enter_context(thread_pools("blas").limit(limits=1))
         _blas_users.append(None)
     try:
         yield

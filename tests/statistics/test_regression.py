@@ -85,3 +85,17 @@ def test_gelbachs_parts_add_up_to_the_gap_in_any_order():
     )
     assert parts.sum() == pytest.approx(y[group == 1].mean() - y[group == 0].mean())
     assert reverse == pytest.approx(parts[[1, 0, 2]])
+
+
+@pytest.mark.parametrize("levels", [(), (2,), (3, 4, 5), (16, 16, 2, 200)])
+def test_counted_factors_give_the_products_of_their_indicators(levels, monkeypatch):
+    monkeypatch.setattr("evenhand.statistics.model_matrix._CACHED_ROWS", 700)
+    rng, n = np.random.default_rng(0), 3_000
+    number = Numeric.of(np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)))
+    by, *factors = (Factor(rng.integers(0, k, n).astype(np.uint8), k) for k in (7, *levels))
+    y, weights = rng.random((2, n))
+    indicators = (np.eye(each.levels)[each.codes, 1:] for each in factors)
+    terms = np.column_stack([np.ones(n), *indicators, number.values, number.missing, y])
+    gram, sums = ModelMatrix([*factors, number], n).products(y, weights, by)
+    np.testing.assert_allclose(gram, terms.T * weights @ terms, atol=1e-9)
+    np.testing.assert_allclose(sums, terms.T * weights @ np.eye(7)[by.codes], atol=1e-9)

@@ -5,7 +5,6 @@ import warnings
 import zlib
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from importlib.metadata import version
 from io import BytesIO
 from typing import Any
@@ -14,9 +13,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from evenhand.errors import RefusedError, listing
+from evenhand.executor import thread_pools
 from evenhand.modeling.features import Feature, Matrix, as_frame, encode, inputs
 from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.rows.cutoff import MODEL_CUTOFF, Cutoff
@@ -79,13 +78,8 @@ class Model:
 
 def one_thread() -> AbstractContextManager[object]:
     """Keep gradient boosting on the calling thread: its own threads stall on a busy machine."""
-    limit: AbstractContextManager[object] = _openmp().limit(limits=1)
+    limit: AbstractContextManager[object] = thread_pools("openmp").limit(limits=1)
     return limit
-
-
-@cache
-def _openmp() -> Any:
-    return ThreadpoolController().select(user_api="openmp")
 
 
 def dump_model(model: Model) -> bytes:

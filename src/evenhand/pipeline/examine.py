@@ -36,6 +36,7 @@ class Examined:
     input_stamp: str | None = None
 
 
+@one_blas_thread()
 def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Examined:
     stamp = None
     if job.recorded and job.day:
@@ -53,8 +54,7 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
     if (counted := taken.counted) is None:
         return examined
     try:
-        with one_blas_thread():
-            outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
+        outputs = [stages.run(a.name, analyse, a, counted) for a in counted.analyses]
         return replace(examined, counted=stages.run("judge", judge_run, counted, *outputs))
     except RefusedError as error:
         return replace(examined, counted=None, refusal=error)
@@ -86,8 +86,7 @@ def _take(
         if like:
             normalised = late_labels.labelled_like(normalised, like)
         decided = _decide(job, stages, normalised.population, champion, executor)
-        with one_blas_thread():
-            counted = stages.run("count", count, job, plan, normalised, decided)
+        counted = stages.run("count", count, job, plan, normalised, decided)
         return Examined(job, plan, scan, validation, counted)
     except RefusedError as error:
         return Examined(job, plan, scan, validation, refusal=error)

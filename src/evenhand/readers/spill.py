@@ -42,10 +42,10 @@ class StoredTable:
 
 
 class SpillStore:
-    """Holds tables for any number of threads. Past its `share` of `MEMORY_BYTES`, they go to a file.
+    """Holds tables for any number of threads. Past its `share` of `MEMORY_BYTES`, a file does.
 
-    If it `evicts`, the earlier ones follow, to make room for other stores. The file has no name, so
-    no other user can open it, and it goes however the process ends.
+    If it `evicts`, the earlier ones go there too, to make room for other stores. The file has no
+    name, so no other user can open it, and it goes however the process ends.
     """
 
     _file: BufferedRandom

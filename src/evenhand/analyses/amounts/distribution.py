@@ -50,8 +50,11 @@ class _Sorted(NamedTuple):
 def distributions(population: Population, mask_below: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each group, and one for each of its bins."""
     batches = _Batches(population)
-    sketches = batches.gather(lambda _, own: own.weighted.sketch(), Sample.pooled)
-    totals = batches.gather(lambda _, own: np.array([each.weight for each in own]), np.add)
+    surveys = batches.gather(
+        lambda _, own: (own.weighted.sketch(), np.array([each.weight for each in own])),
+        lambda ours, theirs: (Sample.pooled(ours[0], theirs[0]), ours[1] + theirs[1]),
+    )
+    sketches, totals = ({key: each[at] for key, each in surveys.items()} for at in (0, 1))
     fewest = max(mask_below, 1)
 
     def near(key: _Key, own: _Sorted) -> list[list[tuple[float, _Sorted]]]:
@@ -130,7 +133,7 @@ def _sorted_groups(rows: Rows, attribute: Attribute) -> list[tuple[_Key, _Sorted
     codes, groups = group_codes(rows.contingency, attribute)
     sizes, found = (rows.units.weights, rows.units.shares_of_people), []
     members = (
-        rows_by_code(codes.astype(np.int16)[rows.cell], len(groups))
+        rows_by_code(codes.astype(np.int16).take(rows.cell), len(groups))
         if attribute.columns
         else [(0, slice(None))]
     )
