@@ -277,3 +277,17 @@ def test_a_window_that_lacks_its_files_names_them_but_not_the_weekends(nights, c
             hired(2000 + 2 * number).to_csv(nights.folder / f"{day(number)}.csv", index=False)
     nights.run(30)
     assert (nights.status.never_audited, nights.status.problems) == ([day(14)], [])
+
+
+def test_a_failure_is_not_shown_with_the_figure_of_a_test_under_controls(nights, capsys):
+    rows = pd.DataFrame(
+        [
+            {"sex": sex, "level": level, "hired": hired, "n": size * per_ten}
+            for sex, sizes in {"Male": (100, 300), "Female": (300, 100)}.items()
+            for level, size, rate in zip(("low", "high"), sizes, (2, 8), strict=True)
+            for hired, per_ten in {"yes": rate, "no": 10 - rate}.items()
+        ]
+    )
+    nights.run(1, rows, controls=["level"])
+    said(nights, capsys)
+    assert row(nights).endswith(f"{0.35 / 0.65:.2f}")

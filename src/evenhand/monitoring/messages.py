@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.errors import some
 from evenhand.monitoring.problems import Subject, comparison
-from evenhand.policy.results import OVERALL, STRATUM, TestResult, severity
+from evenhand.policy.results import IN_PARTS, OVERALL, STRATUM, TestResult, severity
 from evenhand.report import wording
 from evenhand.report.findings import is_harm, statement
 from evenhand.report.summary import candidate_name
@@ -23,7 +23,7 @@ def failures(view: View) -> dict[TestResult, str]:
         worst.setdefault(Subject.of(test).key, test)
         if test.stratum and test.parity is not None:
             strata.setdefault(comparison(test, over_all=True), []).append(test)
-    return {test: _failure(view, test, strata.get(comparison(test), [])) for test in worst.values()}
+    return {test: _failure(view, test, strata.get(_extent(test), [])) for test in worst.values()}
 
 
 def worse_off(view: View, test: TestResult) -> str | None:
@@ -55,7 +55,7 @@ def check_message(check: View) -> str:
     assert manifest.promotion
     outcome = "is blocked" if manifest.decision == "block" else "is not promoted (inconclusive)"
     # The sentence of a test that fails over all rows speaks for its strata.
-    overall = {comparison(test) for test in failing}
+    overall = set(map(_extent, failing))
     told = [
         sentence
         for test, sentence in failing.items()
@@ -64,6 +64,11 @@ def check_message(check: View) -> str:
     opening = f"The candidate for {manifest.name}, {candidate_name(manifest)}, {outcome}."
     lines = [opening, " ".join(manifest.promotion.reasons), some(told, _MOST_NAMED, "\n")]
     return "\n".join(lines).strip()
+
+
+def _extent(test: TestResult) -> tuple[str, ...]:
+    """A test across strata, or under controls, covers all rows as the plain one does."""
+    return comparison(test, over_all=test.scope not in IN_PARTS)
 
 
 def _failure(view: View, test: TestResult, strata: Sequence[TestResult]) -> str:

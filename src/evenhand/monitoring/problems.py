@@ -121,5 +121,7 @@ class Problem(BaseModel):
 
 def comparison(test: TestKey, over_all: bool = False) -> tuple[str, ...]:
     """What makes a test the same on another night. With `over_all`, that of it over all strata."""
-    subject = Subject.of(test)
-    return (subject.overall if over_all else subject).key, test.metric, label_key(test.against)
+    subject, column = Subject.of(test), test.column or ""
+    if over_all:
+        subject, column = subject.overall, ""
+    return subject.key, column, test.metric, label_key(test.against)
