@@ -7,6 +7,7 @@ its models is measured by its expected decisions, and our path is read at the pe
 
 import sys
 import time
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -15,7 +16,8 @@ import pyarrow as pa
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from benchmarks.harness import SHARED_DATA, report_ratio
+from benchmarks import study
+from benchmarks.harness import SHARED_DATA, report_ratio, side_by_side
 from evenhand.audit_file.study import ModelSettings
 from evenhand.modeling.alternatives.search import MOST_STEPS, prepare_search
 from evenhand.modeling.sample import Sample
@@ -94,9 +96,6 @@ def compare(sample, features, seed):
     training = train(sample, features, settings, seed=seed, with_mitigation=True)
     parity, accuracy, share, seconds, fits = peer(sample, training, seed)
     models, times = zip(*our_path(sample, training), strict=True)
-    start = time.perf_counter()
-    prepare_search(sample, training, Policy(), protected=()).run()
-    whole = time.perf_counter() - start
 
     rows = training.split.measured
     held_out = training.examples.take(rows)
@@ -111,14 +110,32 @@ def compare(sample, features, seed):
         print("  our fit {}: parity {:.3f}, accuracy {:.4f}, {:.1%} selected".format(fit, *point))
     there = next((t for t, point in zip(times, ours, strict=True) if point[0] >= parity), np.inf)
     report_ratio("  reaching the peer's parity", there, seconds, at_most=1 / 2)
-    report_ratio("  the default search, with every other candidate", whole, seconds)
     return [100 * (accuracy_at(parity, points) - accuracy) for points in (ours, like_for_like)]
+
+
+def whole_audit():
+    """In six groups. The audit also trains a baseline, fits thresholds, and repeats it all."""
+    people, y = study.adult()
+    people = study.in_six_groups(people)
+    blind = people.drop(columns=["sex", "race"])
+    model = {"features": list(blind), "estimator": "gradient_boosting", "grid": PARAMETERS}
+    model |= {"cv": 2, "balance": False}
+    half = pd.get_dummies(blind).to_numpy(np.float32)[::2]
+
+    def theirs():
+        learner = HistGradientBoostingClassifier(**PARAMETERS, random_state=0)
+        reduction = ExponentiatedGradient(learner, DemographicParity())
+        reduction.fit(half, y[::2] * 1, sensitive_features=people["sex"].to_numpy()[::2])
+
+    ours = partial(study.our_audit, people, y, model, alternatives=True, repeats=2)
+    report_ratio("A whole audit with alternatives", *side_by_side(ours, theirs, tries=1))
 
 
 def main():
     if not ADULT.exists():
         print("Skipped, for lack of ../shared/data/adult_train.csv.gz")
         return
+    whole_audit()
     rows = adult()
     gains = np.array([compare(*rows, seed) for seed in map(int, sys.argv[1:] or SEEDS)])
     for whose, points in zip(["baseline's", "peer's"], gains.T, strict=True):

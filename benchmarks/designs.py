@@ -13,7 +13,6 @@ from benchmarks.decisions import GROUPS
 from benchmarks.harness import EVENHAND, best_of, measure, report_ratio, write_json
 from benchmarks.history import TONIGHT, record_night
 
-SIZES = 3_000, 1_000_000
 PLAIN = {"positive": 1, "protected": {"race": "White"}, "columns": {"prediction": "offered"}}
 PAY = {"more_is": "good", "protected": {"race": "White"}, "columns": {"amount": "pay"}}
 SCORED = PLAIN | {"columns": {"target": "stayed", "score": "score"}, "threshold": 0.5}
@@ -35,7 +34,7 @@ DESIGNS = {
     "pairs": PLAIN | {"columns": {"prediction": "offered", "pair": "cv"}},
     "alternatives": SCORED
     | {"model": {"features": ["years", "test", "site"], "estimator": "logistic_regression"}}
-    | {"mitigation": {"sensitive": "race", "alternatives": True}},
+    | {"mitigation": {"sensitive": "race", "alternatives": True, "repeats": 5}},
 }
 
 
@@ -69,7 +68,7 @@ def candidates(rows: int) -> pd.DataFrame:
 
 
 def audits(folder: Path) -> None:
-    for size in SIZES:
+    for size in 3_000, 1_000_000:
         candidates(size).to_csv(data := folder / "rows.csv", index=False)
         plain: dict[str, float] = {}
         for number, (name, settings) in enumerate(DESIGNS.items()):

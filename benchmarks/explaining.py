@@ -4,7 +4,6 @@ There are six groups. Both sides start from a pandas frame in memory, with its l
 but for scores, where both read a Parquet file.
 """
 
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -17,15 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import evenhand
 from benchmarks.decisions import GROUPS, decisions_file
-from benchmarks.harness import (
-    ROOT,
-    TRIES,
-    best_of,
-    measure,
-    peer_python,
-    report_ratio,
-    side_by_side,
-)
+from benchmarks.harness import measure, peer, report_ratio, side_by_side
 
 LETTERS = list("abcde")
 BY_RACE = {"positive": 1, "protected": {"race": "White"}}
@@ -36,15 +27,12 @@ def categories(codes, labels):
     return pd.Categorical.from_codes(codes.astype(int), labels)
 
 
-def peer(name, rows):
-    """The peer's best seconds, and its answer."""
+def against(name, ours, rows):
+    """Our best time, a peer's on the same rows, and its answer."""
     with tempfile.TemporaryDirectory() as folder:
         rows.to_parquet(path := Path(folder) / "rows.parquet")
-        command = [peer_python(name), ROOT / "benchmarks/peers/explanations.py", name, path]
-        seconds, answer = subprocess.check_output([*command, str(TRIES)], text=True).splitlines()[
-            -2:
-        ]
-    return float(seconds), answer
+        with peer(name, "explanations.py", path) as theirs:
+            return *side_by_side(ours, theirs), theirs()
 
 
 def scores():
@@ -63,13 +51,16 @@ def scores():
 
 
 def memory():
-    """Scores stream, so ten times the rows take about the same memory."""
-    program = f"import evenhand, sys; evenhand.audit(sys.argv[1], **{SCORED})"
-    small, large = (
-        measure(sys.executable, "-c", program, decisions_file(millions, "parquet"))[1]
-        for millions in (10, 100)
-    )
-    report_ratio("the score audit of 100M rows against 10M", large, small, at_most=2, unit="MiB")
+    """Scores and amounts stream, so ten times the rows take about the same memory."""
+    amounts = {"columns": {"amount": "score"}, "more_is": "good", "protected": {"race": "White"}}
+    for name, settings in {"score": SCORED, "amount": amounts}.items():
+        program = f"import evenhand, sys; evenhand.audit(sys.argv[1], **{settings})"
+        small, large = (
+            measure(sys.executable, "-c", program, decisions_file(millions, "parquet"))[1]
+            for millions in (10, 100)
+        )
+        name = f"the {name} audit of 100M rows against 10M"
+        report_ratio(name, large, small, at_most=2, unit="MiB")
 
 
 def subgroups():
@@ -80,9 +71,9 @@ def subgroups():
     rows["refused"] = random.random(size) < np.where(planted, 0.8, 0.3)
     settings = BY_RACE | {"columns": {"prediction": "refused"}}
     ours = partial(evenhand.audit, rows, search=list(slices), **settings)
-    seconds, answer = peer("pysubgroup", rows)
+    *seconds, answer = against("pysubgroup", ours, rows)
     name = "ten columns of 1M rows to depth three, pysubgroup"
-    report_ratio(name, best_of(TRIES, ours), seconds, at_most=1 / 10)
+    report_ratio(name, *seconds, at_most=1 / 10)
     print(f"  first: {ours().table('subgroups')['subgroup'][0]}; theirs: {answer}")
 
 
@@ -128,9 +119,9 @@ def pay(groups=6):
     rows["pay"] += random.normal(0, 5, size)
     settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"race": "race 0"}}
     ours = partial(evenhand.audit, rows, controls=list(factors)[:-1], **settings)
-    seconds, answer = peer("pyfixest", rows)
+    *seconds, answer = against("pyfixest", ours, rows)
     name = f"pay of 2M rows in {groups} groups, 3,000 jobs and 50 states, pyfixest"
-    report_ratio(name, best_of(TRIES, ours), seconds, at_most=1 / 3)
+    report_ratio(name, *seconds, at_most=1 / 3)
     found = ours().table("adjusted").iloc[0]
     print(f"  gap: {found['coefficient']:.8f} ({found['coefficient_se']:.8f}); theirs: {answer}")
 

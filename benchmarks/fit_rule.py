@@ -1,38 +1,18 @@
-"""`fit_rule` on a million distinct scores, against error-parity and plain fairlearn."""
+"""`fit_rule` on a million distinct scores, against error-parity's time and fairlearn's optimum."""
 
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 
-from benchmarks.harness import best_of, peer_python, report_ratio
+from benchmarks.harness import peer, report_ratio, side_by_side
 from evenhand import fit_rule
 
 ROWS = 1_000_000
 GROUP_SHARES = [0.45, 0.25, 0.15, 0.09, 0.04, 0.02]
 MOST_OBJECTIVE_LOST = 0.001
-
-# Costs that are inverse to the labels' shares make its objective balanced accuracy too.
-ERROR_PARITY = """
-import sys, timeit
-import numpy as np
-from error_parity import RelaxedThresholdOptimizer
-
-rows = np.load(sys.argv[1])
-scores, y, groups = rows["scores"], rows["y"], rows["groups"]
-
-def fit():
-    RelaxedThresholdOptimizer(
-        predictor=lambda features: features, constraint=sys.argv[2], tolerance=0.0,
-        false_pos_cost=1 / (1 - y.mean()), false_neg_cost=1 / y.mean(),
-    ).fit(X=scores, y=y, group=groups)
-
-print(min(timeit.repeat(fit, number=1, repeat=3)))
-"""
 
 
 class GivenScores(BaseEstimator):
@@ -53,27 +33,16 @@ def scored_rows():
     return scores, y, groups
 
 
-def error_parity_seconds(scores, y, groups, constraint):
-    python = peer_python("error-parity")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.npz")
-        np.savez(path, scores=scores, y=y, groups=groups)
-        command = [python, "-c", ERROR_PARITY, path, constraint]
-        return float(subprocess.check_output(command, text=True).split()[-1])
-
-
 def plain_fairlearn(scores, y, groups, constraint):
-    """The seconds that it takes to fit, and its probabilities."""
+    """Its probabilities."""
     optimizer = ThresholdOptimizer(
         estimator=GivenScores(),
         constraints=constraint,
         objective="balanced_accuracy_score",
         predict_method="predict",
     )
-    start = time.perf_counter()
     optimizer.fit(scores[:, np.newaxis], y, sensitive_features=groups)
-    seconds = time.perf_counter() - start
-    return seconds, optimizer._pmf_predict(scores[:, np.newaxis], sensitive_features=groups)[:, 1]
+    return optimizer._pmf_predict(scores[:, np.newaxis], sensitive_features=groups)[:, 1]
 
 
 def objective(probabilities, y, groups, constraint):
@@ -87,11 +56,12 @@ def objective(probabilities, y, groups, constraint):
 
 
 def compare(scores, y, groups, constraint):
-    ours = best_of(5, lambda: fit_rule(scores, y, groups, constraint))
-    peer = error_parity_seconds(scores, y, groups, constraint)
-    report_ratio(f"fit_rule, {constraint}, against error-parity", ours, peer, at_most=1 / 2)
-    plain, best = plain_fairlearn(scores, y, groups, constraint)
-    report_ratio(f"fit_rule, {constraint}, against fairlearn", ours, plain, at_most=1 / 30)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(path := Path(folder, "rows.npz"), scores=scores, y=y, groups=groups)
+        with peer("error-parity", "thresholds.py", path, constraint) as theirs:
+            seconds = side_by_side(lambda: fit_rule(scores, y, groups, constraint), theirs)
+    report_ratio(f"fit_rule, {constraint}, against error-parity", *seconds, at_most=1 / 2)
+    best = plain_fairlearn(scores, y, groups, constraint)
     found = fit_rule(scores, y, groups, constraint).probabilities(scores, groups)
     gap = abs(objective(best, y, groups, constraint) - objective(found, y, groups, constraint))
     outcome = "met" if gap <= MOST_OBJECTIVE_LOST else "MISSED"

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +22,6 @@ TRIES = 5
 PEERS = {
     "aequitas": ["aequitas>=1.1", "pyarrow"],
     "error-parity": ["error-parity", "pandas", "pyarrow<22"],  # It needs NumPy 1.
-    "fairlearn": ["fairlearn", "pyarrow"],
     "pyfixest": ["pyfixest", "pyarrow"],
     "pysubgroup": ["pysubgroup", "pyarrow<22"],  # It needs NumPy 1.
     "script": [
@@ -42,9 +42,9 @@ def best_of(tries: int, work: Callable[[], object]) -> float:
     return min(timings)
 
 
-def side_by_side(*works: Callable[[], object]) -> list[float]:
+def side_by_side(*works: Callable[[], object], tries: int = TRIES) -> list[float]:
     """Each one's shortest time. They take turns, so that other load on the machine hits all."""
-    rounds = [[best_of(1, work) for work in works] for _ in range(TRIES)]
+    rounds = [[best_of(1, work) for work in works] for _ in range(tries)]
     return [min(timings) for timings in zip(*rounds, strict=True)]
 
 
@@ -68,6 +68,20 @@ def peer_python(name: str) -> Path:
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
         ready.touch()
     return python
+
+
+@contextmanager
+def peer(name: str, script: str, *arguments: object) -> Iterator[Callable[[], str]]:
+    """Has a script in a peer's environment do its work once a call, and gives its answer."""
+    command = [peer_python(name), ROOT / "benchmarks/peers" / script, name, *map(str, arguments)]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+
+        def work() -> str:
+            print(file=process.stdin, flush=True)
+            return next(line for line in process.stdout if line.startswith("done"))[4:].strip()
+
+        work()  # Its imports are no part of a try.
+        yield work
 
 
 def measure(*command: object, tries: int = 1, **options: Any) -> tuple[float, float]:

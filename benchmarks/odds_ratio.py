@@ -25,9 +25,9 @@ def main():
 
     scipy_time = best_of(1, scipy_odds_ratio)
     np.testing.assert_allclose(ours(), theirs, rtol=1e-6)
-    our_time = best_of(20, ours)
+    our_time = best_of(1, ours)
     report_ratio("odds ratio of 300,000 rows, against SciPy", our_time, scipy_time, at_most=0.001)
-    report_ratio("3 billion rows, against 300,000", best_of(20, lambda: ours(10_000)), our_time)
+    report_ratio("3 billion rows, against 300,000", best_of(1, lambda: ours(10_000)), our_time)
 
 
 if __name__ == "__main__":

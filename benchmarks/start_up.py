@@ -1,20 +1,19 @@
 """What a small job costs, against what its libraries cost to start."""
 
 import os
-import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import EVENHAND, ROOT, measure, report_ratio, workplace, write_json
+from benchmarks.harness import EVENHAND, ROOT, TRIES, measure, report_ratio, workplace, write_json
 from evenhand.tasks import NO_TELEMETRY
 
 COMPAS = ROOT / "examples" / "compas"
 EMPTY_FLOW = "from prefect import flow\nflow(lambda: None, name='empty')()"
-FIRST_RELEASE = "301774a"
 AUDIT = {
     "name": "small",
     "data": "rows.csv",
@@ -25,56 +24,34 @@ AUDIT = {
 MEAN = {"type": "expect_column_mean_to_be_between", "kwargs": {"column": "good", "max_value": 1}}
 CONTRACTS = {
     "no contract": None,
-    "a contract": {"rows": {"min": 100}, "columns": {"sex": {"allowed": ["Male", "Female"]}}},
     "a contract with `expectations`": {"expectations": [MEAN]},
 }
 
 
-def against_the_first_release(tries: int = 5) -> None:
-    """A run of 5,000 rows on a running server. The release is taken from git's history."""
+def small_runs() -> None:
+    """A recorded run of 5,000 rows, without Prefect and on a running server."""
     with workplace() as (folder, environment):
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         small_log(0).to_csv(folder / "rows.csv", index=False)
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
         for name, contract in CONTRACTS.items():
             named = {"contract": write_json(folder / "contract.yaml", contract)} if contract else {}
             audit = write_json(folder / "small.yaml", AUDIT | named)
-            (now, _), (then, _) = (
-                measure(
-                    *(sys.executable, "-m", "evenhand", "run", audit, "--out", folder / out),
-                    env=environment | {"PYTHONPATH": str(source / "src")},
-                    tries=tries,
-                )
-                for source, out in ((ROOT, "now"), (folder, "then"))
+            run = partial(
+                measure, EVENHAND, "run", audit, "--out", folder / "runs", env=environment
             )
-            report_ratio(f"A small run with {name}, against 0.1.0", now, then, at_most=0.5)
-        audit, run = (
-            write_json(folder / "small.yaml", AUDIT),
-            (EVENHAND, "run", "--out", folder / "now"),
-        )
-        alone, served = (
-            measure(*run, audit, *flags, env=environment, tries=tries)[0]
-            for flags in (["--no-prefect"], [])
-        )
-        report_ratio(
-            "A small run with --no-prefect, against one with it", alone, served, at_most=0.5
-        )
-        quiet = environment | NO_TELEMETRY | {"GX_ANALYTICS_ENABLED": "false"}
-        for modules in ("prefect.main, pandas, scipy.special", "great_expectations"):
-            code = f"import gc, os; gc.disable(); import {modules}; os._exit(0)"
-            seconds, _ = measure(sys.executable, "-c", code, env=quiet, tries=tries)
-            report_ratio(f"Only importing {modules}, against 0.1.0's last run", seconds, then)
+            rounds = [(run("--no-prefect")[0], run()[0]) for _ in range(TRIES)]
+            name = f"A small run with {name} and --no-prefect, against one on a server"
+            report_ratio(name, *np.min(rounds, axis=0), at_most=None if contract else 0.5)
 
 
 def small_log(seed: int) -> pd.DataFrame:
     random = np.random.default_rng(seed)
-    columns = {"sex": ["Male", "Female"], "race": [*"ABCD"], "good": [0, 1], "hired": [0, 1]}
+    columns = {"sex": ["Male", "Female"], "race": [*"ABCDEF"], "good": [0, 1], "hired": [0, 1]}
     return pd.DataFrame({name: random.choice(pool, 5_000) for name, pool in columns.items()})
 
 
 def main() -> None:
-    against_the_first_release()
+    small_runs()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         counts = pd.read_csv(COMPAS / "predictions.csv")

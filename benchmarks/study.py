@@ -16,8 +16,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio
-from evenhand import score_scales
+import evenhand
+from benchmarks.harness import ROOT, SHARED_DATA, best_of, report_ratio, side_by_side
 from evenhand.audit_file.study import MitigationSettings, ModelSettings
 from evenhand.modeling.repeats import Experiment, run_study
 from evenhand.modeling.sample import Sample
@@ -50,7 +50,9 @@ def pilots():
     folder = ROOT / "examples" / "pilots"
     audit = YAML(typ="safe").load(folder / "audit.yaml")
     cohort = pd.read_csv(folder / audit["data"])
-    cohort = cohort.join(score_scales(cohort, audit["scales"])).dropna(subset=list(audit["scales"]))
+    cohort = cohort.join(evenhand.score_scales(cohort, audit["scales"])).dropna(
+        subset=list(audit["scales"])
+    )
     return cohort[audit["model"]["features"]], (cohort["pilot"] == "yes").to_numpy()
 
 
@@ -59,8 +61,25 @@ def adult():
     return people.drop(columns="income-per-year"), (people["income-per-year"] == ">50K").to_numpy()
 
 
+def in_six_groups(features):
+    """Adult's `sex` becomes sex by race: White, Black and any other."""
+    race = features["race"].where(features["race"].isin(["White", "Black"]), "other")
+    return features.assign(sex=race + " " + features["sex"])
+
+
+def our_audit(features, y, model=(), **mitigation):
+    """This always runs the held-out protocol and the common threshold, and judges each."""
+    return evenhand.audit(
+        features.assign(y=y),
+        columns={"target": "y"},
+        positive=True,
+        protected={"sex": features["sex"].mode()[0]},
+        model={"features": list(features), **dict(model)},
+        mitigation={"sensitive": "sex", "repeats": REPEATS, **mitigation},
+    )
+
+
 def our_study(features, y, *, in_sample):
-    """This always runs the held-out protocol and the common threshold as well."""
     sample = Sample.of(y, features["sex"])
     settings = ModelSettings(features=list(features))
     training = train(sample, pa.table(features), settings, seed=0, with_mitigation=True)
@@ -115,9 +134,9 @@ def plain_measures(y, predicted, sex, constraint):
 
 
 def compare(name, rows, *, in_sample, tries, at_most):
-    ours = best_of(tries, lambda: our_study(*rows, in_sample=in_sample))
-    plain = best_of(tries, lambda: plain_study(*rows, in_sample=in_sample))
-    report_ratio(f"{name}, against the plain script", ours, plain, at_most=at_most)
+    works = (partial(each, *rows, in_sample=in_sample) for each in (our_audit, plain_study))
+    seconds = side_by_side(*works, tries=tries)
+    report_ratio(f"{name}, against the plain script", *seconds, at_most=at_most)
 
 
 def print_cost_on_adult():
@@ -144,7 +163,11 @@ def main():
     if not ADULT.exists():
         print("The default study on Adult: skipped, for lack of ../shared/data/adult_train.csv.gz")
         return
-    compare("The default study on Adult", adult(), in_sample=False, tries=1, at_most=1 / 3)
+    features, y = adult()
+    rows = in_six_groups(features), y
+    compare(
+        "The default study on Adult, in six groups", rows, in_sample=False, tries=1, at_most=1 / 3
+    )
     print_cost_on_adult()
 
 

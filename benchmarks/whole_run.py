@@ -1,5 +1,7 @@
 """`evenhand run` with ten expectations, on a running server: against a script, and at 100M rows."""
 
+import numpy as np
+
 from benchmarks.decisions import GROUPS, decisions_file
 from benchmarks.harness import (
     EVENHAND,
@@ -40,11 +42,9 @@ def main() -> None:
         contract = write_json(folder / "contract.json", {"expectations": listed})
         run = EVENHAND, "run", write_json(folder / "audit.yaml", AUDIT), "--data"
         small, large = decisions_file(10, "parquet"), decisions_file(100, "parquet")
-        seconds, memory = measure(*run, small, tries=3, **options)
-        script = ROOT / "benchmarks/peers/audit_script.py"
-        theirs = measure(
-            python, script, small, contract, folder / "out.parquet", tries=3, **options
-        )
+        script = python, ROOT / "benchmarks/peers/audit_script.py", small, contract, "out.parquet"
+        rounds = [(measure(*run, small, **options), measure(*script, **options)) for _ in range(3)]
+        (seconds, memory), theirs = np.min(rounds, axis=0)
         report_ratio("10M rows, time", seconds, theirs[0], at_most=1 / 3)
         report_ratio("10M rows, memory", memory, theirs[1], at_most=1 / 4, unit="MiB")
         large_seconds, large_memory = measure(*run, large, **options)

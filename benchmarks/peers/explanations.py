@@ -1,11 +1,10 @@
-"""A peer's search or regression on a frame in memory. Prints its best seconds, then its answer."""
+"""A peer's search or regression on a frame in memory, once for each line of input."""
 
 import sys
-import time
 
 import pandas as pd
 
-peer, path, tries = sys.argv[1:]
+peer, path = sys.argv[1:]
 rows = pd.read_parquet(path)
 
 if peer == "pysubgroup":
@@ -28,9 +27,5 @@ else:
         return f"{fit.coef().iloc[0]:.8f} ({fit.se().iloc[0]:.8f})"
 
 
-timings = []
-for _ in range(int(tries)):
-    start = time.perf_counter()
-    answer = work()
-    timings.append(time.perf_counter() - start)
-print(min(timings), answer, sep="\n")
+for _ in sys.stdin:
+    print("done", work(), flush=True)

@@ -1,11 +1,10 @@
-"""A peer's group rates from a file, read included and imports not. Prints its best seconds."""
+"""A peer's group rates from a file, reading included, once for each line of input."""
 
 import sys
-import time
 
 import pandas as pd
 
-peer, path, tries = sys.argv[1:]
+peer, path = sys.argv[1:]
 
 if peer == "aequitas":
     from aequitas.bias import Bias
@@ -24,13 +23,10 @@ else:
         evaluate_fairness(rows.actual.to_numpy(), rows.decision.to_numpy(), groups)
 
 
-def once():
-    start, columns = time.perf_counter(), ["race", "actual", "decision"]
+columns = ["race", "actual", "decision"]
+for _ in sys.stdin:
     if path.endswith(".csv"):
         measure(pd.read_csv(path, usecols=columns, engine="pyarrow"))
     else:
         measure(pd.read_parquet(path, columns=columns))
-    return time.perf_counter() - start
-
-
-print(min(once() for _ in range(int(tries))))
+    print("done", flush=True)
