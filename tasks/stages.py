@@ -73,7 +73,7 @@ class Tasks(Stages):
             description=stage.__doc__,
             cache_policy=NO_CACHE,
             persist_result=False,
-            retries=len(_SECONDS_BETWEEN_TRIES) * (name in _READING),
+            retries=len(_SECONDS_BETWEEN_TRIES) if name in _READING else 0,
             retry_delay_seconds=_SECONDS_BETWEEN_TRIES,
             retry_condition_fn=_may_succeed_soon,
         )

@@ -3,6 +3,7 @@
 import datetime as dt
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from evenhand.audit_file.yaml_file import extend
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.analyses import audit_model
 from evenhand.pipeline.candidate import CANDIDATE, with_candidate
-from evenhand.pipeline.counting import summarise
-from evenhand.pipeline.examine import Examined, examine
+from evenhand.pipeline.counting import row_counts, summarise
+from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import Job, make_job
 from evenhand.pipeline.loading import load_audit, parse_audit, parse_spec
 from evenhand.pipeline.ownership import claim_name
@@ -79,9 +80,7 @@ def audit(
         raise RefusedError("`date` needs the rows' days. Name their column under `columns.time`.")
     if out is not None:
         claim_name(job.store, file)
-    result = (result_of if out is None else publish_run)(_examine(job.unrecorded()))
-    require_completed(result)
-    return result
+    return _completed(replace(job, recorded=False), is_kept=out is not None)
 
 
 def check(
@@ -137,10 +136,7 @@ def check(
         candidate_threshold=candidate_threshold,
         tags=tags,
     )
-    examined = _examine(job if is_column else with_candidate(job, candidate))
-    result = result_of(examined) if out is None else publish_run(examined)
-    require_completed(result)
-    return result
+    return _completed(job if is_column else with_candidate(job, candidate), is_kept=out is not None)
 
 
 def parity_table(
@@ -209,18 +205,16 @@ def parity_table(
     table = to_frame(
         [judged_rates(summarise(Key(BASELINE), rows), parameters).rows], PARITY_COLUMNS
     )
-    table.attrs["rows"] = {
-        "received": rows.account.received,
-        "audited": rows.account.audited,
-        "people": count_people(rows),
-        "excluded": dict(rows.account.excluded),
-    }
+    table.attrs["rows"] = row_counts(rows.account, count_people(rows)).model_dump()
     return table
 
 
-def _examine(job: Job) -> Examined:
+def _completed(job: Job, *, is_kept: bool) -> AuditResult:
     with warnings.catch_warnings():  # Libraries add filters as they load.
-        return examine(job, Stages())
+        examined = examine(job, Stages())
+    result = publish_run(examined) if is_kept else result_of(examined)
+    require_completed(result)
+    return result
 
 
 def _with_affirmative(spec: Spec, scan: Scan) -> Spec:

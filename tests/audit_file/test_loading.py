@@ -7,7 +7,8 @@ import pytest
 from evenhand.audit_file.schedule import Schedule, last_complete_day, parse_days
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
-from evenhand.pipeline.loading import json_schema, load_audit
+from evenhand.pipeline.json_schema import json_schema
+from evenhand.pipeline.loading import load_audit
 from support.audits import HIRING, write_audit
 from support.shared import ROOT
 

@@ -41,10 +41,9 @@ def under_each_key(
     ]
     if not analysis.takes_probabilities:
         known = [attribute for attribute in parameters.attributes if not attribute.estimated]
-        parameters, keys = (
-            parameters.model_copy(update={"attributes": known}),
-            keys if known else [],
-        )
+        if not known:
+            return {}
+        parameters = parameters.model_copy(update={"attributes": known})
     if len(periods) == 1:
         return {key: step(key, parameters) for key in keys}
     # Each period tests its own metrics, as a part of one family. A remedy has no other period.

@@ -53,12 +53,9 @@ class ParitySpec(Spec):
         """Pay has the 5% of Directive (EU) 2023/970. A price has no band that suits all."""
         if not getattr(info.data.get("columns"), "amount", None):
             return policy
-        given, codes = policy.model_fields_set, ["bias", "mean"]
-        usual = (
-            {}
-            if "band" in given
-            else dict.fromkeys(codes[: 1 + (info.data.get("more_is") == "good")], _FIVE_PERCENT)
-        )
+        given = policy.model_fields_set
+        codes = ["bias", "mean"] if info.data.get("more_is") == "good" else ["bias"]
+        usual = {} if "band" in given else dict.fromkeys(codes, _FIVE_PERCENT)
         metrics = policy.metrics if "metrics" in given else ("mean",)
         return policy.model_copy(update={"metrics": metrics, "bands": usual | policy.bands})
 

@@ -58,7 +58,7 @@ class _Display(logging.Handler):
             self.write(f"{line} ...\n")
 
     def write(self, text: str) -> None:
-        print(_CLEAR_LINE * self.is_terminal + text, end="", file=sys.stderr, flush=True)
+        print(_CLEAR_LINE + text if self.is_terminal else text, end="", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.pipeline.loading import json_schema
+    from evenhand.pipeline.json_schema import json_schema
 
     print(json.dumps(json_schema(arguments.kind), indent=None if arguments.json else 2))
     return exit_codes.DONE

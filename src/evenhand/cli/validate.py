@@ -24,8 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from evenhand.audit_file.yaml_file import audit_paths
     from evenhand.monitoring.delivery import send_test
+    from evenhand.pipeline.loading import validate_file
     from evenhand.pipeline.ownership import load_all
-    from evenhand.pipeline.validating import validate_file
 
     paths = [path for location in arguments.paths for path in audit_paths(Path(location))]
     files, refusals = load_all(paths, partial(validate_file, alerts=arguments.send_test))

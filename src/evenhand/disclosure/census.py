@@ -178,9 +178,8 @@ def _atoms(population: Population, slices: Mapping[str, Slice]) -> tuple[pd.Data
         labels = {name: np.where(side[a_row], INSIDE, OUTSIDE) for name, side in sides.items()}
         people = np.bincount(places, rows.units.shares_of_people).astype(float)
         sums = _totals(rows, places) if population.has_amounts else {}
-        return rows.contingency.take(rows.cell[a_row]).assign(**labels, **sums, n=people)[
-            people > 0
-        ]
+        atoms = rows.contingency.take(rows.cell[a_row]).assign(**labels, **sums, n=people)
+        return atoms[people > 0]
 
     atoms = pd.concat(population.map(split), ignore_index=True)
     return atoms, atoms["n"].to_numpy()

@@ -40,9 +40,8 @@ class Suppression:
         self._attributes = {attribute.name: attribute for attribute in [EVERYONE, *attributes]}
         self.is_thin = census.is_thin.copy()
         for other in censuses[1:]:
-            self.is_thin[[census.places[cell] for cell in compress(other.cells, other.is_thin)]] = (
-                True
-            )
+            places = [census.places[cell] for cell in compress(other.cells, other.is_thin)]
+            self.is_thin[places] = True
         self._demand = Demand()
 
     @property

@@ -97,9 +97,8 @@ def _defaults(data: Data, privileged: bool, positive: bool, spec: Spec, scan: Sc
         raise RefusedError(f"Column {column!r} is empty. Name a column of groups.")
     settings = spec.protected[GROUP]
     answers = combine_answers(counts[GROUP].array, settings).categories
-    groups = [g for g in shared_labels(people) if g in answers and not is_placeholder(g)] or [
-        *people
-    ]
+    real = [g for g in shared_labels(people) if g in answers and not is_placeholder(g)]
+    groups = real or [*people]
     if privileged:
         first = _first_category(data, column, groups) or min(groups, key=_sort_order)
         settings = settings.model_copy(update={"privileged": first})

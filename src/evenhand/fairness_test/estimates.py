@@ -130,9 +130,8 @@ def performance_table(groups: GroupStats) -> pd.DataFrame:
     """Scores of the positive class against the rest. `support` counts the labelled people."""
     fractions = {name: groups.fraction(metric) for name, metric in _SCORES.items()}
     (_, support), (_, predicted), (_, actual) = map(groups.counted, _SCORES.values())
-    _, false_positives, misses, hits = (groups.moments.totals if groups.moments else groups.sums).T[
-        :4
-    ]
+    totals = groups.moments.totals if groups.moments else groups.sums
+    _, false_positives, misses, hits = totals.T[:4]
     why = [
         reasons.join(*map(reasons.of_rate, _SCORES.values(), denominators)) or None
         for denominators in zip(support, predicted, actual, strict=True)

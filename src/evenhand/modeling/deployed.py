@@ -16,7 +16,6 @@ from evenhand.modeling.sample import ids_of
 from evenhand.modeling.scales import score
 from evenhand.modeling.scoring_keys import ScoringKey, raw_features, scoring_keys_of
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
-from evenhand.readers.options import SourceOptions
 from evenhand.readers.source import Data, open_source
 from evenhand.rows.batch import Batch
 from evenhand.rows.cutoff import Cutoff
@@ -90,7 +89,7 @@ class Classifier:
             return cells.numbers(self.columns[0]).values
         scales = score(cells, self.keys)
         numbers = {f.name: "quantity" for f in self.model.features if f.categories is None}
-        cells = cells.reading(SourceOptions(**{**vars(cells.options), "kinds": numbers}))
+        cells = cells.reading(cells.options.knowing(kinds=numbers))
         features = feature_table(cells, scales.scores, self.model.feature_names)
         return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))
 

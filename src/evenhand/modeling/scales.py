@@ -65,7 +65,7 @@ def score_scales(df: Data, scales: Mapping[str, Any]) -> pd.DataFrame:
     if not keys:
         raise RefusedError("`scales` is empty. Give each scale's name and its items.")
     source = open_source(df, [item for key in keys for item in key.items])
-    scores = score(Batch(source.read(), value_labels=source.value_labels), keys).scores
+    scores = score(Batch.of(source), keys).scores
     return scores.set_axis(df.index) if isinstance(df, pd.DataFrame) else scores
 
 

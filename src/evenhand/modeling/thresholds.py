@@ -132,18 +132,15 @@ class FittingRows:
         if method == "common_threshold":
             threshold = self._common_threshold(max_accuracy_loss)
             return rule(everyone=Steps.of((threshold, 1.0)))
-        names, kept = (
-            self.groups.names,
-            np.flatnonzero(~_set_aside(self.groups, self.actual)).tolist(),
-        )
+        names = self.groups.names
+        kept = np.flatnonzero(~_set_aside(self.groups, self.actual)).tolist()
         solved = solve([self._curve_of(group) for group in kept], method) if kept else []
         steps = {names[group]: found for group, found in zip(kept, solved, strict=True)}
         aside = tuple(name for name in names if name not in steps)
         if aside:
             best = self._overall.thresholds[self._overall.balanced_accuracy().argmax()]
             steps |= dict.fromkeys(aside, Steps.of((best, 1.0)))
-        table = {name: steps[name] for name in names}
-        return rule(groups=table, set_aside=aside)
+        return rule(groups={name: steps[name] for name in names}, set_aside=aside)
 
     def _common_threshold(self, max_accuracy_loss: float) -> float:
         accuracy = self._overall.balanced_accuracy()

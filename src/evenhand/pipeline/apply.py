@@ -1,6 +1,5 @@
 """Deciding new rows by a stored run's scales, model and rule."""
 
-import hashlib
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from evenhand.rows.batch import Batch
 from evenhand.rows.groups import combine_answers, read_groups
 from evenhand.rows.guards import group_guards
 from evenhand.rules.rule import Rule
+from evenhand.store.manifest import sha256
 from evenhand.store.run_folder import RunFolder
 
 DECISION = "decision"
@@ -129,7 +129,7 @@ def _refuse_overwriting(output: Path, data: str, source: Source, folder: RunFold
     if (
         any(path.exists() and output.samefile(path) for path in inputs)
         or (source.fingerprint and named.resolve() in output.resolve().parents)
-        or (hashes and hashlib.sha256(output.read_bytes()).hexdigest() in hashes)
+        or (hashes and sha256(output.read_bytes()) in hashes)
     ):
         raise RefusedError(
             "--output is the input file, or one of the inputs. Name another, or it would be lost."

@@ -36,10 +36,8 @@ def with_candidate(job: Job, candidate: Any) -> Job:
         frame = _typed(batch).join(_joined(job, table, absent))
     if is_ours:  # It has a cut-off of its own.
         is_reversed = bool(audit.cutoff and audit.cutoff.side == "below")
-        output, cut = (
-            candidate.predict_proba(frame)[:, int(not is_reversed)],
-            candidate.cutoff.value,
-        )
+        output = candidate.predict_proba(frame)[:, 0 if is_reversed else 1]
+        cut = candidate.cutoff.value
         own = {"candidate_threshold": 1 - cut if is_reversed else float(np.nextafter(cut, 2))}
         if audit.candidate_threshold == job.file.audit.candidate_threshold:
             job, audit = replace(job, stored=job.stored | own), audit.model_copy(update=own)

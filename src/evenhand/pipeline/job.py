@@ -1,7 +1,7 @@
 """What one run was asked to do."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -130,9 +130,6 @@ class Job:
             return given if kept == values else [*kept, f"({len(values) - len(kept):,} withheld)"]
 
         return self.stored | {"where": {c: counted(c, v) for c, v in self.stored["where"].items()}}
-
-    def unrecorded(self) -> "Job":
-        return replace(self, recorded=False)
 
     def conceal(self, text: str) -> str:
         return conceal(text, self.variables)

@@ -1,28 +1,25 @@
-"""Loading an audit file together with its contracts, and the JSON Schemas of both for editors."""
+"""Loading an audit file together with its contracts."""
 
-import ast
-import inspect
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from evenhand.analyses import ANALYSES
 from evenhand.audit_file.contract import Contract
 from evenhand.audit_file.schema import Audit
 from evenhand.audit_file.secrets import conceal, conceal_destination, expand_variables, map_text
 from evenhand.audit_file.yaml_file import extend, read_yaml
+from evenhand.data_contracts.evidence import check_of
+from evenhand.data_contracts.expectations import require_known
 from evenhand.errors import RefusedError
 from evenhand.monitoring.destinations import require_valid_destinations
 from evenhand.pipeline.analyses import audit_model
 from evenhand.readers.joins.table import A_FRAME
 from evenhand.readers.source import Frame
 from evenhand.rows.spec import Spec
-from evenhand.settings import Settings, as_list, parse_settings
+from evenhand.settings import as_list, parse_settings
 from evenhand.urls import without_credentials
 
 S = TypeVar("S", bound=Spec)
@@ -50,6 +47,31 @@ def load_audit(path: str | Path, *, alerts: bool = True, own_data: bool = True) 
     if alerts:
         require_valid_destinations(file.audit.notify, str(path))
     return file
+
+
+def validate_file(path: Path, alerts: bool = False) -> AuditFile:
+    """Check all that can be known of an audit file without its data or its secrets.
+
+    A key with an unset variable is checked as written. To send `alerts`, theirs must be set.
+    """
+    try:
+        written = extend(read_yaml(path), path)
+        unset = [key for key, value in written.items() if not _is_set(value)]
+        file = parse_audit(written, path, str(path), set(unset) - ({"notify"} if alerts else set()))
+        require_valid_destinations(file.audit.notify, str(path))
+        if listed := [given for contract in file.contracts for given in contract.expectations]:
+            require_known([check_of(given, ()) for given in listed])
+    except RefusedError as error:
+        raise error if str(path) in str(error) else RefusedError(f"{path}: {error}") from None
+    return file
+
+
+def _is_set(value: object) -> bool:
+    try:
+        expand_variables(value)
+    except RefusedError:
+        return False
+    return True
 
 
 def parse_audit(
@@ -114,43 +136,3 @@ def _overlay(resolved: Any, written: Any) -> Any:
         given = {str(key): value for key, value in written.items()}
         return resolved | {key: _overlay(resolved.get(key), value) for key, value in given.items()}
     return written
-
-
-class _WithShorthands(GenerateJsonSchema):
-    """Adds the short forms that the loader accepts, and leaves out titles that repeat keys."""
-
-    def tuple_schema(self, schema: Any) -> dict[str, Any]:
-        listed = super().tuple_schema(schema)
-        return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
-
-    def model_schema(self, schema: Any) -> dict[str, Any]:
-        block = super().model_schema(schema)
-        for key, description in _field_docstrings(schema["cls"]):
-            block["properties"][key]["description"] = description
-        if bare := schema["cls"].bare_key:
-            return {"anyOf": [block, block["properties"][bare]]}
-        return block
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def _field_docstrings(model: type[Settings]) -> Iterator[tuple[str, str]]:
-    """pydantic would read these as each class is made, which is a tenth of a small run."""
-    bases = [*ANALYSES, *model.__mro__[1:]] if model is audit_model() else model.__mro__
-    for base in (base for base in reversed(bases) if issubclass(base, Settings)):
-        (definition,) = ast.parse(inspect.getsource(base)).body
-        assert isinstance(definition, ast.ClassDef)
-        for statements in pairwise(definition.body):
-            match statements:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    if field := model.model_fields.get(name):
-                        yield field.alias or name, inspect.cleandoc(text)
-
-
-def json_schema(kind: Literal["audit", "contract"]) -> dict[str, Any]:
-    model = audit_model() if kind == "audit" else Contract
-    schema = model.model_json_schema(schema_generator=_WithShorthands)
-    if kind == "audit":  # The file that it extends may have the keys that it lacks.
-        schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
-    return {"$schema": _WithShorthands.schema_dialect, **schema}

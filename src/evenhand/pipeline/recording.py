@@ -1,8 +1,5 @@
 """A whole run that is kept: its stages, its folder and its alerts, with or without Prefect."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
-
 from evenhand.errors import DataNotReadyError, recordable_errors
 from evenhand.executor import Executor
 from evenhand.monitoring.delivery import alerting_on_crash, send_alerts
@@ -11,17 +8,7 @@ from evenhand.pipeline.job import Job
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import RunResult, require_completed
-from evenhand.pipeline.stages import Stages
-from evenhand.progress import report_progress
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-class _Announced(Stages):
-    def run(self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        report_progress(name)
-        return stage(*args, **kwargs)
+from evenhand.pipeline.stages import Announced, Stages
 
 
 def run_job(
@@ -38,7 +25,7 @@ def run_job(
         executor: How a stage hands out its work.
         will_retry: Late data is raised and leaves no run, since another try will follow.
     """
-    stages = stages or _Announced()
+    stages = stages or Announced()
     with (
         alerting_on_crash(job.store, job.audit, job.recorded, job.day),
         recordable_errors(job.conceal),

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from evenhand.progress import report_progress
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -19,3 +21,11 @@ class Stages:
     ) -> Callable[[], R]:
         """Let it run beside later stages. The function that is returned waits for its result."""
         return partial(stage, *args, **kwargs)
+
+
+class Announced(Stages):
+    """It reports each stage as progress."""
+
+    def run(self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        report_progress(name)
+        return stage(*args, **kwargs)

@@ -178,7 +178,7 @@ def with_date_orders(
     """The options, with the orders that all the `parts` allow for each column of `dates`."""
     held = [name for name in dates if all(name in part.places for part in parts)]
     orders = {name: _orders_in(parts, name) for name in held if not options.date_format}
-    return SourceOptions(**{**vars(options), "date_orders": orders})
+    return options.knowing(date_orders=orders)
 
 
 def _orders_in(parts: Sequence[Part], column: str) -> frozenset[str]:

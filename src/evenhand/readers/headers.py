@@ -101,7 +101,7 @@ def find_header(
             "others. If it is a header, leave `header:` out; if it is a title, remove it."
         )
     fitting = sum(extent(row) <= len(given) <= len(row) for row in filled) / len(filled)
-    return Header(tuple(given), 0, (len(asked) * (fitting > 0.5), fitting, len(given)))
+    return Header(tuple(given), 0, (len(asked) if fitting > 0.5 else 0, fitting, len(given)))
 
 
 def _own_header(rows: Sequence[Sequence[str]], wanted: Sequence[str] | None) -> Header | None:

@@ -103,9 +103,8 @@ def _read_quickly(lines: bytes, kinds: dict[str, Any]) -> pa.Table | None:
         return None
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
-    for (
-        name
-    ) in kinds:  # Empty cells may be a key that is written another way, or holds a full stop.
+    # Empty cells may be a key that is written another way, or holds a full stop.
+    for name in kinds:
         if table[name].null_count and (
             "." in name or lines.count(f'"{name}"'.encode()) < table.num_rows
         ):

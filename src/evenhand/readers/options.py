@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 ColumnKind = Literal["id", "code", "quantity", "time"]
 
@@ -28,6 +28,10 @@ class ReadOptions:
 
     def kind_of(self, column: str) -> ColumnKind | None:
         return None
+
+    def knowing(self, **found: Any) -> "SourceOptions":
+        """The same settings, with these fields of `SourceOptions`."""
+        return SourceOptions(**vars(self) | found)
 
 
 @dataclass(frozen=True)

@@ -52,12 +52,9 @@ def read_groups(batch: Batch, spec: Spec, attribute: str) -> pd.Categorical:
         groups = batch.groups(column, settings.unknown)
     for other, values in reversed(settings.override.items()):  # The first listed wins.
         for value in values:
-            name, overridden = (
-                in_words(value, other, batch.value_labels),
-                has_any(batch, other, (value,)),
-            )
+            name = in_words(value, other, batch.value_labels)
             groups = groups.set_categories(groups.categories.union([name], sort=False))
-            groups[overridden] = name
+            groups[has_any(batch, other, (value,))] = name
     merged = _merged(settings, partial(in_words, column=column, value_labels=batch.value_labels))
     return relabel(groups, lambda group: merged.get(label_key(group), group)) if merged else groups
 

@@ -39,10 +39,8 @@ def moments_table(
         attributes: In place of everyone and all the population's.
         unknown: A name under which to keep the sums of those who have no group.
     """
-    contingency, attributes = (
-        population.contingency,
-        attributes or [EVERYONE, *population.attributes],
-    )
+    contingency = population.contingency
+    attributes = attributes or [EVERYONE, *population.attributes]
     keys, places = zip(*(_keys(contingency, a, by, unknown) for a in attributes), strict=True)
     if not callable(measures):
         measures = partial(_cells, cell_codes(contingency, measures), measures)

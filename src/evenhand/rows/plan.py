@@ -15,7 +15,7 @@ from evenhand.readers.dates import with_date_orders
 from evenhand.readers.headers import match_columns, name_words
 from evenhand.readers.joins.joined import Day, columns_to_open, join_sources
 from evenhand.readers.joins.table import Join, Match, on_day
-from evenhand.readers.options import ReadOptions, SourceOptions
+from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import Data, Source, open_source
 from evenhand.readers.values import Window
 from evenhand.rows.account import Remarks
@@ -103,7 +103,7 @@ def plan_scan(request: Request, spec: Spec, needs: Needs, terms: "Terms | None" 
     missing = {name: why for source in opened for name, why in source.missing.items()}
     missing |= match_columns(newest.header, unread, "The data", newest.parts[0].nameable_columns)[1]
 
-    options = SourceOptions(**{**vars(newest.options), "kinds": declared_kinds(spec, read)})
+    options = newest.options.knowing(kinds=declared_kinds(spec, read))
     words = _outcome_words(spec, opened[0].value_labels)
     spec = _for_workers(spec, words, set(missing))
     guards = [*guards_of(spec, windowed=bool(request.window), reads_score=needs.score), *further]

@@ -11,28 +11,28 @@ from numpy.typing import NDArray
 from evenhand.policy.attributes import Attribute, group_codes
 from evenhand.policy.summaries import BASELINE
 from evenhand.rows.batch import Batch
-from evenhand.rows.spill_buffer import Values, size_of
+from evenhand.rows.spill_buffer import Values
 from evenhand.statistics.design_effects import Units
 from evenhand.statistics.pairs import Flags, Floats
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Labels are settled, and every row has a decision. A person's rows are all in one batch.
+    """Labels are normalised, and every row has a decision. A person's rows are all in one batch.
 
     Three sizes are kept apart. A row stands for `count` people who are alike; rows with one
     `person` are one; and `weight` says how much each counts in a rate. None means one for each.
     """
 
     contingency: pd.DataFrame
-    """The count table's columns, for each combination of labels. All batches share it."""
+    """The count table's columns, for each contingency cell. All batches share it."""
     values: Values
-    """Each row's numbers, and the place of its `combination`."""
+    """Each row's numbers, and the place of its contingency `cell`."""
     held: Batch | None = None
     model: str = BASELINE
 
     def __len__(self) -> int:
-        return size_of(self.values)
+        return len(self.cell)
 
     @property
     def cell(self) -> NDArray[np.intp]:
@@ -114,5 +114,5 @@ class Rows:
         return replace(self, contingency=both).with_values(cell=places)
 
     def sizes(self) -> NDArray[np.int64]:
-        """The rows of each combination, with `count` multiplied out."""
+        """The rows of each contingency cell, with `count` multiplied out."""
         return np.bincount(self.cell, self.count, len(self.contingency)).astype(np.int64)

@@ -243,9 +243,8 @@ def score_range(scores: Floats) -> ScoreRange:
         return low, high
     digits = 1 - math.ceil(math.log10(high - low))
     step = 10.0**-digits
-    return round(math.floor(low / step) * step, digits), round(
-        math.ceil(high / step) * step, digits
-    )
+    low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+    return round(low, digits), round(high, digits)
 
 
 def _require_same_scale(fitted: ScoreRange, scores: Floats) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import ValidationError
 
 from evenhand.errors import RefusedError
 from evenhand.policy.judgement import Judgement
@@ -29,7 +28,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
         stored = json.loads(content)
         if (version := stored["format_version"]) <= FORMAT_VERSION:
             return Manifest.model_validate(_upgraded_manifest(stored))
-    except (ValueError, KeyError, TypeError, ValidationError):
+    except (ValueError, KeyError, TypeError):
         raise RefusedError(f"The manifest of {where} is damaged. Restore it.") from None
     raise NewerFormatError(
         f"{where} has format version {version}, and this evenhand reads up to {FORMAT_VERSION}. "

@@ -13,12 +13,12 @@ from typing import Any
 import fsspec
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evenhand.errors import EvenhandError, RefusedError
 from evenhand.policy.results import TESTS
 from evenhand.store.manifest import MANIFEST, Manifest, sha256
 from evenhand.store.migrations import NewerFormatError, parse_manifest, upgraded_table
-from evenhand.store.tables import from_parquet
 
 # A run's id says when it was made and what it is about, so a listing is enough to pick runs.
 RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z_(?:\d{4}-\d\d-\d\d|audit|trial|check)")
@@ -164,9 +164,11 @@ class RunFolder:
 
     def arrow_table(self, name: str) -> pa.Table:
         """A table, as today's format would have it."""
-        return upgraded_table(
-            name, self.manifest, lambda own: from_parquet(self.read_unchanged(f"{own}.parquet"))
-        )
+        return upgraded_table(name, self.manifest, self._stored_table)
+
+    def _stored_table(self, name: str) -> pa.Table:
+        content = self.read_unchanged(f"{name}.parquet")
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
     def table(self, name: str) -> pd.DataFrame:
         return self.arrow_table(name).to_pandas()

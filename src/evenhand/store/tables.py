@@ -24,9 +24,5 @@ def to_parquet(frame: pd.DataFrame) -> bytes:
     return bytes(sink.getvalue())
 
 
-def from_parquet(content: bytes, columns: list[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
-
-
 def _is_vague(kind: pa.DataType) -> bool:
     return bool(pa.types.is_null(kind.value_type if pa.types.is_list(kind) else kind))

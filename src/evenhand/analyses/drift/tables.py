@@ -18,7 +18,7 @@ from evenhand.policy.settings import Policy
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_interval
 from evenhand.statistics.metrics import ALL_METRICS, METRICS, Metric
-from evenhand.statistics.pairs import Flags, Floats, Pairs, divide
+from evenhand.statistics.pairs import Flags, Floats, divide
 from evenhand.statistics.shifts import LEAST_DAYS, Ages, Shifts, find_shifts
 from evenhand.statistics.splits import (
     parity_split,
@@ -177,7 +177,8 @@ class _Checks:
         return [days < found.began, (days >= found.began) & (days < (found.ended or date.max))]
 
     def _selection_rate(self, drifted_parities: Sequence[_Row]) -> _Row:
-        shifts = find_shifts(_selected(self._everyone), rate_split, self._ages, RATE_ALPHA)
+        selected = shares(*self._everyone[EVERYONE.name].fraction(METRICS["pp"]))
+        shifts = find_shifts(selected, rate_split, self._ages, RATE_ALPHA)
         found = _check("selection_rate", "Everyone's selection rate", shifts, 0, self._days)
         if found.began and not all(self._are_enough("", [0], days) for days in self._sides(found)):
             found = replace(found, levels=None)
@@ -232,10 +233,8 @@ class _Checks:
         for index, place in enumerate(places.tolist()):
             who, key = self._about(name, place)
             subject = f"The share of {who} who are left out for missing data"
-            yield (
-                self._row(_check("left_out", subject, shifts, index, self._days), shifts, index)
-                | key
-            )
+            found = _check("left_out", subject, shifts, index, self._days)
+            yield self._row(found, shifts, index) | key
 
     def _new_groups(self, name: str) -> Iterator[_Row]:
         key, stats = {"kind": "new_group", "attribute": name}, self._everyone[name]
@@ -263,10 +262,6 @@ class _Checks:
     def _row(self, found: Check, shifts: Shifts, index: int) -> _Row:
         follows_decisions = found.kind in ("parity", "selection_rate")
         return _row(found, shifts, index, self.history.threshold_edit if follows_decisions else "")
-
-
-def _selected(by_attribute: Mapping[str, GroupStats]) -> Pairs:
-    return shares(*by_attribute[EVERYONE.name].fraction(METRICS["pp"]))
 
 
 def _match_rate(join: str, rates: pd.DataFrame, alpha: float) -> _Row:

@@ -154,10 +154,8 @@ def _tests(
         is_below &= ~is_tested | (attribute.doubts(groups.groups) & (top > 0))
     if not len(own := np.flatnonzero(is_below)):
         return pd.DataFrame()
-    estimate, other = (
-        Rates(divide(rates.x, rates.n), np.nan * rates.n, rates.x, rates.n),
-        np.full_like(own, top),
-    )
+    estimate = Rates(divide(rates.x, rates.n), np.nan * rates.n, rates.x, rates.n)
+    other = np.full_like(own, top)
     counted: dict[str, Any] = {
         "numerator": rates.selected,
         "denominator": groups.sizes,

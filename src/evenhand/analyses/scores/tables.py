@@ -247,7 +247,7 @@ def curve_starts(histogram: ScoreHistogram) -> NDArray[np.intp]:
     """The first bin of each point of a calibration curve: tenths, unless scores are few."""
     rows = histogram.sums.rows[:, LABELLED].sum(axis=(0, 1))
     are_many = np.count_nonzero(rows) > _MOST_UNPOOLED
-    return pooled_starts(rows[None], are_many * 0.95 * rows.sum() / _CURVE_BINS)
+    return pooled_starts(rows[None], 0.95 * rows.sum() / _CURVE_BINS if are_many else 0)
 
 
 def pooled_outcomes(sums: Sums, starts: NDArray[np.intp]) -> tuple[Sums, Floats]:

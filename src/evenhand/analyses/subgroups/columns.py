@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -52,7 +51,7 @@ def covariate_column(rows: Rows, name: str, fewest: int) -> Column:
         conditions, codes, reason = _common_labels(name, values, rows.count, fewest)
     if len(conditions) == 1 and codes.all():
         return _unsearched(name, "every row has the same value")
-    return Column(name, conditions, partial(_same, codes), reason)
+    return Column(name, conditions, lambda rows: codes, reason)
 
 
 def _common_labels(
@@ -110,10 +109,6 @@ def _counts_rows(numbers: Floats) -> bool:
 def _unsearched(name: str, why: str) -> Column:
     reason = f"{name} was not searched: {why}."
     return Column(name, [], lambda rows: np.zeros(len(rows), dtype=np.uint8), reason)
-
-
-def _same(codes: Codes, rows: Rows) -> Codes:
-    return codes
 
 
 def _number(value: float) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand.analyses.subgroups.columns import Column
 from evenhand.policy.attributes import Attribute, group_codes
+from evenhand.policy.summaries import cell_codes
 from evenhand.rows.amounts import amount_measures
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
@@ -107,9 +108,7 @@ def _task(
     targets: Sequence[Target],
     criteria: Criteria,
 ) -> SubgroupTask:
-    contingency = population.contingency
-    actual = contingency["actual"].to_numpy(dtype=np.uint8, na_value=2)
-    cell = 2 * actual + contingency["predicted"].to_numpy(dtype=np.uint8, na_value=0)
+    cell = cell_codes(population.contingency).astype(np.uint8)
 
     def coded(rows: Rows) -> Coded:
         codes = [column.codes(rows) for column in columns]
@@ -148,10 +147,8 @@ def _targets(population: Population, parameters: RunParameters) -> Iterator[Targ
     sums = population.map(lambda rows: _measures(population, None, rows).sum(axis=1))
     totals = dict(zip(AMOUNTS, np.sum(list(sums), axis=0), strict=True))
     for metric in metrics:
-        usual, band = (
-            float(divide(totals[metric.numerator[0]], totals[metric.denominator[0]])),
-            policy.band_for(metric.code),
-        )
+        usual = float(divide(totals[metric.numerator[0]], totals[metric.denominator[0]]))
+        band = policy.band_for(metric.code)
         if 0 < usual < np.inf:
             ratios = band if band[0] > 0 else (1 + band[0] / usual, 1 + band[1] / usual)
             yield Target(metric, ratios, _UNITS_AN_AMOUNT * usual)

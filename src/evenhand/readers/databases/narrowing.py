@@ -38,7 +38,7 @@ def narrowed(
         time: Any = column(header[found[window.column]])
         example = run(time, where=[time.is_not(None)], most=1).scalar()
         if isinstance(example, date):
-            slack = timedelta(connection.dialect.name not in _KEEP_ZONES)
+            slack = timedelta(days=0 if connection.dialect.name in _KEEP_ZONES else 1)
             days = replace(window, first=window.first - slack, last=window.last + slack)
             start, end = _bounds(days, example, timezone)
             earliest, latest = _bounds(_REAL_DAYS, example, timezone)

@@ -16,7 +16,6 @@ from evenhand.readers.headers import match_columns, name_key
 from evenhand.readers.joins.lookup import KEY, RANK, Latest, Wanted, look_up, values_found
 from evenhand.readers.joins.sides import StoredBatch, Unknown, as_parts, keys_of, load, store_rows
 from evenhand.readers.joins.table import Join, Match
-from evenhand.readers.options import SourceOptions
 from evenhand.readers.parts import PREVIEW
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
@@ -267,6 +266,6 @@ def _with_tables(
         header=tuple(dict.fromkeys(chain(source.header, *(each.header for each in inputs)))),
         value_labels={n: of.value_labels[n] for n, of in origins.items() if n in of.value_labels},
         untyped_columns=frozenset(n for n, of in origins.items() if n in of.untyped_columns),
-        options=SourceOptions(**{**vars(source.options), "joined": settings}),
+        options=source.options.knowing(joined=settings),
         tables=tuple(replace(each, parts=()) for each in inputs),
     )
