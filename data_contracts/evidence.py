@@ -28,14 +28,14 @@ _ON_ONE_VALUE = re.compile(
     r"expect_column_(value_lengths|values_to_.*(null|between|in_set|regex|strftime|json|dateutil))"
 )
 
-Evidence = dict["View | None", Batch]
+Evidence = dict["ColumnView | None", Batch]
 """The representative rows of each view and, under None, the columns that are needed whole."""
 PANDAS_MISSING = (*pyarrow.csv.ConvertOptions().null_values, "None", "<NA>")
 _PANDAS_MISSING = pa.array(PANDAS_MISSING)
 
 
 @dataclass(frozen=True)
-class View:
+class ColumnView:
     """A column whose cells are each judged alone, and what tells two of them apart."""
 
     column: str
@@ -48,7 +48,7 @@ class Check:
     expectation: str
     kwargs: Mapping[str, Any]
     severity: Severity
-    subject: View | Literal["header", "row count", "whole columns"]
+    subject: ColumnView | Literal["header", "row count", "whole columns"]
     columns: tuple[str, ...] = ()
     """Those whose cells it reads."""
 
@@ -73,7 +73,7 @@ def check_of(given: Expectation, header: Sequence[str]) -> Check:
     if not given.condition and name in _ON_ROW_COUNT:
         return Check(name, kwargs, severity, "row count")
     if not given.condition and "column" in kwargs and _ON_ONE_VALUE.match(name):
-        view = View(kwargs["column"], _what_matters(name, kwargs))
+        view = ColumnView(kwargs["column"], _what_matters(name, kwargs))
         return Check(name, kwargs, severity, view, (view.column,))
     listed = kwargs.get("column_list")
     columns = [
@@ -92,7 +92,7 @@ def _what_matters(name: str, kwargs: Mapping[str, Any]) -> Any:
     return "presence" if name.endswith("_null") else "value"
 
 
-def representatives(view: View, batch: Batch) -> Batch:
+def representatives(view: ColumnView, batch: Batch) -> Batch:
     column = batch.table[view.column]
     classes = _classify(column, view, batch.options.of_column(view.column).decimal)
     chosen, sizes = first_of_each(classes)
@@ -120,7 +120,7 @@ def gather(observations: Sequence[tuple[int, Evidence]]) -> Evidence:
     return gathered
 
 
-def _classify(column: Any, view: View, decimal: str | None) -> NDArray[Any]:
+def _classify(column: Any, view: ColumnView, decimal: str | None) -> NDArray[Any]:
     """A small number for each row, which is the same only for rows that fare alike."""
     if view.matters == "presence" and not pa.types.is_dictionary(column.type):
         classes = np.asarray(column.is_null(nan_is_null=True)).view(np.int8)

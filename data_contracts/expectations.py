@@ -21,7 +21,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from evenhand.data_contracts.evidence import PANDAS_MISSING, Check, Evidence, View
+from evenhand.data_contracts.evidence import PANDAS_MISSING, Check, ColumnView, Evidence
 from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_BAD_ROWS_LISTED, SHARED_BY
 from evenhand.readers.parts import is_text, value_type
@@ -77,7 +77,7 @@ def judge_expectations(
     outcomes = []
     with _running() as run:
         for check in checks:
-            key = check.subject if isinstance(check.subject, View) else None
+            key = check.subject if isinstance(check.subject, ColumnView) else None
             if check.subject == "row count":
                 outcomes.append(_judge_row_count(run, check, people))
             elif not check.columns:

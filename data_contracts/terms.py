@@ -19,8 +19,8 @@ from evenhand.audit_file.contract import ColumnRules, Contract, Freshness, RowCo
 from evenhand.audit_file.schema import Audit
 from evenhand.data_contracts.evidence import (
     Check,
+    ColumnView,
     Evidence,
-    View,
     check_of,
     gather,
     representatives,
@@ -91,7 +91,7 @@ class Terms:
 
     def observe(self, batch: Batch) -> Evidence:
         """What is kept of a batch's selected rows."""
-        views = {check.subject for check in self.checks if isinstance(check.subject, View)}
+        views = {check.subject for check in self.checks if isinstance(check.subject, ColumnView)}
         evidence: Evidence = {view: representatives(view, batch) for view in views}
         whole = {guard.column for guard in self.uniqueness}
         whole.update(*(check.columns for check in self.checks if check.subject == "whole columns"))

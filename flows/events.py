@@ -41,7 +41,7 @@ class Retrained(Settings):
     """Any text by which the sender can find the flow run that its event started."""
 
 
-class Answer(BaseModel):
+class CheckAnswer(BaseModel):
     """How a triggered check ended. It is kept with its flow run."""
 
     decision: str | None = None
@@ -83,7 +83,7 @@ def send_event(audit_name: str, payload: Retrained) -> None:
     asyncio.run(send())
 
 
-def wait_for_answer(audit_name: str, request: str) -> Answer:
+def wait_for_answer(audit_name: str, request: str) -> CheckAnswer:
     """Follow the check that the event with this `request` started, to its end."""
     resource = RESOURCE_PREFIX + audit_name
     with get_client(sync_client=True) as client, suppress(TransportError):
@@ -96,9 +96,9 @@ def wait_for_answer(audit_name: str, request: str) -> Answer:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             run = client.read_flow_run(run.id)
         try:
-            return Answer.model_validate_json(client.read_flow_run_input(run.id, ANSWER_KEY))
+            return CheckAnswer.model_validate_json(client.read_flow_run_input(run.id, ANSWER_KEY))
         except PrefectHTTPStatusError:
-            return Answer(error=f"The check broke off. {run.state.message or run.state.name}")
+            return CheckAnswer(error=f"The check broke off. {run.state.message or run.state.name}")
     raise EvenhandError(
         "The Prefect server stopped answering before the check ended. Start `evenhand serve` "
         "again, and trigger the check anew."

@@ -19,7 +19,7 @@ from evenhand.flows.events import (
     ANSWER_KEY,
     RESOURCE_PREFIX,
     TRIGGERED_FLOW,
-    Answer,
+    CheckAnswer,
     Retrained,
     is_served,
 )
@@ -64,7 +64,7 @@ def triggered_check_flow(
         elif not is_served(resource):
             _report_stray(store, [*audits, *(others or ())], resource)
         elif audits:
-            _answer(Answer(error="The audit file's `name` cannot be read, or has changed."))
+            _answer(CheckAnswer(error="The audit file's `name` cannot be read, or has changed."))
 
 
 def _by_resource(paths: Sequence[str]) -> dict[str, tuple[str, Audit]]:
@@ -83,7 +83,7 @@ def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
             result = _check(path, payload, out)
     except EvenhandError as error:
         is_refused, run = isinstance(error, RefusedError), getattr(error, "result", None)
-        _answer(Answer(error=str(error), is_refused=is_refused, run_dir=run and run.run_dir))
+        _answer(CheckAnswer(error=str(error), is_refused=is_refused, run_dir=run and run.run_dir))
         kind: AlertKind = "refusal" if is_refused else "crash"
         of = f" of {candidate_name(run.folder.manifest)}" if run else ""
         message = f"A retraining check{of} could not be made. {error}"
@@ -91,7 +91,7 @@ def _check_and_tell(path: str, audit: Audit, payload: str, out: str) -> None:
         raise
     promotion = result.folder.manifest.promotion
     reasons = list(promotion.reasons) if promotion else []
-    _answer(Answer(decision=result.decision, reasons=reasons, run_dir=result.run_dir))
+    _answer(CheckAnswer(decision=result.decision, reasons=reasons, run_dir=result.run_dir))
     if result.decision != "promote":
         report_event(Store(out), audit, "failure", check_message(result.view), result.folder.run_id)
 
@@ -106,7 +106,7 @@ def _check(path: str, payload: str, out: str) -> RunResult:
     )
 
 
-def _answer(answer: Answer) -> None:
+def _answer(answer: CheckAnswer) -> None:
     """A run that is retried by hand keeps its first answer, which nobody awaits any more."""
     with get_client(sync_client=True) as client, suppress(PrefectHTTPStatusError):
         run_id = UUID(runtime.flow_run.id)

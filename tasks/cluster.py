@@ -13,7 +13,7 @@ _WAIT_FOR_A_WORKER = 120
 _LOGGING_LEFT_ALONE = {"logging": {"version": 1, "incremental": True}}
 
 
-class _Sealed:
+class _DiscreetCall:
     """A call whose errors, and whose description in a worker's log, hold no data."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
@@ -38,7 +38,7 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
 
         def executor(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
             # In the graph, not scattered: scattered data is lost with the worker that holds it.
-            sealed = client.submit(_Sealed, function, pure=False)
+            sealed = client.submit(_DiscreetCall, function, pure=False)
             futures = [client.submit(operator.call, sealed, item, pure=False) for item in items]
             return (future.result() for future in futures)
 

@@ -15,7 +15,7 @@ from evenhand.audit_file.schema import ParitySpec
 from evenhand.audit_file.yaml_file import extend
 from evenhand.errors import RefusedError, listing
 from evenhand.pipeline.analyses import audit_model
-from evenhand.pipeline.candidate import CANDIDATE, with_candidate
+from evenhand.pipeline.candidate import CANDIDATE_COLUMN, with_candidate
 from evenhand.pipeline.counting import row_counts, summarise
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import Job, make_job
@@ -132,7 +132,7 @@ def check(
         day=_day(date),
         data=path,
         frame=frame,
-        candidate=candidate if is_column else CANDIDATE,
+        candidate=candidate if is_column else CANDIDATE_COLUMN,
         candidate_threshold=candidate_threshold,
         tags=tags,
     )

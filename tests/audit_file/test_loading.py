@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 import jsonschema
 import pytest
 
-from evenhand.audit_file.schedule import Schedule, last_complete_day, parse_days
+from evenhand.audit_file.schedule import Schedule, last_complete_day, parse_day_range
 from evenhand.audit_file.yaml_file import read_yaml
 from evenhand.errors import RefusedError
 from evenhand.pipeline.json_schema import json_schema
@@ -117,9 +117,9 @@ def test_only_scheduled_days_are_due():
 
 
 def test_a_range_of_days():
-    assert [day.day for day in parse_days("2026-02-27..2026-03-01")] == [27, 28, 1]
+    assert [day.day for day in parse_day_range("2026-02-27..2026-03-01")] == [27, 28, 1]
     with pytest.raises(RefusedError, match="runs forwards"):
-        parse_days("2026-03-01..2026-02-01")
+        parse_day_range("2026-03-01..2026-02-01")
 
 
 @pytest.mark.parametrize("kind", ["audit", "contract"])

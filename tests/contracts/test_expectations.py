@@ -15,7 +15,7 @@ from great_expectations.expectations.registry import get_expectation_impl
 from great_expectations.expectations.row_conditions import Column
 
 import evenhand
-from evenhand.data_contracts.evidence import View, representatives
+from evenhand.data_contracts.evidence import ColumnView, representatives
 from evenhand.rows.batch import Batch
 
 ROWS = 900
@@ -230,7 +230,7 @@ def test_few_rows_are_kept_of_many_different_values(matters, as_text):
     if as_text:
         values = pa.array([*(f" {value}" for value in values.to_pylist()[1:]), "NA"])
     batch = Batch(pa.table({"x": values}), row_numbers=np.arange(10_000))
-    kept = representatives(View("x", matters), batch)
+    kept = representatives(ColumnView("x", matters), batch)
     assert len(kept) <= 16
     assert kept.size() == 10_000
 

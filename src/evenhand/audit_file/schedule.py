@@ -34,7 +34,7 @@ def parse_day(text: str) -> date:
         raise RefusedError(f"{text!r} is not a day. Write it as 2026-03-31.") from None
 
 
-def parse_days(text: str) -> list[date]:
+def parse_day_range(text: str) -> list[date]:
     """One day, or each of FIRST..LAST."""
     start, _, end = text.partition("..")
     first, last = parse_day(start), parse_day(end or start)

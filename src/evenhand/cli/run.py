@@ -28,11 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from evenhand.audit_file.schedule import parse_days
+    from evenhand.audit_file.schedule import parse_day_range
     from evenhand.audit_file.secrets import as_parameter
     from evenhand.pipeline.loading import load_audit
 
-    days = parse_days(arguments.date) if arguments.date else [None]
+    days = parse_day_range(arguments.date) if arguments.date else [None]
     out, data = as_parameter(arguments.out), arguments.data and as_parameter(arguments.data)
     files, statuses = [], []
     for path in arguments.audits:

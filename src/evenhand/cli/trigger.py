@@ -12,7 +12,7 @@ from evenhand.errors import EvenhandError, RefusedError
 from evenhand.plain_text import terminal_text
 
 if TYPE_CHECKING:
-    from evenhand.flows.events import Answer
+    from evenhand.flows.events import CheckAnswer
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def execute(arguments: Namespace) -> int:
     return exit_codes.DONE
 
 
-def _show(name: str, answer: "Answer", as_json: bool) -> int:
+def _show(name: str, answer: "CheckAnswer", as_json: bool) -> int:
     if as_json:
         print_json({"audit": name, **answer.model_dump(exclude={"is_refused"})})
     elif answer.run_dir:

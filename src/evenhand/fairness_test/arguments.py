@@ -31,7 +31,7 @@ GROUP = "group"
 
 
 @dataclass(frozen=True)
-class Method:
+class Procedure:
     """What to test, and how. Without a `prior` the test is classical."""
 
     metric: Metric
@@ -40,7 +40,7 @@ class Method:
     prior: float | None
 
 
-def check_method(metric: Any, alternative: Any, conf_level: Any, prior: Any) -> Method:
+def check_procedure(metric: Any, alternative: Any, conf_level: Any, prior: Any) -> Procedure:
     if isinstance(metric, str) and metric == EQUALIZED_ODDS:
         raise RefusedError("`metric` 'eo' is two tests. Run one with 'tprp' and one with 'fprp'.")
     check_choice("metric", metric, tuple(METRICS))
@@ -51,7 +51,7 @@ def check_method(metric: Any, alternative: Any, conf_level: Any, prior: Any) -> 
             f"`conf_level` must be above {lowest} and at most {_HIGHEST_LEVEL}, such as 0.95."
         )
     alternative = cast(Alternative, alternative)
-    return Method(METRICS[metric], alternative, float(conf_level), _concentration(prior))
+    return Procedure(METRICS[metric], alternative, float(conf_level), _concentration(prior))
 
 
 def check_choice(argument: str, given: object, choices: tuple[str, ...]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenhand.fairness_test.arguments import Method
+from evenhand.fairness_test.arguments import Procedure
 from evenhand.policy import reasons
 from evenhand.statistics import posterior
 from evenhand.statistics.contingency import chi_squared, log_bayes_factor
@@ -20,17 +20,17 @@ Figures = dict[str, Floats]
 _SCORES = {"accuracy": METRICS["ap"], "precision": METRICS["prp"], "recall": METRICS["tprp"]}
 
 
-def rate_table(groups: GroupStats, method: Method) -> pd.DataFrame:
-    metric = method.metric
+def rate_table(groups: GroupStats, procedure: Procedure) -> pd.DataFrame:
+    metric = procedure.metric
     x, n = groups.fraction(metric)
     if not metric.is_rate:
         figures = {"estimate": x, "lb": np.nan * x, "ub": np.nan * x}
-    elif method.prior is None:
-        interval = rate_interval(x, n, method.conf_level, method.alternative)
+    elif procedure.prior is None:
+        interval = rate_interval(x, n, procedure.conf_level, procedure.alternative)
         figures = {"estimate": divide(x, n), **interval._asdict()}
     else:
-        level, side = method.conf_level, method.alternative
-        figures = posterior.rate_posterior(x, n, method.prior, level, side)._asdict()
+        level, side = procedure.conf_level, procedure.alternative
+        figures = posterior.rate_posterior(x, n, procedure.prior, level, side)._asdict()
     numerator, denominator = groups.counted(metric)
     counted = {"numerator": numerator.astype(int), "denominator": denominator.astype(int)}
     if groups.moments and metric.is_rate:
@@ -40,38 +40,40 @@ def rate_table(groups: GroupStats, method: Method) -> pd.DataFrame:
 
 
 def comparison_tables(
-    groups: GroupStats, rates: pd.DataFrame, method: Method
+    groups: GroupStats, rates: pd.DataFrame, procedure: Procedure
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The parities and the odds ratios of the unprivileged groups."""
-    pairs = groups.pairs(method.metric)[1:]
-    tested = pairs.comparable & method.metric.is_rate
-    some, prior = pairs[tested], method.prior
-    found = _classical(some, method) if prior is None else _bayesian(some, prior, method)
+    pairs = groups.pairs(procedure.metric)[1:]
+    tested = pairs.comparable & procedure.metric.is_rate
+    some, prior = pairs[tested], procedure.prior
+    found = _classical(some, procedure) if prior is None else _bayesian(some, prior, procedure)
     parity, odds = ({name: scatter(v, tested) for name, v in part.items()} for part in found)
-    if not method.metric.is_rate:
+    if not procedure.metric.is_rate:
         parity["estimate"] = np.where(pairs.comparable, divide(pairs.x, pairs.x0), np.nan)
     # The interval that takes the privileged rate as known; at a rate of 0 there is none.
     privileged_rate = rates["estimate"].iloc[0] or np.nan
     for bound in ("lb", "ub"):
         parity[f"fixed_{bound}"] = rates[bound].to_numpy()[1:] / privileged_rate
-    why = [_gap(method, *pair) for pair in zip(pairs.x, pairs.n, pairs.x0, pairs.n0, strict=True)]
+    why = [
+        _reason(procedure, *pair) for pair in zip(pairs.x, pairs.n, pairs.x0, pairs.n0, strict=True)
+    ]
     return _by_group(groups.groups[1:], parity, why), _by_group(groups.groups[1:], odds, why)
 
 
-def overall_test(groups: GroupStats, method: Method) -> dict[str, Any]:
+def overall_test(groups: GroupStats, procedure: Procedure) -> dict[str, Any]:
     """The figures of the test that all rates are equal. One that is undefined is None."""
-    x, n = groups.fraction(method.metric)
-    if method.prior is None:
+    x, n = groups.fraction(procedure.metric)
+    if procedure.prior is None:
         figures = chi_squared(x, n)._asdict()
     else:
-        figures = _factor(log_bayes_factor(x, n, method.prior))
-    if method.metric.is_rate and not np.isnan(list(figures.values())).any():
+        figures = _factor(log_bayes_factor(x, n, procedure.prior))
+    if procedure.metric.is_rate and not np.isnan(list(figures.values())).any():
         return {name: (int if name == "df" else float)(value) for name, value in figures.items()}
-    return {"reason": reasons.of_overall_test(method.metric, (n > 0).sum(), x.sum(), n.sum())}
+    return {"reason": reasons.of_overall_test(procedure.metric, (n > 0).sum(), x.sum(), n.sum())}
 
 
-def _classical(pairs: Pairs, method: Method) -> tuple[Figures, Figures]:
-    level, side = method.conf_level, method.alternative
+def _classical(pairs: Pairs, procedure: Procedure) -> tuple[Figures, Figures]:
+    level, side = procedure.conf_level, procedure.alternative
     ratio, interval = odds_ratio(pairs, level, side)
     return (
         {"estimate": pairs.parity, **parity_interval(pairs, level, side)._asdict()},
@@ -79,8 +81,8 @@ def _classical(pairs: Pairs, method: Method) -> tuple[Figures, Figures]:
     )
 
 
-def _bayesian(pairs: Pairs, prior: float, method: Method) -> tuple[Figures, Figures]:
-    level, side = method.conf_level, method.alternative
+def _bayesian(pairs: Pairs, prior: float, procedure: Procedure) -> tuple[Figures, Figures]:
+    level, side = procedure.conf_level, procedure.alternative
     odds = posterior.odds_ratio_posterior(pairs, prior, level, side)._asdict()
     factor = _factor(posterior.pair_log_bayes_factor(pairs, prior, side))
     return posterior.parity_posterior(pairs, prior, level, side)._asdict(), odds | factor
@@ -91,16 +93,16 @@ def _factor(log_bf10: Floats) -> Figures:
         return {"bf10": np.exp(log_bf10), "log_bf10": log_bf10}
 
 
-def _gap(method: Method, x: float, n: float, x0: float, n0: float) -> str | None:
-    metric = method.metric
-    gap = reasons.of_comparison(metric, x, n, x0, n0)
+def _reason(procedure: Procedure, x: float, n: float, x0: float, n0: float) -> str | None:
+    metric = procedure.metric
+    why = reasons.of_comparison(metric, x, n, x0, n0)
     if not metric.is_rate:
-        return reasons.join(gap, reasons.COUNT_ONLY)
-    if method.prior is None or n == 0 or n0 == 0:
-        return gap
-    if method.prior == 1 and x0 == 0:
+        return reasons.join(why, reasons.COUNT_ONLY)
+    if procedure.prior is None or n == 0 or n0 == 0:
+        return why
+    if procedure.prior == 1 and x0 == 0:
         return f"The mode of the privileged {metric.rate_name} is 0, so read the median parity."
-    if method.prior == 1 and (x == 0 or x0 == n0):
+    if procedure.prior == 1 and (x == 0 or x0 == n0):
         return "The odds ratio's posterior peaks at 0, so read its median."
     return None
 

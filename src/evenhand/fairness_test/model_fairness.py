@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.errors import RefusedError
-from evenhand.fairness_test.arguments import GROUP, Method, check_method, read_rows
+from evenhand.fairness_test.arguments import GROUP, Procedure, check_procedure, read_rows
 from evenhand.fairness_test.estimates import (
     comparison_tables,
     confusion_matrices,
@@ -92,11 +92,11 @@ def model_fairness(
     >>> float(test.parity.loc["F", "estimate"])
     0.5
     """
-    method = check_method(metric, alternative, conf_level, prior)
+    procedure = check_procedure(metric, alternative, conf_level, prior)
     shape = {"column": protected} if isinstance(protected, str) else protected
     if not (protected and isinstance(shape, Mapping) and isinstance(predictions, str)):
         raise RefusedError("`protected` and `predictions` must each be the name of one column.")
-    if target is None and method.metric.needs_labels:
+    if target is None and procedure.metric.needs_labels:
         raise RefusedError(f"`metric` {metric!r} needs `target`. Without it, choose 'pp' or 'dp'.")
     columns: dict[str, object] = {"target": target, "prediction": predictions, "count": count}
     columns |= {"id": id, "weight": weight, "cluster": cluster, "design_stratum": design_stratum}
@@ -107,14 +107,14 @@ def model_fairness(
     normalised = read(Needs())
     population = with_decisions(normalised.population)
     (attribute,) = population.attributes
-    tested = _tested(normalised.population, method)
+    tested = _tested(normalised.population, procedure)
     moments = moments_table(population) if population.has_design else None
     groups = group_stats(count_table(population), attribute, moments=moments)
     labels = normalised.raw_labels.reindex(columns=[GROUP, "actual", "predicted", "n"])
     others = sorted(people_by_label(labels, "actual", "predicted").keys() - normalised.positive)
     classes = [*normalised.positive, *others]
-    rates = rate_table(groups, method)
-    parity, odds_ratio = comparison_tables(groups, rates, method)
+    rates = rate_table(groups, procedure)
+    parity, odds_ratio = comparison_tables(groups, rates, procedure)
     performance = performance_table(groups)
     people = normalised.people_with(*normalised.raw_labels.columns.drop("n"))
     named = {*shared_labels(people), *normalised.positive, find_label(privileged, people)}
@@ -128,10 +128,10 @@ def model_fairness(
         unprivileged=groups.groups[1:],
         positive=" or ".join(normalised.positive),
         negative=others,
-        measure=method.metric.code,
-        alternative=method.alternative,
-        conf_level=method.conf_level,
-        prior=method.prior or False,
+        measure=procedure.metric.code,
+        alternative=procedure.alternative,
+        conf_level=procedure.conf_level,
+        prior=procedure.prior or False,
         n=tested.size,
         people=count_people(tested),
         excluded=dict(tested.account.excluded),
@@ -143,7 +143,7 @@ def model_fairness(
         confusion=groups,
         running_confusion=partial(_running_confusion, read, predictions, groups),
         rare=[label for label in people if label not in named],
-        **overall_test(groups, method),
+        **overall_test(groups, procedure),
     )
 
 
@@ -154,10 +154,10 @@ def _name(data: Data) -> str:
     return type(data).__name__
 
 
-def _tested(population: Population, method: Method) -> Population:
+def _tested(population: Population, procedure: Procedure) -> Population:
     """The rows in the test. Its account has the others, by the first thing that they lack."""
     needed = {GROUP: "no group", "predicted": "no prediction"}
-    if method.metric.needs_labels:
+    if procedure.metric.needs_labels:
         needed["actual"] = "no true label"
     for column, reason in needed.items():
         population = population.without(population.contingency[column].isna(), reason)

@@ -78,20 +78,20 @@ class Classifier:
         raw = [name for name in raw_features(self.audit) if name in self.model.feature_names]
         return [*raw, *(i for key in self.keys for i in key.items)]
 
-    def scores(self, cells: Batch) -> NDArray[np.float64]:
+    def scores(self, batch: Batch) -> NDArray[np.float64]:
         """Each row's score; NaN where it has none, or skipped a scale that the model needs.
 
         Args:
-            cells: Raw rows that have the `columns`.
+            batch: Raw rows that have the `columns`.
         """
-        cells = replace(cells, unknown=self.audit.unknown)
+        batch = replace(batch, unknown=self.audit.unknown)
         if self.model is None:
-            return cells.numbers(self.columns[0]).values
-        scales = score(cells, self.keys)
+            return batch.numbers(self.columns[0]).values
+        scales = score(batch, self.keys)
         numbers = {f.name: "quantity" for f in self.model.features if f.categories is None}
-        cells = cells.reading(cells.options.knowing(kinds=numbers))
-        features = feature_table(cells, scales.scores, self.model.feature_names)
-        return np.where(scales.skipped, np.nan, self.model.scores(features, cells.options))
+        batch = batch.reading(batch.options.knowing(kinds=numbers))
+        features = feature_table(batch, scales.scores, self.model.feature_names)
+        return np.where(scales.skipped, np.nan, self.model.scores(features, batch.options))
 
 
 @dataclass(frozen=True)

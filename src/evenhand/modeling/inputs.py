@@ -78,17 +78,17 @@ def study_needs(audit: Audit) -> Needs:
     )
 
 
-def feature_table(cells: Batch, scores: pd.DataFrame, names: Sequence[str]) -> pa.Table:
+def feature_table(batch: Batch, scores: pd.DataFrame, names: Sequence[str]) -> pa.Table:
     """The model's columns: scales' scores, and cells with SPSS words in and unknown values out."""
 
     def column(name: str) -> Any:
         if name in scores:
             return pa.array(scores[name], from_pandas=True)
-        if cells.is_worded(name) and cells.options.kind_of(name) != "quantity":
-            return pa.array(cells.labels(name))
-        if cells.unknown_in(name):
-            unknown = to_labels(cells.table[name], missing=cells.unknown_in(name)).isna()
-            return cells.table[name].take(pa.array(np.arange(len(cells)), mask=unknown))
-        return cells.table[name]
+        if batch.is_worded(name) and batch.options.kind_of(name) != "quantity":
+            return pa.array(batch.labels(name))
+        if batch.unknown_in(name):
+            unknown = to_labels(batch.table[name], missing=batch.unknown_in(name)).isna()
+            return batch.table[name].take(pa.array(np.arange(len(batch)), mask=unknown))
+        return batch.table[name]
 
     return pa.table({name: column(name) for name in names})

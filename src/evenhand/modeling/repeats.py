@@ -14,7 +14,7 @@ from evenhand.analyses.study.columns import typed
 from evenhand.analyses.study.names import SELECTION_MEASURES, aim_of
 from evenhand.audit_file.study import MitigationSettings
 from evenhand.executor import Executor
-from evenhand.modeling.alternatives.search import Choice, Search, compared_among
+from evenhand.modeling.alternatives.search import AlternativeSearch, Choice, compared_among
 from evenhand.modeling.conclusion import conclude, extreme_selection
 from evenhand.modeling.estimators import on_local_cores
 from evenhand.modeling.measures import improvement_table, measures, repeats_table, share_selected
@@ -70,7 +70,7 @@ class Experiment:
             split = split if protocol == "held_out" else Split(*[np.sort(learned)] * 3)
             training = replace(training, model=training.examples.take(learned).fit(training.recipe))
         training = replace(training, split=split, learned=learned)
-        alternative = Search(choice.terms, training).again(choice) if choice else None
+        alternative = AlternativeSearch(choice.terms, training).again(choice) if choice else None
         return self._trial(repeat, split, training, alternative)
 
     def _trial(

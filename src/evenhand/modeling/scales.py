@@ -69,19 +69,19 @@ def score_scales(df: Data, scales: Mapping[str, Any]) -> pd.DataFrame:
     return scores.set_axis(df.index) if isinstance(df, pd.DataFrame) else scores
 
 
-def score(cells: Batch, keys: Sequence[ScoringKey]) -> ScaleScores:
+def score(batch: Batch, keys: Sequence[ScoringKey]) -> ScaleScores:
     """Score every scale. An answer that is unreadable or out of range is refused."""
     scores: dict[str, Floats] = {}
     reliabilities = []
-    skipped = np.zeros(len(cells), dtype=bool)
+    skipped = np.zeros(len(batch), dtype=bool)
     for key in keys:
-        keyed = {item: _keyed_answers(key, item, cells) for item in key.items}
+        keyed = {item: _keyed_answers(key, item, batch) for item in key.items}
         for name, items in key.scores.items():
             answers = np.column_stack([keyed[item] for item in items])
             scores[name] = _normalised(answers, key)
             reliabilities.append({"scale": name, **_reliability(items, answers)})
         skipped |= np.isnan(scores[key.name])
-    return ScaleScores(pd.DataFrame(scores, index=range(len(cells))), skipped, reliabilities)
+    return ScaleScores(pd.DataFrame(scores, index=range(len(batch))), skipped, reliabilities)
 
 
 def _normalised(answers: Floats, key: ScoringKey) -> Floats:
@@ -174,37 +174,37 @@ def answer_guards(key: ScoringKey) -> Iterator[Guard]:
         yield replace(has_values(item, MISSING_WORDS), severity="warning")
 
 
-def _keyed_answers(key: ScoringKey, item: str, cells: Batch) -> Floats:
+def _keyed_answers(key: ScoringKey, item: str, batch: Batch) -> Floats:
     """One item's answers, reversed if the key says so. What the guards would stop is refused."""
-    worded = " that `answers` gives" if cells.value_labels.get(item) else ""
+    worded = " that `answers` gives" if batch.value_labels.get(item) else ""
     refuse_rows(
-        _unreadable(key, item, cells),
+        _unreadable(key, item, batch),
         f"The answer to {item!r} is not a number{worded}",
         f"Give each wording's number in scales.{key.name}.answers, or list it under `missing`.",
     )
     refuse_rows(
-        _out_of_range(key, item, cells),
+        _out_of_range(key, item, batch),
         f"The answer to {item!r} is outside {key.low:g} to {key.high:g}",
         f"Correct scales.{key.name}.range, or list codes for no answer under `missing`.",
     )
-    answers = _answers(key, item, cells).values
+    answers = _answers(key, item, batch).values
     return key.low + key.high - answers if item in key.reverse else answers
 
 
-def _answers(key: ScoringKey, item: str, cells: Batch) -> Parsed:
-    wordings = cells.value_labels.get(item, {})
-    parse = partial(answer_numbers, cells.table[item], key, cells.options, wordings)
-    return cells.once(("answers", key.name, item), parse)
+def _answers(key: ScoringKey, item: str, batch: Batch) -> Parsed:
+    wordings = batch.value_labels.get(item, {})
+    parse = partial(answer_numbers, batch.table[item], key, batch.options, wordings)
+    return batch.once(("answers", key.name, item), parse)
 
 
-def _unreadable(key: ScoringKey, item: str, cells: Batch) -> Flags:
-    return _answers(key, item, cells).unreadable
+def _unreadable(key: ScoringKey, item: str, batch: Batch) -> Flags:
+    return _answers(key, item, batch).unreadable
 
 
-def _unanswered(key: ScoringKey, item: str, cells: Batch) -> Flags:
-    return np.asarray(np.isnan(_answers(key, item, cells).values))
+def _unanswered(key: ScoringKey, item: str, batch: Batch) -> Flags:
+    return np.asarray(np.isnan(_answers(key, item, batch).values))
 
 
-def _out_of_range(key: ScoringKey, item: str, cells: Batch) -> Flags:
-    answers = _answers(key, item, cells).values
+def _out_of_range(key: ScoringKey, item: str, batch: Batch) -> Flags:
+    answers = _answers(key, item, batch).values
     return np.asarray((answers < key.low) | (answers > key.high))

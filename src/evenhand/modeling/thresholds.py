@@ -13,7 +13,7 @@ from evenhand.modeling.roc import RocCurve, roc_curve
 from evenhand.modeling.sample import part_of
 from evenhand.modeling.solver import solve
 from evenhand.rules.arguments import (
-    UNKNOWN,
+    NO_GROUP,
     Groups,
     Indices,
     as_groups,
@@ -76,7 +76,7 @@ def fit_rule(
     )
     numbers = as_scores(scores)
     actual, coded = as_outcomes(y, numbers.size), as_groups(groups, numbers.size)
-    refuse_rows(coded.codes == UNKNOWN, "The group is missing", "Fill it in, or leave them out.")
+    refuse_rows(coded.codes == NO_GROUP, "The group is missing", "Fill it in, or leave them out.")
     require_two_groups(coded)
     return FittingRows(numbers, actual, coded).rule(
         constraint, seed=options.seed, max_accuracy_loss=options.max_accuracy_loss

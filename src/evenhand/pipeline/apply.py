@@ -77,32 +77,32 @@ def apply_run(
     if (read := read_all_columns(source)) is None:
         raise RefusedError(f"{data} has no rows. Check that it is the right file.")
     source.check_unchanged()
-    cells = Batch(read.wanted, options, audit.unknown, source.value_labels)
+    batch = Batch(read.wanted, options, audit.unknown, source.value_labels)
     decisions: NDArray[Any]
-    with read.places.in_refusals(range(1, len(cells) + 1)):
-        scores = _scores(deployed, cells)
+    with read.places.in_refusals(range(1, len(batch) + 1)):
+        scores = _scores(deployed, batch)
         if rule:
-            parts = [pd.Series(_groups(cells, deployed, name)) for name in sensitive]
+            parts = [pd.Series(_groups(batch, deployed, name)) for name in sensitive]
             groups = group_names(parts) if parts else None
-            ids = cells.labels(id_column) if id_column else None
+            ids = batch.labels(id_column) if id_column else None
             if id_column:
-                id_keys_of(cells.table[id_column], id_column, ())  # It refuses ids that were cut.
+                id_keys_of(batch.table[id_column], id_column, ())  # It refuses ids that were cut.
             decisions = rule.decide(np.nan_to_num(scores), groups, ids)
         else:
             decisions = deployed.cutoff.decide(scores)
     return Applied(_with_decisions(read.whole, decisions, np.isnan(scores)), method)
 
 
-def _groups(cells: Batch, deployed: Deployed, attribute: str) -> pd.Categorical:
+def _groups(batch: Batch, deployed: Deployed, attribute: str) -> pd.Categorical:
     """A cell of several answers is read by the groups that the run found."""
     settings = deployed.audit.protected[attribute]
     is_derived = settings.indicators or settings.birth_date
     for guard in group_guards(attribute, deployed.audit) if is_derived else ():
         refuse_rows(
-            guard.offends(cells), f'{guard.column!r} breaks the rule "{guard.rule}"', guard.remedy
+            guard.offends(batch), f'{guard.column!r} breaks the rule "{guard.rule}"', guard.remedy
         )
     known = deployed.folder.table("counts")[attribute].dropna().unique()
-    groups = read_groups(cells, deployed.audit, attribute)
+    groups = read_groups(batch, deployed.audit, attribute)
     return combine_answers(groups, settings, known)
 
 
@@ -110,11 +110,11 @@ def _load_rule(folder: RunFolder, name: str) -> Rule:
     return Rule.from_json(folder.read_unchanged(name))
 
 
-def _scores(deployed: Deployed, cells: Batch) -> NDArray[np.float64]:
+def _scores(deployed: Deployed, batch: Batch) -> NDArray[np.float64]:
     """Scores that are given must be on the run's scale, which any of its rules knows."""
-    scores, folder = deployed.scores(cells), deployed.folder
+    scores, folder = deployed.scores(batch), deployed.folder
     if deployed.model is None:
-        unreadable = cells.numbers(deployed.columns[0]).unreadable
+        unreadable = batch.numbers(deployed.columns[0]).unreadable
         refuse_rows(unreadable, "The score is not a number", "Correct it.")
         if rules := [name for name in folder.manifest.outputs if name.startswith("rules/")]:
             _load_rule(folder, rules[0]).check_scale(scores)

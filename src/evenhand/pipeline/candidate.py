@@ -16,7 +16,7 @@ from evenhand.readers.source import open_source
 from evenhand.rows.batch import Batch
 from evenhand.rows.plan import Request, open_sources
 
-CANDIDATE = "the candidate"
+CANDIDATE_COLUMN = "the candidate"
 
 
 def with_candidate(job: Job, candidate: Any) -> Job:
@@ -51,7 +51,7 @@ def with_candidate(job: Job, candidate: Any) -> Job:
             f"and gave the shape {np.shape(output)}."
         )
     column = pa.array(np.asarray(output), from_pandas=True)
-    frame = table.append_column(CANDIDATE, column)
+    frame = table.append_column(CANDIDATE_COLUMN, column)
     return replace(job, frame=frame, audit=audit.model_copy(update={"query": None}))
 
 

@@ -16,12 +16,12 @@ from evenhand.statistics.pairs import Flags, Floats
 
 Indices = NDArray[np.intp]
 
-UNKNOWN = -1
+NO_GROUP = -1
 
 
 @dataclass(frozen=True)
 class Groups:
-    """The groups' names in order, and each row's place among them, or `UNKNOWN`."""
+    """The groups' names in order, and each row's place among them, or `NO_GROUP`."""
 
     names: tuple[str, ...]
     codes: Indices
@@ -92,8 +92,8 @@ def as_groups(groups: ArrayLike, length: int) -> Groups:
             people[spelling] += int(rows)
     usual = usual_spellings(people)
     places = {name: place for place, name in enumerate(sorted(set(usual.values())))}
-    recoded = [UNKNOWN if spelling is None else places[usual[spelling]] for spelling in spellings]
-    return Groups(tuple(places), np.array([*recoded, UNKNOWN], dtype=np.intp)[codes])
+    recoded = [NO_GROUP if spelling is None else places[usual[spelling]] for spelling in spellings]
+    return Groups(tuple(places), np.array([*recoded, NO_GROUP], dtype=np.intp)[codes])
 
 
 def require_two_groups(groups: Groups) -> None:

@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 from evenhand.errors import RefusedError, listing, refuse_rows
 from evenhand.labels import label_key
 from evenhand.limits import SHARED_BY
-from evenhand.rules.arguments import UNKNOWN, Groups, as_column, as_groups, as_scores
+from evenhand.rules.arguments import NO_GROUP, Groups, as_column, as_groups, as_scores
 from evenhand.settings import Settings, Share, parse_settings
 from evenhand.statistics.draws import draws, fingerprints
 from evenhand.statistics.pairs import Floats
@@ -142,7 +142,7 @@ class Rule(Settings):
             raise RefusedError(f"The {self.method} rule has thresholds by group: pass `groups`.")
         coded = as_groups(groups, numbers.size)
         refuse_rows(
-            coded.codes == UNKNOWN,
+            coded.codes == NO_GROUP,
             "The group is missing",
             "Fill it in, or use the common_threshold rule, which needs no groups.",
         )

@@ -18,7 +18,7 @@ _WORDED: dict[str, Callable[[float], str]] = {"parity": wording.ratio, "volume":
 
 
 @dataclass(frozen=True)
-class Check:
+class DriftCheck:
     kind: str
     subject: str
     was_checked: bool
@@ -29,7 +29,7 @@ class Check:
     interval: tuple[float, float] | None = None
 
 
-def sentence(found: Check) -> str:
+def sentence(found: DriftCheck) -> str:
     if not found.was_checked:
         needs = _NEEDS.get(found.kind, f"{_TOO_SHORT}, and {LEAST_PEOPLE} people since")
         return f"{found.subject} was not checked: {needs}."

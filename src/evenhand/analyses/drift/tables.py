@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evenhand.analyses.drift.history import DAY_AMOUNTS, History
-from evenhand.analyses.drift.sentences import Check, new_groups_sentence, sentence
+from evenhand.analyses.drift.sentences import DriftCheck, new_groups_sentence, sentence
 from evenhand.disclosure.schema import Cell, groups
 from evenhand.policy.attributes import EVERYONE, Attribute
 from evenhand.policy.settings import Policy
@@ -158,7 +158,9 @@ class _Checks:
                         found = self._with_interval(found, name, index + 1, metric)
                     yield self._row(found, shifts, index) | key | {"metric": metric.code}
 
-    def _with_interval(self, found: Check, name: str, place: int, metric: Metric) -> Check:
+    def _with_interval(
+        self, found: DriftCheck, name: str, place: int, metric: Metric
+    ) -> DriftCheck:
         stats, both, sides = self._everyone[name], [0, place], self._sides(found)
         counted = stats.counted(metric)[1][both]
         for side in sides:
@@ -172,7 +174,7 @@ class _Checks:
         )
         return replace(found, interval=(lb[0], ub[0]))
 
-    def _sides(self, found: Check) -> list[NDArray[np.bool_]]:
+    def _sides(self, found: DriftCheck) -> list[NDArray[np.bool_]]:
         days = np.array(self._days)
         return [days < found.began, (days >= found.began) & (days < (found.ended or date.max))]
 
@@ -191,7 +193,7 @@ class _Checks:
             return row | {"drifted": False, "began": None, "reason": reason}
         return row
 
-    def _moves(self, parity: _Row, found: Check) -> Floats:
+    def _moves(self, parity: _Row, found: DriftCheck) -> Floats:
         """How far the selection rates of a parity's two groups moved when everyone's did."""
         stats = self._everyone[parity["attribute"]]
         both = shares(*stats.fraction(METRICS["pp"]))[[0, stats.groups.index(parity["group"])]]
@@ -259,7 +261,7 @@ class _Checks:
             reason = new_groups_sentence(name, 0, self._days[-1], len(self._days) - 1)
             yield key | {"drifted": False, "began": None, "reason": reason}
 
-    def _row(self, found: Check, shifts: Shifts, index: int) -> _Row:
+    def _row(self, found: DriftCheck, shifts: Shifts, index: int) -> _Row:
         follows_decisions = found.kind in ("parity", "selection_rate")
         return _row(found, shifts, index, self.history.threshold_edit if follows_decisions else "")
 
@@ -275,9 +277,9 @@ def _ages_of(days: Sequence[date]) -> Ages:
     return np.array([(days[-1] - day).days for day in days])
 
 
-def _check(kind: str, subject: str, shifts: Shifts, index: int, days: Sequence[date]) -> Check:
+def _check(kind: str, subject: str, shifts: Shifts, index: int, days: Sequence[date]) -> DriftCheck:
     ended = shifts.ended[index]
-    return Check(
+    return DriftCheck(
         kind,
         subject,
         was_checked=not np.isnan(shifts.p_value[index]),
@@ -287,7 +289,7 @@ def _check(kind: str, subject: str, shifts: Shifts, index: int, days: Sequence[d
     )
 
 
-def _row(found: Check, shifts: Shifts, index: int, note: str = "") -> _Row:
+def _row(found: DriftCheck, shifts: Shifts, index: int, note: str = "") -> _Row:
     row = {name: values[index] for name, values in shifts._asdict().items()}
     reason, statement = (
         f"{sentence(each)} {note}".rstrip() if found.began else sentence(each)

@@ -10,7 +10,7 @@ from evenhand.modeling.estimators import Recipe
 from evenhand.modeling.features import Feature
 from evenhand.modeling.model import Model
 from evenhand.modeling.training import Examples
-from evenhand.rules.arguments import UNKNOWN, Indices
+from evenhand.rules.arguments import NO_GROUP, Indices
 from evenhand.statistics.auc import auc_influences
 from evenhand.statistics.pairs import Floats, divide
 
@@ -56,14 +56,14 @@ def proxy_aucs(
     features: Sequence[Feature], learning: Examples, fitting: Examples, group: int
 ) -> dict[str, float]:
     """Each feature's AUC for the group, learned on some rows and taken on others. Best first."""
-    known = fitting.groups.codes != UNKNOWN
+    known = fitting.groups.codes != NO_GROUP
     is_member = fitting.groups.codes[known] == group
     members = learning.groups.codes == group
     aucs = {}
     for feature in features:
         learned, tested = _values(feature, learning, fitting)
         size = max(learned.max(), tested.max()) + 1
-        rows = np.bincount(learned, learning.groups.codes != UNKNOWN, size)
+        rows = np.bincount(learned, learning.groups.codes != NO_GROUP, size)
         shares = (np.bincount(learned, members, size) + members.mean()) / (rows + 1)
         aucs[feature.name] = auc_influences(shares[tested[known]], is_member, None)[0]
     return dict(sorted(aucs.items(), key=lambda item: -item[1]))

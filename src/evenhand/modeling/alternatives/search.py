@@ -39,7 +39,7 @@ _AIM_PAST = 0.4
 
 
 @dataclass(frozen=True)
-class Terms:
+class SearchTerms:
     """What holds for the search in every split."""
 
     policy: Policy
@@ -58,7 +58,7 @@ class Terms:
 class Choice:
     """The chosen candidate, as later repeats train it again."""
 
-    terms: Terms
+    terms: SearchTerms
     chosen: Tried
     is_safe: bool
     """Whether it was safely inside the band on the fitting rows."""
@@ -82,7 +82,7 @@ class SearchResult:
 
 def prepare_search(
     sample: Sample, training: Training, policy: Policy, protected: Collection[str]
-) -> "Search":
+) -> "AlternativeSearch":
     """The search on the first split. `protected` names the features to do without."""
     features = training.model.features
     if not (blind := tuple(feature for feature in features if feature.name not in protected)):
@@ -101,14 +101,14 @@ def prepare_search(
     effective = np.array([units.take(own).effective() for own in groups.rows()])
     independence = np.nan_to_num(divide(effective, groups.tabulate(weights=weights)[1:]))
     lagrangian = Lagrangian(training.examples.take(training.learned).tabulate(), compared, metrics)
-    terms = Terms(policy, metrics, sample, blind, compared, independence, lagrangian)
-    return Search(terms, training)
+    terms = SearchTerms(policy, metrics, sample, blind, compared, independence, lagrangian)
+    return AlternativeSearch(terms, training)
 
 
-class Search:
+class AlternativeSearch:
     """One split's rows, and the model that was trained on them."""
 
-    def __init__(self, terms: Terms, training: Training) -> None:
+    def __init__(self, terms: SearchTerms, training: Training) -> None:
         self.terms, self.recipe, self.training = terms, training.recipe, training
         self.learning = training.examples.take(training.learned)
         self.fitting = training.examples.take(training.split.fitted)
