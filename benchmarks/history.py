@@ -10,7 +10,7 @@ from benchmarks.harness import EVENHAND, measure, report_ratio, workplace, write
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 
 TONIGHT = date(2026, 1, 1)
 AUDIT = {
@@ -24,7 +24,7 @@ AUDIT = {
 
 def record_night(audit: Path, out: Path, day: date) -> None:
     """A real run's stages, without the seconds that Prefect would add to each of a thousand."""
-    publish_run(examine(make_job("audit", str(audit), out=str(out), day=day), Stages()))
+    publish_run(examine(make_job("audit", str(audit), out=str(out), day=day), StageRunner()))
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ from evenhand.errors import RefusedError, suggestion
 from evenhand.limits import MAX_BAD_ROWS_LISTED, SHARED_BY
 from evenhand.readers.parts import is_text, value_type
 from evenhand.rows.batch import Batch
-from evenhand.rows.guards import NOT_NULL, UNIQUE, Breaches, Outcome
+from evenhand.rows.guards import NOT_NULL, UNIQUE, Breaches, RuleResult
 
 _SUMMARY = re.compile(r"_(mean|stdev|sum|count|proportion)_")
 _COUNTS_EMPTY_CELLS = re.compile(r"_be_null$|non_null")
@@ -72,46 +72,46 @@ def judge_expectations(
     header: Sequence[str],
     people: int,
     untyped: Collection[str],
-) -> list[Outcome]:
+) -> list[RuleResult]:
     series = cache(lambda key, name: _raw_series(evidence[key], name, untyped))
-    outcomes = []
+    results = []
     with _running() as run:
         for check in checks:
             key = check.subject if isinstance(check.subject, ColumnView) else None
             if check.subject == "row count":
-                outcomes.append(_judge_row_count(run, check, people))
+                results.append(_judge_row_count(run, check, people))
             elif not check.columns:
                 names = pd.DataFrame(columns=list(header))
                 result = run(_build(check.expectation, check.kwargs), names)
                 is_run = result is not None and check.subject == "header"
                 remedy = "" if is_run else _CANNOT_RUN
-                outcomes.append(_outcome(check, is_run and result.success, remedy=remedy))
+                results.append(_result(check, is_run and result.success, remedy=remedy))
             elif key in evidence:  # Without rows there is none, and the run is refused for that.
                 frame = pd.DataFrame({name: series(key, name) for name in check.columns})
-                outcomes.append(_judge_rows(run, check, frame, evidence[key]))
-    return outcomes
+                results.append(_judge_rows(run, check, frame, evidence[key]))
+    return results
 
 
-def _outcome(
+def _result(
     check: Check, success: bool, found: Breaches | None = None, remedy: str = ""
-) -> Outcome:
-    return Outcome(
+) -> RuleResult:
+    return RuleResult(
         *(check.column, check.rule, check.expectation, bool(success), found),
         *(remedy, check.severity, "contract"),
     )
 
 
-def _judge_row_count(run: _Run, check: Check, people: int) -> Outcome:
+def _judge_row_count(run: _Run, check: Check, people: int) -> RuleResult:
     """A frame with a row for each person would cost memory; one cell holds their number."""
     given = _build(check.expectation, check.kwargs).dict()
     limits = {key: given.get("value", given.get(key)) for key in ("min_value", "max_value")}
     limits |= {key: given.get(key, False) for key in ("strict_min", "strict_max")}
     expectation = _build("expect_column_max_to_be_between", {"column": "n", **limits})
     result = run(expectation, pd.DataFrame({"n": [people]}))
-    return _outcome(check, result is not None and result.success, remedy=f"It is {people:,}.")
+    return _result(check, result is not None and result.success, remedy=f"It is {people:,}.")
 
 
-def _judge_rows(run: _Run, check: Check, frame: pd.DataFrame, batch: Batch) -> Outcome:
+def _judge_rows(run: _Run, check: Check, frame: pd.DataFrame, batch: Batch) -> RuleResult:
     people = np.ones(len(frame), np.int64) if batch.count is None else batch.count
     shown = _Shown(frame, batch.row_numbers, people)
     if check.expectation == UNIQUE and not check.kwargs.get("row_condition"):
@@ -136,10 +136,10 @@ def _judge_rows(run: _Run, check: Check, frame: pd.DataFrame, batch: Batch) -> O
         observed = found.get("observed_value")
         remedy = f"It is {observed:,.10g}." if isinstance(observed, int | float | np.number) else ""
     if judged or "table_row_count" in check.expectation:
-        return _outcome(check, success, breaches, remedy)
+        return _result(check, success, breaches, remedy)
     cause = "no row meets its `row_condition`" if no_rows else "all its cells are empty"
-    outcome = _outcome(check, False, breaches, f"It judged no row: {cause}.")
-    return replace(outcome, severity="warning") if success else outcome
+    unjudged = _result(check, False, breaches, f"It judged no row: {cause}.")
+    return replace(unjudged, severity="warning") if success else unjudged
 
 
 def _rows_judged(run: _Run, check: Check, shown: _Shown) -> tuple[int, bool]:
@@ -181,7 +181,7 @@ def _as_times(
     return _build(check.expectation, {**check.kwargs, **local}), replace(shown, frame=frame)
 
 
-def _not_run(check: Check, shown: _Shown) -> Outcome:
+def _not_run(check: Check, shown: _Shown) -> RuleResult:
     """The usual cause is a word among numbers, which makes the whole column text."""
     if check.column and pd.api.types.is_string_dtype(values := shown.frame[check.column]):
         is_word = values.notna() & pd.to_numeric(values, errors="coerce").isna()
@@ -192,8 +192,8 @@ def _not_run(check: Check, shown: _Shown) -> Outcome:
             "cells, set `decimal` or `date_format`, or use a rule under `columns`, which reads "
             "cells as the audit does."
         )
-        return _outcome(check, False, found if is_stray else None, remedy)
-    return _outcome(check, False, remedy=_CANNOT_RUN)
+        return _result(check, False, found if is_stray else None, remedy)
+    return _result(check, False, remedy=_CANNOT_RUN)
 
 
 @contextmanager

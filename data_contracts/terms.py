@@ -36,7 +36,7 @@ from evenhand.rows.guards import (
     ROW_COUNT,
     UNIQUE,
     Guard,
-    Outcome,
+    RuleResult,
     has_values,
     holds_dates,
     holds_numbers,
@@ -99,18 +99,18 @@ class Terms:
             evidence[None] = replace(batch, table=batch.table.select(sorted(whole)))
         return evidence
 
-    def judge(self, plan: Plan, scan: Scan) -> list[Outcome]:
+    def judge(self, plan: Plan, scan: Scan) -> list[RuleResult]:
         """What can only be judged once all rows are read."""
         evidence, source = gather(scan.observations), next(iter(plan.sources.values()))
-        outcomes = [_row_count(wanted, scan.selected) for wanted in self.row_counts]
+        results = [_row_count(wanted, scan.selected) for wanted in self.row_counts]
         if whole := evidence.get(None):
-            outcomes += [guard.outcome(guard.breaches(whole)) for guard in self.uniqueness]
+            results += [guard.result(guard.breaches(whole)) for guard in self.uniqueness]
         if self.checks:
             untyped = {name for each in plan.sources.values() for name in each.untyped_columns}
-            outcomes += judge_expectations(
+            results += judge_expectations(
                 self.checks, evidence, source.header, scan.selected, untyped
             )
-        return outcomes
+        return results
 
 
 def _contract_guards(
@@ -229,8 +229,8 @@ def _repeats(column: str, batch: Batch) -> Flags:
     return np.asarray((np.bincount(codes) > 1).take(codes) & ~batch.is_empty(column))
 
 
-def _row_count(wanted: RowCount, rows: int) -> Outcome:
+def _row_count(wanted: RowCount, rows: int) -> RuleResult:
     rule = f"the number of rows is {_bounds_text(wanted.min, wanted.max)}"
     fits = wanted.min <= rows and (wanted.max is None or rows <= wanted.max)
     remedy = f"It is {rows:,}."
-    return Outcome(None, rule, ROW_COUNT, fits, None, remedy, wanted.severity, "contract")
+    return RuleResult(None, rule, ROW_COUNT, fits, None, remedy, wanted.severity, "contract")

@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
 from evenhand.errors import DataAbsentError, DataNotReadyError, RefusedError, recordable_errors
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.progress import report_progress
 
 P = ParamSpec("P")
@@ -38,7 +38,7 @@ class _Sealed:
         self.content = content
 
 
-class Tasks(Stages):
+class Tasks(StageRunner):
     def __init__(self, conceal: Callable[[str], str]) -> None:
         self._conceal = conceal
         self._results: list[tuple[Any, Any]] = []

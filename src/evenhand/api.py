@@ -23,16 +23,16 @@ from evenhand.pipeline.loading import load_audit, parse_audit, parse_spec
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import AuditResult, require_completed, result_of
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.policy.comparisons import PARITY_COLUMNS
 from evenhand.policy.summaries import BASELINE, Key
 from evenhand.policy.tables import to_frame
 from evenhand.readers.joins.table import A_FRAME
 from evenhand.readers.source import Data
-from evenhand.rows.intake import take_in, with_decisions
+from evenhand.rows.intake import take_in
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import with_decisions
 from evenhand.rows.outcomes import choose_positive
-from evenhand.rows.people import count_people
 from evenhand.rows.scan import Scan
 from evenhand.rows.spec import Spec
 from evenhand.store.manifest import RunParameters
@@ -205,13 +205,13 @@ def parity_table(
     table = to_frame(
         [judged_rates(summarise(Key(BASELINE), rows), parameters).rows], PARITY_COLUMNS
     )
-    table.attrs["rows"] = row_counts(rows.account, count_people(rows)).model_dump()
+    table.attrs["rows"] = row_counts(rows.account, rows.people()).model_dump()
     return table
 
 
 def _completed(job: Job, *, is_kept: bool) -> AuditResult:
     with warnings.catch_warnings():  # Libraries add filters as they load.
-        examined = examine(job, Stages())
+        examined = examine(job, StageRunner())
     result = publish_run(examined) if is_kept else result_of(examined)
     require_completed(result)
     return result

@@ -12,7 +12,7 @@ from evenhand.analyses import ANALYSES
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.pipeline.verify import verify_run
 from evenhand.store.manifest import MANIFEST, seal, sha256
 from evenhand.store.tables import to_parquet
@@ -61,7 +61,9 @@ def run(folder, rows, settings=EVERYTHING, design="simple"):
     audit = write_audit(
         folder, rows, **settings | {"columns": settings["columns"] | DESIGNS[design]}
     )
-    result = publish_run(examine(make_job("audit", str(audit), out=str(folder / "runs")), Stages()))
+    result = publish_run(
+        examine(make_job("audit", str(audit), out=str(folder / "runs")), StageRunner())
+    )
     assert result.status == "completed", result.manifest["refusal"]
     return result
 
@@ -106,7 +108,7 @@ def test_batches_add_up(tmp_path, monkeypatch, settings, design):
         settings = {key: value for key, value in settings.items() if key != "mitigation"}
     at_once = run(tmp_path / "a", people(), settings, design)
     monkeypatch.setattr("evenhand.readers.parts.BATCH_ROWS", 170)
-    monkeypatch.setattr("evenhand.readers.spill.RUN_ROWS", 300)
+    monkeypatch.setattr("evenhand.readers.spill.SEGMENT_ROWS", 300)
     monkeypatch.setattr("evenhand.rows.spill_buffer.BATCH_ROWS", 300)
     monkeypatch.setattr("evenhand.readers.spill.MEMORY_BYTES", 8000)
     in_batches = run(tmp_path / "b", people(), settings, design)

@@ -13,7 +13,7 @@ from evenhand.monitoring import delivery
 from evenhand.pipeline import publish
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.store.store import Store
 from support.nights import EMPTY, Nights, day, hired
 from support.services import Webhook
@@ -91,7 +91,7 @@ def examined(tmp_path_factory):
                 rows = damage(rows, rows["sex"] == "Other")
             rows.to_csv(nights.folder / f"{day(1)}.csv", index=False)
             job = make_job("audit", str(path), out=nights.store.root, day=day(1))
-            found[outcome, accepts] = examine(job, Stages())
+            found[outcome, accepts] = examine(job, StageRunner())
     return found
 
 

@@ -22,7 +22,7 @@ from evenhand.pipeline.intake import input_stamp
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit
 from evenhand.pipeline.result import result_of
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 
 # The last 20 people are unknown. 90 of 190 women and 150 of 190 men are hired.
 LOG = pd.DataFrame({"id": range(400), "hired": [1] * 90 + [0] * 100 + [1] * 150 + [0] * 60})
@@ -189,7 +189,7 @@ def test_the_stamp_follows_the_days_data_and_its_joins(tmp_path):
         return make_job("audit", str(audit), out=str(tmp_path / "runs"), day=date(2026, 3, day))
 
     LOG.to_csv(tmp_path / "2026-03-01.csv")
-    stamps = [result_of(examine(job(1), Stages())).manifest["input_stamp"]]
+    stamps = [result_of(examine(job(1), StageRunner())).manifest["input_stamp"]]
     with pytest.raises(DataAbsentError):
         input_stamp(job(2))
     LOG.to_csv(tmp_path / "2026-03-02.csv")
@@ -202,7 +202,7 @@ def test_the_stamp_follows_the_days_data_and_its_joins(tmp_path):
         change()
         stamps.append(input_stamp(job(1)))
     assert len(set(stamps)) == 4
-    refused = result_of(examine(job(1), Stages()))
+    refused = result_of(examine(job(1), StageRunner()))
     assert (refused.status, refused.manifest["input_stamp"]) == ("refused", stamps[-1])
 
 

@@ -9,7 +9,7 @@ import pytest
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.pipeline.verify import verify_run
 from support.shared import ROOT
 
@@ -19,7 +19,7 @@ def test_it_fails_explains_why_and_finds_a_group_blind_model_that_passes(tmp_pat
     runpy.run_path(ROOT / "examples/lender/generate.py")["write_tables"](tmp_path / "data")
     audit = shutil.copy(ROOT / "examples/lender/audit.yaml", tmp_path)
     job = make_job("audit", audit, out=str(tmp_path / "runs"), day=date(2026, 3, 1))
-    run = publish_run(examine(job, Stages()))
+    run = publish_run(examine(job, StageRunner()))
 
     judgements = run.manifest["judgements"]
     assert (run.verdict, judgements["alternative"]["verdict"]) == ("fail", "pass")

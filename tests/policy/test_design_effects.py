@@ -107,7 +107,7 @@ def test_rows_that_wait_on_disk_give_the_same_table(monkeypatch, tmp_path):
     rows[:3000].to_csv(tmp_path / "a.csv", index=False)
     rows[3000:].assign(id=rows.id.str.upper()[3000:]).to_parquet(tmp_path / "b.parquet")
     monkeypatch.setattr("evenhand.readers.spill.MEMORY_BYTES", 40_000)
-    monkeypatch.setattr("evenhand.readers.spill.RUN_ROWS", 900)
+    monkeypatch.setattr("evenhand.readers.spill.SEGMENT_ROWS", 900)
     monkeypatch.setattr("evenhand.rows.spill_buffer.BATCH_ROWS", 900)
     monkeypatch.setattr("evenhand.readers.parts.BATCH_ROWS", 500)
     spilled = table(tmp_path, **design)

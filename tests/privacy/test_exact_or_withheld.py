@@ -11,7 +11,7 @@ import pytest
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from support.audits import write_audit
 
 ATTRIBUTES = {"race": ["race"], "sex": ["sex"], "race & sex": ["race", "sex"]}
@@ -186,7 +186,9 @@ def test_each_figure_is_the_tables_and_no_small_cell_can_be_solved_for(tmp_path,
         impact_table={"summary": {}},
         positive_is="good",
     )
-    run = publish_run(examine(make_job("audit", str(audit), out=str(tmp_path / "runs")), Stages()))
+    run = publish_run(
+        examine(make_job("audit", str(audit), out=str(tmp_path / "runs")), StageRunner())
+    )
     reader = Reader(run)
     for read in reader.report, reader.picture, reader.summary, reader.alerts, reader.tests:
         read()

@@ -37,7 +37,7 @@ def values(data, *tables, column="v"):
 @pytest.fixture
 def in_small_pieces(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_ROWS", 70)
-    monkeypatch.setattr(spill, "RUN_ROWS", 200)
+    monkeypatch.setattr(spill, "SEGMENT_ROWS", 200)
     monkeypatch.setattr(spill, "MEMORY_BYTES", 5_000)
     monkeypatch.setattr(lookup, "BUCKET_ROWS", 90)
 

@@ -135,7 +135,7 @@ def test_sqlite_in_wal_mode_in_a_read_only_folder(sqlite, files):
 
 def test_a_long_result_comes_in_parts_and_waits_on_disk(sqlite, monkeypatch):
     monkeypatch.setattr(spill, "MEMORY_BYTES", 1_000)
-    monkeypatch.setattr(spill, "RUN_ROWS", 100_000)
+    monkeypatch.setattr(spill, "SEGMENT_ROWS", 100_000)
     sql = "with recursive t(n) as (select 1 union all select n + 1 from t limit 150000)"
     source = query(sqlite, f"{sql} select n from t")
     assert len(source.parts) == 2

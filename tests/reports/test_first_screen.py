@@ -11,7 +11,7 @@ import evenhand
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from support import designs
 from support.borrowers import borrowers
 from support.firefox import firefox_tab
@@ -83,7 +83,9 @@ def results(folder):
         "protected: {race: White}\ncolumns: {prediction: fair}\n"
     )
     return {
-        "compas": publish_run(examine(make_job("audit", str(compas), out=str(folder)), Stages())),
+        "compas": publish_run(
+            examine(make_job("audit", str(compas), out=str(folder)), StageRunner())
+        ),
         "pay": evenhand.audit(rows, **pay, controls=["worth"]),
         "errors": evenhand.audit(rows, **pay | {"columns": {"amount": "pay", "target": "worth"}}),
         "probabilities": evenhand.audit(rows, **hired | {"protected": proxy}),

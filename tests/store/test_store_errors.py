@@ -15,7 +15,7 @@ from evenhand.modeling.deployed import find_champion
 from evenhand.monitoring.catch_up import days_to_audit
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.status.audits import audit_statuses
 from evenhand.store.run_folder import StoreError
 from evenhand.store.store import Store
@@ -96,7 +96,7 @@ def test_the_history_is_not_taken_to_be_empty(store, nights, monkeypatch, failin
     PASS.assign(day=day(21)).to_csv(nights.folder / "d.csv", index=False)
     monkeypatch.setattr(Throttled, "failing", failing)
     with pytest.raises(StoreError):
-        examine(make_job("audit", str(path), out="throttled://runs"), Stages())
+        examine(make_job("audit", str(path), out="throttled://runs"), StageRunner())
 
 
 def test_missed_days_are_not_taken_to_be_none(store, nights, monkeypatch):

@@ -7,7 +7,7 @@ import evenhand
 from evenhand.pipeline.examine import examine
 from evenhand.pipeline.job import make_job
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from support.audits import write_audit
 
 STAGES = ["screened", "interviewed", "offered"]
@@ -26,7 +26,9 @@ def verdict(rows, settings):
 
 def stored_run(folder, rows, settings):
     audit = write_audit(folder, rows, **{"columns": None} | settings)
-    return publish_run(examine(make_job("audit", str(audit), out=str(folder / "runs")), Stages()))
+    return publish_run(
+        examine(make_job("audit", str(audit), out=str(folder / "runs")), StageRunner())
+    )
 
 
 def funnel(seed=0, parities=(1, 1, 1), people=30_000, withdrawing=0.0):

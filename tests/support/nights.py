@@ -12,7 +12,7 @@ from evenhand.pipeline.job import make_job
 from evenhand.pipeline.loading import load_audit
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.status.audits import audit_statuses
 from evenhand.store.store import Store
 from support.audits import write_audit
@@ -80,7 +80,7 @@ class Nights:
             rows.to_csv(self.folder / name, index=False)
         job = make_job(kind, str(path), out=self.store.root, day=on)
         claim_name(job.store, job.file)
-        return publish_run(examine(job, Stages()))
+        return publish_run(examine(job, StageRunner()))
 
     def run(self, number, rows=None, **settings):
         result = self.publish(number, rows, **settings)

@@ -11,8 +11,7 @@ from evenhand.policy.holes import Hole
 from evenhand.policy.summaries import BASELINE, CANDIDATE, CHAMPION, JOINT
 from evenhand.policy.tables import Tables
 from evenhand.rows.account import Account
-from evenhand.rows.intake import with_decisions
-from evenhand.rows.people import people_by_cell
+from evenhand.rows.normalising import with_decisions
 from evenhand.rows.population import Population
 
 
@@ -88,7 +87,7 @@ def unknown_for_many(
 ) -> Iterator[Hole]:
     if not is_unknown.any():
         return
-    share = _share(pd.Series(people_by_cell(rows)), is_unknown)
+    share = _share(pd.Series(rows.people_by_cell()), is_unknown)
     if share > audit.policy.max_unknown:
         yield Hole(kind="unknown_people", attribute=name, share=share)
 

@@ -13,7 +13,6 @@ from evenhand.disclosure.schema import INSIDE, OUTSIDE, Cell, Slice
 from evenhand.policy.attributes import EVERYONE, UNKNOWN, Attribute, group_codes
 from evenhand.policy.summaries import cell_codes
 from evenhand.rows.amounts import amounts_of
-from evenhand.rows.people import people_by_cell
 from evenhand.rows.population import Population
 from evenhand.rows.rows import Rows
 from evenhand.statistics.pairs import Codes, Flags, Floats
@@ -162,7 +161,7 @@ def _crossed(codes: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
 def _atoms(population: Population, slices: Mapping[str, Slice]) -> tuple[pd.DataFrame, Floats]:
     """The contingency cells that have people, split by the slices; and the people of each."""
     if not (slices or population.has_amounts):
-        people = people_by_cell(population)
+        people = population.people_by_cell()
         return population.contingency[people > 0], people[people > 0]
 
     if population.covariates is None and not (population.people_repeat or population.has_amounts):

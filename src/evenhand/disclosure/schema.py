@@ -45,6 +45,7 @@ class Schema:
             `statement` among them stands in for the `reason` of a row that is withheld.
         partly: The columns that rest on further people, and those people. A row can be shown
             without them.
+        optional: Further columns that are stored where the table has them.
     """
 
     columns: Types = field(default_factory=dict)
@@ -52,6 +53,7 @@ class Schema:
     needs_labels: bool = False
     stated: tuple[str, ...] = ()
     partly: tuple[tuple[str, ...], RestsOn] | None = None
+    optional: tuple[str, ...] = ()
 
 
 def groups(*sides: str) -> RestsOn:

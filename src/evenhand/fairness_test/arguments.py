@@ -15,8 +15,9 @@ from evenhand.limits import MAX_PEOPLE
 from evenhand.readers.source import Data
 from evenhand.rows.contingency import merge_spellings, people_by_label
 from evenhand.rows.groups import combine_answers
-from evenhand.rows.intake import Normalised, take_in
+from evenhand.rows.intake import take_in
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.outcomes import affirmative, choose_positive, shared_labels
 from evenhand.rows.protected import is_placeholder
 from evenhand.rows.scan import Scan

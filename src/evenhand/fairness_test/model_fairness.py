@@ -24,11 +24,10 @@ from evenhand.readers.options import DEFAULT_OPTIONS, ReadOptions
 from evenhand.readers.source import Data
 from evenhand.rows.contingency import people_by_label
 from evenhand.rows.count_table import count_table
-from evenhand.rows.intake import Normalised, with_decisions
 from evenhand.rows.moments import moments_table
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised, with_decisions
 from evenhand.rows.outcomes import shared_labels
-from evenhand.rows.people import count_people
 from evenhand.rows.population import Population
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.urls import without_credentials
@@ -133,7 +132,7 @@ def model_fairness(
         conf_level=procedure.conf_level,
         prior=procedure.prior or False,
         n=tested.size,
-        people=count_people(tested),
+        people=tested.people(),
         excluded=dict(tested.account.excluded),
         confusion_matrix=confusion_matrices(labels, groups.groups, classes) if target else {},
         performance=performance if target else performance[:0],

@@ -24,7 +24,7 @@ from evenhand.settings import parse_settings
 from evenhand.statistics.draws import fingerprints
 from evenhand.statistics.pairs import Flags
 from evenhand.store.run_folder import RunFolder
-from evenhand.store.store import CHAMPION, Store
+from evenhand.store.store import CHAMPION_FILE, Store
 
 # What turns a row into a score and a group. The rest would ask for secrets, to no purpose.
 _NEEDED = (
@@ -140,7 +140,7 @@ def find_champion(store: Store, name: str) -> Deployed | None:
         store: Where the audit's runs are.
         name: The audit's name.
     """
-    promoted, champion = [(store.read_state(name, CHAMPION) or b"").decode()], None
+    promoted, champion = [(store.read_state(name, CHAMPION_FILE) or b"").decode()], None
     for folder in reversed(store.runs(name)):
         if folder.tag == "check" and folder.is_published:
             manifest = folder.manifest

@@ -22,7 +22,7 @@ from evenhand.modeling.sample import Sample, sample_of
 from evenhand.modeling.training import Training, scored, train
 from evenhand.modeling.tree import tree_nodes
 from evenhand.policy.summaries import ALTERNATIVE, BASELINE
-from evenhand.rows.intake import with_decisions
+from evenhand.rows.normalising import with_decisions
 from evenhand.rows.population import Population
 from evenhand.statistics.pairs import Flags, Floats
 

@@ -26,9 +26,8 @@ from evenhand.policy.summaries import (
 )
 from evenhand.rows.account import Account, Remarks
 from evenhand.rows.count_table import count_table, weighted_counts
-from evenhand.rows.intake import Normalised
 from evenhand.rows.moments import moments_table
-from evenhand.rows.people import count_people
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.plan import Plan
 from evenhand.rows.population import Population
 from evenhand.store.manifest import Matured, RowCounts, RunParameters
@@ -99,7 +98,7 @@ def count(job: Job, plan: Plan, normalised: Normalised, decided: Decided) -> Cou
         "last_day": max(days, default=None),
     }
     account = decided.account
-    people = decided.people or count_people(context.population)
+    people = decided.people or context.population.people()
     if job.labels == "matured":
         sizes = row_counts(account, people)
         entries["matured"] = Matured(first_day=days[0], last_day=days[-1], rows=sizes)

@@ -14,7 +14,7 @@ from evenhand.pipeline.counting import Counted, count
 from evenhand.pipeline.intake import input_stamp, normalise_labels
 from evenhand.pipeline.job import Job
 from evenhand.pipeline.judging import analyse, judge_run
-from evenhand.pipeline.stages import Stages
+from evenhand.pipeline.stages import StageRunner
 from evenhand.rows.intake import cut_at_median, find_last_places
 from evenhand.rows.needs import Needs
 from evenhand.rows.plan import Plan
@@ -37,7 +37,7 @@ class Examined:
 
 
 @one_blas_thread()
-def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Examined:
+def examine(job: Job, stages: StageRunner, executor: Executor | None = None) -> Examined:
     stamp = None
     if job.recorded and job.day:
         with suppress(RefusedError):  # Finding the data will say what is wrong.
@@ -45,7 +45,7 @@ def examine(job: Job, stages: Stages, executor: Executor | None = None) -> Exami
     return replace(_examine(job, stages, executor), input_stamp=stamp)
 
 
-def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
+def _examine(job: Job, stages: StageRunner, executor: Executor | None) -> Examined:
     if job.is_read_twice:
         taken = _take_twice(job, stages, executor)
     else:
@@ -61,7 +61,7 @@ def _examine(job: Job, stages: Stages, executor: Executor | None) -> Examined:
 
 
 def _take(
-    job: Job, stages: Stages, executor: Executor | None, like: Population | None = None
+    job: Job, stages: StageRunner, executor: Executor | None, like: Population | None = None
 ) -> Examined:
     """One pass over the data, as far as it gets."""
     plan, scan, validation = None, None, Validation()
@@ -92,7 +92,7 @@ def _take(
         return Examined(job, plan, scan, validation, refusal=error)
 
 
-def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> Examined:
+def _take_twice(job: Job, stages: StageRunner, executor: Executor | None) -> Examined:
     """The run's own days without labels, and then the days whose labels have come."""
     own = _take(replace(job, labels="not yet"), stages, executor)
     if not (own.counted and own.plan and own.scan):
@@ -119,7 +119,7 @@ def _take_twice(job: Job, stages: Stages, executor: Executor | None) -> Examined
 
 def _decide(
     job: Job,
-    stages: Stages,
+    stages: StageRunner,
     population: Population,
     champion: Deployed | None,
     executor: Executor | None,

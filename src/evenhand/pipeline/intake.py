@@ -21,8 +21,8 @@ from evenhand.readers.options import ReadOptions
 from evenhand.readers.source import open_source
 from evenhand.readers.values import Window
 from evenhand.rows.account import Remarks
-from evenhand.rows.intake import Normalised, normalise
 from evenhand.rows.needs import Needs
+from evenhand.rows.normalising import Normalised, normalise
 from evenhand.rows.plan import Plan, plan_scan
 from evenhand.rows.population import Population
 from evenhand.rows.reading import FILE_DAY

@@ -63,7 +63,7 @@ _RECORDS = {
     "accuracy": Schema(rests_on=everyone, needs_labels=True),
     "holes": Schema(rests_on=lambda row: [Cell(row.attribute, UNKNOWN)]),
 }
-_WHERE_THEY_APPLY = ["first_day", "last_day", "weighted_parity", "linear_parity"]
+_DAYS_OF_A_PERIOD = ["first_day", "last_day"]
 _MATTER = ["failure", "accepted", "undecided"]
 
 
@@ -180,11 +180,8 @@ def holes_of(
             continue
         own = [hole for hole in parameters.holes if hole.model in (None, model)]
         if parameters.earns_passes:
-            attributes, policy, today = (
-                parameters.attributes,
-                parameters.policy,
-                parameters.judged_on,
-            )
+            attributes, policy = parameters.attributes, parameters.policy
+            today = parameters.judged_on
             own += holes_in(
                 periods, attributes, policy, parameters.positive_is, today, _remedy(parameters)
             )
@@ -271,5 +268,5 @@ def _by_period(table: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
 def _declared(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     if not schema.columns:
         return table.drop(columns="period", errors="ignore")
-    columns = [*schema.columns, *table.columns.intersection(_WHERE_THEY_APPLY)]
+    columns = [*schema.columns, *table.columns.intersection([*_DAYS_OF_A_PERIOD, *schema.optional])]
     return table if columns == list(table) else table[columns].reset_index(drop=True)

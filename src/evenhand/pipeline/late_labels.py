@@ -8,7 +8,7 @@ from evenhand.pipeline.counting import Counted
 from evenhand.policy.summaries import MATURED
 from evenhand.readers.joins.table import Match
 from evenhand.rows.account import Remarks
-from evenhand.rows.intake import Normalised
+from evenhand.rows.normalising import Normalised
 from evenhand.rows.population import Population
 from evenhand.rows.scan import Scan
 from evenhand.rows.validation import Validation
@@ -67,9 +67,9 @@ def scanned_together(own: Scan, matured: Scan) -> Scan:
 
 def validated_together(own: Validation, matured: Validation) -> Validation:
     """Of the matured days, the rules that they broke and those on columns that only they have."""
-    columns = {outcome.column for outcome in own.outcomes}
-    more = [o for o in matured.outcomes if not o.success or o.column not in columns]
-    return Validation([*own.outcomes, *more])
+    columns = {result.column for result in own.results}
+    more = [r for r in matured.results if not r.success or r.column not in columns]
+    return Validation([*own.results, *more])
 
 
 def without_labels(own: Counted, why: str) -> Counted:

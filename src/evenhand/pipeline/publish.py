@@ -14,7 +14,7 @@ from evenhand.report.records import BAD_ROWS
 from evenhand.report.view import View
 from evenhand.store.alert_state import publishing
 from evenhand.store.manifest import MANIFEST, Alert, seal, sha256
-from evenhand.store.store import CHAMPION
+from evenhand.store.store import CHAMPION_FILE
 from evenhand.store.tables import to_parquet
 
 
@@ -35,7 +35,7 @@ def publish_run(examined: Examined) -> RunResult:
         with keeping_alerts:
             folder = store.publish(name, manifest.run_id, files)
         if manifest.decision == "promote" and job.audit.model:
-            store.write_state(name, manifest.run_id.encode(), CHAMPION)
+            store.write_state(name, manifest.run_id.encode(), CHAMPION_FILE)
     view = replace(result.view, manifest=folder.manifest)
     return RunResult(
         view, result.tables, folder, alternative=result.alternative, cause=result.cause

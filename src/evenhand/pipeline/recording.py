@@ -8,12 +8,12 @@ from evenhand.pipeline.job import Job
 from evenhand.pipeline.ownership import claim_name
 from evenhand.pipeline.publish import publish_run
 from evenhand.pipeline.result import RunResult, require_completed
-from evenhand.pipeline.stages import Announced, Stages
+from evenhand.pipeline.stages import AnnouncingRunner, StageRunner
 
 
 def run_job(
     job: Job,
-    stages: Stages | None = None,
+    stages: StageRunner | None = None,
     executor: Executor | None = None,
     will_retry: bool = False,
 ) -> RunResult:
@@ -25,7 +25,7 @@ def run_job(
         executor: How a stage hands out its work.
         will_retry: Late data is raised and leaves no run, since another try will follow.
     """
-    stages = stages or Announced()
+    stages = stages or AnnouncingRunner()
     with (
         alerting_on_crash(job.store, job.audit, job.recorded, job.day),
         recordable_errors(job.conceal),

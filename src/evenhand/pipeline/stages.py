@@ -10,7 +10,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Stages:
+class StageRunner:
     """A stage is a function from values to a value, whose `outline` is safe to log."""
 
     def run(self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -23,7 +23,7 @@ class Stages:
         return partial(stage, *args, **kwargs)
 
 
-class Announced(Stages):
+class AnnouncingRunner(StageRunner):
     """It reports each stage as progress."""
 
     def run(self, name: str, stage: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -17,8 +17,8 @@ from evenhand.readers.parts import concatenate
 from evenhand.statistics.sketch import order_by_code
 
 MEMORY_BYTES = 2**29
-RUN_ROWS = 2**20
-_RUN_BYTES = 2**26
+SEGMENT_ROWS = 2**20
+_SEGMENT_BYTES = 2**26
 
 
 class StoredTable:
@@ -91,7 +91,7 @@ class SpillStore:
         return content
 
 
-class Run(list[Any]):
+class Segment(list[Any]):
     """Consecutive pieces to work on at once. Each has `num_rows`, `nbytes` and `load`."""
 
     @property
@@ -106,20 +106,20 @@ class Run(list[Any]):
         return concatenate([piece.load() for piece in self])
 
     def cut(self, table: pa.Table) -> Iterator[pa.Table]:
-        """A table that has a row for each of the run's, in the same pieces."""
+        """A table that has a row for each of the segment's, in the same pieces."""
         return cut(table, [piece.num_rows for piece in self])
 
 
-def in_runs(pieces: Iterable[Any]) -> list[Run]:
-    """The pieces in runs that are small enough for memory. With no pieces, one empty run."""
-    runs, rows, size = [Run()], 0, 0
+def in_segments(pieces: Iterable[Any]) -> list[Segment]:
+    """The pieces in segments that are small enough for memory. With no pieces, an empty one."""
+    segments, rows, size = [Segment()], 0, 0
     for piece in pieces:
-        if rows and (rows + piece.num_rows > RUN_ROWS or size + piece.nbytes > _RUN_BYTES):
-            runs.append(Run())
+        if rows and (rows + piece.num_rows > SEGMENT_ROWS or size + piece.nbytes > _SEGMENT_BYTES):
+            segments.append(Segment())
             rows = size = 0
-        runs[-1].append(piece)
+        segments[-1].append(piece)
         rows, size = rows + piece.num_rows, size + piece.nbytes
-    return runs
+    return segments
 
 
 def cut(table: pa.Table, sizes: Sequence[int]) -> Iterator[pa.Table]:

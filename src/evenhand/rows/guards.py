@@ -55,7 +55,7 @@ class Breaches:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RuleResult:
     """How the data fared under one rule, of evenhand's or of a contract."""
 
     column: str | None
@@ -101,9 +101,9 @@ class Guard:
         rows = tuple(batch.row_numbers[offending][:MAX_BAD_ROWS_LISTED].tolist())
         return Breaches(batch.size(offending), total, rows)
 
-    def outcome(self, found: Breaches) -> Outcome:
+    def result(self, found: Breaches) -> RuleResult:
         success = not found.count or found.count / found.total <= self.tolerance
-        return Outcome(
+        return RuleResult(
             *(self.column, self.rule, self.expectation, success, found, self.remedy),
             *(self.severity, self.origin, self.means_late),
         )
@@ -157,10 +157,8 @@ def group_guards(name: str, spec: Spec) -> Iterator[Guard]:
     if settings.probabilities:
         yield from [has_values(settings.area)] if settings.area else []
         yield from map(holds_numbers, settings.probabilities.values())
-        rule, remedy = (
-            "adds up to 1, or 100, with the other groups",
-            "List a column for every group.",
-        )
+        rule = "adds up to 1, or 100, with the other groups"
+        remedy = "List a column for every group."
         yield Guard(column, rule, partial(do_not_add_up, settings), remedy)
     elif settings.indicators:
         for box in settings.indicators.values():

@@ -18,6 +18,7 @@ from evenhand.rows.account import Account, Remarks
 from evenhand.rows.batch import Batch
 from evenhand.rows.rows import Rows
 from evenhand.rows.spill_buffer import Loader
+from evenhand.statistics.design_effects import Units
 from evenhand.statistics.pairs import Floats
 
 T = TypeVar("T")
@@ -27,9 +28,9 @@ T = TypeVar("T")
 class Population:
     attributes: list[Attribute]
     contingency: pd.DataFrame
-    """The count table's columns. The rows of a combination whose `n` is 0 are left out."""
+    """The count table's columns. The rows of a cell whose `n` is 0 are left out."""
     batches: Sequence[Loader]
-    """With none, each combination is a row, and its `n` is the row's count."""
+    """With none, each contingency cell is a row, and its `n` is the row's count."""
     covariates: Batch | None
     account: Account
     model: str = BASELINE
@@ -75,12 +76,19 @@ class Population:
         (load,) = self.batches
         return self._rows(load)
 
+    def people(self) -> int:
+        """Each may have several rows."""
+        if not self.people_repeat:
+            return self.size
+        return round(sum(self.map(lambda rows: rows.units.people())))
+
+    def people_by_cell(self) -> Floats:
+        """Each person is shared between their rows, so that any sum counts them once at most."""
+        return self._by_cell(lambda units: units.shares_of_people, self.people_repeat)
+
     def weights(self) -> Floats:
-        """Of each combination."""
-        if not self.is_weighted:
-            return np.asarray(self.contingency["n"], float)
-        sums = self.map(lambda own: np.bincount(own.cell, own.units.weights, len(self.contingency)))
-        return np.asarray(sum(sums))
+        """Of each contingency cell."""
+        return self._by_cell(lambda units: units.weights, self.is_weighted)
 
     def holding(self, rows: Rows, model: str | None = None) -> Self:
         """Other rows in place of these, with the same account."""
@@ -93,15 +101,13 @@ class Population:
         )
 
     def relabelled(self, model: str | None = None, **columns: Any) -> Self:
-        """The same rows, with other labels or decisions for their combinations."""
+        """The same rows, with other labels or decisions for their contingency cells."""
         contingency = self.contingency.assign(**columns)
         return replace(self, contingency=contingency, model=model or self.model)
 
-    def without(self, contingency: Any, reason: str) -> Self:
-        """The rows of the other combinations, with these on the account."""
-        return self._accounting(
-            self.relabelled(n=self.contingency["n"].mask(contingency, 0)), reason
-        )
+    def without(self, left_out: Any, reason: str) -> Self:
+        """The rows of the other contingency cells, with these on the account."""
+        return self._accounting(self.relabelled(n=self.contingency["n"].mask(left_out, 0)), reason)
 
     def without_rows(self, left_out: Any, reason: str) -> Self:
         """The same, by row, for rows that are held in one batch."""
@@ -109,6 +115,12 @@ class Population:
 
     def remarking(self, remarks: Remarks) -> Self:
         return replace(self, account=self.account.remarking(remarks))
+
+    def _by_cell(self, sizes: Callable[[Units], Floats | None], needs_rows: bool) -> Floats:
+        if not needs_rows:
+            return np.asarray(self.contingency["n"], float)
+        sums = self.map(lambda own: np.bincount(own.cell, sizes(own.units), len(self.contingency)))
+        return np.asarray(sum(sums), float)
 
     def _accounting(self, others: Self, reason: str) -> Self:
         if not others.size:

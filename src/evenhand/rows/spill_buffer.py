@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
+from evenhand.readers.spill import Segment, SpillStore, StoredTable, in_segments
 
 Values: TypeAlias = dict[str, NDArray[Any]]
 Loader: TypeAlias = Callable[[], Values]
@@ -24,8 +24,8 @@ class SpillBuffer:
 
     def __init__(self, together: str | None, *, is_whole: bool = False) -> None:
         self._together, self._is_whole = together, is_whole
-        self._store, self._waiting = SpillStore(share=0.5, evicts=False), Run()
-        self._buckets = [Run() for _ in range(_BUCKETS if together else 0)]
+        self._store, self._waiting = SpillStore(share=0.5, evicts=False), Segment()
+        self._buckets = [Segment() for _ in range(_BUCKETS if together else 0)]
 
     def add(self, values: Values) -> None:
         if self._waiting.num_rows >= BATCH_ROWS and not self._is_whole:
@@ -36,22 +36,20 @@ class SpillBuffer:
         if not any(self._buckets):
             return [partial(dict, _load(self._waiting))] if self._waiting else []
         self._set_aside()
-        return [partial(_load, run) for run in in_runs(self._buckets) if run.num_rows]
+        return [
+            partial(_load, segment) for segment in in_segments(self._buckets) if segment.num_rows
+        ]
 
     def _set_aside(self) -> None:
-        table, self._waiting = self._waiting.load().combine_chunks(), Run()
+        table, self._waiting = self._waiting.load().combine_chunks(), Segment()
         if self._together:
             pieces = self._store.partition(table, table[self._together].to_numpy(), _BUCKETS)
             for bucket, piece in zip(self._buckets, pieces, strict=True):
                 bucket.append(piece)
         else:
-            self._buckets.append(Run([self._store.put(table)]))
+            self._buckets.append(Segment([self._store.put(table)]))
 
 
-def size_of(values: Values) -> int:
-    return len(values["cell"])
-
-
-def _load(run: Run) -> Values:
-    table = run.load()
+def _load(segment: Segment) -> Values:
+    table = segment.load()
     return {name: table[name].to_numpy() for name in table.column_names}

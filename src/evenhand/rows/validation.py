@@ -1,4 +1,4 @@
-"""The guards' outcomes for all the data, and the one wording of a refusal."""
+"""The guards' results for all the data, and the one wording of a refusal."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from evenhand.labels import find_label, label_key, label_keys
 from evenhand.limits import MAX_BAD_ROWS_LISTED
 from evenhand.rows.contingency import ROWS_NAMED, people_by_label
 from evenhand.rows.groups import combine_answers
-from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, Outcome
+from evenhand.rows.guards import IN_SET, ROW_COUNT, Breaches, RuleResult
 from evenhand.rows.outcomes import is_foreign, label_listing, unknown_labels
 from evenhand.rows.plan import Plan
 from evenhand.rows.scan import Scan
@@ -32,19 +32,19 @@ VALIDATION_COLUMNS = {
 
 @dataclass(frozen=True)
 class Validation:
-    outcomes: Sequence[Outcome] = ()
+    results: Sequence[RuleResult] = ()
 
     def require_success(self) -> None:
         """Refuse the data with all its errors at once."""
-        if errors := {o.message: o for o in self.outcomes if o.message and o.severity == "error"}:
-            kind = DataNotReadyError if all(o.means_late for o in errors.values()) else RefusedError
+        if errors := {r.message: r for r in self.results if r.message and r.severity == "error"}:
+            kind = DataNotReadyError if all(r.means_late for r in errors.values()) else RefusedError
             raise kind("\n- ".join(["The data breaks its contract:", *errors]))
 
     def table(self) -> pd.DataFrame:
-        rows = [dict(vars(outcome)) for outcome in self.outcomes]
-        for row, outcome in zip(rows, self.outcomes, strict=True):
-            row["first_rows"] = [place.row for place in outcome.places[:ROWS_NAMED]]
-            if found := outcome.breaches:
+        rows = [dict(vars(result)) for result in self.results]
+        for row, result in zip(rows, self.results, strict=True):
+            row["first_rows"] = [place.row for place in result.places[:ROWS_NAMED]]
+            if found := result.breaches:
                 row |= {"unexpected_count": found.count, "element_count": found.total}
         return pd.DataFrame(rows, columns=list(VALIDATION_COLUMNS)).astype(VALIDATION_COLUMNS)
 
@@ -52,7 +52,7 @@ class Validation:
         """Where each broken rule is broken, for the data's owner. It quotes no cell."""
         rows = [
             {"file": place.file, "row": place.row, "column": each.column, "rule": each.rule}
-            for each in self.outcomes
+            for each in self.results
             if each.message
             for place in each.places
         ]
@@ -61,62 +61,62 @@ class Validation:
 
     @property
     def outline(self) -> str:
-        return f"{sum(o.success for o in self.outcomes):,} of {len(self.outcomes):,} rules met"
+        return f"{sum(r.success for r in self.results):,} of {len(self.results):,} rules met"
 
 
 def validate(plan: Plan, scan: Scan) -> Validation:
     """Judge the data by the guards and the contracts."""
     guarded = zip(plan.guards, scan.breaches, strict=True)
     absences = {column: scan.places.discreet(why or "") for column, why in plan.absences.items()}
-    outcomes = [
+    results = [
         *(
-            Outcome(column, "is present", "expect_column_to_exist", not why, remedy=why)
+            RuleResult(column, "is present", "expect_column_to_exist", not why, remedy=why)
             for column, why in absences.items()
         ),
         _has_rows(plan, scan),
-        *(guard.outcome(found) for guard, found in guarded if found.total or scan.selected),
+        *(guard.result(found) for guard, found in guarded if found.total or scan.selected),
         *(plan.terms.judge(plan, scan) if plan.terms else ()),
-        *_label_outcomes(plan.spec, scan),
+        *_label_results(plan.spec, scan),
         *_absent_values(plan.spec, scan),
         *_one_unit(plan.spec, scan),
     ]
-    told = _to_tell(outcomes)
+    told = _to_tell(results)
     rows = [
         each.breaches.rows[: None if n in told else ROWS_NAMED] if each.breaches else ()
-        for n, each in enumerate(outcomes)
+        for n, each in enumerate(results)
     ]
     places = scan.places.of(chain(*rows))
-    for n, outcome in enumerate(outcomes):
-        located = replace(outcome, places=tuple(places[row] for row in rows[n]))
-        outcomes[n] = replace(located, message=_message(located) if n in told else None)
-    return Validation(outcomes)
+    for n, result in enumerate(results):
+        located = replace(result, places=tuple(places[row] for row in rows[n]))
+        results[n] = replace(located, message=_message(located) if n in told else None)
+    return Validation(results)
 
 
-def _to_tell(outcomes: Sequence[Outcome]) -> set[int]:
+def _to_tell(results: Sequence[RuleResult]) -> set[int]:
     """The places of the failures, less those that only repeat a graver or a wider one."""
 
     def weight(place: int) -> tuple[bool, int]:
-        outcome = outcomes[place]
-        return outcome.severity == "error", outcome.breaches.count if outcome.breaches else 0
+        result = results[place]
+        return result.severity == "error", result.breaches.count if result.breaches else 0
 
-    failures = [place for place, outcome in enumerate(outcomes) if not outcome.success]
+    failures = [place for place, result in enumerate(results) if not result.success]
     told: dict[str | None, list[int]] = {}
     for place in sorted(failures, key=weight, reverse=True):
-        of_column = told.setdefault(outcomes[place].column, [])
-        if not any(_repeats(outcomes[place], outcomes[other]) for other in of_column):
+        of_column = told.setdefault(results[place].column, [])
+        if not any(_repeats(results[place], results[other]) for other in of_column):
             of_column.append(place)
     return {place for of_column in told.values() for place in of_column}
 
 
-def _repeats(outcome: Outcome, other: Outcome) -> bool:
-    mine, theirs = outcome.breaches, other.breaches
-    if not (outcome.column and mine and mine.count and theirs) or other.means_late:
+def _repeats(result: RuleResult, other: RuleResult) -> bool:
+    mine, theirs = result.breaches, other.breaches
+    if not (result.column and mine and mine.count and theirs) or other.means_late:
         return False
     are_all_named = len(mine.rows) < MAX_BAD_ROWS_LISTED or mine.count == theirs.count
     return are_all_named and set(mine.rows) <= set(theirs.rows)
 
 
-def _has_rows(plan: Plan, scan: Scan) -> Outcome:
+def _has_rows(plan: Plan, scan: Scan) -> RuleResult:
     remedy = "Check that it is the right data, and that the export has finished."
     if window := plan.window:
         days = " to ".join(map(str, dict.fromkeys(window)))
@@ -124,10 +124,10 @@ def _has_rows(plan: Plan, scan: Scan) -> Outcome:
     if filtered := scan.excluded["filtered"]:
         remedy = f"`where` leaves out all {filtered:,} rows. Check how its values are written."
     rule = "the number of rows is at least 1"
-    return Outcome(None, rule, ROW_COUNT, scan.selected > 0, remedy=remedy, means_late=True)
+    return RuleResult(None, rule, ROW_COUNT, scan.selected > 0, remedy=remedy, means_late=True)
 
 
-def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+def _label_results(spec: Spec, scan: Scan) -> Iterator[RuleResult]:
     """What can only be asked once all the labels are known."""
     if scan.contingency is None:
         return
@@ -145,7 +145,7 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
             if groups
             else "Every cell is empty or unknown. Check the export, and `unknown`."
         )
-        yield Outcome(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
+        yield RuleResult(column, "holds the privileged group", _CONTAINS, is_there, remedy=remedy)
     columns = spec.outcome_columns
     if spec.stages and "predicted" in columns:
         columns["predicted"] = " or ".join(spec.stages.columns)
@@ -159,7 +159,7 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
     named = ", ".join(map(repr, spec.positive))
     remedy = f"`positive` is {named}, but the labels are {label_listing(labels)}. Name one."
     first = next(iter(columns.values()))
-    yield Outcome(first, "can hold the positive label", _CONTAINS, not foreign, remedy=remedy)
+    yield RuleResult(first, "can hold the positive label", _CONTAINS, not foreign, remedy=remedy)
     for role, column in columns.items():
         stray = doubtful & found[role].keys()
         rows = sorted(row for label in stray for row in scan.first_rows[role, label])
@@ -170,19 +170,19 @@ def _label_outcomes(spec: Spec, scan: Scan) -> Iterator[Outcome]:
             "and those that mean no label under `unknown`, or give scores a `threshold`."
         )
         breaches = Breaches(count, found[role].total(), tuple(rows[:MAX_BAD_ROWS_LISTED]))
-        yield Outcome(column, "holds known labels", IN_SET, not stray, breaches, remedy)
+        yield RuleResult(column, "holds known labels", IN_SET, not stray, breaches, remedy)
 
 
-def _one_unit(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+def _one_unit(spec: Spec, scan: Scan) -> Iterator[RuleResult]:
     """A bare number may be in the currency of the others, but 5 beside 5% could be either."""
     signs = scan.signs
     if len(signs if "%" in signs else signs - {""}) > 1:
         found = listing(sorted(sign or "no sign" for sign in signs))
         remedy = f"The amounts are written with {found}. Convert them to one, or audit each apart."
-        yield Outcome(spec.columns.amount, "is in one unit", IN_SET, False, remedy=remedy)
+        yield RuleResult(spec.columns.amount, "is in one unit", IN_SET, False, remedy=remedy)
 
 
-def _absent_values(spec: Spec, scan: Scan) -> Iterator[Outcome]:
+def _absent_values(spec: Spec, scan: Scan) -> Iterator[RuleResult]:
     """A mistyped value under `where` would audit the wrong people."""
     for column, condition in spec.where.items():
         absent = [value for value in condition.values if (column, value) not in scan.found_values]
@@ -197,16 +197,16 @@ def _absent_values(spec: Spec, scan: Scan) -> Iterator[Outcome]:
         )
         rule = "has the values that `where` names"
         if slip := next(slips, None):
-            yield Outcome(column, rule, _CONTAINS, False, remedy=slip)
+            yield RuleResult(column, rule, _CONTAINS, False, remedy=slip)
         else:  # Where no value is shared, each is some person's own.
             named = listing(absent) if shared else f"{len(absent):,} of them"
-            yield Outcome(column, rule, _CONTAINS, False, None, f"It lacks {named}.", "warning")
+            yield RuleResult(column, rule, _CONTAINS, False, None, f"It lacks {named}.", "warning")
 
 
-def _message(outcome: Outcome) -> str:
-    sentence = f"Column {outcome.column!r} breaks" if outcome.column else "The data breaks"
-    sentence += f' the rule "{outcome.rule}"'
-    if (found := outcome.breaches) and found.count:
-        rows = ", ".join(map(str, outcome.places[:ROWS_NAMED]))
+def _message(result: RuleResult) -> str:
+    sentence = f"Column {result.column!r} breaks" if result.column else "The data breaks"
+    sentence += f' the rule "{result.rule}"'
+    if (found := result.breaches) and found.count:
+        rows = ", ".join(map(str, result.places[:ROWS_NAMED]))
         sentence += f" in {found.count:,} of {found.total:,} rows (first: {rows})"
-    return f"{sentence}. {outcome.remedy}".strip()
+    return f"{sentence}. {result.remedy}".strip()

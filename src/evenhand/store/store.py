@@ -25,7 +25,7 @@ from evenhand.store.run_folder import (
 # Deep enough that <out>/*/*/parity.parquet never matches a run that is still being written.
 _PRIVATE = ".evenhand/audits"
 _MARK = ".evenhand/served"
-CHAMPION = "champion"
+CHAMPION_FILE = "champion"
 """The state file that names the last promoted run, so that its loss is seen."""
 _SHAREABLE = (".html", ".md", MANIFEST)
 

@@ -42,6 +42,7 @@ PAIRS_COLUMNS = {
     **dict.fromkeys(["against_rate", "difference", "people_affected"], "float64"),
     "reason": "str",
 }
+_OTHER_METHODS = ("weighted_parity", "linear_parity")
 
 
 class Parity(Analysis):
@@ -50,7 +51,7 @@ class Parity(Analysis):
     days = "by metric"
     every_model = True
     tables = {
-        "parity": Schema(PARITY_COLUMNS, groups("group", "privileged")),
+        "parity": Schema(PARITY_COLUMNS, groups("group", "privileged"), optional=_OTHER_METHODS),
         "pairs": Schema(PAIRS_COLUMNS, groups("group", "against")),
         "overall": Schema(OVERALL_COLUMNS, every_group),
     }

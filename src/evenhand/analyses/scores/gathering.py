@@ -36,7 +36,8 @@ class Grouping:
 
     attribute: Attribute
     groups: list[str]
-    confusion_cell_of: NDArray[np.int16]
+    cell_of: NDArray[np.int16]
+    """By contingency cell."""
 
     @classmethod
     def of(cls, attribute: Attribute, population: Population) -> "Grouping":
@@ -54,7 +55,7 @@ class Grouping:
     ) -> Iterator[tuple[int, Floats, list[Floats | None]]]:
         """Each cell's scores in ascending order, and any other numbers of the same rows."""
         scores = rows.values["y_score"]
-        for cell, members in rows_by_code(self.confusion_cell_of.take(rows.cell), self.cells):
+        for cell, members in rows_by_code(self.cell_of.take(rows.cell), self.cells):
             if all(numbers is None for numbers in more):
                 (own := scores.take(members)).sort()
                 yield cell, own, list(more)
@@ -197,7 +198,7 @@ def _fill(
     lacking = np.flatnonzero(np.isnan(rows.values["y_score"]))
     shares = rows.units.shares_of_people if len(lacking) else None
     unscored = np.bincount(
-        grouping.confusion_cell_of[rows.cell[lacking]] // len(OUTCOMES),
+        grouping.cell_of[rows.cell[lacking]] // len(OUTCOMES),
         None if shares is None else shares[lacking],
         groups + 1,
     )

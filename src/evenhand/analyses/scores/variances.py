@@ -87,7 +87,7 @@ class _Measures(NamedTuple):
     def sums(self, rows: Rows) -> Floats:
         """By group and measure: the variance, the weight, and the sum of the units' squared."""
         grouping = self.gathered.grouping
-        group_of, outcome = np.divmod(grouping.confusion_cell_of[rows.cell], len(OUTCOMES))
+        group_of, outcome = np.divmod(grouping.cell_of[rows.cell], len(OUTCOMES))
         sums = np.zeros((len(grouping.groups), len(self.keys), 3))
         for group, members in rows_by_code(group_of, len(grouping.groups)):
             units = rows.units.take(members)

@@ -15,7 +15,7 @@ from evenhand.errors import DataNotReadyError
 from evenhand.readers.headers import column_names, match_columns
 from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import Part
-from evenhand.readers.spill import Run, SpillStore, in_runs, serialized
+from evenhand.readers.spill import Segment, SpillStore, in_segments, serialized
 from evenhand.readers.values import Window
 from evenhand.urls import without_credentials
 
@@ -49,7 +49,7 @@ def run_query(
                 for values in column.is_valid(), column.drop_null():
                     digest.update(serialized(pa.table([values], ["values"])))
             size += table.nbytes
-    parts = [Part(name, header, partial(_read, run)) for run in in_runs(stored)]
+    parts = [Part(name, header, partial(_read, segment)) for segment in in_segments(stored)]
     return parts, {"path": name, "bytes": size, "sha256": digest.hexdigest()}, passed_over
 
 
@@ -74,5 +74,5 @@ def _executing(
             yield narrowed
 
 
-def _read(run: Run, places: Sequence[int]) -> Any:
-    return (stored.load().select(list(map(str, places))) for stored in run)
+def _read(segment: Segment, places: Sequence[int]) -> Any:
+    return (stored.load().select(list(map(str, places))) for stored in segment)

@@ -13,13 +13,14 @@ import pyarrow as pa
 from evenhand.errors import DataAbsentError, RefusedError, listing
 from evenhand.executor import on_threads
 from evenhand.readers.headers import match_columns, name_key
-from evenhand.readers.joins.lookup import KEY, RANK, Latest, Wanted, look_up, values_found
+from evenhand.readers.joins.latest import Latest
+from evenhand.readers.joins.lookup import KEY, RANK, Wanted, look_up, values_found
 from evenhand.readers.joins.sides import StoredBatch, Unknown, as_parts, keys_of, load, store_rows
 from evenhand.readers.joins.table import Join, Match
 from evenhand.readers.parts import PREVIEW
 from evenhand.readers.places import Places
 from evenhand.readers.source import Source
-from evenhand.readers.spill import Run, SpillStore, in_runs
+from evenhand.readers.spill import Segment, SpillStore, in_segments
 from evenhand.readers.values import Window
 
 Day = date | None
@@ -208,19 +209,19 @@ def _join(
     carried = stored | ({RANK: table.latest} if table.latest else {})
     its_batches = store_rows(source, [*table.on.values(), *carried.values()], SpillStore())
 
-    def load_left(run: Run) -> pa.Table:
-        return pa.table({KEY: keys_of(run, list(table.on), unknown)})
+    def load_left(segment: Segment) -> pa.Table:
+        return pa.table({KEY: keys_of(segment, list(table.on), unknown)})
 
-    def load_right(run: Run) -> pa.Table:
-        values = load(run, list(carried.values()))
-        keys = keys_of(run, list(table.on.values()), unknown)
+    def load_right(segment: Segment) -> pa.Table:
+        values = load(segment, list(carried.values()))
+        keys = keys_of(segment, list(table.on.values()), unknown)
         return pa.table({KEY: keys, **{key: values[name] for key, name in carried.items()}})
 
-    runs = in_runs(batch for batch in batches if batch.wanted_rows)
+    segments = in_segments(batch for batch in batches if batch.wanted_rows)
     latest = Latest(table.latest, source.options) if table.latest else None
     otherwise = {key: table.value_otherwise(name) for key, name in stored.items()}
     wanted = Wanted(table.data, otherwise, latest, table.id_case)
-    buckets = look_up((runs, load_left), (in_runs(its_batches), load_right), wanted)
+    buckets = look_up((segments, load_left), (in_segments(its_batches), load_right), wanted)
     if len(conflicts := np.concatenate([bucket.conflicts for bucket in buckets])):
         places = Places(source.parts)
         for batch in its_batches:
@@ -228,12 +229,12 @@ def _join(
         raise _conflicts(conflicts + 1, places, table, columns)
 
     def add_columns(place: int) -> None:
-        run = runs[place]
-        values = values_found(buckets, place, run.num_rows).rename_columns(columns)
-        for batch, own in zip(run, run.cut(values), strict=True):
+        segment = segments[place]
+        values = values_found(buckets, place, segment.num_rows).rename_columns(columns)
+        for batch, own in zip(segment, segment.cut(values), strict=True):
             batch.tables.append(store.put(own))
 
-    list(on_threads(add_columns, range(len(runs) if columns else 0)))
+    list(on_threads(add_columns, range(len(segments) if columns else 0)))
     return sum(each.matched for each in buckets), sum(each.rows_used for each in buckets)
 
 

@@ -18,11 +18,10 @@ from numpy.typing import NDArray
 
 from evenhand.errors import RefusedError
 from evenhand.executor import on_threads
+from evenhand.readers.joins.latest import Latest
 from evenhand.readers.keys import to_keys, without_zeros
-from evenhand.readers.options import ReadOptions
 from evenhand.readers.parts import concatenate, is_text, value_type
-from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
-from evenhand.readers.values import looks_numeric, to_days, to_numbers
+from evenhand.readers.spill import Segment, SpillStore, StoredTable, in_segments
 
 KEY, RANK, _ROW = "key", "rank", "row"
 BUCKET_ROWS = 2**17
@@ -34,70 +33,8 @@ _GOLDEN_RATIO, _OTHER_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF
 _RANDOM_BYTES = np.random.default_rng(0).permutation(256).astype(np.uint8).tobytes()
 _BYTE_HASHES = bytes(0 if b == ord("0") else _RANDOM_BYTES[b] for b in bytes(range(256)).lower())
 
-Side = tuple[Sequence[Run], Callable[[Run], pa.Table]]
-"""At least one run, and what gives a run's `KEY` and, on the right, its values and any `RANK`."""
-
-_DOTTED = r"^\d{1,2}\.\d{1,2}$"
-_CLOCK = (
-    r"(?i)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? *"
-    r"(?:(?P<half>[ap])\.?m\.?)? *$"
-)
-_OFFSET = (
-    r"(?i)^(?P<local>.*?:\d\d(?:\.\d+)?(?: *[ap]\.?m\.?)?) *"
-    r"(?:Z|GMT|(?:Z|GMT)?(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?) *$"
-)
-
-
-@dataclass(frozen=True)
-class Latest:
-    """The column whose largest value marks a key's current row."""
-
-    column: str
-    options: ReadOptions
-
-    def ranks(self, values: Any) -> NDArray[np.float64]:
-        """Numbers that sort as the times or versions do. An empty cell is the oldest."""
-        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-            ranks = _microseconds(values.to_pandas(date_as_object=False))
-        elif looks_numeric(values, options=self.options):
-            ranks = to_numbers(values, options=self.options, column=self.column).values
-            self._refuse_dotted_versions(values)
-        else:
-            ranks = self._written_times(values)
-        return np.nan_to_num(ranks, nan=-np.inf)
-
-    def _refuse_dotted_versions(self, values: Any) -> None:
-        """As a number 1.10 comes before 1.9, and as a version after it."""
-        if not is_text(values.type):
-            return
-        dotted = pc.unique(values.filter(pc.match_substring_regex(values, _DOTTED))).to_pylist()
-        if sorted(dotted, key=float) != sorted(dotted, key=lambda v: [*map(int, v.split("."))]):
-            raise RefusedError(
-                f"`latest: {self.column}` holds values such as 1.9 and 1.10, which sort one way as "
-                "numbers and another as versions. Name a column of times or whole numbers."
-            )
-
-    def _written_times(self, values: Any) -> NDArray[np.float64]:
-        text = pc.replace_substring(values.cast(pa.string()), " UTC", "Z").to_pandas()
-        ranks = np.full(len(text), np.nan)
-        for form in filter(None, (self.options.date_format, "ISO8601")):
-            times = pd.to_datetime(text[np.isnan(ranks)], format=form, utc=True, errors="coerce")
-            ranks[np.isnan(ranks)] = _microseconds(times)
-        local, offsets = _without_offsets(text[np.isnan(ranks)])
-        days = to_days(pa.array(local, pa.string()), options=self.options, column=self.column)
-        seconds = _seconds_into_day(local) - offsets
-        if days.unreadable.any() or np.isnan(seconds).any():
-            raise RefusedError(
-                f"`latest: {self.column}` holds values that are neither times nor numbers. "
-                "Correct them, or give their form as the join's `date_format`."
-            )
-        # Elsewhere the year 9999 is no date. Here it ends the row that is still current.
-        is_current = days.empty & local.str.contains("9999|^infinity").to_numpy(
-            bool, na_value=False
-        )
-        times = _microseconds(pd.Series(days.values)) + 1e6 * seconds
-        ranks[np.isnan(ranks)] = np.where(is_current, np.inf, times)
-        return ranks
+Side = tuple[Sequence[Segment], Callable[[Segment], pa.Table]]
+"""At least one segment, and what gives its `KEY` and, on the right, its values and any `RANK`."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +52,7 @@ class Bucket(NamedTuple):
     """What a join found for the keys of one hash."""
 
     found: list[StoredTable]
-    """For each run on the left, its rows' numbers and the right's values."""
+    """For each segment on the left, its rows' numbers and the right's values."""
     matched: int
     rows_used: int
     conflicts: NDArray[np.int64]
@@ -128,18 +65,20 @@ class _KeysAreTextError(Exception):
 
 def look_up(left: Side, right: Side, wanted: Wanted) -> list[Bucket]:
     """Find the right's `wanted` values for every key on the left."""
-    table = Run(right[0])
+    table = Segment(right[0])
     for_speed = min(table.num_rows // BUCKET_ROWS, _MOST_BUCKETS_FOR_SPEED)
     buckets = max(1, for_speed, min(table.nbytes // _BUCKET_BYTES, _MOST_BUCKETS))
-    starts = accumulate((run.num_rows for run in table), initial=0)
-    # A row on the left is numbered within its run, and one on the right within its table.
-    runs: list[Any] = [(right[1], r, np.int64(n)) for r, n in zip(table, starts, strict=False)]
-    runs += [(left[1], run, np.int32(0)) for run in left[0]]
+    starts = accumulate((segment.num_rows for segment in table), initial=0)
+    # A row on the left is numbered within its segment, and one on the right within its table.
+    segments: list[Any] = [(right[1], r, np.int64(n)) for r, n in zip(table, starts, strict=False)]
+    segments += [(left[1], segment, np.int32(0)) for segment in left[0]]
     try:
-        pieces = list(on_threads(partial(_split, pa.int64(), buckets, store := SpillStore()), runs))
+        pieces = list(
+            on_threads(partial(_split, pa.int64(), buckets, store := SpillStore()), segments)
+        )
     except _KeysAreTextError:
         store = SpillStore()
-        pieces = list(on_threads(partial(_split, pa.string(), buckets, store), runs))
+        pieces = list(on_threads(partial(_split, pa.string(), buckets, store), segments))
     sides = [(of[: len(table)], of[len(table) :]) for of in zip(*pieces, strict=True)]
     del pieces
 
@@ -149,23 +88,23 @@ def look_up(left: Side, right: Side, wanted: Wanted) -> list[Bucket]:
     return list(on_threads(join_next, range(buckets)))
 
 
-def values_found(buckets: Sequence[Bucket], run: int, rows: int) -> pa.Table:
-    """The right's values for the `rows` of a left run, in order: null where there was no match."""
-    table = concatenate([bucket.found[run].load() for bucket in buckets])
+def values_found(buckets: Sequence[Bucket], segment: int, rows: int) -> pa.Table:
+    """The right's values for the `rows` of a left segment, in order: null where none matched."""
+    table = concatenate([bucket.found[segment].load() for bucket in buckets])
     places = np.full(rows, -1, np.int32)
     places[np.asarray(table[_ROW], np.intp)] = np.arange(table.num_rows, dtype=np.int32)
     return table.drop_columns(_ROW).take(_indices(places))
 
 
 def _split(key_type: Any, buckets: int, store: SpillStore, numbered: Any) -> list[StoredTable]:
-    load, run, start = numbered
-    table = load(run)
+    load, segment, start = numbered
+    table = load(segment)
     keys = table[KEY]
     if keys.type != key_type:
         if key_type == pa.int64():
             raise _KeysAreTextError
         table = table.drop_columns(KEY).append_column(KEY, keys.cast(key_type))
-    rows = np.arange(start, start + run.num_rows, dtype=start.dtype)
+    rows = np.arange(start, start + segment.num_rows, dtype=start.dtype)
     table = table.append_column(_ROW, pa.array(rows))
     if keys.null_count:
         table = table.filter(keys.is_valid())
@@ -187,15 +126,15 @@ def _hashes(keys: pa.Array) -> NDArray[Any]:
 def _join_bucket(
     right: Sequence[StoredTable], left: Sequence[StoredTable], wanted: Wanted, store: SpillStore
 ) -> Bucket:
-    table = Run(right).load().combine_chunks()
+    table = Segment(right).load().combine_chunks()
     found: list[StoredTable] = []
     matched, conflicts, is_used = 0, [], np.zeros(len(table) + 1, bool)
-    for run in in_runs(left):  # Every row on the left may have the same key.
-        asking = run.load()
+    for segment in in_segments(left):  # Every row on the left may have the same key.
+        asking = segment.load()
         places, pairs = _match(table, asking[KEY], wanted)
         rows = _indices(places)
         values = {n: _taken(table[n], rows, otherwise) for n, otherwise in wanted.columns.items()}
-        found += map(store.put, run.cut(pa.table({_ROW: asking[_ROW], **values})))
+        found += map(store.put, segment.cut(pa.table({_ROW: asking[_ROW], **values})))
         matched += len(rows) - rows.null_count
         is_used[places] = True
         conflicts.append(np.asarray(table[_ROW], np.int64)[pairs])
@@ -312,25 +251,3 @@ def _differ(values: Any, pairs: NDArray[np.intp]) -> NDArray[np.bool_]:
     keys = to_keys(values.take(pairs.ravel())).dictionary_encode()
     one, other = keys.indices.fill_null(-1).to_numpy().reshape(-1, 2).T
     return np.asarray(one != other)
-
-
-def _microseconds(times: pd.Series) -> NDArray[np.float64]:
-    instants = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-    return np.where(np.isnat(instants), np.nan, instants.astype(np.float64))
-
-
-def _without_offsets(text: pd.Series) -> tuple[pd.Series, NDArray[np.float64]]:
-    """Times as the clock showed them, and how many seconds that was ahead of UTC."""
-    parts = text.str.extract(_OFFSET)
-    hours, minutes = (pd.to_numeric(parts[part]).fillna(0) for part in ("hours", "minutes"))
-    ahead = np.where(parts["sign"] == "-", -1, 1) * (3600 * hours + 60 * minutes)
-    return parts["local"].fillna(text), np.asarray(ahead, np.float64)
-
-
-def _seconds_into_day(text: pd.Series) -> NDArray[np.float64]:
-    """0 for a bare date, and NaN for a time of day that cannot be read."""
-    clock = text.str.extract(_CLOCK)
-    hour, minute, second = (pd.to_numeric(clock[part]) for part in ("hour", "minute", "second"))
-    hour = hour.where(clock["half"].isna(), hour % 12 + 12 * clock["half"].isin(["p", "P"]))
-    seconds = 3600 * hour + 60 * minute + second.fillna(0)
-    return np.asarray(seconds.where(text.str.contains(":"), 0), np.float64)

@@ -14,7 +14,7 @@ from evenhand.executor import on_threads
 from evenhand.readers.keys import KEY_SEPARATOR, id_keys_of
 from evenhand.readers.parts import SMALL_BYTES, Part, concatenate
 from evenhand.readers.source import Source
-from evenhand.readers.spill import Run, SpillStore, StoredTable, in_runs
+from evenhand.readers.spill import Segment, SpillStore, StoredTable, in_segments
 from evenhand.readers.values import Window
 
 Unknown = Callable[[str], Collection[str]]
@@ -35,7 +35,7 @@ class StoredBatch:
 
     @property
     def nbytes(self) -> int:
-        return Run(self.tables).nbytes
+        return Segment(self.tables).nbytes
 
     @property
     def wanted_rows(self) -> int:
@@ -93,15 +93,15 @@ def as_parts(
     header = tuple(names) or ("",)  # Rows are counted even if every column is missing.
     of_part = {place: list(own) for place, own in groupby(batches, attrgetter("part"))}
     for place, part in enumerate(source.parts):
-        for run in in_runs(of_part.get(place, ())):
+        for segment in in_segments(of_part.get(place, ())):
             yield replace(
                 part,
                 header=header,
-                read=partial(_read, run, header),
+                read=partial(_read, segment, header),
                 partition={},
                 zones={},
                 places={name: n for n, name in enumerate(names)},
-                is_small=run.nbytes < SMALL_BYTES,
+                is_small=segment.nbytes < SMALL_BYTES,
             )
 
 
@@ -119,5 +119,5 @@ def _wanted_only(ids: Any, batches: Sequence[StoredBatch]) -> Any:
     return ids.filter(pc.if_else(pa.chunked_array(wanted), True, None), "emit_null")
 
 
-def _read(run: Run, header: Sequence[str], places: Sequence[int]) -> Iterator[pa.Table]:
-    return (batch.load([header[place] for place in places]) for batch in run)
+def _read(segment: Segment, header: Sequence[str], places: Sequence[int]) -> Iterator[pa.Table]:
+    return (batch.load([header[place] for place in places]) for batch in segment)
