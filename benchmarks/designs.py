@@ -75,9 +75,10 @@ def audits(folder: Path) -> None:
             named = {"name": f"audit-{size}-{number}", "data": data}
             audit = write_json(folder / f"{number}.yaml", settings | named)
             command = EVENHAND, "run", audit, "--no-prefect", "--out", folder / "runs"
+            tries = 1 if "model" in settings else 2
             seconds = {
-                "evenhand.audit": best_of(2, partial(evenhand.audit, data, **settings)),
-                "evenhand run": measure(*command, tries=2)[0],
+                "evenhand.audit": best_of(tries, partial(evenhand.audit, data, **settings)),
+                "evenhand run": measure(*command, tries=tries)[0],
             }
             for way, own in seconds.items():
                 report_ratio(f"{way}, {size:,} rows, {name}", own, plain.setdefault(way, own))

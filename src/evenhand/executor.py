@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 # Each thread holds a batch, so memory grows with their number.
 _MOST_THREADS = 8
-_blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), list[None]()
+_blas_lock, _blas_limits = threading.Lock(), list[Any]()
 
 
 def on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -51,13 +51,9 @@ def one_blas_thread() -> Iterator[None]:
     The limit is the whole process's, so of audits that overlap, the last to end lifts it.
     """
     with _blas_lock:
-        if not _blas_users:
-            _blas_limits.enter_context(thread_pools("blas").limit(limits=1))
-        _blas_users.append(None)
+        _blas_limits.append(thread_pools("blas").limit(limits=1))
     try:
         yield
     finally:
         with _blas_lock:
-            _blas_users.pop()
-            if not _blas_users:
-                _blas_limits.close()
+            _blas_limits.pop().restore_original_limits()

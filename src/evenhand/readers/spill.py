@@ -4,9 +4,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from io import BufferedRandom
 from itertools import accumulate
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +47,7 @@ class SpillStore:
     name, so no other user can open it, and it goes however the process ends.
     """
 
-    _file: BufferedRandom
+    _file: IO[bytes]
 
     def __init__(self, share: float = 1, *, evicts: bool = True) -> None:
         self._in_memory: weakref.WeakSet[StoredTable] = weakref.WeakSet()
@@ -68,27 +67,22 @@ class SpillStore:
             leaving = list(self._in_memory) if self._evicts else [stored]
             self._in_memory.clear()
         for each in leaving:
-            table = each.load()
+            content = serialized(each.load())
             with self._lock:
-                start = self._file.seek(0, 2)
-                _write(table, self._file)
-                each.place = self, start, self._file.tell() - start
+                each.place = self, self._file.seek(0, 2), self._file.write(content)
         return stored
 
     def partition(self, table: pa.Table, hashes: NDArray[Any], buckets: int) -> list[StoredTable]:
         """One piece for each bucket, by the rows' `hashes`. Rows keep their order in it."""
         short = hashes.astype(np.uint16, copy=False)
-        # NumPy's % is many times slower.
-        order, starts = order_by_code(short - short // buckets * buckets, buckets)
+        order, starts = order_by_code(short - short // buckets * buckets, buckets)  # % is slower.
         table = pc.take(table, order, boundscheck=False)
         return list(map(self.put, cut(table, np.diff(starts).tolist())))
 
-    def read(self, start: int, size: int) -> pa.Buffer:
-        content = pa.allocate_buffer(size)  # Arrow reuses its memory, and fresh pages are dear.
+    def read(self, start: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(start)
-            self._file.readinto(content)
-        return content
+            return self._file.read(size)
 
 
 class Segment(list[Any]):
@@ -128,10 +122,7 @@ def cut(table: pa.Table, sizes: Sequence[int]) -> Iterator[pa.Table]:
 
 def serialized(table: pa.Table) -> pa.Buffer:
     """A table in Arrow's stream format."""
-    _write(table, sink := pa.BufferOutputStream())
-    return sink.getvalue()
-
-
-def _write(table: pa.Table, sink: Any) -> None:
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
+    return sink.getvalue()

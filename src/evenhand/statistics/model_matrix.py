@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import combinations, pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.executor import on_threads
+from evenhand.executor import Result, on_threads
 from evenhand.statistics.pairs import Flags, Floats
-
-T = TypeVar("T")
 
 _CACHED_ROWS = 1 << 15
 _MOST_CROSSED = 256
@@ -41,7 +39,7 @@ class Numeric:
 
     @property
     def width(self) -> int:
-        return 1 if self.missing is None else 2
+        return len(self.terms)
 
     @property
     def terms(self) -> list[NDArray[Any]]:
@@ -67,8 +65,7 @@ class Factor:
         return np.append(0, coefficients).take(self.codes[rows])
 
     def crossed(self, other: "Factor") -> "Factor":
-        codes = np.multiply(self.codes, other.levels, dtype=np.int32)
-        return Factor(np.add(codes, other.codes, out=codes), self.levels * other.levels)
+        return Factor(self.codes * np.int32(other.levels) + other.codes, self.levels * other.levels)
 
 
 Regressor: TypeAlias = Numeric | Factor
@@ -83,7 +80,7 @@ class ModelMatrix:
         self.spans = [slice(*span) for span in pairwise(ends)]
         self.width = int(ends[-1])
 
-    def by_block(self, function: Callable[[slice], T], least: int = 0) -> Iterator[T]:
+    def by_block(self, function: Callable[[slice], Result], least: int = 0) -> Iterator[Result]:
         """The function of each block of rows, in order. A block stays in the processor's cache."""
         step = max(_CACHED_ROWS, least)
         blocks = [slice(start, start + step) for start in range(0, self.rows, step)]
@@ -118,7 +115,11 @@ class ModelMatrix:
         def of_numbers(rows: slice) -> list[Floats]:
             terms = np.array([each[rows] for each in numbers])
             weighted = terms if weights is None else terms * weights[rows]
-            return [terms @ weighted.T, *_sums_by(factors, rows, weighted)]
+            sums = [terms @ weighted.T]
+            for factor in factors:
+                codes = factor.codes[rows].astype(np.intp)
+                sums.append(np.transpose([np.bincount(codes, t, factor.levels) for t in weighted]))
+            return sums
 
         blocks = self.by_block(of_numbers, by.levels if by else 0)
         dense, *sums = reduce(lambda a, b: list(map(np.add, a, b)), blocks)
@@ -152,13 +153,6 @@ class ModelMatrix:
             else:
                 found.append((factor, indicators))
         return found
-
-
-def _sums_by(factors: Sequence[Factor], rows: slice, terms: Floats) -> Iterator[Floats]:
-    """For each factor, the sums of the rows' terms, by category and term."""
-    for factor in factors:
-        codes = factor.codes[rows].astype(np.intp)
-        yield np.array([np.bincount(codes, term, factor.levels) for term in terms], float).T
 
 
 def _counts(one: Factor, other: Factor, weights: Floats | None) -> Floats:
