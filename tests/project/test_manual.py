@@ -88,7 +88,7 @@ def test_the_example_of_an_analysis_takes_one_folder_and_one_line(tmp_path):
     script = (
         "from evenhand.pipeline import examine, job, publish, stages, verify\n"
         "asked = job.make_job('audit', 'audit.yaml', out='runs')\n"
-        "run = publish.publish_run(examine.examine(asked, stages.Stages()))\n"
+        "run = publish.publish_run(examine.examine(asked, stages.StageRunner()))\n"
         "print(run.verdict, verify.verify_run(run.run_dir).problems, run.run_dir)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
