@@ -1,3 +1,6 @@
+import re
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -324,3 +327,12 @@ def test_a_score_that_is_right_on_average_but_flat_does_not_mean_the_same():
 def test_few_rows_do_not_show_that_the_score_means_the_same():
     (sentence,) = said_of_the_score(scores_audit(risks(150)))
     assert "may or may not mean the same" in sentence
+
+
+def test_a_group_keeps_its_colour_where_another_has_no_line():
+    rows = risks(9000).assign(sex=np.resize(["Male", "Male", "Female", "Female", "Other"], 9000))
+    rows.loc[rows["sex"] == "Female", "score"] = 0.4
+    legend = re.findall(r'class="line (line-\d)"[^>]*></svg>(\w+)', scores_audit(rows).to_html())
+    drawn = Counter(legend)
+    assert drawn["line-2", "Other"] > drawn["line-1", "Female"] > 0
+    assert len(drawn) == 3
