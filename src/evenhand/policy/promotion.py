@@ -229,7 +229,7 @@ def _keeps_accuracy(name: str, measure: Change, policy: Policy, is_shown: bool) 
     if not is_shown:
         figures = f"{name} changes by an amount that is withheld"
     points = 100 * policy.max_accuracy_loss
-    allowed = f"a loss of more than {points:g} point{'s' * (points != 1)}"
+    allowed = f"a loss of more than {points:g} point{'' if points == 1 else 's'}"
     return _within_loss(figures, allowed, measure.lb, measure.ub, policy.max_accuracy_loss)
 
 

@@ -127,9 +127,8 @@ def amount(value: float | None, unit: str = "") -> str:
         else f"{size:.2g}"
     )
     is_sign = len(unit) <= 3 and any(unicodedata.category(letter) == "Sc" for letter in unit)
-    return "-" * (value < 0) + (
-        unit + digits if is_sign else f"{digits} {unit}".replace(" %", "%").strip()
-    )
+    text = unit + digits if is_sign else f"{digits} {unit}".replace(" %", "%").strip()
+    return f"-{text}" if value < 0 else text
 
 
 def level(policy: Policy) -> str:

@@ -47,8 +47,9 @@ def amounts(view: View) -> Iterator[Block]:
             bands += [[own[0].attribute], *map(_bands, own[:_MOST_LISTED])]
     if not figures:
         return
-    near = f"A median is the mean of the {view.manifest.mask_below} amounts nearest to it."
-    notes = ["Under each median are its quartiles.", *[near] * (view.manifest.mask_below > 1)]
+    notes = ["Under each median are its quartiles."]
+    if (nearest := view.manifest.mask_below) > 1:
+        notes.append(f"A median is the mean of the {nearest} amounts nearest to it.")
     notes += view.withheld_note("amounts")
     header = ["Group", "People", "Mean", "Median", "Difference", "Parity"]
     yield folded_if_long(Table("Each group's amounts, before any controls", header, figures, notes))
