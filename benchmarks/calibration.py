@@ -119,30 +119,28 @@ def amounts(size, draw):
     rows["group"], rows["pay"] = rows.index % 2, draw(len(rows))
     settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"group": 0}}
     tests = evenhand.audit(rows, strata="run", mask_below=0, **settings).table("by_stratum")
-    tests = tests[tests["group"] == "1"]
-    # A run of two groups has one test, so its p needs no correction.
-    fails = (tests["p_value"] < 0.05) & ~tests["parity"].between(0.95, 1 / 0.95)
-    return ((tests["parity_lb"] <= 1) & (tests["parity_ub"] >= 1)).mean(), fails.mean()
+    return covers_and_fails(tests[tests["group"] == "1"])
 
 
 def adjusted_amounts(size, draw):
-    """The same after two controls, on which the groups differ."""
-    found = []
-    for _ in range(AMOUNT_RUNS):
-        rows = pd.DataFrame({"group": np.arange(2 * size) % 2})
-        rows["job"], rows["tenure"] = (
-            rng.binomial(9, 0.4 + 0.2 * rows["group"]),
-            rng.random(2 * size),
-        )
+    """The same after two controls, on which the groups differ. Each run is an attribute."""
+    found, names = [], [f"group {at}" for at in range(10)]
+    settings = {"columns": {"amount": "pay"}, "more_is": "good", "categorical": "job"}
+    settings |= {"protected": dict.fromkeys(names, 0), "controls": ["job", "tenure"]}
+    for _ in range(AMOUNT_RUNS // len(names)):
+        rows = pd.DataFrame({"job": rng.binomial(9, 0.5, 2 * size), "tenure": rng.random(2 * size)})
         rows["pay"] = draw(2 * size) + 3 * rows["job"] + 5 * rows["tenure"]
-        settings = {"columns": {"amount": "pay"}, "more_is": "good", "protected": {"group": 0}}
-        test = (
-            evenhand.audit(rows, controls=["job", "tenure"], mask_below=0, **settings)
-            .table("tests")
-            .iloc[0]
-        )
-        found.append([test["parity_lb"] <= 1 <= test["parity_ub"], test["verdict"] == "fail"])
-    return np.mean(found, axis=0)
+        for name in names:
+            rank = (rows["job"] + rng.normal(0, 1.5, 2 * size)).rank()
+            rows[name] = (rank > size) * 1
+        found.append(evenhand.audit(rows, mask_below=0, **settings).table("adjusted"))
+    return covers_and_fails(pd.concat(found))
+
+
+def covers_and_fails(tests):
+    """A run of two groups has one test, so its p needs no correction."""
+    fails = (tests["p_value"] < 0.05) & ~tests["parity"].between(0.95, 1 / 0.95)
+    return ((tests["parity_lb"] <= 1) & (tests["parity_ub"] >= 1)).mean(), fails.mean()
 
 
 def calibrate_amounts():

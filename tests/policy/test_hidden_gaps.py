@@ -301,3 +301,17 @@ def test_a_group_that_the_matured_days_lack_earns_no_pass(left):
     assert outcome(rows, settings) == ("fail",)
     verdict, *holes = outcome(fewer, settings)
     assert (verdict != "pass", holes) == (True, ["not_matured"])
+
+
+def test_rows_with_no_area_are_estimated_but_have_no_say_in_the_gap():
+    """Women live where more are hired, which as one area would look like a gap in their favour."""
+    rows, settings = staff(n=40_000), HIRING | {"protected": {"sex": ESTIMATED}}
+    random, is_good = np.random.default_rng(1), rows["zip"] < 20
+    rows["p_f"] = np.where(is_good, 0.7, 0.1) + 0.2 * random.integers(2, size=len(rows))
+    is_woman = random.random(len(rows)) < rows["p_f"]
+    rows = rows.assign(p_m=1 - rows["p_f"], hired=(rows["tenure"] < 0.1 + 0.8 * is_good) * 1)
+    rates = rows.groupby(is_woman)["hired"].mean()
+    found = evenhand.audit(blank(rows, "zip", rows["luck"] < 0.15), **settings).table("parity")
+    assert found["group_size"].sum() == len(rows) * found["metric"].nunique()
+    pp = found.query("metric == 'pp'")["rate"]
+    assert list(pp) == pytest.approx(list(rates), abs=0.04)

@@ -134,7 +134,7 @@ class RateGroups(JudgedGroups):
         p_values = np.ones(tests.x.shape)
         p_values[tests.comparable] = tests[tests.comparable].p_value()
         size, weight = rows.sum(), sides[0].sum()
-        share = size / (size + stats.sizes.sum())
+        share = size / (size + self.kept[0, :-1].sum())
         most = max(share, weight / (weight + self._totals.sum()))
         hole = Hole(
             kind="unlike_unknown",

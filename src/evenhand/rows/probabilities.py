@@ -32,22 +32,17 @@ def area_name(attribute: str) -> str:
 
 
 def probabilities(batch: Batch, settings: Protected) -> tuple[Floats, Floats]:
-    """By group and row, as they are written, with 0 for a blank; and each row's sum.
-
-    A row with no area is all blank: as one area, such rows would bring back the gaps by place.
-    """
+    """By group and row, as they are written, with 0 for a blank; and each row's sum."""
 
     def read() -> tuple[Floats, Floats]:
         columns = [batch.numbers(name).values for name in settings.probabilities.values()]
         given = np.array(columns, np.float32)
-        if settings.area:
-            given[:, _areas(batch, settings.area) == NO_ID] = np.nan
         if np.isnan(total := given.sum(axis=0)).any():
             total = np.where(np.isnan(given).all(axis=0), np.nan, np.nansum(given, axis=0))
             np.nan_to_num(given, copy=False)
         return given, total
 
-    return batch.once(("probabilities", settings.area, *settings.probabilities.values()), read)
+    return batch.once(("probabilities", *settings.probabilities.values()), read)
 
 
 def _areas(batch: Batch, column: str) -> Fingerprints:
@@ -66,13 +61,18 @@ def do_not_add_up(settings: Protected, batch: Batch) -> Flags:
 
 
 def likeliest_groups(batch: Batch, settings: Protected) -> pd.Categorical:
-    """The count table has these, to tell unknown and lost rows by. No estimate rests on them."""
+    """The count table has these, to tell unknown and lost rows by. No estimate rests on them.
+
+    A row with no area is a hole too, since it tells nothing of the gaps within areas.
+    """
     given, total = probabilities(batch, settings)
     codes, best = np.zeros(len(batch), np.int8), given[0]
     for at, own in enumerate(given[1:], start=1):
         codes += (own > best) * (at - codes)
         best = np.maximum(best, own)
     codes[np.isnan(total)] = -1
+    if settings.area:
+        codes[_areas(batch, settings.area) == NO_ID] = -1
     return pd.Categorical.from_codes(codes, list(settings.probabilities), validate=False)
 
 

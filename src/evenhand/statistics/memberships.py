@@ -23,11 +23,15 @@ class Memberships:
         groups: How many probabilities there are.
         products: Of each probability with each probability and measure.
         in_areas: The sums of each in each area, along the last axis.
+        unplaced: The part of `products` that is of rows with no area, which have no say in d.
+        is_place: Which of the areas are real ones, and not those rows.
     """
 
     groups: int
     products: Floats
     in_areas: Floats
+    unplaced: Floats | float = 0
+    is_place: Flags | bool = True
 
     @cached_property
     def sizes(self) -> Floats:
@@ -39,7 +43,8 @@ class Memberships:
 
     @cached_property
     def _within(self) -> Floats:
-        return np.asarray(self.products - self.in_areas[: self.groups] @ self._means.T)
+        between = (self.in_areas[: self.groups] * self.is_place) @ self._means.T
+        return np.asarray(self.products - self.unplaced - between)
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -102,7 +102,8 @@ class Probabilities(Analysis):
         if matrix.width <= MAX_REGRESSION_TERMS:
             areas = factor_of(pd.factorize(estimator.areas(rows))[0])
             y = np.log(y) if population.is_log else y
-            fitted = FixedEffects(matrix, areas, y, units.weighted(p.sum(axis=0) > 0), len(p) - 1)
+            weights = units.weighted(p.any(axis=0) & estimator.is_placed(rows))
+            fitted = FixedEffects(matrix, areas, y, weights, len(p) - 1)
             covariance[1:, 1:] = fitted.covariance(units)
             is_known = ~fitted.is_entangled & np.isfinite(covariance).all()
             gaps[1:] = np.where(is_known, fitted.fit.coefficients[fitted.span], np.nan)

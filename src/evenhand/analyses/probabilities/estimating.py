@@ -12,13 +12,14 @@ from evenhand.labels import INTERSECTION_JOINER
 from evenhand.policy.attributes import EVERYONE, Attribute, group_codes
 from evenhand.policy.summaries import cell_codes, product_columns
 from evenhand.rows.amounts import amount_measures
+from evenhand.rows.ids import NO_ID
 from evenhand.rows.population import Population
 from evenhand.rows.probabilities import area_name, probability_name
 from evenhand.rows.rows import Rows
 from evenhand.statistics.draws import splitmix
 from evenhand.statistics.memberships import Memberships
 from evenhand.statistics.metrics import CELLS, Metric
-from evenhand.statistics.pairs import Codes, Floats, divide
+from evenhand.statistics.pairs import Codes, Flags, Floats, divide
 
 _CACHED_ROWS = 1 << 13
 _TIMES_THE_NEXT = 20  # An area that is so much the largest is a placeholder, or no area at all.
@@ -27,10 +28,11 @@ _USUAL_AREAS = 1 << 16  # A hash table with room for every row would not stay in
 
 class _Sums(NamedTuple):
     products: Floats
+    """Over all rows, and over those with no area."""
     sizes: Floats
     """Each group's people, its rows, and the squares of its probabilities over people."""
     areas: pd.DataFrame
-    """By an area's hash: its rows, and its weighted sums."""
+    """By an area's hash: its rows, unless it stands for none, and its weighted sums."""
 
     def merged(self, other: "_Sums") -> "_Sums":
         areas = self.areas.add(other.areas, fill_value=0)
@@ -79,6 +81,10 @@ class Estimator:
         return rows.values.get(
             area_name(self.attribute.estimated or ""), np.zeros(len(rows), np.uint64)
         )
+
+    def is_placed(self, rows: Rows) -> Flags:
+        """As one area, the rows that lack theirs would bring back the gaps by place."""
+        return np.asarray((self.areas(rows) != NO_ID) | (not self.attribute.has_area))
 
     def sizes(self) -> dict[str, Any]:
         people, _, squares = self._sums.sizes
@@ -207,6 +213,7 @@ class Estimator:
     def _sums(self) -> _Sums:
         def add_up(rows: Rows) -> _Sums:
             (area, keys), units = pd.factorize(self._keys(rows), size_hint=_USUAL_AREAS), rows.units
+            is_placed = self.is_placed(rows)
             products, sizes, sums = (
                 [],
                 [],
@@ -219,10 +226,13 @@ class Estimator:
                 )
                 is_known, terms = p.any(axis=0), np.concatenate([p, y])
                 terms *= is_known * weights
-                products.append(p @ terms.T)
+                unplaced = np.flatnonzero(~is_placed[own])
+                products.append([p @ terms.T, p[:, unplaced] @ terms[:, unplaced].T])
                 ours = p * people
                 sizes.append([ours.sum(axis=1), (p * count).sum(axis=1), np.vecdot(ours, p)])
-                for into, each in zip(sums, [is_known * count, *terms], strict=True):
+                for into, each in zip(
+                    sums, [(is_known & is_placed[own]) * count, *terms], strict=True
+                ):
                     np.add.at(into, area[own], each)
             return _Sums(
                 np.sum(products, axis=0), np.sum(sizes, axis=0), pd.DataFrame(sums.T, keys)
@@ -233,7 +243,8 @@ class Estimator:
     @cached_property
     def _fit(self) -> Memberships:
         in_areas = np.ascontiguousarray(self._sums.areas.to_numpy().T[1:])
-        return Memberships(len(self.groups), self._sums.products, in_areas)
+        (products, unplaced), is_place = self._sums.products, self._sums.areas[0].to_numpy() > 0
+        return Memberships(len(self.groups), products, in_areas, unplaced, is_place)
 
     def _sums_by_layer(self, layers: Floats) -> Floats:
         """As if each known group were one area."""
@@ -253,7 +264,7 @@ class Estimator:
             area, units = areas.index.get_indexer(self._keys(rows)), rows.units
             parts, totals = [], np.zeros((len(days), len(self.groups), len(self._conversion)))
             for own, p, y in self._chunks(rows):
-                shifts = fit.shifts(p, area[own]) * p.any(axis=0)
+                shifts = fit.shifts(p, area[own]) * (p.any(axis=0) & (rows_in[area[own]] > 0))
                 influence = [p[None], fit.influence(p, y, area[own], shifts * allowance[area[own]])]
                 influence += [] if self.attribute.has_area else [p[None], p * y[:, None]]
                 found = np.concatenate(influence).reshape(-1, p.shape[1])
