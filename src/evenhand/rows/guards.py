@@ -258,8 +258,7 @@ def _holds_no_codes(column: str, codes: tuple[int, ...]) -> Guard:
 
     def is_code(batch: Batch) -> Flags:
         is_far = ~is_nearer(batch)
-        is_far[is_far] = np.isin(batch.numbers(column).values[is_far], codes)
-        return is_far
+        return np.isin(batch.numbers(column).values, codes) if is_far.any() else is_far
 
     rule = f"holds no code for a missing amount, such as {codes[0]}"
     remedy = "List it under `unknown`. If it is a real amount, list the column under `numeric`."

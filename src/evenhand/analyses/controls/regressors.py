@@ -70,7 +70,7 @@ class Control:
 
     def copies(self, amounts: Floats) -> bool:
         """Whether it ranks the rows as the amounts do. A few steps are a scale, and no copy."""
-        step = len(amounts) // (10 * _SAMPLE) + 1
+        step = len(amounts) // _SAMPLE + 1
         both = pd.DataFrame({"own": self.values[::step], "amount": amounts[::step]}).dropna()
         is_fine = self.is_numeric and both.nunique().min() > _MOST_STEPS
         return bool(is_fine and abs(both.corr("spearman").iloc[0, 1]) >= _COPY_CORRELATION)
