@@ -1,6 +1,7 @@
 """Whether the parity interval and the verdicts keep their stated error rates."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,10 +9,14 @@ import pandas as pd
 from scipy.stats import binom
 
 import evenhand
+from evenhand.analyses.amounts.regression import Regression
+from evenhand.analyses.controls.regressors import Control
 from evenhand.policy.attributes import Attribute
 from evenhand.policy.comparisons import Comparisons, rates_of
 from evenhand.policy.family import judge_family
 from evenhand.policy.settings import Policy
+from evenhand.rows.rows import Rows
+from evenhand.statistics.estimates import Means
 from evenhand.statistics.group_stats import GroupStats
 from evenhand.statistics.intervals import parity_interval, rate_interval
 from evenhand.statistics.metrics import CELLS, METRICS
@@ -123,18 +128,21 @@ def amounts(size, draw):
 
 
 def adjusted_amounts(size, draw):
-    """The same after two controls, on which the groups differ. Each run is an attribute."""
-    found, names = [], [f"group {at}" for at in range(10)]
-    settings = {"columns": {"amount": "pay"}, "more_is": "good", "categorical": "job"}
-    settings |= {"protected": dict.fromkeys(names, 0), "controls": ["job", "tenure"]}
-    for _ in range(AMOUNT_RUNS // len(names)):
-        rows = pd.DataFrame({"job": rng.binomial(9, 0.5, 2 * size), "tenure": rng.random(2 * size)})
-        rows["pay"] = draw(2 * size) + 3 * rows["job"] + 5 * rows["tenure"]
-        for name in names:
-            rank = (rows["job"] + rng.normal(0, 1.5, 2 * size)).rank()
-            rows[name] = (rank > size) * 1
-        found.append(evenhand.audit(rows, mask_below=0, **settings).table("adjusted"))
-    return covers_and_fails(pd.concat(found))
+    """The same after two controls, on which the groups differ. The regression is called alone."""
+    attribute, group = Attribute("group", ("group",), "0"), np.arange(2 * size) % 2
+    rows, found = Rows(pd.DataFrame({"group": ["0", "1"]}), {"cell": group}), []
+    for _ in range(AMOUNT_RUNS):
+        job, tenure = rng.binomial(9, 0.4 + 0.2 * group), rng.random(2 * size)
+        pay = draw(2 * size) + 3 * job + 5 * tenure
+        controls = [Control("job", job), Control("tenure", tenure)]
+        fit = Regression(rows, pay, attribute, controls, [each.regressor() for each in controls])
+        summary = fit.summary(0)
+        value, level = (np.bincount(group, each) / size for each in (pay, fit.level()))
+        errors = Means.independent(level, abs(np.ravel(summary["loadings"])), summary["df"])
+        gap = replace(errors, value=value).against(np.array([1]), np.array([0]))
+        found.append(np.ravel([gap.parity, *gap.interval(0.95), gap.p_value()]))
+    columns = ["parity", "parity_lb", "parity_ub", "p_value"]
+    return covers_and_fails(pd.DataFrame(found, columns=columns))
 
 
 def covers_and_fails(tests):
