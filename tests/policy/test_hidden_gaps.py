@@ -315,3 +315,19 @@ def test_rows_with_no_area_are_estimated_but_have_no_say_in_the_gap():
     assert found["group_size"].sum() == len(rows) * found["metric"].nunique()
     pp = found.query("metric == 'pp'")["rate"]
     assert list(pp) == pytest.approx(list(rates), abs=0.04)
+
+
+@pytest.mark.parametrize(("broken", "verdict"), [(0, "fail"), (1, "inconclusive")])
+def test_refusals_with_broken_keys_are_not_taken_for_approvals(broken, verdict):
+    people = pd.DataFrame({"id": range(8000), "race": np.repeat(["White", "Black"], 4000)})
+    ids = [*range(1000), *range(4000, 5000), *np.arange(5000, 6000) + broken * 10**6]
+    refusals = pd.DataFrame({"id": ids * 2, "hired": "no"})
+    result = evenhand.audit(
+        people,
+        join=[{"data": refusals, "on": "id", "otherwise": {"hired": "yes"}}],
+        columns={"prediction": "hired"},
+        positive="yes",
+        protected={"race": "White"},
+    )
+    assert result.verdict == verdict
+    assert ("33.3% of the decisions in" in result.to_html()) == bool(broken)

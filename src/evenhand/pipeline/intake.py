@@ -100,6 +100,11 @@ def _of_unmatched(match: Match, audit: Audit) -> Remarks:
             f"No row of the data has a match in {name}, so nobody's group is known. Check that "
             f"the table has rows, and that {listing(match.on)} holds the same ids in both."
         )
+    # A decision whose key is broken is taken for the value `otherwise`.
+    named = audit.columns
+    decisions = {named.prediction, named.score, named.amount, named.candidate, *audit.decided_by}
+    if round(match.unclaimed, 12) > audit.policy.max_unknown and decisions & {*match.filled}:
+        return Remarks(holes=(Hole(kind="unclaimed", attribute=name, share=match.unclaimed),))
     if share == 1 and match.filled:
         return Remarks(warnings=(f"No row has a match in {name}, so all take its “otherwise”.",))
     needed = [c for c, keeps in audit.where.items() if keeps.among or keeps.bounds]

@@ -58,6 +58,11 @@ _WORDS = {
         + _TOO_MANY,
         "Check the join's key, and that its table is complete.",
     ),
+    "unclaimed": _Words(
+        "{share} of the decisions in {attribute} belong to no row of the data, and their people "
+        "may have been given its “otherwise”: " + _TOO_MANY,
+        "Mend the join's keys, or keep only the audited people's decisions in that table.",
+    ),
     "no_prediction": _Words(
         f"{{share}} of {{group}} ({{attribute}}) have no prediction, {_TOO_MANY}",
         "Supply their decisions.",

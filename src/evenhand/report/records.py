@@ -64,7 +64,7 @@ def _accounts(
 def _gaps_in_rows(view: View) -> Iterator[str]:
     for name, n in view.judgement.unknown.items():
         if n:
-            yield f"Rows whose {name} is unknown, which count in the other tests: {n:,}."
+            yield f"Rows that are in no group by {name}, which count in the other tests: {n:,}."
     if unknown := summary.taken_as_unknown(view.manifest):
         yield f"{unknown} To test one as a group, name it under `merge`."
     if unlabelled := view.judgement.unlabelled:

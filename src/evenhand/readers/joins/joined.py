@@ -73,14 +73,16 @@ def join_sources(
     rows = {day: store_rows(each, given_by(_DATA), store, window) for day, each in sources.items()}
     asked = sum(batch.wanted_rows for batch in chain(*rows.values()))
     for place, (table, of_days) in enumerate(opened):
-        given, matched, used = given_by(place), 0, 0
+        given, matched, used, unclaimed = given_by(place), 0, 0, 0.0
         for days, source in of_days:
             batches = [batch for day in days for batch in rows[day]]
-            found, used = _join(batches, table, source, given, unknown, store)
+            found, used, share = _join(batches, table, source, given, unknown, store)
             matched += found
+            if table.otherwise and (table.is_dated or not (window or any(sources))):
+                unclaimed = max(unclaimed, share)
         filled = [name for name in given if table.value_otherwise(name)]
         matches.append(
-            Match(table.data, [*table.on], given, filled, asked, matched, matched - used)
+            Match(table.data, [*table.on], given, filled, asked, matched, matched - used, unclaimed)
         )
 
     from_tables = {name: everywhere[owners[name]][-1] for name in names if owners[name] != _DATA}
@@ -202,8 +204,12 @@ def _join(
     columns: Sequence[str],
     unknown: Unknown,
     store: SpillStore,
-) -> tuple[int, int]:
-    """Add a table's columns to the batches. Count the rows that matched, and the table's used."""
+) -> tuple[int, int, float]:
+    """Add a table's columns to the batches.
+
+    Returns:
+        The rows that matched, the table's that were used, and the share of it that none claimed.
+    """
     # The engine has names of its own, which a user's column might share.
     stored = {str(n): name for n, name in enumerate(columns)}
     carried = stored | ({RANK: table.latest} if table.latest else {})
@@ -235,7 +241,9 @@ def _join(
             batch.tables.append(store.put(own))
 
     list(on_threads(add_columns, range(len(segments) if columns else 0)))
-    return sum(each.matched for each in buckets), sum(each.rows_used for each in buckets)
+    size, claimed = Segment(its_batches).num_rows, sum(each.rows_claimed for each in buckets)
+    unclaimed = 1 - claimed / size if size else 0
+    return sum(b.matched for b in buckets), sum(b.rows_used for b in buckets), unclaimed
 
 
 def _conflicts(rows: Any, places: Places, table: Join, columns: Sequence[str]) -> RefusedError:

@@ -55,6 +55,8 @@ class Bucket(NamedTuple):
     """For each segment on the left, its rows' numbers and the right's values."""
     matched: int
     rows_used: int
+    rows_claimed: int
+    """Those whose key some row on the left has. Counted only where there is an `otherwise`."""
     conflicts: NDArray[np.int64]
     """Pairs of the right's rows, counted from 0, that have one key and other values."""
 
@@ -138,7 +140,10 @@ def _join_bucket(
         matched += len(rows) - rows.null_count
         is_used[places] = True
         conflicts.append(np.asarray(table[_ROW], np.int64)[pairs])
-    return Bucket(found, matched, int(is_used[:-1].sum()), np.concatenate(conflicts))
+    used, claimed = is_used[:-1], 0
+    if any(wanted.columns.values()):
+        claimed = len(table.filter(pc.is_in(table[KEY], table[KEY].filter(used))))
+    return Bucket(found, matched, int(used.sum()), claimed, np.concatenate(conflicts))
 
 
 def _taken(column: Any, rows: pa.Array, otherwise: str | None) -> Any:

@@ -135,6 +135,8 @@ class Match:
     matched: int
     repeated: int
     """Those of them that found the same row as another, or may have."""
+    unclaimed: float = 0
+    """The share of a table of events whose keys no row has, if it should hold no other days."""
 
     @property
     def match_rate(self) -> float | None:
