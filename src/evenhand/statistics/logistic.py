@@ -15,7 +15,7 @@ from evenhand.statistics.model_matrix import ModelMatrix
 from evenhand.statistics.pairs import Flags, Floats
 
 _MOST_STEPS = 100
-_CONVERGED = 1e-8
+_CONVERGED = 1e-13  # For each row, so that the errors of a small group are as exact.
 _ROUNDING = 1e-12
 _LEAST_EIGENVALUE = 1e-14
 _LARGEST_ERROR = 30  # A separated term's error is in the thousands, and one person's is about 2.
@@ -84,7 +84,7 @@ def fit_logistic(
         coefficients, deviance = coefficients + step, found.deviance
         covariance[np.ix_(free, free)] = _inverse(found.information[np.ix_(free, free)])
         step = covariance @ found.score
-        if step @ found.score < _CONVERGED:
+        if step @ found.score < _CONVERGED * linear.gram[0, 0]:
             settled = (np.diag(covariance) < _LARGEST_ERROR**2) & (np.abs(step) < _LARGEST_STEP)
             return LogisticFit(coefficients + step, covariance, free & settled, deviance)
     return LogisticFit(coefficients, covariance, np.zeros_like(free), deviance)
