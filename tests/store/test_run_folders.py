@@ -4,6 +4,7 @@ import os
 import pandas as pd
 import pytest
 
+from evenhand.pipeline.verify import _agrees
 from evenhand.store.manifest import MANIFEST, seal, sha256
 from evenhand.store.run_folder import RunFolder
 from evenhand.store.tables import to_parquet
@@ -83,3 +84,9 @@ def test_a_full_disk_leaves_no_run_raises_an_alert_and_the_next_run_works(
     assert "No space left" in outcome.err
     assert not list(workspace.path.glob("runs/**/*.parquet"))
     assert workspace.run(applicants()).manifest["verdict"] == "pass"
+
+
+def test_an_error_of_zero_verifies_however_it_was_rounded():
+    stored = pd.DataFrame({"rate_se": [0.02, 3e-9]})
+    assert _agrees(stored, pd.DataFrame({"rate_se": [0.02, 0]}))
+    assert not _agrees(stored, pd.DataFrame({"rate_se": [0.02001, 0]}))

@@ -127,11 +127,16 @@ def _agrees(stored: pd.DataFrame, fresh: pd.DataFrame) -> bool:
     if len(stored) != len(fresh) or not set(stored.columns) <= set(fresh.columns):
         return False
     return all(
-        np.allclose(
-            column, fresh[name], 1e-6, 1e-300 if "p_" in str(name) else 1e-11, equal_nan=True
-        )
+        np.allclose(column, fresh[name], 1e-6, _rounding(str(name), column), equal_nan=True)
         if column.dtype.kind == "f"
         else column.astype("str").equals(fresh[name].astype("str"))
         for name, column in stored.items()
         if name != _WORDING
     )
+
+
+def _rounding(name: str, column: pd.Series) -> float:
+    """How far from 0 a figure of 0 may come out. A standard error is the root of such a figure."""
+    if name.endswith("_se"):
+        return 1e-7 * max(1, float(column[np.isfinite(column)].max()))
+    return 1e-300 if "p_" in name else 1e-11
