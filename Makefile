@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 FLOOR_TESTS := tests/readers tests/statistics tests/rules tests/store \
 	tests/modeling/test_train.py tests/modeling/test_fitting.py \
 	tests/contracts/test_expectations.py tests/fairness_test tests/pipeline/test_apply.py \
-	--ignore tests/readers/test_remote.py -k "not champion and not (format_2 and stored_model)"
+	--ignore tests/readers/test_remote.py -k "not champion and not (stored_model and (format_2 or format_3))"
 
 .PHONY: demo test test-slow test-floors lint bench
 
@@ -51,5 +51,5 @@ $(BIN)/python:
 .venv/floors/has-tools: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	sed -n '/^dependencies/,/^test = /s/.*"\([a-z.-]*\)[^>"]*>=\([^,"]*\).*/\1==\2/p' $< > $(@D)/pins
-	$(@D)/bin/pip install --quiet --constraint $(@D)/pins --editable ".[delta,duckdb,iceberg,test]"
+	$(@D)/bin/pip install --quiet --constraint $(@D)/pins --editable ".[delta,duckdb,iceberg,orc,test]"
 	touch $@

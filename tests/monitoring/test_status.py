@@ -291,3 +291,14 @@ def test_a_failure_is_not_shown_with_the_figure_of_a_test_under_controls(nights,
     nights.run(1, rows, controls=["level"])
     said(nights, capsys)
     assert row(nights).endswith(f"{0.35 / 0.65:.2f}")
+
+
+def test_a_store_that_goes_during_a_scrape_fails_it(nights):
+    nights.run(1, FAIL)
+    store = nights.store
+    store.mark()
+    scrape = present_statuses(store, datetime.now(UTC))
+    assert next(scrape).problems == ["failure"]
+    (nights.folder / "runs").rename(nights.folder / "unmounted")
+    with pytest.raises(EvenhandError, match="The runs are gone"):
+        list(scrape)

@@ -76,6 +76,13 @@ class Scene:
         return running("prometheus", *flags, log=self.folder / "prometheus.log")
 
 
+def is_idle(server):
+    """A run goes on for a moment after its folder appears."""
+    under_way = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}}
+    access = {"auth": tuple(server.password.split(":", 1)), "trust_env": False, "timeout": 60}
+    return httpx.post(f"{server.url}/api/flow_runs/count", json=under_way, **access).json() == 0
+
+
 def test_each_breakage_is_heard_of_none_resolves_an_alert_and_no_night_is_lost(tmp_path, webhook):
     scene, names = Scene(tmp_path, webhook), ("unfair", "store", "prefect", "destination")
     for name, first, then in zip(
@@ -92,7 +99,7 @@ def test_each_breakage_is_heard_of_none_resolves_an_alert_and_no_night_is_lost(t
         prefect.enter_context(lasting_server(wanted)).wait()
         stack.enter_context(scene.watched())
         serve = stack.enter_context(running(*command, log=tmp_path / "serve.log", **options))
-        wait_for(lambda: scene.is_audited("unfair"))
+        wait_for(lambda: scene.is_audited("unfair") and is_idle(wanted))
         failing_since = wait_for(lambda: scene.alert("EvenhandAuditFails", "unfair"))
         wait_for(lambda: not scene.alert("EvenhandDown"))
 

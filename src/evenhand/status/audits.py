@@ -88,6 +88,8 @@ def present_statuses(store: Store, now: datetime) -> Iterator[AuditStatus]:
         ids = sorted({*filter(None, [state.latest_run, state.last_run])})
         runs = [store.run(name, run_id) for run_id in ids] if state.latest_run else store.runs(name)
         yield _status(store, name, state, [run for run in runs if run.is_recorded], now, 1)
+    # A store that went while it was read would seem to have no open problem.
+    store.require_in_place()
 
 
 def seriousness(problem: Problem) -> tuple[int, tuple[int, float]]:

@@ -74,7 +74,8 @@ def _groups(summaries: Summaries, parameters: RunParameters) -> Iterator[dict[st
     for attribute in parameters.attributes:
         counts = overall[overall["attribute"] == attribute.name]
         for group, own in counts.groupby("group") if len(counts.dropna(subset=_SIDES)) else ():
-            full = max(np.quantile(own["size"], _FULL, weights=own["n"], method="inverted_cdf"), 2)
+            usual = np.quantile(own["size"], _FULL, weights=own["n"], method="inverted_cdf")
+            full = max(int(usual), 2)
             # Rows that are all alike, or share a placeholder, are those of pairs that may flip.
             is_pair = ~own["is_uniform"] & (own["size"] <= _MOST_TIMES_FULL * full)
             unpaired = own["size"][~is_pair].clip(full) @ own["n"][~is_pair]
