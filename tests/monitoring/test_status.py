@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from evenhand.cli.main import main
-from evenhand.status.audits import audit_statuses
+from evenhand.errors import EvenhandError
+from evenhand.status.audits import audit_statuses, present_statuses
 from evenhand.status.page import write_status_page
 from evenhand.status.timeline import Timeline
 from evenhand.store.store import Store
