@@ -92,9 +92,9 @@ class Answer:
         """How wide the widest gap is, after whatever else stands in the way."""
         view, widest = self.view, self.widest
         sentence = comparison(view, widest) if widest else ""
-        holes = [hole.missing(view.policy) for hole in view.judgement.holes]
         if view.judgement.verdict == "fail":
-            return " ".join([sentence, *holes[:1]])
+            holes = (hole.missing(view.policy) for hole in view.judgement.holes[:1])
+            return " ".join([sentence, *holes])
         if widest:
             sentence = f"The widest {_GAPS.get(widest.disposition, 'gap')}: {sentence}"
         promotion, obstacles = view.manifest.promotion, summary.reasons(view)

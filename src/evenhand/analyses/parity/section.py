@@ -233,10 +233,8 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
     rate: list[Entry] = [count] if is_counted else []
     rate.append(wording.estimate(row.rate, row.rate_lb, row.rate_ub, worded))
     if row.group == row.privileged:
-        if pair := _worse_pair(view, row):
-            against = f"against {pair.against}: {wording.ratio(pair.parity)}"
-            return [*who, *rate, Item("The privileged group", against, pair.verdict)]
-        return [*who, *rate, "The privileged group"]
+        remark = "The privileged group"
+        return [*who, *rate, _against_another(view, row, remark) or remark]
     holm = "" if row.p_adjusted is None else f"Holm {wording.p_value(row.p_adjusted)}"
     odds = wording.estimate(row.odds_ratio, row.odds_ratio_lb, row.odds_ratio_ub)
     p_value = Item(wording.p_value(row.p_value), holm)
@@ -245,15 +243,15 @@ def _metric_row(view: View, row: Row) -> list[Entry]:
         *rate,
         wording.estimate(row.parity, row.parity_lb, row.parity_ub),
         *([odds, p_value, wording.bayes_factor(row.log_bf10)] if is_counted else [p_value]),
-        *([_verdict(view, row)] if row.verdict else []),
+        *([_against_another(view, row) or Item(mark=mark_of(view, row))] if row.verdict else []),
     ]
 
 
-def _verdict(view: View, row: Row) -> Item:
+def _against_another(view: View, row: Row, text: str = "") -> Item | None:
     """A group that passes against the privileged one may still be worse off than another."""
     if pair := _worse_pair(view, row):
-        return Item("", f"against {pair.against}: {wording.ratio(pair.parity)}", pair.verdict)
-    return Item(mark=mark_of(view, row))
+        return Item(text, f"against {pair.against}: {wording.ratio(pair.parity)}", pair.verdict)
+    return None
 
 
 def _worse_pair(view: View, row: Row) -> Row | None:
